@@ -1,0 +1,29 @@
+cmake_minimum_required(VERSION 3.22)
+project(moonherd VERSION 0.1.0 DESCRIPTION "Run work on a fleet of machines from Lua" LANGUAGES C)
+
+option(MOONHERD_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(MOONHERD_WERROR "Treat compiler warnings as errors" ON)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# The build tree has the shape of an installed one, so the command finds its modules in both.
+set(MOONHERD_C_DIR lib/lua/5.4)
+set(MOONHERD_LUA_DIR share/lua/5.4)
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
+find_program(LUA_PROGRAM NAMES lua5.4 lua54 lua REQUIRED)
+pkg_search_module(LUA REQUIRED IMPORTED_TARGET lua5.4 lua-5.4 lua54 lua>=5.4)
+pkg_check_modules(UV REQUIRED IMPORTED_TARGET libuv)
+find_library(LUV_LIBRARY NAMES lua5.4-luv luv REQUIRED)
+
+include(cmake/modules.cmake)
+add_subdirectory(core)
+include(cmake/command.cmake)

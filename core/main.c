@@ -1,0 +1,120 @@
+/* The moonherd command: a Lua state that finds our modules and calls moonherd.cli. */
+#include <lauxlib.h>
+#include <limits.h>
+#include <lualib.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <uv.h>
+
+#include "bundle.h"
+
+static int search_bundle(lua_State *L) {
+  const char *name = luaL_checkstring(L, 1);
+  for (const mh_bundled *module = mh_bundle; module->name; module++) {
+    if (strcmp(module->name, name) != 0) continue;
+    if (luaL_loadbufferx(L, module->bytecode, module->size, name, "b") != LUA_OK) lua_error(L);
+    return 1;
+  }
+  return 0;
+}
+
+/* Puts `ours` first in package[field] and drops the relative templates: root must not load code
+ * from whatever directory it is in. */
+static void set_search_path(lua_State *L, int package, const char *field, const char *ours) {
+  lua_getfield(L, package, field);
+  const char *template = lua_tostring(L, -1);
+  luaL_Buffer path;
+  luaL_buffinit(L, &path);
+  luaL_addstring(&path, ours);
+  while (*template) {
+    size_t length = strcspn(template, ";");
+    if (*template == '/') {
+      luaL_addchar(&path, ';');
+      luaL_addlstring(&path, template, length);
+    }
+    template += length + (template[length] == ';');
+  }
+  luaL_pushresult(&path);
+  lua_setfield(L, package, field);
+}
+
+static void find_modules(lua_State *L) {
+  char prefix[PATH_MAX];
+  size_t size = sizeof prefix;
+  int rc = uv_exepath(prefix, &size);
+  if (rc < 0) luaL_error(L, "cannot find its own executable: %s", uv_strerror(rc));
+  for (int up = 0; up < 2 && strchr(prefix, '/'); up++) *strrchr(prefix, '/') = '\0';
+
+  lua_getglobal(L, "package");
+  int package = lua_gettop(L);
+  set_search_path(L, package, "cpath", lua_pushfstring(L, "%s/lib/lua/5.4/?.so", prefix));
+  set_search_path(
+      L, package, "path",
+      lua_pushfstring(L, "%s/share/lua/5.4/?.lua;%s/share/lua/5.4/?/init.lua", prefix, prefix));
+
+  lua_getfield(L, package, "searchers");
+  for (lua_Integer i = luaL_len(L, -1); i >= 2; i--) {
+    lua_rawgeti(L, -1, i);
+    lua_rawseti(L, -2, i + 1);
+  }
+  lua_pushcfunction(L, search_bundle);
+  lua_rawseti(L, -2, 2);
+}
+
+/* conceal(i, from): overwrites argument i from byte `from` on, for the process list. */
+static int conceal(lua_State *L) {
+  char **argv = lua_touserdata(L, lua_upvalueindex(1));
+  lua_Integer argc = lua_tointeger(L, lua_upvalueindex(2));
+  lua_Integer i = luaL_checkinteger(L, 1), from = luaL_optinteger(L, 2, 1);
+  luaL_argcheck(L, i >= 1 && i < argc, 1, "no such argument");
+  size_t length = strlen(argv[i]);
+  if (from >= 1 && (size_t)from <= length) memset(argv[i] + from - 1, 0, length - from + 1);
+  return 0;
+}
+
+static int run(lua_State *L) {
+  int argc = (int)lua_tointeger(L, 1);
+  char **argv = lua_touserdata(L, 2);
+  luaL_openlibs(L);
+  find_modules(L);
+
+  lua_getglobal(L, "require");
+  lua_pushliteral(L, "moonherd.cli");
+  lua_call(L, 1, 1);
+  lua_getfield(L, -1, "main");
+  lua_createtable(L, argc, 0);
+  for (int i = 1; i < argc; i++) {
+    lua_pushstring(L, argv[i]);
+    lua_rawseti(L, -2, i);
+  }
+  lua_pushlightuserdata(L, argv);
+  lua_pushinteger(L, argc);
+  lua_pushcclosure(L, conceal, 2);
+  lua_call(L, 2, 1);
+  return 1;
+}
+
+static int add_traceback(lua_State *L) {
+  luaL_traceback(L, L, luaL_tolstring(L, 1, NULL), 1);
+  return 1;
+}
+
+int main(int argc, char **argv) {
+  signal(SIGPIPE, SIG_IGN);
+  lua_State *L = luaL_newstate();
+  if (!L) return EXIT_FAILURE;
+
+  lua_pushcfunction(L, add_traceback);
+  lua_pushcfunction(L, run);
+  lua_pushinteger(L, argc);
+  lua_pushlightuserdata(L, argv);
+  int status = EXIT_FAILURE;
+  if (lua_pcall(L, 2, 1, 1) == LUA_OK)
+    status = (int)lua_tointeger(L, -1);
+  else
+    fprintf(stderr, "moonherd: %s\n", lua_tostring(L, -1));
+  lua_close(L);
+  return status;
+}

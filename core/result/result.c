@@ -1,0 +1,291 @@
+/* moonherd.core.result. Output stays in C until a field asks for it. */
+#include "result/result.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "result/output.h"
+#include "support/class.h"
+
+/* The uservalues. Those up to CONCEAL are given by the table that makes the Result. */
+enum { TARGET = 1, ACTION, OBJECT, ERROR, EXIT_CODE, OUTPUT, GIVEN, CONCEAL, VALUE };
+static const char *const GIVEN_AS[] = {NULL,        "target", "action", "object",  "error",
+                                       "exit_code", "output", "value",  "conceal", NULL};
+
+static const char *target_name(lua_State *L, int self) {
+  lua_getiuservalue(L, self, TARGET);
+  lua_getfield(L, -1, "safe_name");
+  lua_remove(L, -2);
+  return lua_tostring(L, -1);
+}
+
+/* Replaces the top value by its sensitive form, if the output is sensitive. */
+static int conceal(lua_State *L, int self) {
+  if (lua_getiuservalue(L, self, CONCEAL) == LUA_TNIL) return lua_pop(L, 1), 1;
+  lua_insert(L, -2);
+  lua_call(L, 1, 1);
+  return 1;
+}
+
+static const mh_output *output_of(lua_State *L, int self) {
+  lua_getiuservalue(L, self, OUTPUT);
+  const mh_output *output = lua_touserdata(L, -1);
+  lua_pop(L, 1);
+  return output;
+}
+
+/* What the job printed; nothing if it never ran. A skipped one has no truthful answer. */
+static const mh_output *check_output(lua_State *L) {
+  static const mh_output nothing;
+  if (((mh_result *)lua_touserdata(L, 1))->skipped)
+    luaL_error(L,
+               "this result has no output, because the dry run skipped it on %s; check "
+               "result.skipped, or mark the action read_only if it changes nothing",
+               target_name(L, 1));
+  const mh_output *output = output_of(L, 1);
+  return output ? output : &nothing;
+}
+
+static void push_bytes(lua_State *L, const mh_buffer *bytes) {
+  lua_pushlstring(L, mh_buffer_bytes(bytes), bytes->size);
+}
+
+static int get_stdout(lua_State *L) {
+  push_bytes(L, &check_output(L)->bytes[MH_STDOUT]);
+  return conceal(L, 1);
+}
+
+static int get_stderr(lua_State *L) {
+  push_bytes(L, &check_output(L)->bytes[MH_STDERR]);
+  return conceal(L, 1);
+}
+
+static int get_merged_output(lua_State *L) {
+  mh_output_push_merged(L, check_output(L));
+  return conceal(L, 1);
+}
+
+static int get_text(lua_State *L) {
+  const mh_buffer *bytes = &check_output(L)->bytes[MH_STDOUT];
+  const char *start = mh_buffer_bytes(bytes), *end = start + bytes->size;
+  while (start < end && isspace((unsigned char)*start)) start++;
+  while (start < end && isspace((unsigned char)end[-1])) end--;
+  lua_pushlstring(L, start, (size_t)(end - start));
+  return conceal(L, 1);
+}
+
+static int get_lines(lua_State *L) {
+  const mh_buffer *bytes = &check_output(L)->bytes[MH_STDOUT];
+  const char *at = mh_buffer_bytes(bytes), *end = at + bytes->size;
+  lua_newtable(L);
+  for (lua_Integer count = 1; at < end; count++) {
+    const char *newline = memchr(at, '\n', (size_t)(end - at));
+    const char *stop = !newline ? end : newline > at && newline[-1] == '\r' ? newline - 1 : newline;
+    lua_pushlstring(L, at, (size_t)(stop - at));
+    lua_rawseti(L, -2, count);
+    at = newline ? newline + 1 : end;
+  }
+  return conceal(L, 1);
+}
+
+static int get_json(lua_State *L) {
+  mh_require(L, "moonherd.core.json");
+  lua_getfield(L, -1, "decode");
+  push_bytes(L, &check_output(L)->bytes[MH_STDOUT]);
+  lua_call(L, 1, 2);
+  if (!lua_isnil(L, -2)) return lua_pop(L, 1), conceal(L, 1);
+  /* The parser's message quotes the text. */
+  const char *why = luaL_tolstring(L, -1, NULL);
+  if (lua_getiuservalue(L, 1, CONCEAL) != LUA_TNIL) why = "it is sensitive, so it is not shown";
+  return luaL_error(L, "the output of %s is not JSON: %s", target_name(L, 1), why);
+}
+
+static int get_exit_code(lua_State *L) {
+  check_output(L);
+  lua_getiuservalue(L, 1, EXIT_CODE);
+  return 1;
+}
+
+/* Gives the table at the top the order in which its keys are written as JSON. */
+static void order_keys(lua_State *L, const char *name, const char *const keys[]) {
+  if (luaL_newmetatable(L, name)) {
+    lua_newtable(L);
+    for (int i = 0; keys[i]; i++) {
+      lua_pushstring(L, keys[i]);
+      lua_rawseti(L, -2, i + 1);
+    }
+    lua_setfield(L, -2, "__order");
+  }
+  lua_setmetatable(L, -2);
+}
+
+static void push_process_value(lua_State *L, int self, const mh_output *output) {
+  static const char *const keys[] = {"stdout",    "stderr", "merged_output",
+                                     "exit_code", "_error", NULL};
+  lua_createtable(L, 0, 5);
+  order_keys(L, "moonherd.ProcessValue", keys);
+  for (mh_channel channel = MH_STDOUT; channel <= MH_STDERR; channel++) {
+    push_bytes(L, &output->bytes[channel]);
+    conceal(L, self);
+    lua_setfield(L, -2, keys[channel]);
+  }
+  if (output->bytes[MH_STDERR].size == 0) {
+    lua_getfield(L, -1, "stdout");
+  } else {
+    mh_output_push_merged(L, output);
+    conceal(L, self);
+  }
+  lua_setfield(L, -2, "merged_output");
+  lua_getiuservalue(L, self, EXIT_CODE);
+  lua_setfield(L, -2, "exit_code");
+}
+
+static void push_value(lua_State *L, int self) {
+  if (lua_getiuservalue(L, self, VALUE) != LUA_TNIL) return;
+  lua_pop(L, 1);
+  if (lua_getiuservalue(L, self, GIVEN) == LUA_TNIL) {
+    lua_pop(L, 1);
+    const mh_output *output = output_of(L, self);
+    if (output)
+      push_process_value(L, self, output);
+    else
+      lua_newtable(L);
+  }
+  lua_getiuservalue(L, self, ERROR);
+  lua_setfield(L, -2, "_error");
+  lua_pushvalue(L, -1);
+  lua_setiuservalue(L, self, VALUE);
+}
+
+static int get_value(lua_State *L) { return push_value(L, 1), 1; }
+
+static int given_field(lua_State *L, const char *key) {
+  if (lua_getiuservalue(L, 1, GIVEN) != LUA_TNIL) lua_getfield(L, -1, key);
+  return 1;
+}
+
+static int get_message(lua_State *L) { return given_field(L, "_output"); }
+static int get_sensitive(lua_State *L) { return given_field(L, "_sensitive"); }
+static int get_target(lua_State *L) { return lua_getiuservalue(L, 1, TARGET), 1; }
+static int get_action(lua_State *L) { return lua_getiuservalue(L, 1, ACTION), 1; }
+static int get_object(lua_State *L) { return lua_getiuservalue(L, 1, OBJECT), 1; }
+static int get_error(lua_State *L) { return lua_getiuservalue(L, 1, ERROR), 1; }
+
+static mh_result *check_result(lua_State *L) { return luaL_checkudata(L, 1, MH_RESULT); }
+static const char *status_of(const mh_result *result) { return result->ok ? "success" : "failure"; }
+static int get_ok(lua_State *L) { return lua_pushboolean(L, check_result(L)->ok), 1; }
+static int get_skipped(lua_State *L) { return lua_pushboolean(L, check_result(L)->skipped), 1; }
+static int get_status(lua_State *L) { return lua_pushstring(L, status_of(check_result(L))), 1; }
+
+void mh_result_push_data(lua_State *L, int index) {
+  static const char *const keys[] = {"target", "action",  "object", "status",
+                                     "value",  "skipped", NULL};
+  int self = lua_absindex(L, index);
+  const mh_result *result = lua_touserdata(L, self);
+  lua_createtable(L, 0, 5);
+  order_keys(L, "moonherd.ResultData", keys);
+  target_name(L, self);
+  lua_setfield(L, -2, "target");
+  lua_getiuservalue(L, self, ACTION);
+  lua_setfield(L, -2, "action");
+  if (lua_getiuservalue(L, self, OBJECT) == LUA_TNIL) {
+    lua_pop(L, 1);
+    lua_pushlightuserdata(L, NULL); /* JSON's null. */
+  }
+  lua_setfield(L, -2, "object");
+  lua_pushstring(L, status_of(result));
+  lua_setfield(L, -2, "status");
+  push_value(L, self);
+  lua_setfield(L, -2, "value");
+  if (!result->skipped) return;
+  lua_pushboolean(L, true);
+  lua_setfield(L, -2, "skipped");
+}
+
+static int result_to_data(lua_State *L) {
+  check_result(L);
+  mh_result_push_data(L, 1);
+  return 1;
+}
+
+static int get_to_data(lua_State *L) { return lua_pushcfunction(L, result_to_data), 1; }
+
+static const luaL_Reg FIELDS[] = {{"ok", get_ok},
+                                  {"target", get_target},
+                                  {"error", get_error},
+                                  {"stdout", get_stdout},
+                                  {"stderr", get_stderr},
+                                  {"text", get_text},
+                                  {"exit_code", get_exit_code},
+                                  {"value", get_value},
+                                  {"skipped", get_skipped},
+                                  {"status", get_status},
+                                  {"action", get_action},
+                                  {"object", get_object},
+                                  {"lines", get_lines},
+                                  {"json", get_json},
+                                  {"merged_output", get_merged_output},
+                                  {"message", get_message},
+                                  {"sensitive", get_sensitive},
+                                  {"to_data", get_to_data},
+                                  {NULL, NULL}};
+
+/* A name that is no field of ours is a key of the value, such as a task's. */
+static int result_index(lua_State *L) {
+  check_result(L);
+  if (lua_type(L, 2) != LUA_TSTRING) return 0;
+  const char *key = lua_tostring(L, 2);
+  for (const luaL_Reg *field = FIELDS; field->name; field++)
+    if (!strcmp(field->name, key)) return field->func(L);
+  return strcmp(key, "_error") ? given_field(L, key) : get_error(L);
+}
+
+static int result_tostring(lua_State *L) {
+  const mh_result *result = check_result(L);
+  const char *name = target_name(L, 1);
+  if (result->ok) return lua_pushfstring(L, "%s: %s", name, result->skipped ? "skipped" : "ok"), 1;
+  lua_getiuservalue(L, 1, ERROR);
+  lua_getfield(L, -1, "msg");
+  lua_pushfstring(L, "%s: %s", name, luaL_tolstring(L, -1, NULL));
+  return 1;
+}
+
+static int result_new(lua_State *L) {
+  static const luaL_Reg metamethods[] = {{"__index", result_index},
+                                         {"__tostring", result_tostring},
+                                         {"__data", result_to_data},
+                                         {NULL, NULL}};
+  static const mh_class type = {MH_RESULT, metamethods, NULL};
+  luaL_checktype(L, 1, LUA_TTABLE);
+  mh_result *result = mh_object_new(L, &type, sizeof *result, VALUE);
+  for (int slot = TARGET; GIVEN_AS[slot]; slot++) {
+    int kind = lua_getfield(L, 1, GIVEN_AS[slot]);
+    luaL_argcheck(L, slot != TARGET || kind == LUA_TTABLE, 1, "a result needs a target");
+    luaL_argcheck(L, slot != GIVEN || kind == LUA_TNIL || kind == LUA_TTABLE, 1,
+                  "a result's value is a table");
+    luaL_argcheck(L, slot != OUTPUT || kind == LUA_TNIL || luaL_testudata(L, -1, MH_OUTPUT), 1,
+                  "a result's output is an Output");
+    if (slot == ERROR) result->ok = kind == LUA_TNIL;
+    lua_setiuservalue(L, -2, slot);
+  }
+  lua_getfield(L, 1, "skipped");
+  result->skipped = lua_toboolean(L, -1);
+  lua_pop(L, 1);
+  return 1;
+}
+
+static int output_new(lua_State *L) { return mh_output_new(L), 1; }
+static int is_result(lua_State *L) {
+  return lua_pushboolean(L, !!luaL_testudata(L, 1, MH_RESULT)), 1;
+}
+static int is_set(lua_State *L) {
+  return lua_pushboolean(L, !!luaL_testudata(L, 1, MH_RESULT_SET)), 1;
+}
+
+MH_EXPORT int luaopen_moonherd_core_result(lua_State *L) {
+  static const luaL_Reg functions[] = {{"new", result_new},    {"set", mh_result_set_new},
+                                       {"output", output_new}, {"is_result", is_result},
+                                       {"is_set", is_set},     {NULL, NULL}};
+  luaL_newlib(L, functions);
+  return 1;
+}

@@ -1,0 +1,42 @@
+/* moonherd.core.system: what luv lacks. */
+#include <errno.h>
+#include <sys/resource.h>
+#include <uv.h>
+
+#include "support/class.h"
+
+enum { TOKEN_BYTES = 12 };
+
+/* raise_file_limit(wanted): raises the soft limit as far as allowed, and returns it. */
+static int raise_file_limit(lua_State *L) {
+  rlim_t wanted = (rlim_t)luaL_checkinteger(L, 1);
+  struct rlimit limit;
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return luaL_fileresult(L, 0, NULL);
+  struct rlimit raised = {wanted < limit.rlim_max ? wanted : limit.rlim_max, limit.rlim_max};
+  if (raised.rlim_cur > limit.rlim_cur && setrlimit(RLIMIT_NOFILE, &raised) == 0) limit = raised;
+  lua_pushinteger(L, limit.rlim_cur < INT32_MAX ? (lua_Integer)limit.rlim_cur : INT32_MAX);
+  return 1;
+}
+
+/* token(): 24 hexadecimal digits that nobody can guess. */
+static int token(lua_State *L) {
+  unsigned char bytes[TOKEN_BYTES];
+  char text[2 * TOKEN_BYTES];
+  int rc = uv_random(NULL, NULL, bytes, sizeof bytes, 0, NULL);
+  if (rc < 0) return luaL_error(L, "no random bytes: %s", uv_strerror(rc));
+  for (size_t i = 0; i < sizeof bytes; i++) {
+    text[2 * i] = "0123456789abcdef"[bytes[i] >> 4];
+    text[2 * i + 1] = "0123456789abcdef"[bytes[i] & 15];
+  }
+  lua_pushlstring(L, text, sizeof text);
+  return 1;
+}
+
+MH_EXPORT int luaopen_moonherd_core_system(lua_State *L) {
+  static const luaL_Reg functions[] = {
+      {"raise_file_limit", raise_file_limit}, {"token", token}, {NULL, NULL}};
+  luaL_newlib(L, functions);
+  lua_pushliteral(L, MH_VERSION);
+  lua_setfield(L, -2, "version");
+  return 1;
+}

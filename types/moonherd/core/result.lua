@@ -1,0 +1,117 @@
+---@meta moonherd.core.result
+local result = {}
+
+---@alias moonherd.Channel "stdout"|"stderr"
+
+---What a job printed. `#output` is its size in bytes.
+---@class moonherd.Output
+---@operator len: integer
+local Output = {}
+
+---@return string
+function Output:stdout() end
+
+---@return string
+function Output:stderr() end
+
+---@return string merged Both channels, in the order in which they came.
+function Output:merged() end
+
+---@param channel moonherd.Channel
+---@param bytes string
+---@return moonherd.Output self
+function Output:append(channel, bytes) end
+
+---What happened on one target. Any other name reads that key of `value`. With the option
+---`sensitive`, each field that holds output is a sensitive value.
+---@class moonherd.Result
+---@field target moonherd.Target
+---@field ok boolean
+---@field status "success"|"failure"
+---@field skipped boolean Whether a dry run left the action out. Reading its output then raises.
+---@field error moonherd.Error? Why it failed.
+---@field exit_code integer? nil when the outcome is unknown, or nothing ran.
+---@field stdout string
+---@field stderr string
+---@field merged_output string Both, in the order in which they came.
+---@field text string `stdout` without the white space around it.
+---@field lines string[] The lines of `stdout`.
+---@field json any `stdout` parsed as JSON.
+---@field value table Bolt's form of the outcome; for a task, what it printed.
+---@field message string? A task's or a transfer's text, `value._output`.
+---@field sensitive moonherd.Sensitive? A task's `_sensitive`.
+---@field action string Such as "command" or "task".
+---@field object any The command, the task's name, or the file.
+---@field [string] any
+local Result = {}
+
+---Gives the table that the Result is written as in JSON.
+---@return table
+function Result:to_data() end
+
+---One Result per target, in the order of the targets. `#set`, `set[1]` and `ipairs(set)` work.
+---@class moonherd.ResultSet
+---@operator len: integer
+---@field [integer] moonherd.Result
+---@field ok boolean Whether no target failed.
+---@field count integer
+---@field empty boolean
+---@field first moonherd.Result?
+---@field ok_set moonherd.ResultSet
+---@field error_set moonherd.ResultSet
+---@field results moonherd.Result[]
+---@field targets moonherd.Target[]
+---@field names string[] The targets' names.
+local ResultSet = {}
+
+---Gives one target's Result.
+---@param target string|moonherd.Target
+---@return moonherd.Result?
+function ResultSet:find(target) end
+
+---Gives the Results for which `keep` is true.
+---@param keep fun(result: moonherd.Result): any
+---@return moonherd.ResultSet
+function ResultSet:filter_set(keep) end
+
+---Splits the set by what `key_of` returns. A Result whose key is nil is left out.
+---@param key_of fun(result: moonherd.Result): any
+---@return table<any, moonherd.ResultSet>
+function ResultSet:group_by(key_of) end
+
+---Gives the list that the set is written as in JSON.
+---@return table[]
+function ResultSet:to_data() end
+
+---What a Result is made of. Without `value`, that is made from `output` and `exit_code`.
+---@class moonherd.Outcome
+---@field error moonherd.Error?
+---@field exit_code integer?
+---@field output moonherd.Output?
+---@field value table?
+---@field skipped boolean?
+---@field target moonherd.Target?
+---@field action string?
+---@field object any
+---@field conceal (fun(value: any): any)? Applied to each piece of output that is read.
+
+---@param outcome moonherd.Outcome
+---@return moonherd.Result
+function result.new(outcome) end
+
+---@param results moonherd.Result[]
+---@return moonherd.ResultSet
+function result.set(results) end
+
+---@return moonherd.Output empty
+function result.output() end
+
+---@param value any
+---@return boolean
+function result.is_result(value) end
+
+---@param value any
+---@return boolean
+function result.is_set(value) end
+
+return result

@@ -1,0 +1,15 @@
+---@meta moonherd.core.system
+
+---@class moonherd.core.system
+---@field version string
+local system = {}
+
+---Raises the soft limit on open files towards `wanted`.
+---@param wanted integer
+---@return integer limit The limit now in force.
+function system.raise_file_limit(wanted) end
+
+---@return string token 24 hexadecimal digits that nobody can guess.
+function system.token() end
+
+return system
