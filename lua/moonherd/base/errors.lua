@@ -1,0 +1,162 @@
+---Errors as values, in Bolt's shape, that point at the user's line rather than ours.
+local M = {}
+
+---A failure. As text it is `file:line: msg`.
+---@class moonherd.Error
+---@field kind string Such as "bolt/run-failure".
+---@field msg string
+---@field details table Inside a plan it has the `file` and `line` of the call.
+---@field issue_code string?
+local Error = { __name = "moonherd.Error", __order = { "kind", "msg", "details", "issue_code" } }
+
+---The kind of mistakes in a plan's own code, which `catch_errors` lets through.
+M.MISTAKE = "bolt/pal-error"
+
+local OUR_SOURCE = debug.getinfo(1, "S").source:match("^(.*)base/errors%.lua$")
+
+---@type table<moonherd.Error, string>
+local tracebacks = setmetatable({}, { __mode = "k" })
+---@type table<thread, function>
+local bodies = setmetatable({}, { __mode = "k" })
+
+function Error:__tostring()
+  local file, line = self.details.file, self.details.line
+  if not file then
+    return self.msg
+  end
+  return ("%s%s: %s"):format(file, line and ":" .. line or "", self.msg)
+end
+
+function Error.__concat(left, right)
+  return tostring(left) .. tostring(right)
+end
+
+---@param kind string
+---@param msg string
+---@param details table?
+---@param issue_code string?
+---@return moonherd.Error
+function M.new(kind, msg, details, issue_code)
+  local err = { kind = kind, msg = msg, details = details or {}, issue_code = issue_code }
+  return setmetatable(err, Error)
+end
+
+---@param value any
+---@return boolean
+function M.is(value)
+  return getmetatable(value) == Error
+end
+
+---@param info debuginfo
+---@return string? file nil for our own code and for C.
+local function users_file(info)
+  if info.what == "C" or info.source:sub(1, #OUR_SOURCE) == OUR_SOURCE then
+    return nil
+  end
+  return info.source:match("^[@=](.*)") or info.short_src
+end
+
+---Says which function `thread` is there to run, for when a tail call has taken it off the stack.
+---@param thread thread
+---@param body function
+function M.attribute(thread, body)
+  bodies[thread] = body
+end
+
+---@param body function
+---@return integer line Of its last statement, which is where a tail call mostly stands.
+local function last_statement(body)
+  local info = debug.getinfo(body, "SL")
+  local last = info.linedefined
+  for line in pairs(info.activelines) do
+    if line > last and line < info.lastlinedefined then
+      last = line
+    end
+  end
+  return last
+end
+
+---The nearest place on the stack that is the user's.
+---@return string? file
+---@return integer? line
+function M.caller()
+  for level = 2, 200 do
+    local info = debug.getinfo(level, "Sl")
+    if not info then
+      break
+    end
+    local file = users_file(info)
+    if file then
+      return file, info.currentline
+    end
+  end
+  local body = bodies[coroutine.running()]
+  local file = body and users_file(debug.getinfo(body, "S"))
+  return file, file and last_statement(body)
+end
+
+---Gives the error the user's present file and line, unless it has a place already.
+---@param err moonherd.Error
+---@return moonherd.Error err
+function M.locate(err)
+  if not err.details.file then
+    err.details.file, err.details.line = M.caller()
+  end
+  return err
+end
+
+---@param kind string
+---@param msg string
+---@param details table?
+---@param issue_code string?
+function M.raise(kind, msg, details, issue_code)
+  error(M.locate(M.new(kind, msg, details, issue_code)))
+end
+
+---Raises for a wrong call.
+---@param format string
+---@param ... any
+function M.misuse(format, ...)
+  M.raise(M.MISTAKE, format:format(...))
+end
+
+---Makes an Error of anything that was raised.
+---@param value any
+---@return moonherd.Error
+function M.from(value)
+  if M.is(value) then
+    return value
+  end
+  local text = tostring(value)
+  local file, line, msg = text:match("^([^\n]-):(%d+): (.*)$")
+  return M.new(M.MISTAKE, msg or text, { file = file, line = tonumber(line) })
+end
+
+---The message handler for `xpcall`: `from`, with a place and a traceback.
+---@param value any
+---@return moonherd.Error
+function M.capture(value)
+  local err = M.from(value)
+  if err ~= value then
+    -- Lua shortens long paths in messages, and may name a file of ours.
+    local file, line = M.caller()
+    local tail = err.details.file and err.details.file:gsub("^%.%.%.", "")
+    if tail and file and file:sub(-#tail) == tail then
+      err.details.file = file
+    elseif file then
+      err.msg, err.details = tostring(value), { file = file, line = line }
+    end
+  end
+  if err.kind == M.MISTAKE or err.details.file then
+    tracebacks[err] = tracebacks[err] or debug.traceback(nil, 2)
+  end
+  return err
+end
+
+---@param err moonherd.Error
+---@return string? traceback
+function M.traceback(err)
+  return tracebacks[err]
+end
+
+return M

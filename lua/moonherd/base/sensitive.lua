@@ -1,0 +1,116 @@
+---Values that show as redacted until they are delivered.
+local errors = require("moonherd.base.errors")
+
+local M = {}
+
+M.PLACEHOLDER = "Sensitive [value redacted]"
+
+---A secret. It shows as redacted everywhere, and `..` gives another secret.
+---@class moonherd.Sensitive
+---@operator concat: moonherd.Sensitive
+local Sensitive = { __name = "moonherd.Sensitive" }
+Sensitive.__index = Sensitive
+
+-- Kept outside the wrappers, so that nothing which walks a table can come upon them.
+local contents = setmetatable({}, { __mode = "k" })
+
+---@param value any
+---@return boolean
+function M.is(value)
+  return getmetatable(value) == Sensitive
+end
+
+---@param value any
+---@return moonherd.Sensitive
+function M.new(value)
+  if M.is(value) then
+    return value
+  end
+  local secret = setmetatable({}, Sensitive)
+  contents[secret] = value
+  return secret
+end
+
+---@param value any
+---@return any plain The content if it is a secret, else the value itself.
+function M.unwrap(value)
+  if M.is(value) then
+    return contents[value]
+  end
+  return value
+end
+
+---@param value any
+---@return boolean
+local function is_container(value)
+  local meta = getmetatable(value)
+  return type(value) == "table" and not (meta and (meta.__index or meta.__data))
+end
+
+---Whether the value is a secret or plain data that holds one.
+---@param value any
+---@return boolean
+function M.within(value)
+  if not is_container(value) then
+    return M.is(value)
+  end
+  for _, item in pairs(value) do
+    if M.within(item) then
+      return true
+    end
+  end
+  return false
+end
+
+---Opens every secret in plain data, for delivery. Raises on text that holds the placeholder,
+---which is what is left of a secret that went through `tostring` or `string.format`.
+---@generic T
+---@param value T
+---@return T copy
+function M.reveal(value)
+  value = M.unwrap(value)
+  if type(value) == "string" and value:find(M.PLACEHOLDER, 1, true) then
+    errors.misuse(
+      "refusing to send text that holds '%s': a secret was turned into text on the way. "
+        .. "Build it with .. or :map(fn)",
+      M.PLACEHOLDER
+    )
+  end
+  if not is_container(value) then
+    return value
+  end
+  local copy = {}
+  for key, item in pairs(value) do
+    copy[key] = M.reveal(item)
+  end
+  return setmetatable(copy, getmetatable(value))
+end
+
+---Gives the plain value.
+---@return any
+function Sensitive:unwrap()
+  return contents[self]
+end
+
+---Gives a secret of what `fn` makes of the plain value.
+---@param fn fun(value: any): any
+---@return moonherd.Sensitive
+function Sensitive:map(fn)
+  return M.new(fn(contents[self]))
+end
+
+function Sensitive.__concat(left, right)
+  return M.new(M.unwrap(left) .. M.unwrap(right))
+end
+
+function Sensitive.__eq(left, right)
+  return rawequal(M.unwrap(left), M.unwrap(right))
+end
+
+function Sensitive.__tostring()
+  return M.PLACEHOLDER
+end
+
+Sensitive.__data = Sensitive.__tostring
+
+return M

@@ -1,0 +1,91 @@
+local M = {}
+
+---A new table with the keys of all the arguments; later ones win, and nil is skipped.
+---@param ... table?
+---@return table
+function M.merge(...)
+  local merged = {}
+  for i = 1, select("#", ...) do
+    for key, value in pairs(select(i, ...) or {}) do
+      merged[key] = value
+    end
+  end
+  return merged
+end
+
+---@generic K
+---@param map table<K, any>
+---@return K[] keys In order.
+function M.sorted_keys(map)
+  local keys = {}
+  for key in pairs(map) do
+    keys[#keys + 1] = key
+  end
+  table.sort(keys)
+  return keys
+end
+
+---@generic T, U
+---@param list T[]
+---@param convert fun(item: T, index: integer): U
+---@return U[]
+function M.map(list, convert)
+  local converted = {}
+  for i, item in ipairs(list) do
+    converted[i] = convert(item, i)
+  end
+  return converted
+end
+
+---@generic T
+---@param list T[]
+---@param keep fun(item: T): any
+---@return T[]
+function M.filter(list, keep)
+  local kept = {}
+  for _, item in ipairs(list) do
+    if keep(item) then
+      kept[#kept + 1] = item
+    end
+  end
+  return kept
+end
+
+---@generic T
+---@param list T[]
+---@return table<T, true>
+function M.set(list)
+  local set = {}
+  for _, item in ipairs(list) do
+    set[item] = true
+  end
+  return set
+end
+
+---Adds `more` to the end of `list`.
+---@generic T
+---@param list T[]
+---@param more T[]
+---@return T[] list
+function M.extend(list, more)
+  return table.move(more, 1, #more, #list + 1, list)
+end
+
+---Whether the keys are 1 to n. An empty table is a list.
+---@param value any
+---@return boolean
+function M.is_list(value)
+  if type(value) ~= "table" then
+    return false
+  end
+  local count = 0
+  for _ in next, value do
+    count = count + 1
+    if rawget(value, count) == nil then
+      return false
+    end
+  end
+  return true
+end
+
+return M

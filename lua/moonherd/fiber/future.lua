@@ -1,0 +1,257 @@
+---A fiber, and the handle by which others wait for it.
+local errors = require("moonherd.base.errors")
+local options = require("moonherd.base.options")
+local scheduler = require("moonherd.fiber.scheduler")
+local scopes = require("moonherd.fiber.scope")
+
+local create, close, yield = coroutine.create, coroutine.close, coroutine.yield
+
+local M = {}
+
+---Work that runs beside its caller.
+---@class moonherd.Future: moonherd.Fiber
+---@field name string
+---@field state "running"|"done"|"error"
+---@field error moonherd.Error? Why it failed.
+---@field values table? What it returned, packed.
+---@field observed boolean? Someone has had its outcome, or cancelled it.
+---@field group moonherd.Group? The plan that answers for it until then.
+---@field is_public boolean? The user started it, and may hold it.
+---@field within moonherd.Future? The nearest such future among those that started it.
+---@field on_end fun(future: moonherd.Future)? Must not wait.
+---@field own_scope moonherd.Scope
+---@field waiters moonherd.Fiber[]?
+---@field deferred moonherd.Deferred[]?
+---@field body function?
+---@field arguments table?
+local Future = { __name = "moonherd.Future" }
+Future.__index = Future
+
+function Future:__tostring()
+  return ("Future '%s' (%s)"):format(self.name, self.state)
+end
+Future.__data = Future.__tostring
+
+---@param value any
+---@return boolean
+function M.is(value)
+  return getmetatable(value) == Future
+end
+
+---@return moonherd.Future? future The user's own that the running code belongs to.
+function M.current()
+  local current = scheduler.current --[[@as moonherd.Future]]
+  return current.is_public and current or current.within
+end
+
+---Cleanup that runs once, shielded: when it is closed, or else when its fiber ends.
+---@class moonherd.Deferred
+---@field fn function?
+---@field owner { deferred: moonherd.Deferred[]? }
+local Deferred = {}
+Deferred.__index = Deferred
+
+---@async
+function Deferred:close()
+  local fn, list = self.fn, self.owner.deferred or {}
+  self.fn = nil
+  while list[#list] and not list[#list].fn do
+    list[#list] = nil
+  end
+  if fn then
+    scopes.shield(fn)
+  end
+end
+Deferred.__close = Deferred.close
+
+---@param fn async fun()
+---@param owner table? Who runs it if nobody closes it; by default the current fiber.
+---@return moonherd.Deferred
+function M.defer(fn, owner)
+  owner = owner or scheduler.current
+  local deferred = setmetatable({ fn = fn, owner = owner }, Deferred)
+  owner.deferred = owner.deferred or {}
+  table.insert(owner.deferred, deferred)
+  return deferred
+end
+
+---Runs all of the owner's cleanup, newest first.
+---@async
+---@param owner { deferred: moonherd.Deferred[]? }
+---@return moonherd.Error? err The first failure.
+function M.run_deferred(owner)
+  local failure
+  while owner.deferred and owner.deferred[1] do
+    local ok, err = xpcall(Deferred.close, errors.capture, owner.deferred[#owner.deferred])
+    failure = failure or (not ok and err or nil)
+  end
+  return failure
+end
+
+---@async
+---@param self moonherd.Future
+---@param ok boolean
+---@param ... any
+local function finish(self, ok, ...)
+  local err = not ok and ... or self.own_scope.reason
+  if self.deferred then
+    local cleanup_failure = M.run_deferred(self)
+    if err and cleanup_failure then
+      err.details.cleanup_error = cleanup_failure
+    end
+    err = err or cleanup_failure
+  end
+  if err then
+    self.state, self.error = "error", errors.from(err)
+  else
+    self.state, self.values = "done", table.pack(...)
+  end
+  self.thread, self.inner = nil, nil
+  scopes.leave(self.own_scope)
+  for _, waiter in ipairs(self.waiters or {}) do
+    scheduler.wake(waiter)
+  end
+  self.waiters = nil
+  if self.on_end then
+    self:on_end()
+  end
+end
+
+---@async
+local function run()
+  local self = scheduler.current --[[@as moonherd.Future]]
+  local body, arguments = self.body, self.arguments
+  self.body, self.arguments = nil, nil
+  if self.own_scope.reason then
+    finish(self, false, self.own_scope.reason)
+  elseif arguments then
+    finish(self, xpcall(body, errors.capture, table.unpack(arguments, 1, arguments.n)))
+  else
+    finish(self, xpcall(body, errors.capture))
+  end
+end
+
+---@class moonherd.StartOpts
+---@field name string?
+---@field context moonherd.Context? By default the starter's.
+---@field is_public boolean?
+---@field daemon boolean? Housekeeping, which the starter's cancellation does not reach.
+
+---Starts `body` in a fiber. The caller answers for its outcome.
+---@param opts moonherd.StartOpts
+---@param body async fun(...): ...
+---@param ... any
+---@return moonherd.Future
+function M.start(opts, body, ...)
+  local parent, thread = scheduler.current, create(run)
+  local self = setmetatable({
+    name = opts.name or "a fiber",
+    state = "running",
+    thread = thread,
+    inner = thread,
+    context = opts.context or parent.context,
+    daemon = opts.daemon or parent.daemon,
+    is_public = opts.is_public,
+    within = M.current(),
+    body = body,
+    arguments = select("#", ...) > 0 and table.pack(...) or nil,
+  }, Future)
+  self.scope = scopes.new(opts.daemon and {} or parent.scope, self)
+  self.own_scope = self.scope
+  scheduler.enqueue(self)
+  return self
+end
+
+---Ends the current fiber without returning to its code. Its deferred cleanup still runs.
+---@async
+---@param reason moonherd.Error
+function Future:abort(reason)
+  local stuck = assert(self.thread)
+  self.thread = create(function()
+    close(stuck)
+    self.scope = self.own_scope
+    finish(self, false, reason)
+  end)
+  self.inner = self.thread
+  scheduler.enqueue(self)
+  yield(scheduler.WAIT)
+end
+
+---Waits for the end, and says nothing of the outcome.
+---@async
+---@param future moonherd.Future
+---@param suspend (async fun())? How to sleep; by default so that cancellation raises.
+function M.join(future, suspend)
+  while future.state == "running" do
+    future.waiters = future.waiters or {}
+    table.insert(future.waiters, scheduler.current);
+    (suspend or scopes.suspend)()
+  end
+end
+
+---Cancels the futures and waits until they have cleaned up, even if the caller is cancelled.
+---@async
+---@param futures moonherd.Future[]
+---@param reason moonherd.Error?
+function M.stop_all(futures, reason)
+  for _, future in ipairs(futures) do
+    M.cancel(future, reason or scopes.cancelled())
+  end
+  for _, future in ipairs(futures) do
+    M.join(future, scheduler.suspend)
+  end
+end
+
+---Notes that the outcome has reached someone, so the plan need not answer for it.
+---@param future moonherd.Future
+function M.observe(future)
+  future.observed = true
+  if future.group and future.state ~= "running" then
+    future.group.futures[future] = nil
+  end
+end
+
+---@param future moonherd.Future
+---@param reason moonherd.Error?
+function M.cancel(future, reason)
+  if future.state == "running" then
+    local msg = ("Future '%s' was cancelled"):format(future.name)
+    scopes.cancel(future.own_scope, reason or errors.new(scopes.CANCELLED, msg))
+  end
+end
+
+---@param future moonherd.Future
+---@param seconds number
+---@return moonherd.Error
+function M.timeout_error(future, seconds)
+  local msg = ("Future '%s' timed out after %g seconds."):format(future.name, seconds)
+  return errors.locate(errors.new("bolt/future-timeout-error", msg, { future = future.name }))
+end
+
+---Waits for the end. Returns what the function returned, or raises what it raised.
+---@async
+---@param opts { timeout: number? }? After `timeout` seconds the future is cancelled, and fails.
+---@return any ...
+function Future:wait(opts)
+  local timeout = options.check("future:wait", opts, { timeout = options.seconds }).timeout
+  scopes.check()
+  if not scopes.within(timeout, M.join, self) then
+    M.stop_all({ self }, M.timeout_error(self, timeout))
+  end
+  M.observe(self)
+  if self.error then
+    error(self.error)
+  end
+  return table.unpack(self.values, 1, self.values.n)
+end
+
+---Stops the work and all that it started, remote commands included. It returns at once; `wait`
+---returns when the cleanup is over. A cancelled future does not fail its plan.
+function Future:cancel()
+  if self.state == "running" then
+    M.observe(self)
+    M.cancel(self)
+  end
+end
+
+return M

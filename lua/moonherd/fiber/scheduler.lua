@@ -1,0 +1,224 @@
+---The ready queue and the loop. There is one of each per Lua state.
+---
+---A waiter may be woken for any reason, so it waits in a loop on its own condition.
+local errors = require("moonherd.base.errors")
+local timers = require("moonherd.fiber.timers")
+local uv = require("luv")
+
+local resume, yield = coroutine.resume, coroutine.yield
+local running, isyieldable = coroutine.running, coroutine.isyieldable
+
+---@class moonherd.Fiber
+---@field name string?
+---@field thread thread? nil for the top level.
+---@field inner thread? The innermost coroutine whose waits reach the scheduler.
+---@field scope moonherd.Scope
+---@field context moonherd.Context
+---@field daemon boolean? Housekeeping: its waits neither hide a deadlock nor count as one.
+---@field asleep boolean?
+---@field verdict moonherd.Error? Raised by the wait that it is in.
+
+local M = {}
+
+---What a fiber yields when it waits.
+M.WAIT = setmetatable({}, { __name = "moonherd.Wait" })
+
+---Stands for code that runs in no fiber. Its waits drive the others.
+---@type moonherd.Fiber
+M.top = { name = "the top level", scope = {}, context = {} }
+M.current = M.top
+
+local POLL_INTERVAL_NS = 1e6
+
+local ready, ready_count, spare = {}, 0, {}
+local driving, sleeping = false, false
+local outside_waits = 0
+---Fibers that only another fiber can wake, each with the number of its wait.
+---@type table<moonherd.Fiber, integer>
+local inside_waits = {}
+local waits_begun = 0
+---@type uv.uv_idle_t?
+local idle
+
+local function run_round()
+  local round, count = ready, ready_count
+  ready, ready_count, spare = spare, 0, round
+  for i = 1, count do
+    local fiber = round[i]
+    round[i] = nil
+    M.current = fiber
+    local ok, signal = resume(fiber.thread)
+    M.current = M.top
+    if not ok then
+      error(signal, 0)
+    elseif signal ~= M.WAIT and fiber.thread then -- A plain yield just takes a turn.
+      ready_count = ready_count + 1
+      ready[ready_count] = fiber
+    end
+  end
+end
+
+local drive
+
+---While nothing drives the fibers, a program that runs luv's loop itself gives them their turns.
+local function hand_over()
+  idle = idle or assert(uv.new_idle())
+  idle:start(function()
+    drive(run_round)
+  end)
+end
+
+---@param steps function
+function drive(steps)
+  driving = true
+  if idle then
+    idle:stop()
+  end
+  local ok, err = pcall(steps)
+  driving = false
+  if ready_count > 0 then
+    hand_over()
+  end
+  if not ok then
+    error(err, 0)
+  end
+end
+
+---A turn of the loop runs its timers first, and would then sleep although they woke a fiber.
+local function end_sleep()
+  if sleeping then
+    sleeping = false
+    uv.stop()
+  end
+end
+
+---Puts a fiber that is not running at the end of the queue.
+---@param fiber moonherd.Fiber
+function M.enqueue(fiber)
+  ready_count = ready_count + 1
+  ready[ready_count] = fiber
+  if driving then
+    end_sleep()
+  else
+    hand_over()
+  end
+end
+
+---Safe to call from anywhere, any number of times.
+---@param fiber moonherd.Fiber
+function M.wake(fiber)
+  if fiber.asleep then
+    fiber.asleep = false
+    if fiber == M.top then
+      end_sleep()
+    else
+      M.enqueue(fiber)
+    end
+  end
+end
+
+---Fails the wait that began last, which is the one that closed the circle.
+local function break_deadlock()
+  local names, latest = {}, M.top
+  for fiber, number in pairs(inside_waits) do
+    names[#names + 1] = fiber.name
+    latest = number > (inside_waits[latest] or 0) and fiber or latest
+  end
+  table.sort(names)
+  local shown = table.concat(names, ", ", 1, math.min(#names, 20))
+  local msg = "Deadlock: these wait for each other, and nothing else can wake them: " .. shown
+  latest.verdict = errors.new("moonherd/deadlock", msg, { fibers = names })
+  M.wake(latest)
+end
+
+local function run_until_top_wakes()
+  local top, polled = M.top, uv.hrtime()
+  while top.asleep do
+    if ready_count > 0 then
+      run_round()
+      if uv.hrtime() - polled > POLL_INTERVAL_NS then -- Busy fibers must not starve I/O.
+        uv.run("nowait")
+        polled = uv.hrtime()
+      end
+    elseif outside_waits == 0 and not timers.awaited() then
+      break_deadlock()
+    elseif outside_waits > 0 or not timers.skip_ahead() then
+      sleeping = true
+      uv.run("once")
+      sleeping = false
+      polled = uv.hrtime()
+    end
+  end
+end
+
+local function poll_and_run_round()
+  uv.run("nowait")
+  run_round()
+end
+
+---Raises unless the running code can wait.
+---@param fiber moonherd.Fiber The current one.
+local function check_can_wait(fiber)
+  if fiber == M.top then
+    if driving or uv.loop_mode() then
+      errors.misuse("cannot wait inside a luv callback; start the work with herd.background")
+    end
+  elseif running() ~= fiber.inner then
+    errors.misuse(
+      "cannot wait inside this coroutine; make and resume it with herd.coroutine, "
+        .. "and not from a callback of table.sort, string.gsub or require"
+    )
+  elseif not isyieldable() then
+    errors.misuse(
+      "cannot wait inside a callback of C code such as table.sort, string.gsub, require or "
+        .. "group_by; get the results first, and use them there"
+    )
+  end
+end
+
+---Sleeps until woken. It pays no heed to cancellation: see `moonherd.fiber.scope`.
+---@async
+---@param outside boolean? Whether something other than a fiber or our timers will wake it.
+function M.suspend(outside)
+  local fiber = M.current
+  check_can_wait(fiber)
+  local counted = outside and not fiber.daemon
+  if counted then
+    outside_waits = outside_waits + 1
+  elseif not fiber.daemon then
+    waits_begun = waits_begun + 1
+    inside_waits[fiber] = waits_begun
+  end
+  fiber.asleep = true
+  if fiber == M.top then
+    drive(run_until_top_wakes)
+  else
+    yield(M.WAIT)
+  end
+  if counted then
+    outside_waits = outside_waits - 1
+  else
+    inside_waits[fiber] = nil
+  end
+  local verdict = fiber.verdict
+  if verdict then
+    fiber.verdict = nil
+    error(errors.locate(verdict))
+  end
+end
+
+---Lets every other ready fiber run once.
+---@async
+function M.pass()
+  local fiber = M.current
+  check_can_wait(fiber)
+  if fiber == M.top then
+    drive(poll_and_run_round)
+  else
+    ready_count = ready_count + 1
+    ready[ready_count] = fiber
+    yield(M.WAIT)
+  end
+end
+
+return M

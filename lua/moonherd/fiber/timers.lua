@@ -1,0 +1,149 @@
+---The clock, and a heap of deadlines behind one luv timer. The clock can be made virtual.
+local uv = require("luv")
+
+local M = {}
+
+---@class moonherd.Timer
+---@field due number
+---@field order integer Breaks ties, first come first.
+---@field slot integer? Its place in the heap, while it is pending.
+---@field fire fun() Must not wait.
+---@field daemon boolean?
+local Timer = {}
+Timer.__index = Timer
+
+local LONGEST_MS = 86400e3
+
+---@type moonherd.Timer[]
+local heap = {}
+local made, awaited = 0, 0
+---@type number?
+local virtual_now
+---@type uv.uv_timer_t?
+local alarm
+
+---@return number seconds From an arbitrary start; never goes back.
+function M.now()
+  return virtual_now or uv.hrtime() / 1e9
+end
+
+---@param a moonherd.Timer
+---@param b moonherd.Timer
+local function before(a, b)
+  return a.due < b.due or (a.due == b.due and a.order < b.order)
+end
+
+---Puts `timer` where it belongs, starting from the free `slot`.
+---@param timer moonherd.Timer
+---@param slot integer
+local function settle(timer, slot)
+  while true do
+    local other = slot // 2
+    if other == 0 or not before(timer, heap[other]) then
+      other = 2 * slot
+      if heap[other + 1] and before(heap[other + 1], heap[other]) then
+        other = other + 1
+      end
+      if not (heap[other] and before(heap[other], timer)) then
+        break
+      end
+    end
+    heap[slot], heap[other].slot = heap[other], slot
+    slot = other
+  end
+  heap[slot], timer.slot = timer, slot
+end
+
+---@param timer moonherd.Timer
+local function remove(timer)
+  local last = table.remove(heap)
+  if last ~= timer then
+    settle(last, timer.slot)
+  end
+  timer.slot = nil
+  awaited = awaited - (timer.daemon and 0 or 1)
+end
+
+local fire_due
+
+local function set_alarm()
+  alarm = alarm or assert(uv.new_timer())
+  if virtual_now or not heap[1] then
+    alarm:stop()
+    return
+  end
+  uv.update_time()
+  local ms = math.max(1, math.min((heap[1].due - M.now()) * 1e3, LONGEST_MS))
+  alarm:start(math.ceil(ms), 0, fire_due)
+  if awaited > 0 then
+    alarm:ref()
+  else
+    alarm:unref()
+  end
+end
+
+function fire_due()
+  local now = M.now()
+  while heap[1] and heap[1].due <= now do
+    local timer = heap[1]
+    remove(timer)
+    timer.fire()
+  end
+  set_alarm()
+end
+
+---Closing the timer withdraws it.
+---@param seconds number
+---@param fire fun()
+---@param daemon boolean? Housekeeping: it keeps no loop running and hides no deadlock.
+---@return moonherd.Timer
+function M.after(seconds, fire, daemon)
+  made = made + 1
+  awaited = awaited + (daemon and 0 or 1)
+  local timer = { due = M.now() + seconds, order = made, fire = fire, daemon = daemon }
+  settle(setmetatable(timer, Timer), #heap + 1)
+  if timer.slot == 1 or awaited == 1 then
+    set_alarm()
+  end
+  return timer
+end
+
+function Timer:close()
+  if self.slot then
+    remove(self)
+    if awaited == 0 then
+      set_alarm()
+    end
+  end
+end
+Timer.__close = Timer.close
+
+---@return boolean awaited Whether a timer is pending that is not housekeeping.
+function M.awaited()
+  return awaited > 0
+end
+
+---On the virtual clock, jumps to the next deadline.
+---@return boolean jumped
+function M.skip_ahead()
+  if not virtual_now then
+    return false
+  end
+  virtual_now = math.max(virtual_now, heap[1].due)
+  fire_due()
+  return true
+end
+
+---A virtual clock starts at 0 and moves only when every fiber waits for it.
+---@param virtual boolean
+function M.use_virtual_clock(virtual)
+  local old = M.now()
+  virtual_now = virtual and 0 or nil
+  local shift = M.now() - old
+  for _, timer in ipairs(heap) do
+    timer.due = timer.due + shift
+  end
+  set_alarm()
+end
+
+return M
