@@ -1,0 +1,108 @@
+---Runs an action on many targets, and gives exactly one Result for each, in order.
+local Connections = require("moonherd.transport.connections")
+local Step = require("moonherd.executor.step")
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local text = require("moonherd.base.text")
+
+---What to do. It has either `perform` or `attend`. Both return the target's Outcome or raise, and
+---get a job of their own to change. A transport that batches reads the other fields instead.
+---@class moonherd.Action
+---@field name string The Result's `action`, such as "command".
+---@field verb string The public function, such as "run_command".
+---@field object any The Result's `object`; sensitive if it holds a secret.
+---@field description string
+---@field perform (async fun(shell: moonherd.Shell, target: moonherd.Target, job: moonherd.Job): moonherd.Outcome)?
+---@field attend (async fun(target: moonherd.Target, job: moonherd.Job): moonherd.Outcome)? For work that mostly sleeps: all targets at once, with no connection made and no slot held.
+---@field in_dry_run boolean? It runs in a dry run too, as it changes nothing then.
+---@field [string] any
+
+---@class moonherd.Executor
+---@field runtime moonherd.Runtime
+---@field connections moonherd.Connections
+---@field concurrency integer
+---@field output_limit integer
+---@field slots moonherd.Limit
+local Executor = {}
+Executor.__index = Executor
+
+local DEFAULT_CONCURRENCY = 100
+local DEFAULT_OUTPUT_LIMIT = 64 << 20
+
+---@param runtime moonherd.Runtime
+---@return moonherd.Executor
+function Executor.new(runtime)
+  local config, settings = runtime.config, runtime.project.settings
+  local concurrency = config.concurrency or settings.concurrency or DEFAULT_CONCURRENCY
+  local self = setmetatable({
+    runtime = runtime,
+    connections = Connections.new(runtime),
+    concurrency = math.max(concurrency, 1),
+    output_limit = config.output_limit or settings["output-limit"] or DEFAULT_OUTPUT_LIMIT,
+    slots = fiber.limit(math.max(concurrency, 1)),
+  }, Executor)
+  runtime:on_close(function()
+    self.connections:close()
+  end)
+  return self
+end
+
+---Runs `fn` as one of the things that `concurrency` counts.
+---@async
+---@param fn async fun(...): ...
+---@param ... any
+---@return any ...
+function Executor:in_slot(fn, ...)
+  if fiber.context().has_slot then -- A second slot could be waited for for ever.
+    return fn(...)
+  end
+  local _ <close> = self.slots:acquire()
+  return fiber.with({ has_slot = true }, fn, ...)
+end
+
+---Calls `fn` with the target's shell, in a slot. It publishes nothing, and failures raise.
+---@async
+---@param target moonherd.Target
+---@param fn async fun(shell: moonherd.Shell, ...): ...
+---@param ... any
+---@return any ...
+function Executor:using(target, fn, ...)
+  return self:in_slot(self.connections.use, self.connections, target, fn, ...)
+end
+
+---Raises `bolt/run-failure` if any target failed, unless `opts.catch_errors`.
+---@async
+---@param action moonherd.Action
+---@param targets moonherd.Target[]
+---@param opts moonherd.ActionOpts Already checked.
+---@return moonherd.ResultSet
+function Executor:run(action, targets, opts)
+  fiber.check()
+  local set = Step.run(self, action, targets, opts)
+  fiber.check()
+  if set.ok then
+    return set
+  end
+  local failures = set.error_set
+  local file, line = errors.caller()
+  if fiber.context().directory then -- Bolt gives the place only inside plans.
+    for _, failed in ipairs(failures) do
+      local details = failed.error.details
+      details.file, details.line = details.file or file, details.line or line
+    end
+  end
+  if opts.catch_errors then
+    return set
+  end
+  local object = action.object and (" '%s'"):format(action.object) or ""
+  local msg = ("%s%s failed on %s"):format(action.verb, object, text.count(#failures, "target"))
+  error(errors.new("bolt/run-failure", msg, {
+    action = action.verb,
+    object = action.object,
+    result_set = set,
+    file = file,
+    line = line,
+  }))
+end
+
+return Executor

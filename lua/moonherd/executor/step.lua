@@ -1,0 +1,230 @@
+---One action on its targets: the batches, the events and the Results.
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local jobs = require("moonherd.executor.job")
+local results = require("moonherd.core.result")
+local sensitive = require("moonherd.base.sensitive")
+local tables = require("moonherd.base.tables")
+local transports = require("moonherd.transport")
+
+---@class moonherd.Step
+---@field id integer
+---@field executor moonherd.Executor
+---@field events moonherd.Events
+---@field action moonherd.Action
+---@field opts moonherd.ProcessOpts
+---@field job moonherd.Job
+---@field results table<moonherd.Target, moonherd.Result>
+local Step = {}
+Step.__index = Step
+
+---@param target moonherd.Target
+---@param outcome moonherd.Outcome
+function Step:report(target, outcome)
+  if self.results[target] then
+    return
+  end
+  outcome.target, outcome.action = target, self.action.name
+  if outcome.output or outcome.value or outcome.skipped then -- As Bolt: null if nothing ran.
+    outcome.object = self.action.object
+  end
+  outcome.conceal = self.opts.sensitive and sensitive.new or nil
+  local result = results.new(outcome)
+  self.results[target] = result
+  self.events:publish({ type = "node_result", step = self.id, result = result })
+end
+
+---@param target moonherd.Target
+---@return moonherd.Job
+function Step:job_for(target)
+  local job, opts, events = tables.merge(self.job), self.opts, self.events
+  local streamed = (self.action.stream or self.executor.runtime.config.stream)
+    and not opts.sensitive
+  job.trace = {}
+  if streamed or opts.on_output then
+    function job.on_output(bytes, channel)
+      if streamed then
+        local event = { target = target, channel = channel, bytes = bytes }
+        event.type, event.step = "node_output", self.id
+        events:publish(event)
+      end
+      if opts.on_output then
+        opts.on_output(opts.sensitive and sensitive.new(bytes) or bytes, channel, target)
+      end
+    end
+  end
+  function job.on_progress(done, total)
+    events:publish({
+      type = "node_progress",
+      step = self.id,
+      target = target,
+      done = done,
+      total = total,
+    })
+  end
+  return job
+end
+
+---@param err moonherd.Error What was raised.
+---@return moonherd.Error err What the target's Result says.
+local function failure_of(err)
+  local reason = fiber.cancelled()
+  if reason then
+    return errors.new("moonherd/interrupted", "Interrupted: " .. reason.msg, nil, "INTERRUPTED")
+  elseif err.kind == errors.MISTAKE then
+    local details = { stack_trace = errors.traceback(err) }
+    return errors.new("puppetlabs.tasks/exception-error", tostring(err), details, "EXCEPTION")
+  end
+  return err
+end
+
+---Runs `work`, under the action's timeout, and fails each of the targets that it does not report.
+---@async
+---@param targets moonherd.Target[]
+---@param work async fun(self: moonherd.Step, targets: moonherd.Target[], job: moonherd.Job)
+function Step:attempt(targets, work)
+  local job, timeout = self:job_for(targets[1]), self.opts.timeout
+  for _, target in ipairs(targets) do
+    self.events:publish({ type = "node_start", step = self.id, target = target })
+  end
+  local ok, in_time = xpcall(fiber.within, errors.capture, timeout, work, self, targets, job)
+  for _, target in ipairs(targets) do
+    if not self.results[target] then
+      local err
+      if not ok then
+        err = failure_of(in_time --[[@as moonherd.Error]])
+      elseif in_time then
+        local msg = "No result was returned for " .. target.safe_name
+        err = errors.new("puppetlabs.bolt/missing-result-error", msg, nil, "MISSING_RESULT")
+      else
+        local msg = ("Timed out after %g seconds, and was stopped"):format(timeout)
+        err = errors.new("moonherd/timeout", msg, { timeout = timeout }, "TIMEOUT")
+      end
+      self:report(target, { error = err, output = job.trace.output })
+    end
+  end
+end
+
+---@async
+---@param targets moonherd.Target[]
+---@param job moonherd.Job
+function Step:attend(targets, job)
+  self:report(targets[1], self.action.attend(targets[1], job))
+end
+
+---@async
+---@param targets moonherd.Target[]
+---@param job moonherd.Job
+function Step:perform(targets, job)
+  local target, runtime = targets[1], self.executor.runtime
+  local transport = transports.get(runtime, target.transport)
+  if not transport.batch then
+    return self:report(
+      target,
+      self.executor.connections:use(target, self.action.perform, target, job)
+    )
+  end
+  local members = tables.set(targets)
+  transport.batch(self.action, targets, job, function(reported, outcome)
+    if members[reported] then
+      self:report(reported, outcome)
+    end
+  end, runtime)
+end
+
+---@param targets moonherd.Target[]
+---@return moonherd.Target[][] batches
+function Step:batches(targets)
+  local batches, shared = {}, {}
+  for _, target in ipairs(targets) do
+    local name = target.transport
+    local key_of = not self.action.attend and transports.get(self.executor.runtime, name).batch_key
+    local key = key_of and name .. "\0" .. key_of(target)
+    if shared[key] then
+      table.insert(shared[key], target)
+    else
+      batches[#batches + 1] = { target }
+      if key then
+        shared[key] = batches[#batches]
+      end
+    end
+  end
+  return batches
+end
+
+---@async
+---@param batches moonherd.Target[][]
+function Step:work_through(batches)
+  local executor = self.executor
+  if self.action.attend then
+    return fiber.each(batches, nil, function(batch)
+      self:attempt(batch, Step.attend)
+    end)
+  end
+  fiber.each(batches, executor.concurrency, function(batch)
+    executor:in_slot(Step.attempt, self, batch, Step.perform)
+  end)
+end
+
+---A cancelled step still returns, with each target finished, interrupted or not started.
+---@async
+---@param executor moonherd.Executor
+---@param action moonherd.Action
+---@param targets moonherd.Target[]
+---@param opts moonherd.ActionOpts
+---@return moonherd.ResultSet
+function Step.run(executor, action, targets, opts)
+  local events, job = executor.runtime.events, jobs.new(executor, opts)
+  if #targets == 0 then
+    return results.set({})
+  end
+  local id, description = events:next_id(), opts.description or action.description
+  local self = setmetatable(
+    {
+      id = id,
+      executor = executor,
+      events = events,
+      action = action,
+      opts = opts,
+      job = job,
+      results = {},
+    },
+    Step
+  )
+  local skipped = executor.runtime:is_noop() and not (action.in_dry_run or opts.read_only)
+  local batches = skipped and {} or self:batches(targets)
+
+  local began = fiber.now()
+  events:publish({
+    type = "step_start",
+    id = id,
+    action = action.name,
+    description = description,
+    targets = targets,
+  })
+  local ok, err =
+    xpcall(fiber.with, errors.capture, { span = id }, Step.work_through, self, batches)
+  local set = results.set(tables.map(targets, function(target)
+    if skipped then
+      self:report(target, { skipped = true })
+    elseif not self.results[target] then
+      local msg = "Not started: " .. (fiber.cancelled() or err).msg
+      self:report(target, { error = errors.new("moonherd/not-started", msg, nil, "NOT_STARTED") })
+    end
+    return self.results[target]
+  end))
+  events:publish({
+    type = "step_finish",
+    id = id,
+    action = action.name,
+    description = description,
+    result = set,
+    duration = fiber.now() - began,
+  })
+  if not ok and not fiber.cancelled() then
+    error(err)
+  end
+  return set
+end
+
+return Step

@@ -1,0 +1,77 @@
+---The public API. Each file of `moonherd.api` holds one area of it, with its documentation.
+local Runtime = require("moonherd.runtime")
+local options = require("moonherd.base.options")
+local tables = require("moonherd.base.tables")
+
+local AREAS = {
+  "futures",
+}
+
+---@class moonherd.Herd
+---@field version string
+---@field null lightuserdata JSON's null, the same value as `cjson.null`.
+local herd = { version = require("moonherd.core.system").version }
+
+for _, area in ipairs(AREAS) do
+  for name, value in pairs(require("moonherd.api." .. area)) do
+    herd[name] = value
+  end
+end
+
+local CONFIG = {
+  project = options.string,
+  inventory = options.either(options.string, options.table),
+  modulepath = options.either(options.string, options.list_of(options.string)),
+  concurrency = options.count,
+  output_limit = options.positive,
+  config = options.table,
+  limit = options.string,
+  noop = options.boolean,
+  stream = options.boolean,
+}
+
+---Tables of functions that act on the instance.
+local NAMESPACES = { out = true, log = true }
+
+---@param runtime moonherd.Runtime
+---@param functions table
+---@return table
+local function bind(runtime, functions)
+  local bound = {}
+  for name, value in pairs(functions) do
+    if type(value) == "function" then
+      ---@async
+      bound[name] = function(...)
+        return runtime:enter(value, ...)
+      end
+    else
+      bound[name] = NAMESPACES[name] and bind(runtime, value) or value
+    end
+  end
+  return bound
+end
+
+local Instance = {
+  __name = "moonherd.Herd",
+  __close = function(instance)
+    instance.close()
+  end,
+}
+
+---Makes an instance with the same functions and its own inventory, connections and subscribers.
+---In the functions and plans that it runs, `require("moonherd")` means that instance too.
+---@param config moonherd.Config?
+---@return moonherd.Herd instance It can be a `<close>` value.
+function herd.new(config)
+  local runtime = Runtime.new(tables.merge(options.check("herd.new", config, CONFIG)))
+  return setmetatable(bind(runtime, herd), Instance)
+end
+
+---Cancels the instance's futures, runs what was deferred and closes its connections.
+---Raises a failure that nobody waited for.
+---@async
+function herd.close()
+  Runtime.current():close()
+end
+
+return herd

@@ -1,0 +1,137 @@
+---One instance of moonherd: its project, inventory, connections and subscribers.
+---The lower layers are handed it, and build their parts on first use.
+local Events = require("moonherd.base.events")
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local groups = require("moonherd.fiber.group")
+local uv = require("luv")
+
+---The settings of an instance. Each beats the project's own.
+---@class moonherd.Config
+---@field project string? The project's directory; by default found as the command does.
+---@field inventory (string|table)? A file, or the data of an `inventory.yaml`.
+---@field modulepath (string|string[])?
+---@field concurrency integer? Targets worked on at once. 0 is one at a time, with no fibers.
+---@field output_limit integer? Bytes of output kept of one job.
+---@field config table? As an inventory's `config`, and weaker than the inventory's own.
+---@field limit string? A pattern outside of which no target is chosen.
+---@field noop boolean? A dry run.
+---@field stream boolean? Publish output as it comes, as `node_output` events.
+
+---@class moonherd.Runtime
+---@field config moonherd.Config
+---@field events moonherd.Events
+---@field group moonherd.Group The futures that were started outside any plan.
+---@field project moonherd.Project
+---@field modules moonherd.Modules
+---@field inventory moonherd.Inventory
+---@field executor moonherd.Executor
+---@field deferred moonherd.Deferred[]?
+---@field private parts table<any, any>
+local Runtime = { __name = "moonherd.Runtime" }
+
+---Each of these modules has `new(runtime)`.
+local PARTS = {
+  project = "moonherd.inventory.project",
+  modules = "moonherd.inventory.modules",
+  inventory = "moonherd.inventory",
+  executor = "moonherd.executor",
+}
+
+function Runtime:__index(key)
+  if not PARTS[key] then
+    return Runtime[key]
+  end
+  self[key] = require(PARTS[key]).new(self)
+  return self[key]
+end
+
+---@param event table
+local function stamp(event)
+  local context, seconds, microseconds = fiber.context(), uv.gettimeofday()
+  event.time = seconds + microseconds / 1e6
+  event.parent, event.quiet = event.parent or context.span, context.quiet
+end
+
+---@param config moonherd.Config
+---@return moonherd.Runtime
+function Runtime.new(config)
+  local self = { config = config, events = Events.new(stamp), group = groups.new(), parts = {} }
+  return setmetatable(self, Runtime)
+end
+
+---@type moonherd.Runtime?
+local default
+
+---The instance that `herd` means in the running fiber.
+---@return moonherd.Runtime
+function Runtime.current()
+  local runtime = fiber.context().runtime
+  if runtime then
+    return runtime
+  end
+  default = default or Runtime.new({})
+  return default
+end
+
+---Makes this the instance that `require("moonherd")` means outside any other.
+function Runtime:make_default()
+  default = self
+end
+
+---Runs `fn` with `herd` meaning this instance.
+---@async
+---@param fn async fun(...): ...
+---@param ... any
+---@return any ...
+function Runtime:enter(fn, ...)
+  if (fiber.context().runtime or default) == self then
+    return fn(...)
+  end
+  return fiber.with({ runtime = self, has_slot = false, span = false }, fn, ...)
+end
+
+---This instance's one value of `build(runtime)`, which must not wait.
+---@generic T
+---@param build fun(runtime: moonherd.Runtime): T
+---@return T
+function Runtime:part(build)
+  if self.parts[build] == nil then
+    self.parts[build] = build(self)
+  end
+  return self.parts[build]
+end
+
+---@return boolean noop Whether the running code is in a dry run.
+function Runtime:is_noop()
+  return fiber.context().noop or self.config.noop or false
+end
+
+---Has `cleanup` run when the instance closes, newest first, or earlier if its value is closed.
+---@param cleanup async fun()
+---@return moonherd.Deferred
+function Runtime:on_close(cleanup)
+  return fiber.defer(cleanup, self)
+end
+
+---Stops its futures and frees all that it holds. It can be used again, and then starts afresh.
+---Raises a failure that nobody waited for.
+---@async
+function Runtime:close()
+  local failure
+  for _, future in ipairs(groups.stop(self.group)) do
+    if not future.observed and future.error ~= future.own_scope.reason then
+      failure = failure or future.error
+    end
+  end
+  local cleanup_failure = self:enter(require("moonherd.fiber.future").run_deferred, self)
+  self.group, self.parts = groups.new(), {}
+  for name in pairs(PARTS) do
+    self[name] = nil
+  end
+  if failure or cleanup_failure then
+    error(errors.from(failure or cleanup_failure))
+  end
+end
+
+return Runtime
