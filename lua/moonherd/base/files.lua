@@ -1,0 +1,228 @@
+---Local files and paths. A failure raises `bolt/file-error`, with the `path` in its details.
+local errors = require("moonherd.base.errors")
+local uv = require("luv")
+
+local M = {}
+
+local READABLE, SEARCHABLE = tonumber("666", 8), tonumber("777", 8)
+
+---@param verb string
+---@param path string
+---@param message string? From `io` ("path: cause") or from luv ("CODE: cause: path").
+local function fail(verb, path, message)
+  local cause = message or "unknown error"
+  cause = cause:match("^E%u+: ([^:]*)") or cause:match(".*: (.*)$") or cause
+  local text = ("Could not %s %s: %s"):format(verb, path, (cause:gsub("^%u", string.lower)))
+  errors.raise("bolt/file-error", text, { path = path })
+end
+
+---@param ... string
+---@return string path An absolute part drops those before it.
+function M.join(...)
+  local path = ""
+  for _, part in ipairs({ ... }) do
+    if path == "" or part:sub(1, 1) == "/" then
+      path = part
+    elseif part ~= "" then
+      path = path .. (path:sub(-1) == "/" and "" or "/") .. part
+    end
+  end
+  return path
+end
+
+---@param path string
+---@return string? directory With its final slash.
+---@return string name
+local function split(path)
+  local trimmed = path:match("^.*[^/]") or path:sub(1, 1)
+  local directory = trimmed:match("^.*/")
+  return directory, trimmed:sub(#(directory or "") + 1)
+end
+
+---@param path string
+---@return string directory "." if the path names none.
+function M.dirname(path)
+  local directory = split(path)
+  return directory and (directory:match("^.*[^/]") or "/") or "."
+end
+
+---@param path string
+---@return string
+function M.basename(path)
+  return (select(2, split(path)))
+end
+
+---Replaces a leading `~` by the user's home.
+---@param path string
+---@return string
+function M.expand(path)
+  if path == "~" or path:sub(1, 2) == "~/" then
+    return uv.os_homedir() .. path:sub(2)
+  end
+  return path
+end
+
+---Resolves `~`, `.` and `..` by the text alone; links are not followed.
+---@param path string
+---@param base string? By default the working directory.
+---@return string
+function M.absolute(path, base)
+  path = M.join(base and M.expand(base) or "", M.expand(path))
+  if path:sub(1, 1) ~= "/" then
+    path = M.join(assert(uv.cwd()), path)
+  end
+  local parts = {}
+  for part in path:gmatch("[^/]+") do
+    if part == ".." then
+      parts[#parts] = nil
+    elseif part ~= "." then
+      parts[#parts + 1] = part
+    end
+  end
+  return "/" .. table.concat(parts, "/")
+end
+
+---@param path string
+---@return string? kind Such as "file" or "directory", through links; nil if nothing is there.
+function M.kind(path)
+  local stat = uv.fs_stat(path)
+  return stat and stat.type
+end
+
+---@param path string
+---@param limit integer? The most bytes to accept.
+---@return string bytes
+function M.read(path, limit)
+  local file <close>, why = io.open(path, "rb")
+  if not file then
+    fail("read", path, why)
+  end
+  ---@cast file -nil
+  local pieces, size = {}, 0
+  repeat
+    local piece, read_error = file:read(1 << 16)
+    pieces[#pieces + 1], size = piece, size + #(piece or "")
+    if read_error or (limit and size > limit) then
+      fail("read", path, read_error or ("it is larger than %d bytes"):format(limit))
+    end
+  until not piece
+  return table.concat(pieces)
+end
+
+---@param bytes string
+---@param unit string The `string.unpack` format of one code unit.
+---@return string
+local function from_utf16(bytes, unit)
+  local high
+  return (
+    bytes:gsub("..", function(pair)
+      local code, before = unit:unpack(pair), high
+      high = code & 0xFC00 == 0xD800 and code
+      if before then
+        code = 0x10000 + ((before & 0x3FF) << 10) + (code & 0x3FF)
+      end
+      return high and "" or utf8.char(code)
+    end)
+  )
+end
+
+local UTF16 = { ["\xFF\xFE"] = "<I2", ["\xFE\xFF"] = ">I2" }
+
+---Text as an editor saved it, without its BOM, in UTF-8 and with "\n" ending its lines.
+---@param bytes string
+---@return string
+function M.to_text(bytes)
+  local unit = UTF16[bytes:sub(1, 2)]
+  local text = unit and from_utf16(bytes, unit) or bytes
+  text = text:sub(1, 3) == "\u{FEFF}" and text:sub(4) or text
+  return text:find("\r", 1, true) and (text:gsub("\r\n?", "\n")) or text
+end
+
+---Reads a file that a person wrote, of at most 64 MiB, as `to_text` gives it.
+---@param path string
+---@return string
+function M.read_text(path)
+  return M.to_text(M.read(path, 64 << 20))
+end
+
+---@param descriptor integer
+---@param text string
+---@return any ok
+---@return string? why
+local function write_all(descriptor, text)
+  while #text > 0 do
+    local written, why = uv.fs_write(descriptor, text)
+    if not written then
+      return nil, why
+    end
+    text = text:sub(written + 1)
+  end
+  return true
+end
+
+---Writes beside the file and renames, so that no reader sees half of it. A link is followed, and
+---a device or a pipe is written to as it is.
+---@param path string
+---@param text string
+---@param mode integer? By default the file keeps its mode, and a new one follows the umask.
+function M.write(path, text, mode)
+  local old = uv.fs_stat(path)
+  local in_place = old and old.type ~= "file"
+  local real = not in_place and uv.fs_realpath(path) or path
+  local token = require("moonherd.core.system").token()
+  local staged = in_place and path or M.join(M.dirname(real), ".moonherd-" .. token)
+  mode = not in_place and (mode or (old and old.mode & SEARCHABLE)) or nil
+  local descriptor, why = uv.fs_open(staged, in_place and "w" or "wx", mode or READABLE)
+  if not descriptor then
+    fail("write", path, why)
+  end
+  ---@cast descriptor integer
+  local ok
+  ok, why = write_all(descriptor, text)
+  if ok and mode then
+    ok, why = uv.fs_fchmod(descriptor, mode)
+  end
+  local closed, close_error = uv.fs_close(descriptor)
+  ok, why = ok and closed, why or close_error
+  if ok and not in_place then
+    ok, why = uv.fs_rename(staged, real)
+  end
+  if not ok then
+    if not in_place then
+      uv.fs_unlink(staged)
+    end
+    fail("write", path, why)
+  end
+end
+
+---@param directory string
+---@return string[] names Sorted; none if there is no such directory.
+function M.list(directory)
+  local names = {}
+  local scan, why, code = uv.fs_scandir(directory)
+  if scan then
+    for name in uv.fs_scandir_next, scan do
+      names[#names + 1] = name
+    end
+  elseif code ~= "ENOENT" and code ~= "ENOTDIR" then
+    fail("list", directory, why)
+  end
+  table.sort(names)
+  return names
+end
+
+---@param path string
+---@param mode integer? Of those that it makes.
+function M.make_directories(path, mode)
+  if M.kind(path) == "directory" then
+    return
+  elseif M.dirname(path) ~= path then
+    M.make_directories(M.dirname(path), mode)
+  end
+  local made, why = uv.fs_mkdir(path, mode or SEARCHABLE)
+  if not made and M.kind(path) ~= "directory" then
+    fail("create", path, why)
+  end
+end
+
+return M
