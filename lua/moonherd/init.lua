@@ -4,6 +4,7 @@ local options = require("moonherd.base.options")
 local tables = require("moonherd.base.tables")
 
 local AREAS = {
+  "data",
   "futures",
 }
 
