@@ -1,14 +1,18 @@
-# What all our C is built with. It does not link liblua: the program that loads a module has it.
+add_library(warnings INTERFACE)
+target_compile_definitions(warnings INTERFACE _GNU_SOURCE)
+target_compile_options(warnings INTERFACE -Wall -Wextra -Wshadow -Wstrict-prototypes
+                                          $<$<BOOL:${MOONHERD_WERROR}>:-Werror>)
+
+# What all the core is built with. It does not link liblua: the program that loads a module has it.
 add_library(conventions INTERFACE)
-target_compile_definitions(conventions INTERFACE _GNU_SOURCE)
-target_compile_options(conventions INTERFACE -Wall -Wextra -Wshadow -Wstrict-prototypes
-                                             $<$<BOOL:${MOONHERD_WERROR}>:-Werror>)
+target_link_libraries(conventions INTERFACE warnings)
 target_include_directories(conventions INTERFACE ${PROJECT_SOURCE_DIR}/core)
 target_include_directories(conventions SYSTEM INTERFACE ${LUA_INCLUDE_DIRS})
 if(MOONHERD_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   target_compile_options(conventions INTERFACE ${sanitizers})
-  target_link_options(conventions INTERFACE ${sanitizers})
+  # A module that stays loaded has its names in a leak report.
+  target_link_options(conventions INTERFACE ${sanitizers} LINKER:-z,nodelete)
 endif()
 
 # Builds TARGET as the Lua module at PATH, such as moonherd/core/http.

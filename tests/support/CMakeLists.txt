@@ -1,0 +1,12 @@
+# What tools/spec puts on the specs' PATH.
+add_executable(relay EXCLUDE_FROM_ALL relay.c)
+target_link_libraries(relay PRIVATE warnings)
+
+# The sanitized module needs ASan loaded first. Unlike LD_PRELOAD, this does not pass to children.
+if(MOONHERD_SANITIZE)
+  execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libasan.so OUTPUT_VARIABLE asan
+                  OUTPUT_STRIP_TRAILING_WHITESPACE)
+  file(GENERATE OUTPUT lua5.4
+       CONTENT "#!/bin/sh\nexec ld.so --preload '${asan}' '${LUA_PROGRAM}' \"$@\"\n"
+       FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE WORLD_READ WORLD_EXECUTE)
+endif()

@@ -1,0 +1,80 @@
+---Seeded random values for property tests. MOONHERD_SEED tries others than the usual ones.
+local M = {}
+
+local Random = {}
+Random.__index = Random
+
+---SplitMix64, so that nothing else that uses math.random can change the sequence.
+local function next_bits(random)
+  random.state = random.state + 0x9e3779b97f4a7c15
+  local z = random.state
+  z = (z ~ z >> 30) * 0xbf58476d1ce4e5b9
+  z = (z ~ z >> 27) * 0x94d049bb133111eb
+  return z ~ z >> 31
+end
+
+---From `low` to `high`, both included; any 64-bit integer without them.
+function Random:integer(low, high)
+  return low and low + (next_bits(self) >> 1) % (high - low + 1) or next_bits(self)
+end
+
+---From 0 up to 1.
+function Random:float()
+  return (next_bits(self) >> 11) / 2 ^ 53
+end
+
+function Random:chance(probability)
+  return self:float() < probability
+end
+
+function Random:pick(list)
+  return list[self:integer(1, #list)]
+end
+
+function Random:shuffle(list)
+  for i = #list, 2, -1 do
+    local j = self:integer(1, i)
+    list[i], list[j] = list[j], list[i]
+  end
+  return list
+end
+
+function Random:bytes(count)
+  local words = {}
+  for i = 1, (count + 7) // 8 do
+    words[i] = string.pack("i8", next_bits(self))
+  end
+  return table.concat(words):sub(1, count)
+end
+
+-- stylua: ignore
+local AWKWARD = {
+  "a", "Z", "0", " ", "\t", "\n", "\r", "'", '"', "\\", "$", "`", "!", "*", "?", "~", "#", "%", "&",
+  ";", "|", "<", ">", "(", ")", "[", "]", "{", "}", "-", "=", ":", ",", ".", "é", "日", "🌙",
+}
+
+---Up to `most` pieces: by default, characters that shells and parsers treat specially.
+function Random:text(most, pieces)
+  local chosen = {}
+  for i = 1, self:integer(0, most) do
+    chosen[i] = self:pick(pieces or AWKWARD)
+  end
+  return table.concat(chosen)
+end
+
+function M.new(seed)
+  return setmetatable({ state = seed or tonumber(os.getenv("MOONHERD_SEED")) or 1 }, Random)
+end
+
+---Calls `property(random)` `count` times. A failure names the seed that starts with that case.
+function M.check(count, property)
+  local first = M.new().state
+  for seed = first, first + count - 1 do
+    local ok, failure = pcall(property, M.new(seed))
+    if not ok then
+      error(("with MOONHERD_SEED=%d: %s"):format(seed, tostring(failure)), 0)
+    end
+  end
+end
+
+return M
