@@ -26,6 +26,7 @@ local uv = require("luv")
 ---@field modules moonherd.Modules
 ---@field inventory moonherd.Inventory
 ---@field executor moonherd.Executor
+---@field herd moonherd.Herd For the layers that run users' plans and templates.
 ---@field deferred moonherd.Deferred[]?
 ---@field private parts table<any, any>
 local Runtime = { __name = "moonherd.Runtime" }
@@ -39,7 +40,9 @@ local PARTS = {
 }
 
 function Runtime:__index(key)
-  if not PARTS[key] then
+  if key == "herd" then
+    return require("moonherd")
+  elseif not PARTS[key] then
     return Runtime[key]
   end
   self[key] = require(PARTS[key]).new(self)

@@ -6,6 +6,7 @@
 ---@field user string? Whom it runs programs as, if known.
 ---@field home boolean? Whether work starts in the home directory, under run-as too.
 ---@field login_shell boolean? Whether a command that is a string goes to the user's `$SHELL`.
+---@field explain (fun(self, ending: moonherd.Ending, said: string): moonherd.Error?)? Says why nothing could start, if it knows.
 local Connection = {}
 
 ---Starts a program. A string is run as `ssh host STRING` would run it. Failing to start is the
@@ -27,6 +28,12 @@ function Connection:close() end
 ---@alias moonherd.FileInput { fd: integer, size: integer }
 ---@alias moonherd.PieceInput { read: async fun(): string? } `read` gives nil at the end.
 
+---What the shell leaves behind of a job that is cut short.
+---@class moonherd.Trace
+---@field output moonherd.Output?
+---@field value table? What an action had done by then.
+---@field unconfirmed boolean? The target did not confirm that the job has stopped.
+
 ---How to run something on one target. Secrets in it are already open.
 ---@class moonherd.Job
 ---@field run_as string?
@@ -40,7 +47,7 @@ function Connection:close() end
 ---@field capture boolean? False keeps no output, and so has no limit.
 ---@field on_output (async fun(bytes: string, channel: moonherd.Channel))? While it waits, the program is held back.
 ---@field on_progress fun(done: integer, total: integer?)? For transfers, in bytes.
----@field trace { output: moonherd.Output? } Where the shell leaves the output of a job that is cut short.
+---@field trace moonherd.Trace
 
 ---A file to put in a staging directory.
 ---@class moonherd.StagedFile

@@ -14,6 +14,9 @@ local text = require("moonherd.base.text")
 ---@field description string
 ---@field perform (async fun(shell: moonherd.Shell, target: moonherd.Target, job: moonherd.Job): moonherd.Outcome)?
 ---@field attend (async fun(target: moonherd.Target, job: moonherd.Job): moonherd.Outcome)? For work that mostly sleeps: all targets at once, with no connection made and no slot held.
+---@field counted boolean? `attend` holds a slot after all, but still makes its own connections.
+---@field stream boolean? Publish output as it comes.
+---@field silent boolean? Publish no events about single targets.
 ---@field in_dry_run boolean? It runs in a dry run too, as it changes nothing then.
 ---@field [string] any
 
@@ -77,6 +80,9 @@ end
 ---@param opts moonherd.ActionOpts Already checked.
 ---@return moonherd.ResultSet
 function Executor:run(action, targets, opts)
+  if fiber.context().loading then
+    errors.misuse("%s: a plan's file may only define it; move this into its run function", action.verb)
+  end
   fiber.check()
   local set = Step.run(self, action, targets, opts)
   fiber.check()

@@ -18,6 +18,15 @@ local transports = require("moonherd.transport")
 local Step = {}
 Step.__index = Step
 
+---@param kind string
+---@param event table
+function Step:publish(kind, event)
+  if not self.action.silent then
+    event.type, event.step = kind, self.id
+    self.events:publish(event)
+  end
+end
+
 ---@param target moonherd.Target
 ---@param outcome moonherd.Outcome
 function Step:report(target, outcome)
@@ -31,22 +40,20 @@ function Step:report(target, outcome)
   outcome.conceal = self.opts.sensitive and sensitive.new or nil
   local result = results.new(outcome)
   self.results[target] = result
-  self.events:publish({ type = "node_result", step = self.id, result = result })
+  self:publish("node_result", { result = result })
 end
 
 ---@param target moonherd.Target
 ---@return moonherd.Job
 function Step:job_for(target)
-  local job, opts, events = tables.merge(self.job), self.opts, self.events
+  local job, opts = tables.merge(self.job), self.opts
   local streamed = (self.action.stream or self.executor.runtime.config.stream)
     and not opts.sensitive
   job.trace = {}
   if streamed or opts.on_output then
     function job.on_output(bytes, channel)
       if streamed then
-        local event = { target = target, channel = channel, bytes = bytes }
-        event.type, event.step = "node_output", self.id
-        events:publish(event)
+        self:publish("node_output", { target = target, channel = channel, bytes = bytes })
       end
       if opts.on_output then
         opts.on_output(opts.sensitive and sensitive.new(bytes) or bytes, channel, target)
@@ -54,13 +61,7 @@ function Step:job_for(target)
     end
   end
   function job.on_progress(done, total)
-    events:publish({
-      type = "node_progress",
-      step = self.id,
-      target = target,
-      done = done,
-      total = total,
-    })
+    self:publish("node_progress", { target = target, done = done, total = total })
   end
   return job
 end
@@ -85,7 +86,7 @@ end
 function Step:attempt(targets, work)
   local job, timeout = self:job_for(targets[1]), self.opts.timeout
   for _, target in ipairs(targets) do
-    self.events:publish({ type = "node_start", step = self.id, target = target })
+    self:publish("node_start", { target = target })
   end
   local ok, in_time = xpcall(fiber.within, errors.capture, timeout, work, self, targets, job)
   for _, target in ipairs(targets) do
@@ -97,10 +98,13 @@ function Step:attempt(targets, work)
         local msg = "No result was returned for " .. target.safe_name
         err = errors.new("puppetlabs.bolt/missing-result-error", msg, nil, "MISSING_RESULT")
       else
-        local msg = ("Timed out after %g seconds, and was stopped"):format(timeout)
+        local msg = ("Timed out after %g seconds"):format(timeout)
         err = errors.new("moonherd/timeout", msg, { timeout = timeout }, "TIMEOUT")
       end
-      self:report(target, { error = err, output = job.trace.output })
+      if job.trace.unconfirmed then
+        err.msg = err.msg .. ". The target did not confirm that it stopped, so it may still be running"
+      end
+      self:report(target, { error = err, output = job.trace.output, value = job.trace.value })
     end
   end
 end
@@ -156,13 +160,14 @@ end
 ---@param batches moonherd.Target[][]
 function Step:work_through(batches)
   local executor = self.executor
-  if self.action.attend then
+  local work = self.action.attend and Step.attend or Step.perform
+  if self.action.attend and not self.action.counted then
     return fiber.each(batches, nil, function(batch)
-      self:attempt(batch, Step.attend)
+      self:attempt(batch, work)
     end)
   end
   fiber.each(batches, executor.concurrency, function(batch)
-    executor:in_slot(Step.attempt, self, batch, Step.perform)
+    executor:in_slot(Step.attempt, self, batch, work)
   end)
 end
 

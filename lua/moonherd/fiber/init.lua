@@ -30,6 +30,8 @@ local M = {
 ---@field quiet boolean?
 ---@field span integer? The `parent` of events.
 ---@field directory string? The present plan's, where relative sources are looked for.
+---@field loading boolean? A plan is being read, perhaps only to list it.
+---@field depth integer? Of plans within plans.
 ---@field has_slot boolean? It is inside work that `concurrency` has counted.
 
 ---A C object that calls a function when something about it has changed.

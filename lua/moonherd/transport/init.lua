@@ -11,7 +11,8 @@ local M = {}
 ---@field shell (fun(target: moonherd.Target): "posix"|"powershell")? By default "posix".
 ---@field descriptors { connection: integer, job: integer }? The open files that each takes.
 ---@field batch (async fun(action: moonherd.Action, targets: moonherd.Target[], job: moonherd.Job, report: moonherd.Report, runtime: moonherd.Runtime))? Does a whole action, and reports each target once.
----@field batch_key (fun(target: moonherd.Target): any)? Targets with the same key share a batch. Without it each is alone.
+---@field available (async fun(target: moonherd.Target, runtime: moonherd.Runtime))? With `batch`: raises a connect error if the target cannot be reached.
+---@field batch_key (fun(target: moonherd.Target): string)? Targets with the same key share a batch. Without it each is alone.
 
 ---@return table<string, moonherd.Transport>
 local function registered()

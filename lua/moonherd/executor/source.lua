@@ -1,0 +1,28 @@
+---Where a script or an upload comes from.
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local files = require("moonherd.base.files")
+local uv = require("luv")
+
+local M = {}
+
+---A relative path is beside the plan (outside one, in the working directory), else in a module.
+---@param runtime moonherd.Runtime
+---@param path string
+---@return string found An absolute path that exists.
+function M.find(runtime, path)
+  local beside = files.absolute(files.expand(path), fiber.context().directory)
+  if uv.fs_lstat(beside) then
+    return beside
+  end
+  local relative = not path:find("^[/~]")
+  local in_module = relative and runtime.modules:find_file(path)
+  if not in_module then
+    local msg = ("The file '%s' does not exist"):format(path)
+    local tried = relative and (": it is not %s, nor in a module"):format(beside) or ""
+    errors.raise("bolt/file-error", msg .. tried, { path = path })
+  end
+  return in_module
+end
+
+return M

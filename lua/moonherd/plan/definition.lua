@@ -1,0 +1,156 @@
+---What `herd.plan` makes, and the checking of its parameters.
+local errors = require("moonherd.base.errors")
+local options = require("moonherd.base.options")
+local suggest = require("moonherd.base.suggest")
+local tables = require("moonherd.base.tables")
+
+local M = {}
+
+---@class moonherd.ParameterSpec
+---@field type string? In Bolt's grammar, such as "Integer[1]". Without it, anything.
+---@field default any
+---@field description string?
+---@field required boolean? By default, if it has no default and its type does not take nil.
+
+---@class moonherd.PlanSpec
+---@field run async fun(params: table): any
+---@field description string?
+---@field parameters table<string, moonherd.ParameterSpec|string>? A string is just the type.
+---@field private boolean? Left out of listings.
+
+---@class moonherd.Parameter: moonherd.ParameterSpec
+---@field name string
+
+---@class moonherd.Plan
+---@field name string
+---@field file string?
+---@field line integer?
+---@field description string?
+---@field parameters moonherd.Parameter[] By name.
+---@field run async fun(params: table): any
+---@field [string] any
+local Plan = { __name = "moonherd.Plan" }
+
+local PLAN = {
+  run = options.func,
+  description = options.string,
+  parameters = options.table,
+  private = options.boolean,
+}
+local PARAMETER = {
+  type = options.string,
+  default = options.any,
+  description = options.string,
+  required = options.boolean,
+}
+
+---@param value any
+---@return boolean
+function M.is(value)
+  return getmetatable(value) == Plan
+end
+
+---@param caller string
+---@param specs table<string, moonherd.ParameterSpec|string>?
+---@return moonherd.Parameter[]
+function M.parameters(caller, specs)
+  local list = {}
+  for name, spec in pairs(specs or {}) do
+    options.expect(caller, "each key of parameters", name, options.string)
+    spec = type(spec) == "string" and { type = spec } or spec
+    options.check(("%s, parameter '%s'"):format(caller, name), spec, PARAMETER)
+    list[#list + 1] = tables.merge(spec --[[@as table]], { name = name })
+  end
+  table.sort(list, function(a, b)
+    return a.name < b.name
+  end)
+  return list
+end
+
+---@param spec moonherd.PlanSpec
+---@return moonherd.Plan
+function M.new(spec)
+  options.check("plan", options.expect("plan", "the definition", spec, options.table), PLAN)
+  options.expect("plan", "run", spec.run, options.func)
+  local plan = tables.merge(spec, { name = "plan", parameters = M.parameters("plan", spec.parameters) })
+  plan.file, plan.line = errors.caller()
+  return setmetatable(plan, Plan)
+end
+
+---@param runtime moonherd.Runtime
+---@param owner { file: string?, line: integer? }
+---@param parameter moonherd.Parameter
+---@return moonherd.Type? type nil if it takes anything.
+function M.type_of(runtime, owner, parameter)
+  if not parameter.type then
+    return nil
+  end
+  local ok, parsed = pcall(require("moonherd.base.types").parse, parameter.type, function(name)
+    return runtime.modules:find_type_alias(name)
+  end)
+  if not ok then
+    local msg = ("Parameter '%s': %s"):format(parameter.name, errors.from(parsed).msg)
+    error(errors.new("bolt/invalid-plan", msg, { file = owner.file, line = owner.line }))
+  end
+  return parsed
+end
+
+---@param value any
+---@return any value nil for JSON's null.
+local function present(value)
+  if value ~= require("moonherd.core.json").null then
+    return value
+  end
+end
+
+---Fills in the defaults and checks the types. Raises with a line for each thing wrong.
+---@param runtime moonherd.Runtime
+---@param owner { name: string, parameters: moonherd.Parameter[], file: string?, line: integer? }
+---@param given table<string, any>
+---@return table<string, any> params
+function M.bind(runtime, owner, given)
+  local params, known, problems = {}, {}, {}
+  for _, parameter in ipairs(owner.parameters) do
+    local name, kind = parameter.name, M.type_of(runtime, owner, parameter)
+    local value = present(given[name])
+    if value == nil then
+      value = present(parameter.default)
+    end
+    local fits, why = value ~= nil or parameter.required == false, nil
+    if kind and not (value == nil and fits) then
+      fits, why = kind:check(value)
+    end
+    if value == nil and (not fits or (parameter.required and given[name] == nil)) then
+      problems[#problems + 1] = ("expects a value for parameter '%s'"):format(name)
+    elseif not fits then
+      problems[#problems + 1] = ("parameter '%s' %s"):format(name, why)
+    end
+    params[name], known[name] = value, true
+  end
+  for name in pairs(given) do
+    if not known[name] then
+      problems[#problems + 1] = ("has no parameter named '%s'.%s"):format(name, suggest.hint(name, known))
+    end
+  end
+  if problems[1] then
+    table.sort(problems)
+    errors.misuse("%s:%s%s", owner.name, problems[2] and "\n  " or " ", table.concat(problems, "\n  "))
+  end
+  return params
+end
+
+---The parameter that targets given apart from the others go to.
+---@param plan moonherd.Plan
+---@return string? name
+function M.targets_parameter(plan)
+  local found = tables.filter(plan.parameters, function(parameter)
+    return parameter.name == "nodes"
+      or (parameter.name == "targets" and (parameter.type or "TargetSpec"):find("TargetSpec"))
+  end)
+  if found[2] then
+    errors.misuse("%s has both 'nodes' and 'targets', so give the targets by name", plan.name)
+  end
+  return found[1] and found[1].name
+end
+
+return M

@@ -1,0 +1,166 @@
+---Loads and runs plans.
+local catalog = require("moonherd.plan.catalog")
+local definition = require("moonherd.plan.definition")
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local files = require("moonherd.base.files")
+local groups = require("moonherd.fiber.group")
+local tables = require("moonherd.base.tables")
+
+local M = {}
+
+local DEPTH_MAX = 100
+
+---@async
+---@param runtime moonherd.Runtime
+---@param file string
+---@return moonherd.Plan
+local function read_lua(runtime, file)
+  local lua = require("moonherd.plan.lua")
+  local chunk, source = lua.compile(runtime, file)
+  if not source:find("%f[%w_]plan%s*[({]") then -- A plain script, which must not run until asked.
+    return definition.new({
+      ---@async
+      run = function()
+        local value = chunk()
+        return definition.is(value) and value.run(definition.bind(runtime, value, {})) or value
+      end,
+    })
+  end
+  local plan = lua.define(chunk, file)
+  if not definition.is(plan) then
+    local msg = "A plan's file must end with: return herd.plan({ ... })"
+    error(errors.new("bolt/invalid-plan", msg, { file = file }))
+  end
+  return plan
+end
+
+---@return table<string, moonherd.Plan>
+local function plans_by_file()
+  return {}
+end
+
+---@async
+---@param runtime moonherd.Runtime
+---@param name string
+---@param file string
+---@return moonherd.Plan
+local function read(runtime, name, file)
+  local cache, stat = runtime:part(plans_by_file), require("luv").fs_stat(file)
+  local version = stat and ("%d.%d"):format(stat.mtime.sec, stat.mtime.nsec)
+  if cache[file] and cache[file].version == version then
+    return cache[file]
+  end
+  local plan
+  if file:find("%.pp$") then
+    local msg = "'%s' is written in the Puppet language, which moonherd does not run. "
+      .. "docs/coming-from-bolt.md shows each function's Lua form"
+    error(errors.new("bolt/not-supported-error", msg:format(name), { file = file }))
+  elseif file:find("%.ya?ml$") then
+    plan = definition.new(require("moonherd.plan.yaml").load(runtime, file))
+  else
+    plan = read_lua(runtime, file)
+  end
+  plan.line = plan.file == file and plan.line or nil
+  plan.name, plan.file, plan.version = name, file, version
+  for _, parameter in ipairs(plan.parameters) do
+    definition.type_of(runtime, plan, parameter)
+  end
+  cache[file] = plan
+  return plan
+end
+
+---@async
+---@param runtime moonherd.Runtime
+---@param name string A plan's name or path.
+---@return moonherd.Plan
+function M.load(runtime, name)
+  return read(runtime, name, catalog.find(runtime, name))
+end
+
+---The plans that load and are not private, by name. Each that does not load is a warning.
+---@async
+---@param runtime moonherd.Runtime
+---@return moonherd.Plan[]
+function M.list(runtime)
+  local found, list = catalog.all(runtime), {}
+  for _, name in ipairs(tables.sorted_keys(found)) do
+    if not found[name]:find("%.pp$") then
+      local ok, plan = fiber.try(read, runtime, name, found[name])
+      if not ok then
+        runtime.events:log("warn", tostring(plan))
+      elseif not plan["private"] then
+        list[#list + 1] = plan
+      end
+    end
+  end
+  return list
+end
+
+---@param value any
+---@param seen table<table, true>
+---@return string? fault What in the value cannot be a plan's result.
+local function unfit(value, seen)
+  local kind, meta = type(value), getmetatable(value)
+  if kind == "function" or kind == "thread" then
+    return "a " .. kind
+  elseif kind ~= "table" or (meta and (meta.__data or meta.__name)) then
+    return nil
+  elseif seen[value] then
+    return "a table that holds itself"
+  end
+  seen[value] = true
+  for _, item in pairs(value) do
+    local fault = unfit(item, seen)
+    if fault then
+      return fault
+    end
+  end
+  seen[value] = nil
+end
+
+---@class moonherd.RunPlanOpts
+---@field run_as string? For every action in it that does not say otherwise.
+---@field noop boolean? Run it as a dry run.
+---@field catch_errors boolean? Return its Error instead of raising.
+
+---@async
+---@param runtime moonherd.Runtime
+---@param plan moonherd.Plan
+---@param given table<string, any>?
+---@param opts moonherd.RunPlanOpts?
+---@return any value
+function M.run(runtime, plan, given, opts)
+  opts = opts or {}
+  local params = definition.bind(runtime, plan, given or {})
+  local events, depth = runtime.events, (fiber.context().depth or 0) + 1
+  if depth > DEPTH_MAX then
+    errors.misuse("plans call each other more than %d deep, at '%s'", DEPTH_MAX, plan.name)
+  end
+  local id, began = events:next_id(), fiber.now()
+  local context = {
+    span = id,
+    depth = depth,
+    directory = plan.file and files.dirname(files.absolute(plan.file)),
+    run_as = opts.run_as,
+    noop = opts.noop or nil,
+  }
+
+  events:publish({ type = "plan_start", id = id, plan = plan.name, parameters = params })
+  local ok, value = xpcall(groups.run, errors.capture, plan.name, context, plan.run, params)
+  local fault = ok and unfit(value, {})
+  if fault then
+    local msg = ("Plan %s returned %s, which is not data"):format(plan.name, fault)
+    ok, value = false, errors.new("bolt/invalid-plan-result", msg, { file = plan.file })
+  end
+  local finish = { type = "plan_finish", id = id, plan = plan.name, duration = fiber.now() - began }
+  finish[ok and "value" or "error"] = value
+  events:publish(finish)
+
+  if not ok and (not opts.catch_errors or value.kind == errors.MISTAKE or fiber.cancelled()) then
+    error(value)
+  end
+  return value
+end
+
+return M

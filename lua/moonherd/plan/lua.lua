@@ -1,0 +1,85 @@
+---Reads users' Lua files. Each has globals of its own, and a `require` that knows the project.
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local files = require("moonherd.base.files")
+
+local M = {}
+
+---@return table<string, any> by_file
+local function loaded_libraries()
+  return {}
+end
+
+---@param runtime moonherd.Runtime
+---@param directory string The requiring file's.
+---@param name string
+---@return string? file
+local function find_library(runtime, directory, name)
+  local project = runtime.project.directory
+  local module, rest = name:match("^([^.]+)%.(.+)$")
+  local places = { { directory, name }, { project .. "/lib", name }, { project, name } }
+  local module_directory = module and runtime.modules:find(module)
+  places[4] = module_directory and { module_directory .. "/lib", rest } or nil
+  for _, place in ipairs(places) do
+    local stem = place[1] .. "/" .. place[2]:gsub("%.", "/")
+    for _, file in ipairs({ stem .. ".lua", stem .. "/init.lua" }) do
+      if require("luv").fs_access(file, "r") then
+        return file
+      end
+    end
+  end
+end
+
+---@param runtime moonherd.Runtime
+---@param directory string
+---@return table
+local function environment(runtime, directory)
+  local env = setmetatable({ coroutine = require("moonherd.fiber.coroutine") }, { __index = _G })
+  ---@async
+  function env.require(name)
+    local ours = package.loaded[name] or name:find("^moonherd%f[.\0]")
+    local file = not ours and find_library(runtime, directory, name)
+    if not file then
+      return (require(name))
+    end
+    local libraries = runtime:part(loaded_libraries)
+    if libraries[file] == nil then
+      libraries[file] = M.compile(runtime, file)(name, file) or true
+    end
+    return libraries[file]
+  end
+  return env
+end
+
+---@param runtime moonherd.Runtime
+---@param file string
+---@return function chunk
+---@return string source
+function M.compile(runtime, file)
+  local source = files.read(file)
+  -- As Lua's own loader: a BOM and a "#!" line are skipped, and line numbers stay right.
+  local code = source:gsub("^\xEF\xBB\xBF", ""):gsub("^#", "--")
+  local chunk, why = load(code, "@" .. file, "t", environment(runtime, files.dirname(file)))
+  if not chunk then
+    local err = errors.from(why)
+    error(errors.new("bolt/invalid-plan", err.msg, { file = file, line = err.details.line }))
+  end
+  return chunk, source
+end
+
+---Runs a file that only defines something, and gives what it returns.
+---@async
+---@param chunk function
+---@param file string
+---@return any
+function M.define(chunk, file)
+  local context = { loading = true, directory = files.dirname(file) }
+  local ok, value = fiber.try(fiber.with, context, chunk)
+  if not ok then
+    value.details.file = value.details.file or file
+    error(value)
+  end
+  return value
+end
+
+return M

@@ -1,0 +1,226 @@
+---Commands, scripts and tasks on any target with a POSIX `sh`, each as one job for a runner.
+local Runners = require("moonherd.transport.shell.posix.runners")
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local quote = require("moonherd.core.quote")
+local system = require("moonherd.core.system")
+local tables = require("moonherd.base.tables")
+local text = require("moonherd.base.text")
+local transports = require("moonherd.transport")
+
+---@class moonherd.PosixShell: moonherd.Shell
+---@field runners moonherd.Runners
+---@field shell_less boolean? The target has proved to have no `sh`.
+local Posix = { kind = "posix" }
+Posix.__index = Posix
+
+local BOURNE_SHELLS = tables.set({ "sh", "ash", "dash", "bash", "ksh", "mksh", "zsh" })
+
+---@param connection moonherd.Connection
+---@param target moonherd.Target
+---@return moonherd.PosixShell
+function Posix.new(connection, target)
+  local self = setmetatable({ connection = connection, target = target }, Posix)
+  self.runners = Runners.new(self)
+  return self
+end
+
+---@param value string
+---@return string
+local function word(value)
+  if value:find("\0", 1, true) then
+    error(errors.new("bolt/validation-error", "A command, argument or path cannot hold a NUL byte"))
+  end
+  return quote.text(value)
+end
+
+---@param list string[]
+---@return string
+local function words(list)
+  return table.concat(tables.map(list, word), " ")
+end
+
+---@param job moonherd.Job
+---@return string? user Whom to become; nil if the login user will do.
+function Posix:user_for(job)
+  local user = job.run_as or self.target.transport_config["run-as"]
+  return user ~= "" and user ~= self.connection.user and user or nil
+end
+
+---@param issue_code string
+---@param format string With a place for what the target said.
+---@return fun(said: string): moonherd.Error
+local function file_error(issue_code, format)
+  return function(said)
+    local msg = format:format(text.trim(said:gsub("moonherd: [%w ]*%d+: ", "")))
+    return errors.new(transports.FILE_ERROR, msg, nil, issue_code)
+  end
+end
+
+local FAILURES = {
+  cwd = file_error("CWD_ERROR", "Could not enter the working directory: %s"),
+  mkdir = file_error("TMPDIR_ERROR", "Could not make a temporary directory: %s. Set tmpdir to a writable one"),
+  write = file_error("WRITE_ERROR", "Could not write in the temporary directory, which may be full: %s. Set tmpdir to another"),
+  noexec = file_error("WRITE_ERROR", "The temporary directory is mounted noexec%s. Set tmpdir to another"),
+}
+
+---@param failure string A key of FAILURES.
+---@return string text To follow a command.
+local function or_fail(failure)
+  return ("||{ _mark %s;exit 1;};"):format(failure)
+end
+
+---Puts the job in its directory and environment.
+---@param job moonherd.Job
+---@return string
+function Posix:preamble(job)
+  -- As a fresh login would, also if an earlier job has replaced the home directory.
+  local parts = { self.connection.home and "[ . -ef ~ ]||cd 2>/dev/null||cd /;" or "" }
+  if job.cwd then
+    local path = job.cwd:find("^/") and job.cwd or "./" .. job.cwd -- Not an option, nor for CDPATH.
+    parts[2] = "cd " .. word(path) .. or_fail("cwd")
+  end
+  for name, value in pairs(job.env or {}) do
+    parts[#parts + 1] = ("export %s=%s;"):format(word(name), word(value))
+  end
+  return table.concat(parts)
+end
+
+---@async
+---@param job moonherd.Job
+---@param build fun(runner: moonherd.Runner): string
+---@param directory string?
+---@return moonherd.Outcome
+function Posix:submit(job, build, directory)
+  if job.tty == nil and self.target.transport_config.tty then
+    job = tables.merge(job, { tty = true })
+  end
+  return self.runners:run(self:user_for(job), function(runner)
+    return { body = build(runner), directory = directory, failures = FAILURES }
+  end, job)
+end
+
+---Marks that discard what the rc files have printed.
+local DISCARD_OUTPUT = "printf @%s^@ $MOONHERD_TAG;printf @%s^@ $MOONHERD_TAG >&2"
+
+---Runs a string as sshd does: by the login shell, which reads its rc files.
+---@param runner moonherd.Runner
+---@param command string
+---@param secret boolean?
+---@return string
+local function through_login_shell(runner, command, secret)
+  local shell, name, setup = '"$_sh"', runner.shell_name, ""
+  if not BOURNE_SHELLS[name] and (runner.user or secret or name == "") then
+    shell, name = "/bin/sh", "sh"
+  end
+  if secret then
+    setup = "export MOONHERD_COMMAND=" .. word(command) .. ";"
+    command = 'eval "unset MOONHERD_COMMAND;$MOONHERD_COMMAND"'
+  end
+  if runner.noisy and not runner.user then
+    setup = setup .. "export MOONHERD_TAG=$_tag;"
+    local prefix = BOURNE_SHELLS[name] and "%s;unset MOONHERD_TAG;" or "/bin/sh -c '%s';"
+    command = prefix:format(DISCARD_OUTPUT) .. command
+  end
+  return ("%sexec %s -c %s %s"):format(setup, shell, word(command), BOURNE_SHELLS[name] and name or "")
+end
+
+---@async
+---@param command string|string[]
+---@param job moonherd.Job
+---@return moonherd.Outcome
+function Posix:command(command, job)
+  local is_words = type(command) == "table"
+  if job.raw or (is_words and self.shell_less) then
+    job = tables.merge({ tty = self.target.transport_config.tty }, job)
+    return require("moonherd.transport.shell.posix.raw").run(self, command, self:user_for(job), job)
+  end
+  local ok, outcome = fiber.try(self.submit, self, job, function(runner)
+    local run = is_words and "exec " .. words(command) or through_login_shell(runner, command, job.secret)
+    return self:preamble(job) .. run
+  end)
+  if ok then
+    return outcome
+  elseif is_words and outcome.details.no_shell and not self.connection.login_shell then
+    self.shell_less = true
+    return self:command(command, job)
+  end
+  error(outcome)
+end
+
+---@async
+---@param script string
+---@param job moonherd.Job
+---@return moonherd.Outcome
+function Posix:run(script, job)
+  return self:submit(job, function()
+    return self:preamble(job) .. "eval " .. word(script)
+  end)
+end
+
+---@return string
+function Posix:staging_path()
+  local settings = self.target.transport_config
+  local parent = (settings.tmpdir or "/tmp"):gsub("/+$", "")
+  return ("%s/%s-%s"):format(parent, settings["script-dir"] or "moonherd", system.token())
+end
+
+---@param program moonherd.Program
+---@return string
+local function stage(program)
+  local directories, seen, writes = {}, {}, {}
+  for i, file in ipairs(program.files) do
+    local path = program.directory .. "/" .. file.path
+    local parent = path:match("^(.*)/")
+    if parent ~= program.directory and not seen[parent] then
+      seen[parent], directories[#directories + 1] = true, parent
+    end
+    writes[i] = ("_put %s >%s%s"):format(quote.bytes(file.content), word(path), or_fail("write"))
+  end
+  return "mkdir -m 700 -- "
+    .. word(program.directory)
+    .. (directories[1] and "&&mkdir -p -- " .. words(directories) or "")
+    .. or_fail("mkdir")
+    .. table.concat(writes)
+end
+
+---@param program moonherd.Program
+---@return string[]? words What the kernel would put before the file; nil if that is a binary.
+local function named_interpreter(program)
+  local content = tables.filter(program.files, function(file)
+    return file.path == program.executable
+  end)[1].content
+  local path, argument = content:match("^#![ \t]*([^%s\0]+)[ \t]*([^\n\0]*)")
+  if path then
+    return { path, argument ~= "" and text.trim(argument) or nil }
+  end
+  return not content:find("\0", 1, true) and { "/bin/sh" } or nil
+end
+
+---@async
+---@param program moonherd.Program
+---@param job moonherd.Job
+---@return moonherd.Outcome
+function Posix:execute(program, job)
+  local cleanup = self.target.transport_config.cleanup ~= false
+  return self:submit(job, function()
+    local path = word(program.directory .. "/" .. program.executable)
+    local call = path .. " " .. words(program.arguments or {})
+    local run
+    if program.interpreter then
+      run = ("exec %s %s"):format(words(program.interpreter), call)
+    else -- On a noexec mount, a script can still be given to its interpreter.
+      local interpreter = named_interpreter(program)
+      local otherwise = interpreter and ("exec %s %s"):format(words(interpreter), call)
+      run = ("[ -x %s ]&&exec %s;%s"):format(path, call, otherwise or "_mark noexec;exit 1")
+    end
+    -- The environment comes last, since it may change the PATH that staging needs.
+    return stage(program) .. "chmod 700 " .. path .. or_fail("write") .. self:preamble(job) .. run
+  end, cleanup and program.directory or nil)
+end
+
+function Posix:close()
+  self.runners:close()
+end
+
+return Posix

@@ -1,0 +1,196 @@
+---Starts a `sh` on the target, as another user if need be, and waits for its ready mark.
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local sensitive = require("moonherd.base.sensitive")
+local system = require("moonherd.core.system")
+local tables = require("moonherd.base.tables")
+local text = require("moonherd.base.text")
+local transports = require("moonherd.transport")
+
+local M = {}
+
+local START_SECONDS = 60
+local NUDGE_SECONDS = 2
+local COMPLAINT_BYTES = 2000
+
+---Quotes a word for any login shell. fish reads `\` inside single quotes, and tcsh `!`.
+---@param word string
+---@return string
+local function login_quote(word)
+  if word == text.shell_quote(word) then
+    return word
+  end
+  return "'" .. word:gsub("['\\!]", "'\\%0'") .. "'"
+end
+
+---@param connection moonherd.Connection
+---@param words string[]
+---@return string|string[] command What makes this connection's `exec` run exactly those words.
+function M.command_for(connection, words)
+  return connection.login_shell and table.concat(tables.map(words, login_quote), " ") or words
+end
+
+---@param target moonherd.Target
+---@return string|moonherd.Sensitive|nil
+function M.sudo_password(target)
+  local settings = target.transport_config
+  return settings["sudo-password"] or settings.password
+end
+
+---@param target moonherd.Target
+---@param user string
+---@param prompt string? nil forbids sudo to ask.
+---@return string[] words To put before a program.
+function M.escalation(target, user, prompt)
+  local settings = target.transport_config
+  if settings["run-as-command"] then
+    return tables.extend(tables.merge(settings["run-as-command"]), { user })
+  end
+  local words = { settings["sudo-executable"] or "sudo", "-H", "-u", user }
+  return tables.extend(words, prompt and { "-S", "-p", prompt, "--" } or { "-n", "--" })
+end
+
+---@class moonherd.Launch
+---@field shell moonherd.PosixShell
+---@field user string? Whom to become.
+---@field tty boolean?
+---@field stream moonherd.Stream
+---@field prompts integer
+local Launch = {}
+Launch.__index = Launch
+
+---@param format string With the login user and the target.
+---@param issue_code string
+function Launch:fail_escalation(format, issue_code)
+  local target = self.shell.target
+  local msg = format:format(self.shell.connection.user or target.user, target.safe_name)
+  error(errors.new("puppetlabs.tasks/escalate-error", msg, nil, issue_code))
+end
+
+---Only our own prompt is answered, and only once: more attempts can lock the account.
+function Launch:answer_prompt()
+  local password = M.sudo_password(self.shell.target)
+  self.prompts = self.prompts + 1
+  if not password then
+    self:fail_escalation(
+      "Sudo password for user %s was not provided for %s. "
+        .. "Set sudo-password in the inventory, or use --sudo-password-prompt",
+      "NO_PASSWORD"
+    )
+  elseif self.prompts > 1 then
+    self:fail_escalation("Sudo password for user %s not recognized on %s", "BAD_PASSWORD")
+  end
+  self.stream:take() -- The lecture.
+  self.stream:write(sensitive.reveal(password) --[[@as string]], "\n")
+end
+
+---sudo's words depend on its locale, so they are passed on and never matched.
+---@param why string
+---@param ending moonherd.Ending?
+function Launch:fail(why, ending)
+  local target = self.shell.target
+  local said = text.trim(self.stream:take():merged():sub(-COMPLAINT_BYTES))
+  local exit_code = ending and ending.exit_code
+  if self.user and exit_code then
+    local hint = self.prompts == 0 and not self.tty and "\nIf it wants a terminal, set tty to true."
+    local cause = (": " .. (said ~= "" and said or why) .. (hint or "")):gsub("%%", "%%%%")
+    self:fail_escalation("User %s does not have sudo permission on %s" .. cause, "SUDO_DENIED")
+  end
+  local connection = self.shell.connection
+  local err = ending and connection.explain and connection:explain(ending, said)
+  if not err then
+    why = ("could not start /bin/sh: %s%s"):format(why, said ~= "" and ". It said: " .. said or "")
+    local hint = exit_code and "\nFor a target with no POSIX shell, use the option raw." or ""
+    err = transports.connect_error(target, why .. hint, "EXEC_ERROR")
+    err.details.no_shell = exit_code and true
+  end
+  error(err)
+end
+
+---@async
+---@return string? facts What followed the ready mark; nil if the channel was refused.
+function Launch:await_ready()
+  local stream, marks, ready = self.stream, 0, nil
+  while true do
+    local mark, ending = stream:next_mark(), stream:ending()
+    if mark == "password" then
+      self:answer_prompt()
+    elseif mark then
+      marks, ready = marks + 1, mark ~= "" and mark or ready
+      if marks == 2 then
+        return ready or ""
+      end
+    elseif ending and ending.refused then
+      return nil
+    elseif ending then
+      local status = ending.exit_code and "it exited with " .. ending.exit_code
+      self:fail(status or ending.failure or "it got signal " .. tostring(ending.signal), ending)
+    else
+      fiber.watch(stream)
+    end
+  end
+end
+
+---@class moonherd.LaunchOpts
+---@field user string? Whom to become.
+---@field tty boolean?
+---@field script string What the sh does after its ready mark. "TAG" stands for the tag.
+---@field arguments string[]? A program for the script to run. Without it, $1 is the user's shell.
+
+---@class moonherd.Launched
+---@field stream moonherd.Stream Framed with `tag`.
+---@field tag string It shows in the process list.
+---@field greeting string The sh's pid, and the name of the user's shell.
+
+---@param shell moonherd.PosixShell
+---@param opts moonherd.LaunchOpts
+---@param tag string
+---@return string|string[]
+local function command_line(shell, opts, tag)
+  -- A mark on each stream, so that all that rc files and sudo printed has come by then. A program's
+  -- own output follows at once, so there the marks themselves discard that.
+  local ready = opts.arguments and "printf @%s^@ TAG >&2;printf @%s^@ TAG;"
+    or 'printf @%s@ TAG >&2;printf @%s%s@ TAG "$$ ${1##*/}";'
+  local words = { "/bin/sh", "-c", ((ready .. opts.script):gsub("TAG", tag)), "moonherd" }
+  if opts.user then
+    words = tables.extend(M.escalation(shell.target, opts.user, "@" .. tag .. "password@"), words)
+  end
+  if opts.tty then -- Bytes must pass unchanged, and a password must not come back.
+    words = tables.extend({ "/bin/sh", "-c", 'stty raw -echo;exec "$@"', "moonherd" }, words)
+  end
+  local connection = shell.connection
+  if not connection.login_shell then
+    return tables.extend(words, opts.arguments or { "/bin/sh" })
+  end
+  local arguments = opts.arguments and M.command_for(connection, opts.arguments) or '"$SHELL"'
+  return ("exec %s %s"):format(M.command_for(connection, words), arguments)
+end
+
+---@async
+---@param shell moonherd.PosixShell
+---@param opts moonherd.LaunchOpts
+---@return moonherd.Launched? launched nil if the server takes no more channels for now.
+function M.start(shell, opts)
+  local tag = system.token()
+  local stream = shell.connection:exec(command_line(shell, opts, tag), { tty = opts.tty })
+  local self = { shell = shell, user = opts.user, tty = opts.tty, stream = stream, prompts = 0 }
+  stream:frame(tag)
+  -- An rc file may be waiting for a line. sudo would take that for the password.
+  local _ <close> = not opts.user and not opts.arguments and fiber.after(NUDGE_SECONDS, function()
+    stream:write(("\n"):rep(8))
+  end, true)
+  local ok, in_time, ready =
+    pcall(fiber.within, START_SECONDS, Launch.await_ready, setmetatable(self, Launch))
+  if not (ok and ready) then
+    stream:end_input()
+    stream:close()
+  end
+  if not ok then
+    error(in_time, 0)
+  elseif not in_time then
+    self:fail(("it was not ready after %d seconds"):format(START_SECONDS))
+  end
+  return ready and { stream = stream, tag = tag, greeting = ready }
+end
+
+return M

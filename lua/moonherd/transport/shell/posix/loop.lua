@@ -1,0 +1,135 @@
+---The runner's half on the target: a POSIX sh loop that reads one job a line and runs it in a
+---fresh child. docs/architecture.md explains it.
+---
+---It is sent as one line. So each line here must be complete, or end in a word that continues.
+---Its names start with "_", to keep clear of the environment, and are short: `read` is slow.
+
+-- Descriptors: 5 is the channel's stdin, 6 and 7 the job's output, 8 and 9 the next job's.
+-- A job defines _job, may set _dir to a directory to remove afterwards, and calls _go.
+local COMMON = [[
+  _nl=${IFS#??} _sh=$1
+  set --
+  trap : HUP TERM
+
+  _put() { printf %b "$1"; }
+  # ksh's printf may be a program, whose arguments anyone can read.
+  [ "$KSH_VERSION" ] && _put() { print -n -- "$1"; }
+  _mark() { printf @%s%s@ $_tag "$1"; }
+  _tidy() { [ "$_dir" ] && rm -rf -- "$_dir"; }
+
+  # Lists descendants, stopping each first so that it cannot fork out of sight.
+  # The relays, known by their directory, are spared.
+  _tree() {
+    for _p; do
+      [ $_p = $_me ] || [ /proc/$_p/cwd -ef /proc/$_p/fd ] && continue
+      kill -STOP $_p && echo $_p
+      _tree $(_kids $_p)
+    done
+  }
+  _kids() { cat /proc/$1/task/*/children || pgrep -P $1; }
+
+  # Ends the job of runner $1: its descendants, and orphans that still write to its pipe.
+  _stop() {
+    trap '' USR1 HUP PIPE TERM
+    _me=$(exec /bin/sh -c 'echo $PPID')
+    _all=$(_kids $1)
+    for _p in /proc/[0-9]*/fd/1; do
+      [ -p $_p ] && [ $_p -ef /proc/$1/fd/6 ] && _p=${_p#/proc/} && _all="$_all ${_p%%/*}"
+    done
+    _all=$(_tree $_all)
+    kill -TERM $_all
+    kill -CONT $_all
+    _n=0
+    for _p in $_all; do
+      while kill -0 $_p && ! grep -q ') Z ' /proc/$_p/stat && [ $((_n += 1)) -lt 40 ]; do sleep .05; done
+    done
+    kill -KILL $(_tree $_all)
+    _tidy
+  }
+
+  _run() {
+    (_job) >&6 2>&7 5<&- 6>&- 7>&- 8>&- 9>&-
+    _s=$?
+    kill -USR1 $_dog
+    _tidy
+    _mark =$_s >&6
+    _mark = >&7
+  }
+
+  # With an argument, the job reads the channel's stdin itself, and no watchdog can.
+  _go() {
+    _dog=
+    if [ $1 ]; then
+      _isolated
+    else
+      { read _p || _stop $$; } <&5 >/dev/null 6>&- 7>&- 8>&- 9>&- &
+      _dog=$!
+      _isolated </dev/null
+      wait $_dog
+    fi
+  }
+]]
+
+-- Each job gets pipes of its own, and the end marks leave only once nothing holds those open.
+local PIPES = [[
+  _isolated() {
+    { _run 7>&1 | cat >&9; } 6>&1 | cat
+    _mark .
+    _mark . >&9
+  }
+
+  # Where a pipe can be opened again by name, one lasting cat for each stream does the same. It
+  # reads two pipes in turn, and moves on when the last writer has closed the one that it is on.
+  _relay() {
+    [ -p /proc/$$/fd/3 ] && read _p <&3 && read _p <&4 && eval "command exec $1>/proc/$$/fd/3" || return
+    (
+      trap '' HUP TERM
+      set 3 4 3 4 3 4 3 4
+      cd /proc/self/fd && while cat $* $* $* $* && [ -e /proc/$$/fd/0 ]; do :; done
+    ) >&$2 5<&- 6>&- 7>&- 9>&- &
+  }
+  exec 5<&0 9>&2 2>/dev/null
+  _pipes="3<<E 4<<E$_nl${_nl}E$_nl${_nl}E"
+  eval "_relay 6 1 $_pipes" && _out=$! && eval "_relay 7 9 $_pipes" && _err=$! _n=4 && _isolated() {
+    exec 8>/proc/$_out/fd/$_n 9>/proc/$_err/fd/$_n
+    _n=$((7 - _n))
+    _run
+    _mark . >&8
+    _mark . >&9
+    exec 6>&8 7>&9
+  }
+]]
+
+-- On a terminal there is one job, which must have the terminal itself.
+local TERMINAL = [[
+  exec 6>&1 7>&1 2>/dev/null
+  _isolated() {
+    _run
+    _mark .
+    _mark .
+  }
+]]
+
+-- A line without the tag is never run: it could be data that something left unread.
+local LOOP = [[
+  while read -r _line; do
+    _dir=
+    case $_line in "$_tag "*) eval "${_line#* }"; esac
+  done
+]]
+
+local CONTINUES = { ["{"] = true, ["("] = true, ["&"] = true, ["do"] = true, ["then"] = true, ["else"] = true }
+
+---@param script string
+---@return string line
+local function one_line(script)
+  local parts = {}
+  for line in script:gmatch("%s*([^\n]+)") do
+    if not line:find("^#") then
+      parts[#parts + 1] = line .. (CONTINUES[line:match(" ?(%S+)$")] and " " or ";")
+    end
+  end
+  return table.concat(parts)
+end
+
+return { pipes = one_line(COMMON .. PIPES .. LOOP), terminal = one_line(COMMON .. TERMINAL .. LOOP) }

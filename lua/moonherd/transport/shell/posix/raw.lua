@@ -1,0 +1,79 @@
+---A command as a plain exec, for targets with no `sh` and for sites that audit each command.
+local Pump = require("moonherd.transport.shell.pump")
+local errors = require("moonherd.base.errors")
+local launch = require("moonherd.transport.shell.posix.launch")
+local tables = require("moonherd.base.tables")
+local text = require("moonherd.base.text")
+local transports = require("moonherd.transport")
+
+local M = {}
+
+---@async
+---@param shell moonherd.PosixShell
+---@param command string|string[]
+---@param user string?
+---@param job moonherd.Job
+---@return moonherd.Stream? stream nil if the server takes no more channels for now.
+local function start(shell, command, user, job)
+  local connection = shell.connection
+  if job.cwd then
+    local run = type(command) == "string" and command or "exec " .. text.shell_join(command)
+    command = { "/bin/sh", "-c", ("cd -- %s || exit\n%s"):format(text.shell_quote(job.cwd), run) }
+  end
+  if user then
+    local words = type(command) == "string" and { "/bin/sh", "-c", command } or command
+    if launch.sudo_password(shell.target) then
+      -- Only a ready mark tells whether sudo will ask, and so when the input may go.
+      local opts = { user = user, tty = job.tty, script = 'exec "$@"', arguments = words }
+      local launched = launch.start(shell, opts)
+      return launched and launched.stream
+    end
+    command = tables.extend(launch.escalation(shell.target, user), words)
+  end
+  if type(command) == "table" then
+    command = launch.command_for(connection, command)
+  end
+  return connection:exec(command, { tty = job.tty })
+end
+
+---@async
+---@param pump moonherd.Pump
+local function finish(pump)
+  while pump:next_mark() do
+  end
+end
+
+---@async
+---@param shell moonherd.PosixShell
+---@param command string|string[]
+---@param user string? Whom to become.
+---@param job moonherd.Job
+---@return moonherd.Outcome
+function M.run(shell, command, user, job)
+  if job.env and next(job.env) then
+    local why = "env_vars cannot be used with raw: their values would show in the process list"
+    error(errors.new("bolt/not-supported-error", why))
+  end
+  return shell.runners:take_turn(function()
+    local stream <close> = start(shell, command, user, job)
+    if not stream then
+      return nil
+    end
+    local _ <close> = shell.runners:occupy()
+    local pump = Pump.new(stream, job)
+    pump:send(job.stdin, true)
+    local ok, err = xpcall(finish, errors.capture, pump)
+    if not ok then
+      stream:signal("TERM")
+      job.trace.output, job.trace.unconfirmed = pump:output(), true
+      error(err)
+    end
+    local ending = assert(stream:ending())
+    if ending.unstarted and not ending.refused then
+      error(transports.connect_error(shell.target, "could not run it: " .. ending.failure, "EXEC_ERROR"))
+    end
+    return not ending.refused and Pump.outcome(ending, pump:output()) or nil
+  end)
+end
+
+return M

@@ -1,0 +1,200 @@
+---The controller's half of a runner: one lasting `sh` on a target, which runs one job at a time.
+local Pump = require("moonherd.transport.shell.pump")
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local launch = require("moonherd.transport.shell.posix.launch")
+local loop = require("moonherd.transport.shell.posix.loop")
+local quote = require("moonherd.core.quote")
+local system = require("moonherd.core.system")
+
+---@class moonherd.Runner
+---@field stream moonherd.Stream
+---@field user string? Whom it became.
+---@field tty boolean?
+---@field pid string
+---@field shell_name string
+---@field noisy boolean Whether rc files or sudo printed anything.
+---@field tag string Unlike the launch's, it is in no process list, which a job might print.
+---@field reusable boolean
+---@field busy boolean? Whether it has been sent a job whose status has not come.
+---@field watched boolean? Whether the present job has a watchdog.
+---@field expiry moonherd.Timer?
+local Runner = {}
+Runner.__index = Runner
+
+---How long a finished job's children may keep its output open.
+local GRACE_SECONDS = 0.5
+---Above this, starting `head` is quicker than `read`, which takes a byte at a time.
+local LINE_BYTES = 1024
+---Above this, the shell would take longer to parse the input than a new runner takes to start.
+local EMBEDDED_INPUT_BYTES = 512 << 10
+
+local BOOT = 'while read -r _line;do case $_line in TAG*)eval "${_line#* }";exit;esac;done'
+
+---@async
+---@param shell moonherd.PosixShell
+---@param user string?
+---@param tty boolean?
+---@return moonherd.Runner? runner nil if the server takes no more channels for now.
+function Runner.start(shell, user, tty)
+  local launched = launch.start(shell, { user = user, tty = tty, script = BOOT })
+  if not launched then
+    return nil
+  end
+  local tag, stream = system.token(), launched.stream
+  local pid, shell_name = launched.greeting:match("^(%d*) ?(.*)$")
+  stream:frame(tag)
+  stream:write(launched.tag, " _tag=", tag, ";", tty and loop.terminal or loop.pipes, "\n")
+  return setmetatable({
+    stream = stream,
+    user = user,
+    tty = tty,
+    pid = pid,
+    shell_name = shell_name,
+    noisy = #stream:take() > 0,
+    tag = tag,
+    reusable = true,
+  }, Runner)
+end
+
+---Shell text for a runner, all on one line.
+---@class moonherd.RunnerJob
+---@field body string Runs in a subshell.
+---@field directory string? Removed afterwards, however the job ends.
+---@field failures table<string, fun(said: string): moonherd.Error>? By the marks that the body may print.
+
+---@async
+---@param input moonherd.PieceInput
+---@return string
+local function read_all(input)
+  local pieces = {}
+  for piece in input.read do
+    pieces[#pieces + 1] = piece
+  end
+  return table.concat(pieces)
+end
+
+---Gives the body its input.
+---@async
+---@param body string
+---@param input moonherd.Input?
+---@return string body
+---@return moonherd.Input? streamed What must follow the job on the channel.
+function Runner:with_input(body, input)
+  if self.tty and type(input) == "table" and input.read then
+    input = read_all(input --[[@as moonherd.PieceInput]]) -- A terminal has no EOF, so the size must be known.
+  end
+  local word = type(input) == "string" and #input <= EMBEDDED_INPUT_BYTES and quote.bytes(input)
+  if word and #word <= EMBEDDED_INPUT_BYTES then
+    return ("_put %s|{ %s;}"):format(word, body)
+  elseif not self.tty then
+    return body, input
+  elseif not input then
+    return "stty min 0 time 0;" .. body -- Reading the terminal then gives EOF at once.
+  end
+  local size = type(input) == "string" and #input or input.size
+  return ("_mark send;head -c %d|{ %s;}"):format(size, body), input
+end
+
+---@async
+---@param work moonherd.RunnerJob
+---@param pump moonherd.Pump
+---@return moonherd.Input? held Input that must wait for the mark "send".
+function Runner:send(work, pump)
+  local body, streamed = self:with_input(work.body, pump.job.stdin)
+  self.busy, self.watched = true, not (streamed or self.tty)
+  local directory = work.directory and "_dir=" .. quote.text(work.directory) .. ";" or ""
+  -- The braces make a line that is cut short a syntax error, so no part of it runs.
+  local line = ("{ %s_job(){ %s;};_go%s;}"):format(directory, body, self.watched and "" or " 1")
+  -- The first newline is for the last job's watchdog, which may take a byte as it dies.
+  if #line > LINE_BYTES and self.watched then
+    self.stream:write("\n", self.tag, (' eval "$(head -c %d)"\n'):format(#line), line)
+  else -- Some `head`s read ahead, so none may be used where input follows.
+    self.stream:write("\n", self.tag, " ", line, "\n")
+  end
+  if self.tty then -- bash reads ahead on a terminal.
+    return streamed
+  elseif streamed then
+    pump:send(streamed, true)
+  end
+end
+
+---@param ending moonherd.Ending
+---@return string
+local function why_lost(ending)
+  return ending.failure or "the shell that ran it ended"
+end
+
+---@async
+---@param work moonherd.RunnerJob
+---@param pump moonherd.Pump
+---@return moonherd.Outcome
+function Runner:converse(work, pump)
+  local held = self:send(work, pump)
+  local exit_code, statuses, ends, failure = nil, 0, 0, nil
+  ---@async
+  local function hear()
+    local mark = pump:next_mark()
+    if mark == "." then
+      ends = ends + 1
+    elseif mark == "send" then
+      pump:send(held, false)
+    elseif mark and mark:byte() == ("="):byte() then
+      statuses, exit_code = statuses + 1, math.tointeger(mark:sub(2)) or exit_code
+    elseif mark and work.failures then
+      failure = work.failures[mark] or failure
+    end
+    return mark
+  end
+
+  while statuses < 2 and hear() do
+  end
+  if statuses < 2 or not exit_code then
+    return Pump.unknown_outcome(why_lost(self.stream:ending() or {}), pump:output())
+  end
+  self.busy = false
+  fiber.within(GRACE_SECONDS, function()
+    while ends < 2 and hear() do
+    end
+  end)
+  self.reusable = ends == 2 and not (self.tty or pump.ends_input)
+  local output = pump:output()
+  if failure then
+    return { error = failure(output:merged()) }
+  end
+  return { exit_code = exit_code, output = output }
+end
+
+---Runs one job. If this raises, the job may still be running: see `Runners:halt`.
+---@async
+---@param work moonherd.RunnerJob
+---@param job moonherd.Job
+---@return moonherd.Outcome
+function Runner:run(work, job)
+  self.reusable = false
+  local pump = Pump.new(self.stream, job)
+  local ok, outcome = xpcall(self.converse, errors.capture, self, work, pump)
+  if not ok then
+    job.trace.output = pump:output()
+    error(outcome)
+  end
+  return outcome
+end
+
+---Has the watchdog stop the job, and waits until it has.
+---@async
+function Runner:interrupt()
+  local stream = self.stream
+  stream:collect(0)
+  stream:end_input()
+  while not stream:ending() do
+    fiber.watch(stream)
+  end
+end
+
+function Runner:close()
+  self.stream:end_input()
+  self.stream:close()
+end
+
+return Runner

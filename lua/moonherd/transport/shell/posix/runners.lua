@@ -1,0 +1,179 @@
+---The runners of one connection: one for each job in flight, kept by user between jobs.
+local Runner = require("moonherd.transport.shell.posix.runner")
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local transports = require("moonherd.transport")
+
+---@class moonherd.Runners
+---@field shell moonherd.PosixShell
+---@field idle moonherd.Runner[] The most recently used last.
+---@field busy table<table, true> A token for each channel in use.
+---@field closed boolean?
+---@field released moonherd.Condition
+local Runners = {}
+Runners.__index = Runners
+
+---OpenSSH allows ten channels on a connection by default.
+local IDLE_MAX = 10
+local PRIVILEGED_IDLE_SECONDS = 180
+local STOP_SECONDS = 10
+---A server also counts channels that are still starting, or that we have only just closed.
+local REFUSAL_DELAYS = { 0.01, 0.05, 0.2, 1, 2, 4, 8 }
+
+---@param shell moonherd.PosixShell
+---@return moonherd.Runners
+function Runners.new(shell)
+  return setmetatable({ shell = shell, idle = {}, busy = {}, released = fiber.condition() }, Runners)
+end
+
+---@param position integer
+---@return moonherd.Runner
+function Runners:take_idle(position)
+  local runner = table.remove(self.idle, position)
+  if runner.expiry then
+    runner.expiry:close()
+  end
+  return runner
+end
+
+---@param user string?
+---@return moonherd.Runner?
+function Runners:find_idle(user)
+  for position = #self.idle, 1, -1 do
+    local runner = self.idle[position]
+    if runner.stream:ending() then
+      self:take_idle(position)
+    elseif runner.user == user then
+      return self:take_idle(position)
+    end
+  end
+end
+
+---Calls `open` until the server grants it a channel, which it may not at first (MaxSessions).
+---@async
+---@generic T
+---@param open async fun(): T? Gives nil when refused.
+---@return T
+function Runners:take_turn(open)
+  local refusals = 0
+  while true do
+    local opened = open()
+    if opened then
+      return opened
+    elseif self.idle[1] then
+      self:take_idle(1):close()
+    elseif next(self.busy) then
+      refusals = 0
+      self.released:wait()
+    else
+      refusals = refusals + 1
+      if not REFUSAL_DELAYS[refusals] then
+        local why = "the server refuses to open a session; look at its MaxSessions"
+        error(transports.connect_error(self.shell.target, why, "EXEC_ERROR"))
+      end
+      fiber.sleep(REFUSAL_DELAYS[refusals])
+    end
+  end
+end
+
+---Counts a channel as in use until the value is closed.
+---@return table
+function Runners:occupy()
+  local token = setmetatable({}, {
+    __close = function(token)
+      self.busy[token] = nil
+      self.released:notify_all()
+    end,
+  })
+  self.busy[token] = true
+  return token
+end
+
+---@param runner moonherd.Runner
+function Runners:release(runner)
+  if not runner.reusable or self.closed or #self.idle >= IDLE_MAX then
+    return runner:close()
+  end
+  table.insert(self.idle, runner)
+  if runner.user then
+    runner.expiry = fiber.after(PRIVILEGED_IDLE_SECONDS, function()
+      runner:close()
+    end, true)
+  end
+end
+
+---Stops the job of a runner that has no watchdog, from another runner.
+---@async
+---@param runner moonherd.Runner
+function Runners:stop_from_outside(runner)
+  -- The stream stays open if it can, since the job would take its end for the end of its input.
+  local other = self:take_turn(function()
+    return self:find_idle(runner.user)
+      or Runner.start(self.shell, runner.user, runner.tty)
+      or runner:close()
+  end)
+  local ok, err = pcall(function()
+    other:run({ body = "_stop " .. runner.pid .. " 2>/dev/null" }, { limit = 1 << 16, trace = {} })
+  end)
+  self:release(other)
+  if not ok then
+    error(err, 0)
+  end
+end
+
+---Stops a job that was cut short, with its children, and waits a bounded time for that.
+---@async
+---@param runner moonherd.Runner
+---@return boolean confirmed
+function Runners:halt(runner)
+  local ok, in_time = pcall(fiber.shield, function()
+    return fiber.within(STOP_SECONDS, function()
+      runner.stream:collect(0)
+      if not runner.watched then
+        self:stop_from_outside(runner)
+      end
+      if not runner.tty then
+        runner:interrupt()
+      end
+    end)
+  end, STOP_SECONDS + 1)
+  local ending = runner.stream:ending()
+  return ok and in_time and not (runner.watched and ending and ending.failure)
+end
+
+---@async
+---@param user string? Whom to become.
+---@param build fun(runner: moonherd.Runner): moonherd.RunnerJob
+---@param job moonherd.Job
+---@return moonherd.Outcome
+function Runners:run(user, build, job)
+  local runner = self:take_turn(function()
+    local idle = not job.tty and self:find_idle(user)
+    if idle then
+      return idle
+    end
+    return Runner.start(self.shell, user, job.tty)
+  end)
+  local turn <close> = self:occupy()
+  local ok, outcome = xpcall(function()
+    return runner:run(build(runner), job)
+  end, errors.capture)
+  if not ok and runner.busy then
+    self.busy[turn] = nil -- Or stopping it could wait for itself.
+    job.trace.unconfirmed = not self:halt(runner)
+  end
+  self:release(runner)
+  if not ok then
+    error(outcome)
+  end
+  return outcome
+end
+
+function Runners:close()
+  self.closed = true
+  while self.idle[1] do
+    self:take_idle(1):close()
+  end
+end
+
+return Runners

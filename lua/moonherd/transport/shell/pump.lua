@@ -1,0 +1,156 @@
+---Moves one job's input into a stream and its output out of it.
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local results = require("moonherd.core.result")
+
+---@class moonherd.Pump
+---@field stream moonherd.Stream
+---@field job moonherd.Job
+---@field input moonherd.Input? What is still to be sent.
+---@field sent integer
+---@field ends_input boolean?
+---@field kept moonherd.Output? The captured part of live output.
+---@field overflowed boolean?
+local Pump = {}
+Pump.__index = Pump
+
+local PIECE = 256 << 10
+
+---@param stream moonherd.Stream
+---@param job moonherd.Job
+---@return moonherd.Pump
+function Pump.new(stream, job)
+  local live = job.on_output or job.capture == false
+  stream:collect(not live and job.limit or nil)
+  local self = { stream = stream, job = job, sent = 0, kept = live and results.output() or nil }
+  return setmetatable(self, Pump)
+end
+
+---@param input moonherd.Input?
+---@param ends_input boolean Whether EOF follows it.
+function Pump:send(input, ends_input)
+  self.input, self.ends_input = input or "", ends_input
+end
+
+---@async
+---@param input moonherd.Input
+---@return integer? count nil once it has all gone.
+function Pump:send_piece(input)
+  local piece
+  if type(input) == "string" then
+    piece = self.sent < #input and input:sub(self.sent + 1, self.sent + PIECE) or nil
+  elseif input.read then
+    piece = input.read()
+  elseif self.sent < input.size then
+    local size = math.min(PIECE, input.size - self.sent)
+    local count, why = self.stream:write_from(input.fd, self.sent, size)
+    if not count or count == 0 then
+      local msg = "Could not read the file being sent: " .. (why or "it became shorter")
+      error(errors.new("bolt/file-error", msg))
+    end
+    return count
+  end
+  if piece then
+    self.stream:write(piece)
+  end
+  return piece and #piece
+end
+
+---@async
+function Pump:feed()
+  local input = self.input --[[@as moonherd.Input]]
+  local count = self:send_piece(input)
+  if not count then
+    self.input = nil
+    if self.ends_input then
+      self.stream:end_input()
+    end
+    return
+  end
+  self.sent = self.sent + count
+  if self.job.on_progress and type(input) == "table" then
+    self.job.on_progress(self.sent, input.size)
+  end
+end
+
+---Passes live output on.
+---@async
+---@return boolean any
+function Pump:deliver()
+  local job, kept, fresh = self.job, self.kept, self.stream:take()
+  if not kept or #fresh == 0 then
+    return false
+  end
+  for _, channel in ipairs({ "stdout", "stderr" }) do
+    local bytes = fresh[channel](fresh)
+    if job.capture ~= false then
+      local room = job.limit - #kept
+      self.overflowed = self.overflowed or #bytes > room
+      kept:append(channel, bytes:sub(1, room))
+    end
+    if job.on_output and bytes ~= "" then
+      job.on_output(bytes, channel)
+    end
+  end
+  return true
+end
+
+---Works until the next mark. Raises if the output passes its limit.
+---@async
+---@return string? mark nil once the stream has ended.
+function Pump:next_mark()
+  local stream = self.stream
+  while true do
+    local delivered = self.kept and self:deliver()
+    if self.overflowed or stream:overflowed() then
+      local msg = "The output passed the limit of %d bytes, so it is cut and the job was stopped. "
+        .. "Raise output_limit, or use capture = false with on_output"
+      local details = { limit = self.job.limit, truncated = true }
+      error(errors.new("moonherd/output-limit", msg:format(self.job.limit), details, "OUTPUT_LIMIT"))
+    end
+    -- Delivering may wait, and more may come meanwhile; a mark must not overtake that.
+    local mark = not delivered and stream:next_mark()
+    if mark then
+      return mark
+    elseif delivered then
+      fiber.yield()
+    elseif stream:ending() then
+      return nil
+    elseif self.input and stream:wants_input() then
+      self:feed()
+      fiber.yield()
+    else
+      fiber.watch(stream)
+    end
+  end
+end
+
+---@return moonherd.Output output All that was captured. Call it once.
+function Pump:output()
+  return self.kept or self.stream:take()
+end
+
+---What became of a program whose stream has ended.
+---@param ending moonherd.Ending
+---@param output moonherd.Output
+---@return moonherd.Outcome
+function Pump.outcome(ending, output)
+  if ending.exit_code then
+    return { exit_code = ending.exit_code, output = output }
+  elseif ending.signal then
+    local msg, details = "The command was killed by signal " .. ending.signal, { signal = ending.signal }
+    local err = errors.new("puppetlabs.tasks/command-error", msg, details, "COMMAND_ERROR")
+    return { error = err, output = output }
+  end
+  return Pump.unknown_outcome(ending.failure or "no exit status came", output)
+end
+
+---@param why string
+---@param output moonherd.Output
+---@return moonherd.Outcome
+function Pump.unknown_outcome(why, output)
+  local msg = ("The outcome is unknown, because %s. It may have run, and was not run again"):format(why)
+  return { error = errors.new("moonherd/outcome-unknown", msg, nil, "OUTCOME_UNKNOWN"), output = output }
+end
+
+return Pump
