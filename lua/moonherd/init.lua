@@ -6,6 +6,7 @@ local tables = require("moonherd.base.tables")
 local AREAS = {
   "data",
   "futures",
+  "output",
 }
 
 ---@class moonherd.Herd

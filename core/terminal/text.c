@@ -1,0 +1,76 @@
+/* Makes any bytes safe to show: what comes out can only add characters and lines. */
+#include "terminal/text.h"
+
+#include <lauxlib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { ESCAPE = 0x1B };
+
+static bool is_plain(unsigned char byte) { return (byte >= ' ' && byte < 0x7F) || byte == '\t'; }
+
+/* Controls, and the marks that reorder or break a line. */
+static bool acts_on_display(uint32_t code) {
+  return code < 0xA0 || (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
+}
+
+/* The length of the printable multibyte UTF-8 character at `at`, or 0. */
+static size_t character_length(const unsigned char *at, const unsigned char *end) {
+  static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+  if (*at < 0xC2 || *at > 0xF4) return 0;
+  size_t length = 2 + (size_t)(*at >= 0xE0) + (size_t)(*at >= 0xF0);
+  if ((size_t)(end - at) < length) return 0;
+  uint32_t code = *at & (0x7FU >> length);
+  for (size_t i = 1; i < length; i++) {
+    if ((at[i] & 0xC0) != 0x80) return 0;
+    code = code << 6 | (at[i] & 0x3FU);
+  }
+  bool valid = code >= least[length] && code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF);
+  return valid && !acts_on_display(code) ? length : 0;
+}
+
+/* The length of the sequence at `at` that sets colours or clears the line's rest, or 0. Many
+ * programs send these unasked, and they would be noise if spelled out. */
+static size_t decoration_length(const unsigned char *at, const unsigned char *end) {
+  if (end - at < 3 || at[0] != ESCAPE || at[1] != '[') return 0;
+  const unsigned char *last = at + 2;
+  while (last < end && *last >= '0' && *last <= ';') last++;
+  return last < end && (*last == 'm' || *last == 'K') ? (size_t)(last + 1 - at) : 0;
+}
+
+/* Adds one line without its ending, and returns where that ending is. */
+static const unsigned char *add_line(luaL_Buffer *out, const unsigned char *at,
+                                     const unsigned char *end) {
+  static const char digits[] = "0123456789ABCDEF";
+  while (at < end && *at != '\n' && *at != '\r') {
+    size_t length = 0;
+    while (at + length < end && is_plain(at[length])) length++;
+    if (length == 0) length = character_length(at, end);
+    if (length > 0) {
+      luaL_addlstring(out, (const char *)at, length);
+    } else if ((length = decoration_length(at, end)) == 0) {
+      const char spelled[] = {'\\', 'x', digits[*at >> 4], digits[*at & 15]};
+      luaL_addlstring(out, spelled, sizeof spelled);
+      length = 1;
+    }
+    at += length;
+  }
+  return at;
+}
+
+int mh_terminal_clean(lua_State *L) {
+  size_t size, prefix_size;
+  const unsigned char *at = (const unsigned char *)luaL_checklstring(L, 1, &size), *end = at + size;
+  const char *prefix = luaL_optlstring(L, 2, NULL, &prefix_size);
+  luaL_Buffer out;
+  luaL_buffinit(L, &out);
+  while (at < end) {
+    luaL_addlstring(&out, prefix, prefix_size);
+    at = add_line(&out, at, end);
+    if (at < end || prefix) luaL_addchar(&out, '\n');
+    while (at < end && *at == '\r') at++;
+    if (at < end && *at == '\n') at++;
+  }
+  luaL_pushresult(&out);
+  return 1;
+}

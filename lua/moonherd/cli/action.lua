@@ -1,0 +1,65 @@
+---What the commands that run one action share.
+local errors = require("moonherd.base.errors")
+local kinds = require("moonherd.cli.kinds")
+local rerun = require("moonherd.cli.rerun")
+
+local M = {}
+
+M.USES = { "targets", "run", "connection" }
+
+---@type moonherd.Flag
+M.ENV_VAR = {
+  name = "env-var",
+  value = "NAME=VALUE",
+  many = true,
+  kind = kinds.assignment,
+  secret = "values",
+  help = "Set an environment variable; may repeat",
+}
+
+---@param call moonherd.Call
+---@return table<string, string>?
+local function environment(call)
+  local variables = call.flags.env_var and {}
+  for _, pair in ipairs(call.flags.env_var or {}) do
+    variables[pair.name] = pair.value
+  end
+  return variables
+end
+
+---Runs the action on the chosen targets, and reports on it even if it is cancelled.
+---@async
+---@param call moonherd.Call
+---@param act async fun(targets: moonherd.Target[], opts: table): moonherd.ResultSet
+---@return boolean succeeded
+function M.perform(call, act)
+  local targets, events = call:targets(), call.runtime.events
+  if not targets[1] then
+    events:log("warn", "No target was chosen")
+  end
+  local finish ---@type moonherd.Event?
+  events:subscribe(function(event)
+    if event.type == "step_finish" and not event.parent then
+      finish = event
+    elseif event.type == "node_result" and call.json and not event.quiet then
+      call.json:item(event.result)
+    end
+  end, { "node_result", "step_finish" })
+
+  local opts = { catch_errors = true, timeout = call.flags.timeout, env_vars = environment(call) }
+  local ok, outcome = xpcall(act, errors.capture, targets, opts)
+  if not ok and not (finish and require("moonherd.fiber").cancelled()) then
+    error(outcome)
+  end
+  local set, seconds = ok and outcome or assert(finish).result, finish and finish.duration or 0
+  if call.json then
+    call.json:close_items(seconds)
+  else
+    call.display.shown[set] = true
+    call.display:results(set, seconds)
+  end
+  rerun.tally():add(set):save(call, true)
+  return set.ok
+end
+
+return M

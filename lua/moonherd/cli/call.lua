@@ -1,0 +1,211 @@
+---One run of a command: what was typed, the instance that it runs in, and where its output goes.
+local Console = require("moonherd.output.console")
+local errors = require("moonherd.base.errors")
+local flags = require("moonherd.cli.flags")
+local parser = require("moonherd.cli.parser")
+local tables = require("moonherd.base.tables")
+
+---@class moonherd.Call: moonherd.CommandLine
+---@field console moonherd.Console
+---@field runtime moonherd.Runtime
+---@field herd moonherd.Herd
+---@field display moonherd.Display
+---@field json moonherd.JsonOutput? Set under `--format json`.
+---@field advice string? Said last, after any error.
+---@field cancelled boolean?
+---@field private endings fun()[]
+local Call = { refuse = parser.refuse }
+Call.__index = Call
+
+---@param line moonherd.CommandLine
+---@return moonherd.Call
+function Call.new(line)
+  local self = setmetatable(line, Call) --[[@as moonherd.Call]]
+  self.console, self.endings = Console.new(line.flags.color), {}
+  self:choose_format(line.flags.format)
+  return self
+end
+
+---@private
+---@param format string?
+function Call:choose_format(format)
+  self.json = format == "json" and require("moonherd.output.json").new(self.console.out) or nil
+end
+
+---@param name string The setting's, and the flag's.
+---@return any value The flag's if it was given, else the project's.
+function Call:setting(name)
+  local given = self.flags[name:gsub("-", "_")]
+  if given == nil then
+    return self.runtime.project.settings[name]
+  end
+  return given
+end
+
+---@private
+function Call:open_logs()
+  local files = require("moonherd.base.files")
+  local logs = tables.merge(self.runtime.project.settings.log)
+  logs.console = nil
+  if self.flags.log_file then
+    local level = self.flags.log_level == "trace" and "trace" or "debug"
+    logs[files.absolute(self.flags.log_file)] = { level = level }
+  end
+  for path, opts in pairs(logs) do
+    if opts ~= "disable" then
+      local file = files.absolute(path, self.runtime.project.directory)
+      self:finally(require("moonherd.output.log").to_file(self.runtime.events, file, opts))
+    end
+  end
+end
+
+---@private
+function Call:open_display()
+  local given, console_log = self.flags, (self.runtime.project.settings.log or {}).console
+  if given.color == nil and self:setting("color") == false then
+    self.console = Console.new(false)
+  end
+  self:choose_format(self:setting("format"))
+  self.display = require("moonherd.output.display").new(self.runtime.events, {
+    console = self.console,
+    json = self.json ~= nil,
+    steps = self.command.steps,
+    verbose = given.verbose or (given.verbose == nil and not self.command.steps),
+    fold = given.fold,
+    spinner = self:setting("spinner"),
+    trace = given.trace,
+    log_level = given.log_level
+      or (console_log == "disable" and "fatal" or (console_log or {}).level),
+  })
+end
+
+---Reads what the arguments point to, and makes the instance. Ctrl-C still ends the process here,
+---so that a wait for stdin can be left.
+function Call:prepare()
+  require("moonherd.cli.inputs").resolve(self)
+  if self.command.standalone then
+    return
+  end
+  self:open_runtime()
+  local runtime, early = self.runtime, {}
+  ---The project says how to log, and reading it may already warn.
+  ---@param event moonherd.Event
+  local function keep(event)
+    early[#early + 1] = event
+  end
+  runtime.events:subscribe(keep)
+  runtime.config.stream = self:setting("stream")
+  runtime.events:unsubscribe(keep)
+  self:open_display()
+  self:open_logs()
+  for _, event in ipairs(early) do
+    runtime.events:publish(event)
+  end
+end
+
+---Makes `runtime` and `herd`, and gives plans their globals.
+function Call:open_runtime()
+  self.runtime = require("moonherd.runtime").new(require("moonherd.cli.config").from_flags(self))
+  self.runtime:make_default()
+  self.herd = require("moonherd")
+  local globals = _G --[[@as table]]
+  globals.coroutine, package.loaded.coroutine = self.herd.coroutine, self.herd.coroutine
+  function globals.print(...) -- Lua's own would tear live progress, and spoil JSON.
+    local words = table.pack(...)
+    for i = 1, words.n do
+      words[i] = tostring(words[i])
+    end
+    self.herd.out.message(table.concat(words, "\t"))
+  end
+end
+
+---@async
+---@return boolean? succeeded
+function Call:run()
+  if not self.command.standalone then
+    require("moonherd.cli.config").complete(self)
+    for _, flag in ipairs(flags.of(self.command)) do
+      if flag.attach and self.flags[flags.key(flag)] ~= nil then
+        flag.attach(self, self.flags[flags.key(flag)])
+      end
+    end
+  end
+  return self.command.run(self)
+end
+
+---Calls `fn`, and shows what it raises.
+---@async
+---@param fn async fun(...): boolean?
+---@param ... any
+---@return boolean succeeded
+function Call:attempt(fn, ...)
+  local ok, outcome = xpcall(fn, errors.capture, ...)
+  if ok then
+    return outcome ~= false
+  end
+  local err = outcome --[[@as moonherd.Error]]
+  self.cancelled = self.cancelled or err.kind == "moonherd/cancelled"
+  if self.json then
+    self.json:error(err)
+  end
+  if not self.display then
+    local events = require("moonherd.base.events").new(function() end)
+    local opts = { console = self.console, trace = self.flags.trace }
+    self.display = require("moonherd.output.display").new(events, opts)
+  end
+  if not (self.cancelled and self.console.out.failure) then
+    self.display:error(err)
+  end
+  return false
+end
+
+---Has `fn` called at the very end, after the instance has closed and published its last event.
+---@param fn fun()
+function Call:finally(fn)
+  table.insert(self.endings, 1, fn)
+end
+
+---@async
+---@return boolean succeeded
+function Call:close()
+  local succeeded = not self.runtime or self:attempt(self.runtime.close, self.runtime)
+  for _, ending in ipairs(self.endings) do
+    succeeded = self:attempt(ending) and succeeded
+  end
+  if self.advice and not self.json then
+    self.display:note(self.advice, "dim")
+  end
+  return succeeded
+end
+
+---The targets that the flags choose.
+---@async
+---@param default string? The pattern to use without `--targets` or `--rerun`, which else are needed.
+---@return moonherd.Target[]
+function Call:targets(default)
+  return require("moonherd.cli.targets").choose(self, default)
+end
+
+---A heading, and either rows of a term and a text, or lines.
+---@alias moonherd.Section [string, string[][]|string]
+
+---Shows `data` under `--format json`, and else the sections.
+---@param data any
+---@param sections moonherd.Section[]
+function Call:show(data, sections)
+  if self.json then
+    return self.json:value(data)
+  end
+  local format, out, parts = require("moonherd.output.format"), self.console.out, {}
+  for i, section in ipairs(sections) do
+    local heading, body = section[1], section[2]
+    parts[i] = (heading ~= "" and out.paint("bold", format.line(heading)) .. "\n" or "")
+      .. (
+        type(body) == "table" and format.columns(body, (out:size()))
+        or require("moonherd.core.terminal").clean(body, heading ~= "" and "  " or "")
+      )
+  end
+  out:write(table.concat(parts, "\n"))
+end
+
+return Call

@@ -1,0 +1,106 @@
+---The commands. Each family is one file here, and parsing, help, completion and the man page are
+---all made from it.
+local tables = require("moonherd.base.tables")
+
+local M = {}
+
+---In the order in which help lists them.
+M.NAMES = {
+  "command",
+  "script",
+  "task",
+  "plan",
+  "file",
+  "inventory",
+  "group",
+  "project",
+  "completion",
+  "help",
+}
+
+local PUPPET = "needs Puppet, which moonherd does not use."
+local FORGE = "needs the Puppet Forge. Put modules on the module path with git, r10k or Bolt."
+local PUPPETDB = "needs PuppetDB, which moonherd does not use. Choose with --targets and --where."
+
+---What Bolt has and we do not, and why.
+M.UNSUPPORTED = {
+  ["module"] = FORGE,
+  ["--modules"] = FORGE,
+  ["policy"] = PUPPET,
+  ["lookup"] = "needs Puppet's Hiera, which moonherd does not use.",
+  ["plan convert"] = PUPPET .. " YAML plans run as they are.",
+  ["--pp"] = PUPPET .. " Plans are Lua or YAML.",
+  ["project migrate"] = "is for projects from before Bolt 3. Run it once with Bolt.",
+  ["guide"] = "is Bolt's. See 'moonherd help' and 'man moonherd'.",
+  ["--query"] = PUPPETDB,
+  ["-q"] = PUPPETDB,
+  ["--puppetdb"] = PUPPETDB,
+}
+
+---What a shell offers: "files", "directories", a source of `cli/completion.lua` such as "targets",
+---a list of words, or a function that gives rows of a word and its description.
+---@alias moonherd.Completion string|string[]|(async fun(call: moonherd.Call, words: string[]): string[][])
+
+---@class moonherd.Argument
+---@field name string Its key in `call.arguments`.
+---@field optional boolean?
+---@field many boolean? It takes all the remaining words, as a list.
+---@field indirect boolean? `@FILE` and `-` stand for a file's and stdin's text.
+---@field secret (true|"values")? Wipe it, or what follows its `=`, from the process list.
+---@field complete moonherd.Completion?
+
+---A family with `actions`, or a command with `run`.
+---@class moonherd.Command
+---@field name string An action's; a family has its file's.
+---@field summary string One line.
+---@field description string?
+---@field actions moonherd.Command[]?
+---@field arguments moonherd.Argument[]?
+---@field flags moonherd.Flag[]? Its own. Every command also takes those of `cli/flags.lua`.
+---@field uses string[]? Which groups of those its help lists, besides "project" and "display".
+---@field examples string[][]? Each what it does, and the command line.
+---@field run (async fun(call: moonherd.Call): boolean?)? It fails by raising or returning false.
+---@field steps boolean? Show steps as for a plan, and each target's result only under `--verbose`.
+---@field standalone boolean? It needs no project, and gets no `runtime`, `herd` or `display`.
+---@field top_level boolean? Run it outside any fiber, and leave `moonherd.core.signals` to it.
+---@field words string[] Filled in: how it is called.
+---@field title string Filled in: the same, after "moonherd".
+
+---@param command moonherd.Command
+---@param words string[]
+---@return moonherd.Command
+local function named(command, words)
+  command.name, command.words = words[#words], words
+  command.title = "moonherd " .. table.concat(words, " ")
+  for _, action in ipairs(command.actions or {}) do
+    named(action, tables.extend(tables.merge(words), { action.name }))
+  end
+  return command
+end
+
+---@param word string
+---@param family moonherd.Command? Look among its actions.
+---@return moonherd.Command?
+function M.find(word, family)
+  if family then
+    return tables.filter(family.actions or {}, function(action)
+      return action.name == word
+    end)[1]
+  end
+  return tables.set(M.NAMES)[word] and named(require("moonherd.cli.commands." .. word), { word })
+end
+
+---@param family moonherd.Command? By default all.
+---@return moonherd.Command[] commands Those that can be run.
+function M.all(family)
+  if family and not family.actions then
+    return { family }
+  end
+  local all = {}
+  for _, item in ipairs(family and family.actions or M.NAMES) do
+    tables.extend(all, M.all(family and item or M.find(item)))
+  end
+  return all
+end
+
+return M

@@ -1,0 +1,16 @@
+return {
+  summary = "Create a project",
+  actions = {
+    {
+      name = "init",
+      summary = "Make the working directory a project",
+      description = "The name defaults to the directory's. Files that exist are kept.",
+      arguments = { { name = "name", optional = true } },
+      standalone = true,
+      examples = { { "Start a project", "moonherd project init shop" } },
+      run = function(call)
+        return require("moonherd.cli.scaffold").project(call)
+      end,
+    },
+  },
+}

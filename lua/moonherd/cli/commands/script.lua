@@ -1,0 +1,32 @@
+local action = require("moonherd.cli.action")
+
+---@async
+---@param call moonherd.Call
+local function run(call)
+  return action.perform(call, function(targets, opts)
+    opts.arguments = call.arguments.argument
+    return call.herd.run_script(call.arguments.script, targets, opts)
+  end)
+end
+
+return {
+  summary = "Run a local script on targets",
+  actions = {
+    {
+      name = "run",
+      summary = "Run a local script on targets",
+      description = "The script is a path, or MODULE/FILE. "
+        .. "Put -- before arguments of its own that start with a dash.",
+      arguments = {
+        { name = "script", complete = "files" },
+        { name = "argument", optional = true, many = true },
+      },
+      flags = { action.ENV_VAR },
+      uses = action.USES,
+      examples = {
+        { "Run a script with arguments", "moonherd script run backup.sh -t db -- --keep 3" },
+      },
+      run = run,
+    },
+  },
+}

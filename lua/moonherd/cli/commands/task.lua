@@ -1,0 +1,72 @@
+local action = require("moonherd.cli.action")
+local catalog = require("moonherd.cli.catalog")
+local inputs = require("moonherd.cli.inputs")
+local tables = require("moonherd.base.tables")
+
+---@async
+---@param call moonherd.Call
+local function run(call)
+  local name = call.arguments.task
+  local task = require("moonherd.executor.task.loader").load(call.runtime, name)
+  local params = inputs.parameters(call, function(texts)
+    return require("moonherd.executor.task.parameters").from_cli(call.runtime, task, texts)
+  end)
+  return action.perform(call, function(targets, opts)
+    opts.noop = call.flags.noop
+    return call.herd.run_task(name, targets, params, opts)
+  end)
+end
+
+---@param call moonherd.Call
+local function show(call)
+  local loader = require("moonherd.executor.task.loader")
+  if not call.arguments.task then
+    return catalog.list(call, "task", loader.list(call.runtime))
+  end
+  local task, parameters = loader.load(call.runtime, call.arguments.task), {}
+  for name, parameter in pairs(task.parameters or {}) do
+    local hidden = parameter.sensitive and parameter.default ~= nil
+    parameters[name] =
+      tables.merge(parameter, { default = hidden and call.herd.sensitive("") or nil })
+  end
+  local noop = task.metadata.supports_noop and " [--noop]" or ""
+  local data = { name = task.name, metadata = task.metadata, files = task.files }
+  data.module_dir = task.module_dir
+  catalog.describe(call, data, {
+    name = task.name,
+    description = task.metadata.description,
+    command = ("moonherd task run %s --targets <targets>%s"):format(task.name, noop),
+    parameters = parameters,
+    place = { "Module", task.module_dir },
+  })
+end
+
+return {
+  summary = "Run and list tasks",
+  actions = {
+    {
+      name = "run",
+      summary = "Run a task on targets",
+      description = "A value is read as JSON if that fits the parameter's type, and else as text.",
+      arguments = { { name = "task", complete = "tasks" }, inputs.assignments("task_parameters") },
+      flags = { inputs.PARAMS },
+      uses = action.USES,
+      examples = {
+        { "Restart a service", "moonherd task run service action=restart name=nginx -t web" },
+        {
+          "Take the parameters from a file",
+          "moonherd task run package --params @nginx.json -t web",
+        },
+      },
+      run = run,
+    },
+    {
+      name = "show",
+      summary = "List the tasks, or describe one",
+      arguments = { { name = "task", optional = true, complete = "tasks" } },
+      flags = { catalog.FILTER },
+      examples = { { "See a task's parameters", "moonherd task show service" } },
+      run = show,
+    },
+  },
+}

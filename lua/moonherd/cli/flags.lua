@@ -1,0 +1,159 @@
+---The flags that every command takes.
+local kinds = require("moonherd.cli.kinds")
+
+local M = {}
+
+---@class moonherd.Flag
+---@field name string Without the dashes. With `_` for `-`, its key in `call.flags`.
+---@field help string? Without it, the flag is accepted and not listed.
+---@field short string?
+---@field value string? What help calls its value. Without it, the flag is a switch.
+---@field negatable boolean? There is a `--no-` form too.
+---@field many boolean? It may repeat, and gives a list.
+---@field choices string[]?
+---@field kind moonherd.FlagKind?
+---@field indirect boolean? `@FILE` and `-` stand for a file's and stdin's text.
+---@field secret (true|"values")? Wipe it, or what follows its `=`, from the process list.
+---@field complete moonherd.Completion?
+---@field config string? The key of `moonherd.Config` that it sets.
+---@field transport boolean? It sets the transports' option of its name.
+---@field attach (async fun(call: moonherd.Call, value: any))? Called before the command, if given.
+
+---Each group is a list of flags, with a name and a heading.
+---@type { name: string, title: string, [integer]: moonherd.Flag }[]
+-- stylua: ignore
+M.GROUPS = {
+  { name = "targets", title = "Choosing targets",
+    { name = "targets", short = "t", value = "PATTERN", many = true, indirect = true,
+      complete = "targets",
+      help = "Names, groups, URIs and patterns such as 'web,&prod,!frozen'; or @FILE, or -" },
+    { name = "rerun", value = "WHICH", choices = { "failure", "success", "all" },
+      help = "Those of the last run" },
+    { name = "limit", value = "PATTERN", indirect = true, complete = "targets", config = "limit",
+      help = "Touch no target outside this pattern, whatever a plan names" },
+    { name = "where", value = "FILTER", many = true,
+      help = "Only those whose vars or facts match, as in role=db" },
+    { name = "shard", value = "K/N", kind = kinds.shard,
+      help = "Only the Kth of N even parts" },
+  },
+  { name = "run", title = "Running",
+    { name = "noop", config = "noop",
+      help = "Change nothing, and show what would run" },
+    { name = "concurrency", short = "c", value = "COUNT", kind = kinds.count, config = "concurrency",
+      help = "Targets to work on at once (100)" },
+    { name = "timeout", value = "TIME", kind = kinds.seconds,
+      help = "Stop each target's work, or the whole plan, after this long" },
+    { name = "stream", negatable = true, config = "stream",
+      help = "Show output as it comes" },
+    { name = "save-rerun", negatable = true,
+      help = "Note how each target fared, for --rerun (on)" },
+  },
+  { name = "connection", title = "Connecting",
+    { name = "user", short = "u", value = "USER", transport = true,
+      help = "The user to log in as" },
+    { name = "password", short = "p", value = "PASSWORD", secret = true, transport = true,
+      help = "The password to log in with" },
+    { name = "password-prompt",
+      help = "Ask for that password" },
+    { name = "private-key", value = "FILE", complete = "files", transport = true,
+      help = "The SSH key to log in with" },
+    { name = "run-as", value = "USER", transport = true,
+      help = "The user to become" },
+    { name = "sudo-password", value = "PASSWORD", secret = true, transport = true,
+      help = "The password for becoming that user" },
+    { name = "sudo-password-prompt",
+      help = "Ask for that password" },
+    { name = "sudo-executable", value = "PROGRAM", transport = true,
+      help = "The program to use in place of sudo" },
+    { name = "transport", value = "NAME",
+      complete = { "ssh", "winrm", "local", "docker", "podman", "lxd", "jail", "pcp", "remote" },
+      help = "The transport of targets that name none (ssh)" },
+    { name = "connect-timeout", value = "SECONDS", kind = kinds.count, transport = true,
+      help = "How long connecting and logging in may take" },
+    { name = "host-key-check", negatable = true, transport = true,
+      help = "Refuse unknown SSH host keys (on)" },
+    { name = "native-ssh", negatable = true, transport = true,
+      help = "Connect through the system's OpenSSH" },
+    { name = "ssh-command", value = "PROGRAM", transport = true,
+      help = "The program that --native-ssh runs" },
+    { name = "copy-command", value = "PROGRAM", transport = true },
+    { name = "ssl", negatable = true, transport = true,
+      help = "Use HTTPS for WinRM (on)" },
+    { name = "ssl-verify", negatable = true, transport = true,
+      help = "Check WinRM's certificate (on)" },
+    { name = "tty", negatable = true, transport = true,
+      help = "Run on a terminal on the target" },
+    { name = "tmpdir", value = "DIRECTORY", transport = true,
+      help = "Where scripts and tasks are put on the target" },
+    { name = "cleanup", negatable = true, transport = true,
+      help = "Remove them afterwards (on)" },
+  },
+  { name = "project", title = "Project",
+    { name = "project", value = "DIRECTORY", complete = "directories", config = "project",
+      help = "The project; by default the nearest one" },
+    { name = "inventoryfile", short = "i", value = "FILE", complete = "files", config = "inventory",
+      help = "The inventory to use in place of the project's" },
+    { name = "modulepath", short = "m", value = "PATH", complete = "directories",
+      help = "Directories of modules, joined by ':'" },
+    { name = "store", value = "PATH|URL", complete = "files", config = "store",
+      help = "The database of the pool, stacks and history" },
+    { name = "clear-cache" },
+    { name = "compile-concurrency", value = "COUNT" },
+    { name = "hiera-config", value = "FILE" },
+  },
+  { name = "display", title = "Display",
+    { name = "format", value = "FORMAT", choices = { "human", "json", "rainbow" },
+      help = "How results are written" },
+    { name = "verbose", short = "v", negatable = true,
+      help = "Show each target's result (on, except for plans)" },
+    { name = "fold", negatable = true,
+      help = "Show targets with the same output together (on a terminal)" },
+    { name = "color", negatable = true,
+      help = "Use colour (on a terminal, unless NO_COLOR is set)" },
+    { name = "spinner", negatable = true,
+      help = "Show live progress (on a terminal)" },
+    { name = "log-level", value = "LEVEL", choices = require("moonherd.output.log").LEVELS,
+      help = "The lowest level logged to stderr (warn)" },
+    { name = "log-file", value = "FILE", complete = "files",
+      help = "Add the log to this file, from the level debug up" },
+    { name = "trace",
+      help = "Show tracebacks with errors" },
+    { name = "help", short = "h",
+      help = "Show this help" },
+    { name = "version",
+      help = "Show the version" },
+  },
+}
+
+---@param flag moonherd.Flag
+---@return string key In `call.flags`.
+function M.key(flag)
+  return (flag.name:gsub("-", "_"))
+end
+
+---@param command moonherd.Command?
+---@return moonherd.Flag[] flags All that it takes; its own come last.
+function M.of(command)
+  local all = {}
+  for _, group in ipairs(M.GROUPS) do
+    table.move(group, 1, #group, #all + 1, all)
+  end
+  local own = command and command.flags or {}
+  return table.move(own, 1, #own, #all + 1, all)
+end
+
+---@param command moonherd.Command?
+---@return table<string, moonherd.Flag> flags By each way to write them in full.
+function M.spellings(command)
+  local spellings = {}
+  for _, flag in ipairs(M.of(command)) do
+    spellings["--" .. flag.name] = flag
+    spellings["--no-" .. flag.name] = flag.negatable and flag or nil
+    if flag.short then
+      spellings["-" .. flag.short] = flag
+    end
+  end
+  return spellings
+end
+
+return M

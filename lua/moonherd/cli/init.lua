@@ -1,0 +1,93 @@
+---The `moonherd` command: from arguments to an exit status.
+local Call = require("moonherd.cli.call")
+local Console = require("moonherd.output.console")
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local futures = require("moonherd.fiber.future")
+local parser = require("moonherd.cli.parser")
+local signals = require("moonherd.core.signals")
+
+local M = {}
+
+local FAILURE, SIGNALLED, SIGPIPE = 1, 128, 13
+local SIGNAL_NAMES = { [1] = "SIGHUP", [2] = "SIGINT", [15] = "SIGTERM" }
+
+---Runs the command in a fiber, which a signal cancels. So does a closed pipe under `--stream`,
+---where the output is the point; other work is not cut short for the want of a reader.
+---@async
+---@param call moonherd.Call
+---@return boolean? succeeded
+local function run_cancellably(call)
+  local future = fiber.start({ name = "the command" }, call.run, call)
+  ---@param why string
+  local function cancel(why)
+    futures.cancel(future, errors.new("moonherd/cancelled", "Stopped by " .. why))
+  end
+  signals.watch(function()
+    local name = SIGNAL_NAMES[signals.received()]
+    if future.state == "running" and not future.own_scope.reason then
+      call.console:release()
+      call.console.err:write(call.console.err.is_terminal and "\r" or "")
+      call.display:note(("Stopping on %s. Ctrl-C leaves at once."):format(name), "yellow")
+    end
+    cancel(name)
+  end)
+  function call.console.on_failure(stream)
+    if stream == call.console.out and call.runtime.config.stream then
+      cancel("the end of its output")
+    end
+  end
+  return future:wait()
+end
+
+---@param console moonherd.Console
+---@param succeeded boolean
+---@return integer
+local function exit_status(console, succeeded)
+  local lost, signal = console.out.failure, signals.received()
+  if lost and lost.code ~= "EPIPE" then
+    console.err:write(("Cannot write the output: %s\n"):format(lost.why))
+    succeeded = false
+  end
+  if signal then
+    return SIGNALLED + signal
+  elseif not succeeded then
+    return FAILURE
+  end
+  return lost and SIGNALLED + SIGPIPE or 0
+end
+
+---@async
+---@param call moonherd.Call
+---@return boolean? succeeded
+local function run(call)
+  call:prepare()
+  signals.erase_on_leaving(call.console.can_draw)
+  if call.command.top_level then
+    return call:run()
+  end
+  return run_cancellably(call)
+end
+
+---@async
+---@param args string[]
+---@param conceal fun(index: integer, from: integer?) Wipes an argument from the process list.
+---@return integer status
+function M.main(args, conceal)
+  local understood, line = xpcall(parser.parse, errors.capture, args, conceal)
+  if not understood then
+    local err = Console.new().err
+    err:write(require("moonherd.core.terminal").clean(tostring(line), ""))
+    return FAILURE
+  end
+  local call = Call.new(line)
+  local succeeded = call:attempt(run, call)
+  succeeded = call:attempt(call.close, call) and succeeded
+  if call.display then
+    call.display:close()
+  end
+  local cut_off = call.console.out.failure and call.cancelled
+  return exit_status(call.console, succeeded or cut_off or false)
+end
+
+return M

@@ -1,0 +1,134 @@
+---The rerun file: how each target of the last run fared.
+local errors = require("moonherd.base.errors")
+local files = require("moonherd.base.files")
+local json = require("moonherd.core.json")
+local parser = require("moonherd.cli.parser")
+local tables = require("moonherd.base.tables")
+local text = require("moonherd.base.text")
+
+local M = {}
+
+---@param call moonherd.Call
+---@return string
+local function path_of(call)
+  local project = call.runtime.project
+  return files.absolute(project.settings.rerunfile or ".rerun.json", project.directory)
+end
+
+---@async
+---@param call moonherd.Call
+---@param which "failure"|"success"|"all"
+---@return (string|moonherd.Target)[] spec
+function M.read(call, which)
+  local path = path_of(call)
+  if not files.kind(path) then
+    call.refuse("There is no earlier run to take targets from: %s does not exist.", path)
+  end
+  local entries, why = json.decode(files.read_text(path))
+  if not json.is_array(entries) then
+    call.refuse("Cannot read the rerun file %s: %s", path, why or "it must hold a list")
+  end
+  local by_safe_name, spec = {}, {} -- The file has no passwords, and the inventory's names may.
+  for _, target in ipairs(call.runtime.inventory:get_targets("all")) do
+    by_safe_name[target.safe_name] = target
+  end
+  for i, entry in ipairs(entries) do
+    local status = type(entry) == "table" and type(entry.target) == "string" and entry.status
+    if status ~= "success" and status ~= "failure" then
+      call.refuse("Cannot read the rerun file %s: entry %d lacks a target or a status.", path, i)
+    elseif which == "all" or which == status then
+      spec[#spec + 1] = by_safe_name[entry.target] or entry.target
+    end
+  end
+  return spec
+end
+
+---How each target has fared so far, in the order in which they were first seen.
+---@class moonherd.Tally
+---@field names string[]
+---@field ok table<string, boolean>
+local Tally = {}
+Tally.__index = Tally
+
+---@return moonherd.Tally
+function M.tally()
+  return setmetatable({ names = {}, ok = {} }, Tally)
+end
+
+---@param target moonherd.Target
+---@param ok boolean
+function Tally:note(target, ok)
+  local name = target.safe_name
+  if self.ok[name] == nil then
+    self.names[#self.names + 1] = name
+  end
+  self.ok[name] = ok
+end
+
+---@param results moonherd.Result[]|moonherd.ResultSet
+---@return moonherd.Tally self
+function Tally:add(results)
+  for _, result in ipairs(results) do
+    self:note(result.target, result.ok)
+  end
+  return self
+end
+
+---Marks the targets that the error blames, even if cleanup succeeded on them later.
+---@param err any
+function Tally:blame(err)
+  if errors.is(err) and require("moonherd.core.result").is_set(err.details.result_set) then
+    self:add(err.details.result_set.error_set)
+  elseif errors.is(err) and err.kind == "bolt/parallel-failure" then
+    for _, item in pairs(err.details.results or {}) do
+      self:blame(item)
+    end
+  end
+end
+
+local CHOOSING = tables.set({ "targets", "rerun", "where", "shard" })
+
+---@param call moonherd.Call
+---@return string? command The same one for the failed targets, unless it may hold a secret.
+local function retry_command(call)
+  local words, added = { "moonherd" }, false
+  for _, token in ipairs(call.tokens) do
+    local chooses = token.flag and CHOOSING[token.flag.name]
+    if parser.secret_start(token) or (token.value == "-" and not chooses) then
+      return nil
+    elseif chooses and not added then
+      words, added = tables.extend(words, { "--rerun", "failure" }), true
+    elseif not chooses then
+      table.move(call.args, token.first, token.last, #words + 1, words)
+    end
+  end
+  local command = text.shell_join(words)
+  return added and not command:find("%c") and command or nil
+end
+
+---Writes the file, and advises how to retry. A run that changed nothing leaves the last one's.
+---@param call moonherd.Call
+---@param can_retry boolean Whether the command takes its targets from the flags.
+function Tally:save(call, can_retry)
+  if not self.names[1] or call.flags.noop or call:setting("save-rerun") == false then
+    return
+  end
+  local path, lines, failures = path_of(call), {}, 0
+  for i, name in ipairs(self.names) do
+    local status = self.ok[name] and "success" or "failure"
+    lines[i] = ('{"target":%s,"status":"%s"}'):format(json.encode(name), status)
+    failures = failures + (self.ok[name] and 0 or 1)
+  end
+  local ok, err = pcall(function()
+    files.make_directories(files.dirname(path))
+    files.write(path, "[" .. table.concat(lines, ",\n") .. "]\n")
+  end)
+  if not ok then
+    call.runtime.events:log("warn", "Cannot save the rerun file: " .. errors.from(err).msg)
+  elseif failures > 0 and can_retry then
+    local command = retry_command(call) or "give --rerun failure in place of the targets"
+    call.advice = ("To retry %s: %s"):format(text.count(failures, "target"), command)
+  end
+end
+
+return M

@@ -1,0 +1,133 @@
+---The standard streams. It keeps live progress below all that is written, and holds everything
+---back during a prompt. It writes what it is given: clean a target's text first.
+local device = require("moonherd.core.terminal")
+
+---@alias moonherd.Colour "bold"|"dim"|"red"|"green"|"yellow"|"cyan"
+
+---@class moonherd.ConsoleStream
+---@field fd integer
+---@field is_terminal boolean
+---@field paint fun(colour: moonherd.Colour, text: string): string
+---@field failure { why: string, code: string }? Why writing stopped.
+---@field private console moonherd.Console
+local Stream = {}
+Stream.__index = Stream
+
+---@class moonherd.Console
+---@field out moonherd.ConsoleStream Results.
+---@field err moonherd.ConsoleStream Progress, errors and logs.
+---@field marks table<string, string> Signs that the locale can show.
+---@field can_draw boolean Whether live progress is possible.
+---@field on_failure fun(stream: moonherd.ConsoleStream)?
+---@field write fun(fd: integer, text: string): true?, string?, string?
+---@field live string The sequence that draws the present progress.
+---@field held [moonherd.ConsoleStream, string][]?
+local Console = {}
+Console.__index = Console
+
+local CODES = { bold = 1, dim = 2, red = 31, green = 32, yellow = 33, cyan = 36 }
+local ERASE, NO_WRAP, WRAP = "\r\27[J", "\27[?7l", "\27[?7h"
+
+local UNICODE =
+  { ok = "✓", failed = "✗", skipped = "○", full = "━", empty = "─", dot = "·" }
+local ASCII = { ok = "+", failed = "x", skipped = "o", full = "=", empty = "-", dot = "-" }
+
+---@param name string
+---@return string? value nil if it is empty too.
+local function variable(name)
+  local value = os.getenv(name)
+  return value ~= "" and value or nil
+end
+
+---@param colour moonherd.Colour
+---@param text string
+local function in_colour(colour, text)
+  return ("\27[%dm%s\27[0m"):format(CODES[colour], text)
+end
+
+---@param text string
+local function as_it_is(_, text)
+  return text
+end
+
+---@param color boolean? By default on a terminal, unless `NO_COLOR` is set.
+---@return moonherd.Console
+function Console.new(color)
+  local locale = variable("LC_ALL") or variable("LC_CTYPE") or variable("LANG") or ""
+  local capable = variable("TERM") ~= "dumb"
+  local self = setmetatable({
+    marks = locale:lower():find("utf%-?8") and UNICODE or ASCII,
+    write = device.write,
+    live = "",
+  }, Console)
+  for fd, name in ipairs({ "out", "err" }) do
+    local is_terminal = device.size(fd) ~= nil
+    local painted = color or (color == nil and is_terminal and capable and not variable("NO_COLOR"))
+    local paint = painted and in_colour or as_it_is
+    self[name] =
+      setmetatable({ console = self, fd = fd, is_terminal = is_terminal, paint = paint }, Stream)
+  end
+  self.can_draw = capable and self.err.is_terminal
+  return self
+end
+
+---@return integer? columns nil if it is not a terminal.
+---@return integer? rows
+function Stream:size()
+  return device.size(self.fd)
+end
+
+---After a failure, such as a closed pipe, the rest is dropped.
+---@param text string Whole lines.
+function Stream:write(text)
+  local console = self.console
+  if console.held then
+    table.insert(console.held, { self, text })
+    return
+  elseif self.failure then
+    return
+  end
+  if console.live ~= "" and self.is_terminal then
+    text = ERASE .. text .. console.live
+  elseif console.live ~= "" then -- The pipe may lead to the same screen.
+    console:draw({})
+  end
+  local ok, why, code = console.write(self.fd, text)
+  if not ok then
+    self.failure = { why = why, code = code }
+    if console.on_failure then
+      console.on_failure(self)
+    end
+  end
+end
+
+---Shows `lines` in place of the last ones. The cursor stays above them, so they can be erased
+---whatever is typed and however the window is resized.
+---@param lines string[]
+function Console:draw(lines)
+  local live = ""
+  if lines[1] and not self.held and not device.in_background(self.err.fd) then
+    live = ("%s\n%s%s\27[%dA\r"):format(NO_WRAP, table.concat(lines, "\n"), WRAP, #lines)
+  end
+  if live ~= self.live then
+    self.live = live
+    self.write(self.err.fd, ERASE .. live)
+  end
+end
+
+---Leaves the screen to a prompt.
+function Console:hold()
+  self:draw({})
+  self.held = self.held or {}
+end
+
+---Writes what came since `hold`.
+function Console:release()
+  local held = self.held or {}
+  self.held = nil
+  for _, it in ipairs(held) do
+    it[1]:write(it[2])
+  end
+end
+
+return Console

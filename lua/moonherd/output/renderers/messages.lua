@@ -1,0 +1,34 @@
+---A plan's messages, the console's log, and silence during a prompt.
+local log = require("moonherd.output.log")
+
+local COLOURS = { warn = "yellow", error = "red", fatal = "red" }
+local LABELS = { warn = "warning" }
+
+---@param display moonherd.Display
+---@return table<string, function>
+return function(display)
+  local handlers = log.handlers(display.opts.log_level or "warn", function(level, message)
+    display:note(("%s: %s"):format(LABELS[level] or level, message), COLOURS[level] or "dim")
+  end)
+
+  function handlers.message(event)
+    display:print(tostring(event.message))
+  end
+
+  function handlers.verbose(event)
+    if display.verbose then
+      handlers.message(event)
+    end
+  end
+
+  function handlers.prompt_start()
+    display.console:hold()
+  end
+
+  function handlers.prompt_finish()
+    display.console:release()
+  end
+
+  handlers.close = handlers.prompt_finish
+  return handlers
+end

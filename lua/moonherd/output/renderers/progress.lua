@@ -1,0 +1,168 @@
+---Live progress at the foot of the terminal. Events only count; a timer draws.
+local format = require("moonherd.output.format")
+local uv = require("luv")
+
+local FIRST_MS, EVERY_MS = 250, 100
+local BAR_COLUMNS, MOST_ACTIVITIES, MOST_TARGETS = 20, 4, 3
+
+---The running steps that have one description.
+---@class moonherd.Activity
+---@field description string
+---@field id integer Of its first step.
+---@field began number
+---@field open integer Steps.
+---@field total integer Targets.
+---@field done integer
+---@field failed integer
+---@field bytes integer Moved so far.
+---@field running table<moonherd.Target, { name: string, began: number, done: integer?, total: integer? }>
+
+---@return number
+local function now()
+  local seconds, microseconds = uv.gettimeofday()
+  return seconds + microseconds / 1e6
+end
+
+---@param activity moonherd.Activity
+---@return table[] running The longest-running first.
+---@return number share Of the work, with that of transfers in flight.
+local function survey(activity)
+  local running, finished = {}, activity.done + activity.failed
+  for _, it in pairs(activity.running) do
+    running[#running + 1] = it
+    finished = finished + (it.total and it.total > 0 and math.min(it.done / it.total, 1) or 0)
+  end
+  table.sort(running, function(a, b)
+    return a.began < b.began or (a.began == b.began and a.name < b.name)
+  end)
+  return running, finished / activity.total
+end
+
+---Adds the activity's lines.
+---@param console moonherd.Console
+---@param activity moonherd.Activity
+---@param lines string[]
+---@param columns integer
+local function describe(console, activity, lines, columns)
+  local paint, marks, time = console.err.paint, console.marks, now()
+  local running, share = survey(activity)
+  local dot, clock = paint("dim", " " .. marks.dot .. " "), format.clock(time - activity.began)
+  local title = format.shorten(format.line(activity.description), columns - #clock - 3)
+  lines[#lines + 1] = paint("bold", title) .. "  " .. paint("dim", clock)
+
+  local counts = { ("%d/%d done"):format(activity.done, activity.total) }
+  counts[#counts + 1] = activity.failed > 0 and paint("red", activity.failed .. " failed") or nil
+  counts[#counts + 1] = #running .. " running"
+  counts[#counts + 1] = activity.bytes > 0 and format.bytes(activity.bytes) or nil
+  local width = math.min(BAR_COLUMNS, columns // 4)
+  local full = math.floor(share * width)
+  local bar = paint("green", marks.full:rep(full)) .. paint("dim", marks.empty:rep(width - full))
+  lines[#lines + 1] = ("  %s  %s"):format(bar, table.concat(counts, dot))
+
+  local slowest = {}
+  for i = 1, math.min(#running, MOST_TARGETS) do
+    local it = running[i]
+    local moved = it.done and (" (%s)"):format(format.bytes(it.done)) or ""
+    slowest[i] = ("%s %s%s"):format(format.line(it.name), format.clock(time - it.began), moved)
+  end
+  local waiting = slowest[1] and "  waiting for " .. table.concat(slowest, ", ") or ""
+  lines[#lines + 1] = paint("dim", format.shorten(waiting, columns - 1))
+end
+
+---@param console moonherd.Console
+---@param activities table<string, moonherd.Activity>
+local function draw(console, activities)
+  local columns, rows = console.err:size()
+  local list, lines = {}, {}
+  for _, activity in pairs(activities) do
+    list[#list + 1] = activity
+  end
+  table.sort(list, function(a, b)
+    return a.id < b.id
+  end)
+  local room = math.min(MOST_ACTIVITIES, ((rows or 0) - 3) // 3)
+  for i = 1, math.min(#list, room) do
+    describe(console, list[i], lines, columns --[[@as integer]])
+  end
+  if lines[1] and #list > room then
+    lines[#lines + 1] = console.err.paint("dim", ("and %d more"):format(#list - room))
+  end
+  console:draw(lines)
+end
+
+---@param display moonherd.Display
+---@return table<string, function>?
+return function(display)
+  local console = display.console
+  if not console.can_draw or display.opts.spinner == false then
+    return nil
+  end
+  ---@type table<string, moonherd.Activity>, table<integer, moonherd.Activity>
+  local activities, of_step = {}, {}
+  local handlers, timer = {}, assert(uv.new_timer())
+  timer:unref()
+
+  local function redraw()
+    draw(console, activities)
+  end
+
+  function handlers.step_start(event)
+    if event.quiet then
+      return
+    elseif not next(activities) then
+      uv.update_time()
+      timer:start(FIRST_MS, EVERY_MS, redraw)
+    end
+    local key = tostring(event.description)
+    local activity = activities[key] or { description = key, id = event.id, began = event.time }
+    if not activities[key] then
+      activity.open, activity.total, activity.done, activity.failed = 0, 0, 0, 0
+      activity.bytes, activity.running = 0, {}
+    end
+    activity.open, activity.total = activity.open + 1, activity.total + #event.targets
+    activities[key], of_step[event.id] = activity, activity
+  end
+
+  function handlers.node_start(event)
+    local activity = of_step[event.step]
+    if activity then
+      activity.running[event.target] = { name = event.target.safe_name, began = event.time }
+    end
+  end
+
+  function handlers.node_progress(event)
+    local activity = of_step[event.step]
+    local it = activity and activity.running[event.target]
+    if it then
+      activity.bytes = activity.bytes + event.done - (it.done or 0)
+      it.done, it.total = event.done, event.total
+    end
+  end
+
+  function handlers.node_result(event)
+    local activity, tally = of_step[event.step], event.result.ok and "done" or "failed"
+    if activity then
+      activity[tally], activity.running[event.result.target] = activity[tally] + 1, nil
+    end
+  end
+
+  function handlers.step_finish(event)
+    local activity = of_step[event.id]
+    of_step[event.id] = nil
+    if activity then
+      activity.open = activity.open - 1
+      activities[activity.description] = activity.open > 0 and activity or nil
+    end
+    if not next(activities) then
+      timer:stop()
+      console:draw({})
+    end
+  end
+
+  function handlers.close()
+    console:draw({})
+    timer:close()
+  end
+
+  return handlers
+end

@@ -1,0 +1,67 @@
+---Output as it comes, in whole lines that name their target.
+local clean = require("moonherd.core.terminal").clean
+local format = require("moonherd.output.format")
+
+local LABELS = { stdout = "out", stderr = "err" }
+local CHANNELS = { "stdout", "stderr" }
+
+---A line that never ends is shown in pieces of about this size.
+local LONGEST_LINE = 64 << 10
+
+---@param text string
+---@return integer length Up to its last line ending. A final CR may be half of one.
+local function whole_lines(text)
+  local length = (text:match("^.*()\n") or 0)
+  length = text:match("^.*()\r[^\r]", length + 1) or length
+  return #text - length > LONGEST_LINE and #text or length
+end
+
+---@param display moonherd.Display
+---@return table<string, function>
+return function(display)
+  local handlers, out = {}, display.out
+  ---By step, target and channel: the line that has not ended yet.
+  ---@type table<integer, table<moonherd.Target, table<moonherd.Channel, string>>>
+  local unended = {}
+
+  ---@param target moonherd.Target
+  ---@param channel moonherd.Channel
+  ---@param text string
+  local function show(target, channel, text)
+    if text ~= "" then
+      local label = ("[%s] %s:"):format(format.line(target.safe_name), LABELS[channel])
+      out:write(clean(text, out.paint(channel == "stderr" and "yellow" or "cyan", label) .. " "))
+    end
+  end
+
+  function handlers.node_output(event)
+    if event.quiet then
+      return
+    end
+    local step, target = event.step, event.target
+    unended[step] = unended[step] or {}
+    local lines = unended[step][target] or {}
+    unended[step][target] = lines
+    local text = (lines[event.channel] or "") .. event.bytes
+    local length = whole_lines(text)
+    show(target, event.channel, text:sub(1, length))
+    lines[event.channel] = text:sub(length + 1)
+  end
+
+  function handlers.node_result(event)
+    local target = event.result.target
+    local lines = unended[event.step] and unended[event.step][target]
+    if lines then
+      for _, channel in ipairs(CHANNELS) do
+        show(target, channel, lines[channel] or "")
+      end
+      display.streamed[event.result] = event.result.action ~= "task" or nil
+    end
+  end
+
+  function handlers.step_finish(event)
+    unended[event.id] = nil
+  end
+
+  return handlers
+end

@@ -1,0 +1,162 @@
+---Results as text: Bolt's blocks and summary, and the same folded for a terminal.
+local clean = require("moonherd.core.terminal").clean
+local format = require("moonherd.output.format")
+local tables = require("moonherd.base.tables")
+local text = require("moonherd.base.text")
+
+local M = {}
+
+---How a target fared.
+---@class moonherd.Fate
+---@field heading string
+---@field total string How the summary says it.
+---@field colour moonherd.Colour
+
+local FINISHED = { heading = "Finished", total = "Successful", colour = "green" }
+local SKIPPED = { heading = "Skipped", total = "Skipped (dry run)", colour = "cyan" }
+local NOT_STARTED = { heading = "Not started", total = "Not started", colour = "yellow" }
+local INTERRUPTED = { heading = "Interrupted", total = "Interrupted", colour = "yellow" }
+local FAILED = { heading = "Failed", total = "Failed", colour = "red" }
+
+---In the order shown: what needs attention is last, nearest to the prompt.
+local FATES = { FINISHED, SKIPPED, NOT_STARTED, INTERRUPTED, FAILED }
+local STOPPED = { ["moonherd/interrupted"] = INTERRUPTED, ["moonherd/not-started"] = NOT_STARTED }
+
+---@param result moonherd.Result
+---@return moonherd.Fate
+local function fate_of(result)
+  if result.ok then
+    return result.skipped and SKIPPED or FINISHED
+  end
+  return STOPPED[result.error.kind] or FAILED
+end
+
+---@param value any
+---@return string
+local function indented(value)
+  return clean(tostring(value), "  ")
+end
+
+---@param result moonherd.Result
+---@return string output What it printed or returned, indented.
+local function output_of(result)
+  if result.skipped then
+    return indented("Would run " .. result.action .. (" '%s'"):format(result.object or ""))
+  elseif result.action == "command" or result.action == "script" then
+    return indented(result.merged_output)
+  end
+  local value, message = result.value, result.message
+  local rest = setmetatable(tables.merge(value), getmetatable(value))
+  rest._output, rest._error = nil, nil
+  if result.ok and not message and not next(rest) then
+    local action = result.action:gsub("_", " "):gsub("^%l", string.upper)
+    return indented(action .. " completed successfully with no result")
+  end
+  return (message and indented(format.value(message)) or "")
+    .. (next(rest) and indented(format.value(rest)) or "")
+end
+
+---@param stream moonherd.ConsoleStream
+---@param fate moonherd.Fate
+---@param who string
+---@param reason string?
+---@param output string
+---@return string
+local function block(stream, fate, who, reason, output)
+  local heading = stream.paint(fate.colour, ("%s on %s:"):format(fate.heading, who))
+  local why = reason and stream.paint(fate.colour, indented(reason):sub(1, -2)) .. "\n" or ""
+  return heading .. "\n" .. why .. output
+end
+
+---@param stream moonherd.ConsoleStream
+---@param result moonherd.Result
+---@param streamed boolean? Its output has been shown already.
+---@return string
+function M.block(stream, result, streamed)
+  local reason = result.error and tostring(result.error.msg)
+  local output = streamed and "" or output_of(result)
+  return block(stream, fate_of(result), format.line(result.target.safe_name), reason, output)
+end
+
+---@param names string[]
+---@return string
+local function in_ranges(names)
+  return format.line(table.concat(format.ranges(names), ", "))
+end
+
+---Many errors name their target, and are otherwise the same.
+---@param result moonherd.Result
+---@return string? reason
+local function anonymous_reason(result)
+  if result.ok then
+    return nil
+  end
+  local name = "%f[%S]" .. result.target.safe_name:gsub("%p", "%%%0") .. "%f[%s:\0]"
+  return (tostring(result.error.msg):gsub(name, "<target>"))
+end
+
+---One block for all targets that fared the same: the commonest first, and failures last.
+---@param stream moonherd.ConsoleStream
+---@param results moonherd.Result[]|moonherd.ResultSet
+---@param streamed table<moonherd.Result, true> Those whose output has been shown already.
+---@return string
+function M.folded(stream, results, streamed)
+  local by_fate, by_content = {}, {}
+  for i, result in ipairs(results) do
+    local fate, reason = fate_of(result), anonymous_reason(result)
+    local output = streamed[result] and "" or output_of(result)
+    local key = ("%s\0%s\0"):format(fate.heading, reason) .. output
+    if not by_content[key] then
+      by_content[key] = { reason = reason, output = output, first = i }
+      by_fate[fate] = by_fate[fate] or {}
+      table.insert(by_fate[fate], by_content[key])
+    end
+    table.insert(by_content[key], result.target.safe_name)
+  end
+  local blocks = {}
+  for _, fate in ipairs(FATES) do
+    local folds = by_fate[fate] or {}
+    table.sort(folds, function(a, b)
+      return #a > #b or (#a == #b and a.first < b.first)
+    end)
+    for _, fold in ipairs(folds) do
+      local who, reason = in_ranges(fold), fold.reason
+      if #fold > 1 then
+        who = ("%s (%d)"):format(who, #fold)
+      elseif reason then
+        reason = tostring(results[fold.first].error.msg)
+      end
+      blocks[#blocks + 1] = block(stream, fate, who, reason, fold.output)
+    end
+  end
+  return table.concat(blocks)
+end
+
+---@param stream moonherd.ConsoleStream
+---@param results moonherd.Result[]|moonherd.ResultSet
+---@param seconds number?
+---@param folded boolean? Keep each line to the terminal's width.
+---@return string
+function M.summary(stream, results, seconds, folded)
+  local names, lines = {}, { folded and "\n" or "" }
+  for _, result in ipairs(results) do
+    local fate = fate_of(result)
+    names[fate] = names[fate] or {}
+    table.insert(names[fate], result.target.safe_name)
+  end
+  for _, fate in ipairs(FATES) do
+    if names[fate] then
+      local total = ("%s on %s:"):format(fate.total, text.count(#names[fate], "target"))
+      local who = folded
+          and format.shorten(in_ranges(names[fate]), (stream:size() or 80) - #total - 1)
+        or format.line(table.concat(names[fate], ","))
+      lines[#lines + 1] = stream.paint(fate.colour, total) .. " " .. who .. "\n"
+    end
+  end
+  local ran = #results - #(names[NOT_STARTED] or {}) - #(names[SKIPPED] or {})
+  local time = seconds and " in " .. format.duration(seconds) or ""
+  lines[#lines + 1] = stream.paint("dim", "Ran on " .. text.count(ran, "target") .. time) .. "\n"
+  return table.concat(lines)
+end
+
+return M
