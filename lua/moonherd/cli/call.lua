@@ -123,7 +123,7 @@ end
 ---@return boolean? succeeded
 function Call:run()
   if not self.command.standalone then
-    require("moonherd.cli.config").complete(self)
+    require("moonherd.cli.config").set_transports(self)
     for _, flag in ipairs(flags.of(self.command)) do
       if flag.attach and self.flags[flags.key(flag)] ~= nil then
         flag.attach(self, self.flags[flags.key(flag)])
@@ -183,7 +183,16 @@ end
 ---@param default string? The pattern to use without `--targets` or `--rerun`, which else are needed.
 ---@return moonherd.Target[]
 function Call:targets(default)
-  return require("moonherd.cli.targets").choose(self, default)
+  local given = self.flags
+  if given.targets and given.rerun then
+    self.refuse("Only one targeting option can be given: '--targets' or '--rerun'.")
+  end
+  return self.runtime.inventory:get_targets(
+    given.rerun and require("moonherd.cli.rerun").read(self, given.rerun)
+      or given.targets and table.concat(given.targets, ",")
+      or default
+      or self.refuse("Command requires a targeting option: '--targets' or '--rerun'.")
+  )
 end
 
 ---A heading, and either rows of a term and a text, or lines.
@@ -201,8 +210,8 @@ function Call:show(data, sections)
     local heading, body = section[1], section[2]
     parts[i] = (heading ~= "" and out.paint("bold", format.line(heading)) .. "\n" or "")
       .. (
-        type(body) == "table" and format.columns(body, (out:size()))
-        or require("moonherd.core.terminal").clean(body, heading ~= "" and "  " or "")
+        type(body) == "table" and format.columns(body, out:size() or self.command.standalone and 80 or nil)
+        or require("moonherd.core.terminal").clean(body, heading ~= "" and "  " or ""):gsub("\n +\n", "\n\n")
       )
   end
   out:write(table.concat(parts, "\n"))

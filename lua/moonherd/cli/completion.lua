@@ -58,7 +58,7 @@ end
 
 function SOURCES.targets(call)
   local inventory = call.runtime.inventory
-  local rows = tables.map(inventory:group_names(), function(name)
+  local rows = tables.map(tables.sorted_keys(inventory:load().groups), function(name)
     return { name, "group" }
   end)
   for _, target in ipairs(inventory:get_targets("all")) do

@@ -26,16 +26,6 @@ M.seconds = {
 }
 
 ---@type moonherd.FlagKind
-M.shard = {
-  name = "K/N, with K from 1 to N",
-  read = function(text)
-    local index, count = text:match("^(%d+)/(%d+)$")
-    index, count = M.count.read(index or ""), M.count.read(count or "")
-    return index and count and index >= 1 and index <= count and { index = index, count = count }
-  end,
-}
-
----@type moonherd.FlagKind
 M.assignment = {
   name = "NAME=VALUE",
   read = function(text)

@@ -1,6 +1,5 @@
 ---`plan run` and `plan show`.
 local catalog = require("moonherd.cli.catalog")
-local choice = require("moonherd.cli.targets")
 local definition = require("moonherd.plan.definition")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
@@ -29,23 +28,19 @@ end
 ---@param params table
 ---@return moonherd.Target[] targets
 local function fill_targets(call, plan, params)
-  local declared, name = parameters_of(plan), definition.targets_parameter(plan)
+  local name = definition.targets_parameter(plan)
   if not name then
     call.refuse(
       "The plan %s cannot be given targets: it needs one parameter for them, either 'targets' of "
         .. "type TargetSpec or 'nodes'. --limit narrows any plan.",
       plan.name
     )
-  elseif params[name] ~= nil and (call.flags.targets or call.flags.rerun) then
+  elseif params[name] ~= nil then
     call.refuse("The plan's targets are given twice: by a flag, and as '%s'.", name)
   end
-  local targets = call:targets(params[name] or declared[name].default)
-  local given = call.flags
-  if given.targets and not (given.where or given.shard) then
-    params[name] = table.concat(given.targets, ",") -- As in Bolt, the plan gets the text.
-  else
-    params[name] = targets
-  end
+  local targets = call:targets()
+  -- As in Bolt, the plan gets the text.
+  params[name] = call.flags.targets and table.concat(call.flags.targets, ",") or targets
   return targets
 end
 
@@ -63,7 +58,7 @@ function M.run(call)
     end
     return values
   end)
-  local targets = choice.given(call) and fill_targets(call, plan, params) or {}
+  local targets = (call.flags.targets or call.flags.rerun) and fill_targets(call, plan, params) or {}
 
   local tally, steps = rerun.tally(), {}
   runtime.events:subscribe(function(event)

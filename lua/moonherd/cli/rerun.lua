@@ -15,10 +15,9 @@ local function path_of(call)
   return files.absolute(project.settings.rerunfile or ".rerun.json", project.directory)
 end
 
----@async
 ---@param call moonherd.Call
 ---@param which "failure"|"success"|"all"
----@return (string|moonherd.Target)[] spec
+---@return string[] names
 function M.read(call, which)
   local path = path_of(call)
   if not files.kind(path) then
@@ -28,19 +27,16 @@ function M.read(call, which)
   if not json.is_array(entries) then
     call.refuse("Cannot read the rerun file %s: %s", path, why or "it must hold a list")
   end
-  local by_safe_name, spec = {}, {} -- The file has no passwords, and the inventory's names may.
-  for _, target in ipairs(call.runtime.inventory:get_targets("all")) do
-    by_safe_name[target.safe_name] = target
-  end
+  local names = {}
   for i, entry in ipairs(entries) do
     local status = type(entry) == "table" and type(entry.target) == "string" and entry.status
     if status ~= "success" and status ~= "failure" then
       call.refuse("Cannot read the rerun file %s: entry %d lacks a target or a status.", path, i)
     elseif which == "all" or which == status then
-      spec[#spec + 1] = by_safe_name[entry.target] or entry.target
+      names[#names + 1] = entry.target
     end
   end
-  return spec
+  return names
 end
 
 ---How each target has fared so far, in the order in which they were first seen.
@@ -86,7 +82,7 @@ function Tally:blame(err)
   end
 end
 
-local CHOOSING = tables.set({ "targets", "rerun", "where", "shard" })
+local CHOOSING = tables.set({ "targets", "rerun" })
 
 ---@param call moonherd.Call
 ---@return string? command The same one for the failed targets, unless it may hold a secret.

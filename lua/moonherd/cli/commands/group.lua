@@ -2,8 +2,7 @@
 ---@param call moonherd.Call
 local function show(call)
   local inventory = call.runtime.inventory
-  local names = inventory:group_names()
-  table.sort(names)
+  local names = require("moonherd.base.tables").sorted_keys(inventory:load().groups)
   call:show({ count = #names, groups = names }, {
     { "Groups", table.concat(names, "\n") },
     { "Inventory source", inventory.source or "None" },

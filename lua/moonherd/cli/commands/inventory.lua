@@ -8,21 +8,33 @@ local function names_of(targets)
   end))
 end
 
+local DETAIL = { "name", "uri", "alias", "config", "vars", "features", "facts", "plugin_hooks", "groups" }
+
+---@async
+---@param target moonherd.Target
+---@return table
+local function detail_of(target)
+  local json, detail = require("moonherd.core.json"), {}
+  for _, key in ipairs(DETAIL) do
+    detail[key] = target[key == "alias" and "target_alias" or key] or json.null
+  end
+  detail.config = { transport = target.transport, [target.transport] = target.transport_config }
+  return json.object(detail, DETAIL)
+end
+
 ---@async
 ---@param call moonherd.Call
 local function show(call)
   local json, inventory = require("moonherd.core.json"), call.runtime.inventory
-  local targets, known = call:targets("all"), tables.set(inventory:get_targets("all"))
+  local targets = call:targets("all")
   local listed, adhoc = {}, {}
   for _, target in ipairs(targets) do
-    table.insert(known[target] and listed or adhoc, target)
+    table.insert(target.memberships[1] and listed or adhoc, target)
   end
   local shown = names_of(targets)
   local text = table.concat(shown, "\n")
   if call.flags.detail then
-    shown = json.array(tables.map(targets, function(target)
-      return target:detail()
-    end))
+    shown = json.array(tables.map(targets, detail_of))
     text = not call.json and require("moonherd.core.yaml").encode(shown) or ""
   end
   call:show(
