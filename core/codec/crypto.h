@@ -1,0 +1,11 @@
+#pragma once
+
+#include <lauxlib.h>
+
+extern const luaL_Reg mh_pkcs7_functions[];
+
+/* A string argument, whose size must fit the int that OpenSSL counts in. */
+const unsigned char *mh_crypto_bytes(lua_State *L, int index, int *size);
+
+/* Returns nil and the message, and empties OpenSSL's queue of errors, which libssh2 shares. */
+int mh_crypto_failure(lua_State *L, const char *message);

@@ -1,0 +1,35 @@
+---@meta moonherd.core.hash
+local hash = {}
+
+---@class moonherd.Hasher
+local Hasher = {}
+
+---@param bytes string
+function Hasher:add(bytes) end
+
+---@return string digest As from `sha256`.
+function Hasher:finish() end
+
+---For files, see `moonherd.fiber.offload`.
+---@param bytes string
+---@return string digest 64 hexadecimal digits.
+function hash.sha256(bytes) end
+
+---@return moonherd.Hasher hasher SHA-256 of what comes in pieces.
+function hash.hasher() end
+
+---A quick hash that is the same on every machine and in every run. It is not for secrets.
+---@param bytes string
+---@return integer hash Never negative.
+function hash.stable(bytes) end
+
+---@param bytes string
+---@return string text On one line.
+function hash.base64_encode(bytes) end
+
+---@param text string White space is skipped.
+---@return string? bytes
+---@return string? why
+function hash.base64_decode(text) end
+
+return hash
