@@ -1,0 +1,191 @@
+---Choosing targets, reading and changing what is known of them, and plugins.
+local Runtime = require("moonherd.runtime")
+local options = require("moonherd.base.options")
+
+---@class moonherd.Herd
+local herd = {}
+
+---@class moonherd.Target
+local Target = require("moonherd.api.support").Target
+
+local function changes()
+  return require("moonherd.inventory.changes")
+end
+
+---@class moonherd.GetTargetsOpts
+---@field where moonherd.Where? Such as "vars.role=db,facts.cpus>=4", or a function of the Target.
+
+local GET_TARGETS =
+  { where = options.either(options.string, options.either(options.table, options.func)) }
+
+---Gives the distinct Targets that `spec` names, in order. A pattern such as "web,&prod,!frozen"
+---holds groups, names, aliases, URIs, wildcards and ranges (`web[01:40]`).
+---@async
+---@param spec moonherd.TargetSpec
+---@param opts moonherd.GetTargetsOpts?
+---@return moonherd.Target[]
+function herd.get_targets(spec, opts)
+  local where = options.check("get_targets", opts, GET_TARGETS).where
+  local list = Runtime.current().inventory:get_targets(spec)
+  if where then
+    local test = require("moonherd.inventory.narrowing").where(where)
+    list = require("moonherd.base.tables").filter(list, test)
+  end
+  return require("moonherd.core.json").array(list)
+end
+
+---Gives the one Target that `spec` names, and raises for none or several. It may be outside the
+---instance's `limit`, as a load balancer or a database that serves the chosen hosts often is.
+---@async
+---@param spec moonherd.TargetSpec
+---@return moonherd.Target
+function herd.get_target(spec)
+  return Runtime.current().inventory:get_target(spec)
+end
+
+---Makes a target that joins `all`, or replaces what was said of the one with that name.
+---@async
+---@param definition string|table A URI, or a table as in an inventory's `targets`.
+---@return moonherd.Target
+function herd.new_target(definition)
+  options.expect("new_target", "the target", definition, options.either(options.string, options.table))
+  local entry = type(definition) == "string" and { uri = definition } or definition
+  return changes().define(Runtime.current().inventory, entry --[[@as table]])
+end
+
+---Adds targets to a group of the inventory, whose data they get at once.
+---@async
+---@param spec moonherd.TargetSpec
+---@param group string
+function herd.add_to_group(spec, group)
+  local inventory = Runtime.current().inventory
+  local found = inventory:get_group(options.expect("add_to_group", "the group", group, options.string))
+  for _, target in ipairs(inventory:get_targets(spec)) do
+    changes().join(found, target)
+  end
+end
+
+---Takes one target out of a group and the groups within it.
+---@async
+---@param target moonherd.TargetSpec
+---@param group string
+function herd.remove_from_group(target, group)
+  options.expect("remove_from_group", "the group", group, options.string)
+  changes().leave(Runtime.current().inventory:get_group(group), herd.get_target(target))
+end
+
+---Gives a target's vars, as `target.vars` does.
+---@async
+---@param target moonherd.TargetSpec
+---@return table<string, any>
+function herd.vars(target)
+  return herd.get_target(target).vars
+end
+
+---Gives a target's facts, as `target.facts` does. Nothing is gathered.
+---@async
+---@param target moonherd.TargetSpec
+---@return table<string, any>
+function herd.facts(target)
+  return herd.get_target(target).facts
+end
+
+---Sets one of a target's vars for the rest of the run.
+---@async
+---@param target moonherd.TargetSpec
+---@param key string
+---@param value any nil gives `herd.null`, which hides a group's value.
+---@return moonherd.Target
+function herd.set_var(target, key, value)
+  options.expect("set_var", "the key", key, options.string)
+  local found = herd.get_target(target)
+  changes().set_var(found, key, value == nil and require("moonherd.core.json").null or value)
+  return found
+end
+
+---Merges facts deeply into a target's.
+---@async
+---@param target moonherd.TargetSpec
+---@param facts table<string, any>
+---@return moonherd.Target
+function herd.add_facts(target, facts)
+  local found = herd.get_target(target)
+  changes().add_facts(found, options.expect("add_facts", "the facts", facts, options.table))
+  return found
+end
+
+---Gives a target a feature, or takes away one that it does not have from a group.
+---@async
+---@param target moonherd.TargetSpec
+---@param feature string
+---@param present boolean? By default true.
+---@return moonherd.Target
+function herd.set_feature(target, feature, present)
+  options.expect("set_feature", "the feature", feature, options.string)
+  local found = herd.get_target(target)
+  changes().set_feature(found, feature, present ~= false)
+  return found
+end
+
+local KEY_PATH = options.either(options.string, options.list_of(options.string))
+
+---Sets part of a target's config. If that changes how it is reached, it connects afresh.
+---@async
+---@param target moonherd.TargetSpec
+---@param path string|string[] A key, or keys such as `{ "ssh", "user" }`. `{}` is the whole config.
+---@param value any
+---@return moonherd.Target
+function herd.set_config(target, path, value)
+  options.expect("set_config", "the key", path, KEY_PATH)
+  local found = herd.get_target(target)
+  local keys = type(path) == "string" and { path } or path --[[@as string[] ]]
+  changes().set_config(found, keys, options.expect("set_config", "the value", value, options.any))
+  return found
+end
+
+---`herd.set_var` for this target.
+---@type async fun(self: moonherd.Target, key: string, value: any): moonherd.Target
+Target.set_var = herd.set_var
+
+---`herd.add_facts` for this target.
+---@type async fun(self: moonherd.Target, facts: table<string, any>): moonherd.Target
+Target.add_facts = herd.add_facts
+
+---`herd.set_feature` for this target.
+---@type async fun(self: moonherd.Target, feature: string, present: boolean?): moonherd.Target
+Target.set_feature = herd.set_feature
+
+---`herd.set_config` for this target.
+---@type async fun(self: moonherd.Target, path: string|string[], value: any): moonherd.Target
+Target.set_config = herd.set_config
+
+---Gives a copy of the data in which each table with a `_plugin` key is replaced by its value.
+---@async
+---@param data any
+---@return any
+function herd.resolve_references(data)
+  return Runtime.current().plugins:resolve(data)
+end
+
+---Asks a plugin for a value, such as `{ _plugin = "vault", path = "kv/db", field = "password" }`,
+---and gives it as a secret.
+---@async
+---@param reference table
+---@return moonherd.Sensitive
+function herd.secret(reference)
+  local kind = options.kind("a table with a _plugin key", require("moonherd.inventory.data").is_reference)
+  local value = herd.resolve_references(options.expect("secret", "the reference", reference, kind))
+  local sensitive = require("moonherd.base.sensitive")
+  return sensitive.new(sensitive.reveal(value))
+end
+
+---Adds a plugin to this instance, for the references that are resolved from now on.
+---@param name string
+---@param plugin moonherd.Plugin
+function herd.register_plugin(name, plugin)
+  options.expect("register_plugin", "the name", name, options.string)
+  options.expect("register_plugin", "the plugin", plugin, options.table)
+  Runtime.current().plugins:register(name, plugin)
+end
+
+return herd

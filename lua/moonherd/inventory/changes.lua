@@ -1,0 +1,114 @@
+---What a plan may change about targets. Changes last for the run and are never saved.
+local config = require("moonherd.inventory.config")
+local data = require("moonherd.inventory.data")
+local errors = require("moonherd.base.errors")
+local groups = require("moonherd.inventory.group")
+local tables = require("moonherd.base.tables")
+local targets = require("moonherd.inventory.target")
+
+local M = {}
+
+---@param target moonherd.Target
+---@param key string
+---@param value table
+local function change(target, key, value)
+  target.changes = tables.merge(target.changes, { [key] = value })
+  targets.refresh(target)
+end
+
+---@param target moonherd.Target
+---@param key string
+---@return table
+local function changed(target, key)
+  return target.changes and target.changes[key] or {}
+end
+
+---Makes a target, or replaces all that was said of the one with that name. It stays in its groups.
+---@async
+---@param inventory moonherd.Inventory
+---@param entry table As in an inventory's `targets`.
+---@return moonherd.Target
+function M.define(inventory, entry)
+  local target, definition = require("moonherd.inventory.bolt").read_target(inventory:load(), entry)
+  target.definitions, target.changes, target.address = { definition }, nil, definition.uri
+  if not target.memberships[1] then
+    groups.add(inventory.all, target)
+  end
+  inventory.scope = nil
+  targets.refresh(target)
+  return target
+end
+
+---@param group moonherd.TargetGroup
+---@param target moonherd.Target
+function M.join(group, target)
+  groups.add(group, target)
+  target.inventory.scope = nil
+  targets.refresh(target)
+end
+
+---Takes the target out of the group and its descendants. It stays in `all`.
+---@param group moonherd.TargetGroup
+---@param target moonherd.Target
+function M.leave(group, target)
+  local inventory = target.inventory
+  if group == inventory.all then
+    errors.raise("bolt.inventory/validation-error", "A target cannot be removed from the group all.")
+  end
+  for _, membership in ipairs(tables.merge(target.memberships)) do
+    if tables.set(groups.lineage({ membership }))[group] then
+      groups.remove(membership, target)
+      M.join(target.memberships[1] or inventory.all, target)
+    end
+  end
+end
+
+---@param target moonherd.Target
+---@param key string
+---@param value any
+function M.set_var(target, key, value)
+  change(target, "vars", tables.merge(changed(target, "vars"), { [key] = value }))
+end
+
+---@param target moonherd.Target
+---@param facts table
+function M.add_facts(target, facts)
+  change(target, "facts", data.merge(changed(target, "facts"), facts))
+end
+
+---A feature that a group gives cannot be taken away.
+---@async
+---@param target moonherd.Target
+---@param name string
+---@param present boolean
+function M.set_feature(target, name, present)
+  ---@async
+  local function without_it(features)
+    return tables.filter(target.inventory.open(features) or {}, function(feature)
+      return feature ~= name
+    end)
+  end
+  local features = without_it(changed(target, "features"))
+  features[#features + 1] = present and name or nil
+  for _, definition in ipairs(present and {} or target.definitions) do
+    definition.features = without_it(definition.features)
+  end
+  change(target, "features", features)
+end
+
+---@param target moonherd.Target
+---@param path string[] With none, the value replaces all of the target's own config.
+---@param value any
+function M.set_config(target, path, value)
+  for i = #path, 1, -1 do
+    value = { [path[i]] = value }
+  end
+  local checked = config.check(target.inventory, { value }, 1)
+  for _, definition in ipairs(path[1] and {} or target.definitions) do
+    definition.config = nil
+  end
+  local before = changed(target, "config")
+  change(target, "config", data.merge(before, checked, #path))
+end
+
+return M

@@ -1,0 +1,121 @@
+---The kinds of value that projects and inventories are made of.
+local json = require("moonherd.core.json")
+local sensitive = require("moonherd.base.sensitive")
+
+local M = {}
+
+---@param value any
+---@return boolean
+function M.is_absent(value)
+  return value == nil or value == json.null
+end
+
+---@param value any
+---@return boolean
+function M.is_table(value)
+  return type(value) == "table" and not sensitive.is(value)
+end
+
+---@param value any
+---@return boolean
+function M.is_map(value)
+  return M.is_table(value) and not json.is_array(value)
+end
+
+---An empty table is a list as well as a map, since Lua writes both alike.
+---@param value any
+---@return boolean
+function M.is_list(value)
+  return M.is_table(value) and (next(value) == nil or json.is_array(value))
+end
+
+---@param value any
+---@return boolean reference Whether a plugin is to give the value.
+function M.is_reference(value)
+  return type(value) == "table" and rawget(value, "_plugin") ~= nil
+end
+
+---@param value any
+---@return string kind For a message. A text is not shown, since it may be a secret.
+function M.kind(value)
+  value = sensitive.unwrap(value)
+  if M.is_absent(value) then
+    return "empty"
+  elseif type(value) == "table" then
+    return M.is_map(value) and "a map" or "a list"
+  end
+  return type(value) == "string" and "text" or "a " .. type(value)
+end
+
+---A copy of a map or list, in the same order, with each value converted.
+---@param container table
+---@param convert async fun(value: any, key: any): any
+---@return table
+---@async
+function M.convert(container, convert)
+  local copy = {}
+  for key, value in pairs(container) do
+    copy[key] = convert(value, key)
+  end
+  return setmetatable(copy, getmetatable(container))
+end
+
+---@param left any
+---@param right any
+---@return boolean
+function M.equal(left, right)
+  if left == right or not (M.is_table(left) and M.is_table(right)) then
+    return left == right
+  end
+  for key, value in pairs(left) do
+    if not M.equal(value, right[key]) then
+      return false
+    end
+  end
+  for key in pairs(right) do
+    if left[key] == nil then
+      return false
+    end
+  end
+  return true
+end
+
+---@param weak any
+---@param strong any
+---@param depth number? Levels of maps to merge; by default all. Anything else is replaced.
+---@return any merged Neither argument is changed.
+function M.merge(weak, strong, depth)
+  depth = depth or math.huge
+  if depth == 0 or not (M.is_map(weak) and M.is_map(strong)) then
+    return strong
+  elseif M.is_reference(weak) or M.is_reference(strong) then
+    return strong
+  end
+  local merged = {}
+  for key, value in pairs(weak) do
+    merged[key] = value
+  end
+  for key, value in pairs(strong) do
+    merged[key] = M.merge(weak[key], value, depth - 1)
+  end
+  return merged
+end
+
+---@param value any
+---@param path string Keys and indexes from 0, between dots.
+---@return any found nil if there is nothing.
+function M.dig(value, path)
+  for key in path:gmatch("[^.]+") do
+    if not M.is_table(value) then
+      return nil
+    end
+    local index = json.is_array(value) and math.tointeger(tonumber(key))
+    value = value[index and index + 1 or key]
+  end
+  if value == json.null then
+    return nil
+  end
+  return value
+end
+
+return M

@@ -1,0 +1,161 @@
+---The targets and groups of one instance. They are read at first use, and plans may change them.
+local Sources = require("moonherd.inventory.sources")
+local config = require("moonherd.inventory.config")
+local data = require("moonherd.inventory.data")
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local files = require("moonherd.base.files")
+local groups = require("moonherd.inventory.group")
+local selection = require("moonherd.inventory.selection")
+local suggest = require("moonherd.base.suggest")
+local tables = require("moonherd.base.tables")
+local targets = require("moonherd.inventory.target")
+local uv = require("luv")
+
+---A pattern, a Target, anything with `targets` (a ResultSet, a lease), or a list of these.
+---@alias moonherd.TargetSpec string|moonherd.Target|moonherd.ResultSet|{ targets: moonherd.TargetSpec }|moonherd.TargetSpec[]
+
+---@class moonherd.Inventory
+---@field runtime moonherd.Runtime
+---@field sources moonherd.Sources
+---@field open moonherd.Opener
+---@field source string? Where it was read from, once it is loaded.
+---@field all moonherd.TargetGroup
+---@field groups table<string, moonherd.TargetGroup>
+---@field group_list moonherd.TargetGroup[] In the order written.
+---@field targets table<string, moonherd.Target> By name, with those that only a pattern named.
+---@field aliases table<string, moonherd.Target>
+---@field config_shape moonherd.Shape
+---@field default_configs table[] The instance's `config`, then those of the defaults files.
+---@field scope (fun(target: moonherd.Target): any)? What `limit` allows, until something changes.
+---@field private loading moonherd.Limit
+---@field private loaded boolean?
+local Inventory = {}
+Inventory.__index = Inventory
+
+---@param runtime moonherd.Runtime
+---@return moonherd.Inventory
+function Inventory.new(runtime)
+  local project = runtime.project
+  local self = setmetatable({ runtime = runtime, loading = fiber.limit(1) }, Inventory)
+  self.sources =
+    Sources.new(project.directory, runtime.events, "bolt.inventory/validation-error", project.sources)
+  ---@async
+  function self.open(value)
+    if data.is_reference(value) then
+      return runtime.plugins:open(value)
+    end
+    return value
+  end
+  return self
+end
+
+---@async
+---@private
+function Inventory:read()
+  local given, text = self.runtime.config.inventory, os.getenv("BOLT_INVENTORY")
+  local default = files.join(self.runtime.project.directory, "inventory.yaml")
+  local format = "moonherd.inventory.format"
+  text = text ~= "" and text or nil
+  if given and text then
+    errors.raise("bolt/cli-error", "An inventory was named, and BOLT_INVENTORY holds another.")
+  elseif type(given) == "table" then
+    require(format).load_data(self, given)
+  elseif text then
+    self.source = "BOLT_INVENTORY"
+    require(format).load_data(self, self.sources:decode(text, self.source))
+  elseif given or uv.fs_lstat(default) then
+    self.source = given and files.absolute(files.expand(given)) or default
+    require(format).load_path(self, self.source)
+  end
+end
+
+---Reads the inventory, unless that is done. A broken one raises each time.
+---@async
+---@return moonherd.Inventory self
+function Inventory:load()
+  if self.loaded then
+    return self
+  end
+  local _ <close> = self.loading:acquire()
+  if not self.loaded then
+    self.groups, self.group_list, self.targets, self.aliases = {}, {}, {}, {}
+    self.all, self.config_shape = self:add_group("all"), config.shape(self)
+    local given = self.runtime.config
+    self.default_configs = { given.config and config.check(self, given, "config") }
+    for _, document in ipairs(self.runtime.project.inventory_configs) do
+      table.insert(self.default_configs, config.check(self, document, "inventory-config", "inventory-config"))
+    end
+    self:read()
+    self.loaded = true
+  end
+  return self
+end
+
+---@param name string A new one.
+---@return moonherd.TargetGroup
+function Inventory:add_group(name)
+  local group = groups.new(name)
+  self.groups[name], self.group_list[#self.group_list + 1] = group, group
+  return group
+end
+
+---@param name string A new one.
+---@return moonherd.Target
+function Inventory:add_target(name)
+  local target = targets.new(self, name)
+  self.targets[name] = target
+  return target
+end
+
+---@async
+---@param name string
+---@return moonherd.TargetGroup
+function Inventory:get_group(name)
+  local group = self:load().groups[name]
+  if not group then
+    local msg = "Group %s does not exist in the inventory.%s"
+    errors.raise("bolt.inventory/validation-error", msg:format(name, suggest.hint(name, self.groups)))
+  end
+  return group
+end
+
+---The distinct targets that `spec` names. What a pattern names is kept within the instance's
+---`limit`, `where` and `shard`; a Target has been chosen already.
+---@async
+---@param spec moonherd.TargetSpec
+---@return moonherd.Target[]
+function Inventory:get_targets(spec)
+  return selection.choose(self, spec, true)
+end
+
+---One target, whatever the instance's `limit`: a proxy or a load balancer serves those within it.
+---@async
+---@param spec moonherd.TargetSpec
+---@return moonherd.Target
+function Inventory:get_target(spec)
+  local list = selection.choose(self, spec, false)
+  if #list ~= 1 then
+    local what = type(spec) == "string" and require("moonherd.inventory.uri").without_password(spec)
+    local msg = ("'%s' refers to %d targets"):format(what or "the list", #list)
+    errors.raise("bolt.inventory/validation-error", msg)
+  end
+  return list[1]
+end
+
+---For when a target's host cannot be found, since its name may be a slip.
+---@param target moonherd.Target
+---@return string hint " Did you mean 'web'?", or nothing.
+function Inventory:hint(target)
+  if target.memberships[1] or not self.loaded then
+    return ""
+  end
+  local names = tables.merge(self.groups, self.aliases)
+  for name, other in pairs(self.targets) do
+    names[name] = other.memberships[1]
+  end
+  local hint = suggest.hint(target.name, self.groups)
+  return hint ~= "" and hint or suggest.hint(target.name, names)
+end
+
+return Inventory

@@ -1,0 +1,71 @@
+---Combines the layers of a target's data, strongest first. A plugin is asked only for a value that
+---the answer depends on, so a secret that is overridden or belongs elsewhere stays unread.
+local data = require("moonherd.inventory.data")
+local json = require("moonherd.core.json")
+
+local M = {}
+
+---What a reference stands for, one level deep; anything else as it is.
+---@alias moonherd.Opener async fun(value: any): any
+
+---@async
+---@param layers any[]
+---@param key string
+---@param open moonherd.Opener
+---@return any[] layers The values that the layers have for `key`, still unopened.
+function M.under(layers, key, open)
+  local found = {}
+  for _, layer in ipairs(layers) do
+    layer = open(layer)
+    if data.is_map(layer) then
+      found[#found + 1] = layer[key]
+    end
+  end
+  return found
+end
+
+---The strongest value. Maps merge, down to `depth` levels; anything else is replaced.
+---@async
+---@param layers any[]
+---@param open moonherd.Opener
+---@param depth number
+---@return any merged
+function M.merge(layers, open, depth)
+  local maps = {}
+  for _, layer in ipairs(layers) do
+    if #maps > 0 and depth <= 0 then
+      break
+    end
+    local value = open(layer)
+    if data.is_map(value) then
+      maps[#maps + 1] = value
+    elseif value ~= nil and #maps > 0 then
+      break
+    elseif data.is_table(value) then
+      ---@async
+      return data.convert(value, function(item)
+        local merged = M.merge({ item }, open, 0)
+        return merged == nil and json.null or merged
+      end)
+    elseif value ~= nil then
+      return value
+    end
+  end
+  if #maps == 0 then
+    return nil
+  end
+
+  local by_key, merged = {}, {}
+  for _, map in ipairs(maps) do
+    for key, value in pairs(map) do
+      by_key[key] = by_key[key] or {}
+      table.insert(by_key[key], value)
+    end
+  end
+  for key, values in pairs(by_key) do
+    merged[key] = M.merge(values, open, depth - 1)
+  end
+  return merged
+end
+
+return M

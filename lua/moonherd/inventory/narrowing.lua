@@ -1,0 +1,123 @@
+---Tests that narrow a choice of targets: `where` and `shard`.
+local data = require("moonherd.inventory.data")
+local errors = require("moonherd.base.errors")
+local pattern = require("moonherd.inventory.pattern")
+local sensitive = require("moonherd.base.sensitive")
+local tables = require("moonherd.base.tables")
+local trim = require("moonherd.base.text").trim
+
+local M = {}
+
+---@alias moonherd.TargetTest async fun(target: moonherd.Target): any
+
+---Conditions as text, paths with the values that they must have, or a function of the Target.
+---@alias moonherd.Where string|table<string, any>|moonherd.TargetTest
+
+local ROOTS = tables.set({ "vars", "facts", "features", "groups", "name", "transport" })
+
+---@type table<string, fun(left: number, right: number): boolean>
+local ORDERINGS = {
+  ["<"] = function(left, right)
+    return left < right
+  end,
+  ["<="] = function(left, right)
+    return left <= right
+  end,
+  [">"] = function(left, right)
+    return left > right
+  end,
+  [">="] = function(left, right)
+    return left >= right
+  end,
+}
+
+---@param tests moonherd.TargetTest[]
+---@return moonherd.TargetTest
+function M.all_of(tests)
+  ---@async
+  return function(target)
+    for i = 1, #tests do
+      if not tests[i](target) then
+        return false
+      end
+    end
+    return true
+  end
+end
+
+---A target that has nothing at the path fails even a negated test, so that a slip chooses nothing.
+---@param path string
+---@param accepts fun(text: string): any Asked of the value, or of each item of a list.
+---@param negated boolean?
+---@return moonherd.TargetTest
+local function test_path(path, accepts, negated)
+  if not ROOTS[path:match("^[^.]*")] then
+    local roots = table.concat(tables.sorted_keys(ROOTS), ", ")
+    errors.misuse("where: '%s' must start with one of %s, as in vars.role", path, roots)
+  end
+  local root, rest = path:match("^([^.]*)(.*)$")
+  ---@async
+  return function(target)
+    local value = data.dig(target[root], rest)
+    for _, item in ipairs(data.is_table(value) and value or { value }) do
+      if accepts(tostring(sensitive.unwrap(item))) then
+        return not negated
+      end
+    end
+    return negated and value ~= nil
+  end
+end
+
+---@param condition string
+---@return moonherd.TargetTest
+local function parse_condition(condition)
+  local path, operator, wanted = condition:match("^([^%s=!<>]+)%s*([=!<>]=?)%s*(.*)$")
+  wanted = wanted and (wanted:match("^'(.*)'$") or wanted:match('^"(.*)"$') or wanted)
+  local holds, limit = ORDERINGS[operator], wanted and tonumber(wanted)
+  if not path or operator == "!" or holds and not limit then
+    errors.misuse("where: '%s' is not like vars.role=db, facts.os.name!=Debian or facts.cpus>=4", condition)
+  elseif not holds then
+    return test_path(path, pattern.glob(wanted), operator == "!=")
+  end
+  return test_path(path, function(text)
+    return tonumber(text) and holds(tonumber(text) --[[@as number]], limit --[[@as number]])
+  end)
+end
+
+---@param where moonherd.Where
+---@return moonherd.TargetTest
+function M.where(where)
+  if type(where) == "function" then
+    return where
+  end
+  local tests = {}
+  if type(where) == "string" then
+    for condition in (where .. ","):gmatch("([^,]*),") do
+      tests[#tests + 1] = parse_condition(trim(condition))
+    end
+    return M.all_of(tests)
+  end
+  for path, wanted in pairs(where) do
+    tests[#tests + 1] = test_path(tostring(path), function(text)
+      return text == tostring(wanted)
+    end)
+  end
+  return M.all_of(tests)
+end
+
+---A target's shard depends on its name alone, so every controller agrees on it.
+---@param text string "K/N", for the Kth of N.
+---@return moonherd.TargetTest
+function M.shard(text)
+  local index, count = text:match("^(%d+)/(%d+)$")
+  index, count = math.tointeger(tonumber(index)), math.tointeger(tonumber(count))
+  if not (index and count and index >= 1 and index <= count) then
+    errors.misuse("shard: '%s' is not K/N with K from 1 to N, such as 2/8", text)
+  end
+  local sha256 = require("moonherd.core.hash").sha256
+  return function(target)
+    return tonumber(sha256(target.name):sub(1, 8), 16) % count == index - 1
+  end
+end
+
+return M

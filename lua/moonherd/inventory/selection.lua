@@ -1,0 +1,257 @@
+---Turns what a user names into Targets.
+local errors = require("moonherd.base.errors")
+local groups = require("moonherd.inventory.group")
+local pattern = require("moonherd.inventory.pattern")
+local suggest = require("moonherd.base.suggest")
+local tables = require("moonherd.base.tables")
+local targets = require("moonherd.inventory.target")
+local uri = require("moonherd.inventory.uri")
+
+local M = {}
+
+local UNKNOWN = "moonherd/unknown-target"
+
+---@param spec any
+---@param terms (string|moonherd.Target)[] Gets the words and Targets, in order.
+local function flatten(spec, terms)
+  local kind = type(spec)
+  if targets.is(spec) then
+    terms[#terms + 1] = spec
+  elseif kind == "string" then
+    pattern.split(spec, terms)
+  elseif (kind == "table" or kind == "userdata" and getmetatable(spec)) and spec.targets then
+    flatten(spec.targets, terms)
+  elseif tables.is_list(spec) and not require("moonherd.base.sensitive").is(spec) then
+    for i = 1, #spec do
+      flatten(spec[i], terms)
+    end
+  else
+    errors.misuse("targets must be a pattern, a Target, a ResultSet or a list of these, not a %s", kind)
+  end
+end
+
+---Whether one letter is missing, added, changed or swapped. Names that differ in their digits
+---alone are told apart on purpose: `web1` is a host, not a slip for `web`.
+---@param typed string
+---@param name string
+---@return boolean
+local function is_slip(typed, name)
+  typed, name = typed:lower(), name:lower()
+  if typed == name or math.abs(#typed - #name) > 1 or #name < 3 then
+    return typed == name
+  elseif typed:gsub("%d", "") == name:gsub("%d", "") then
+    return false
+  end
+  local at = 1
+  while typed:byte(at) == name:byte(at) do
+    at = at + 1
+  end
+  local left, right = typed:sub(at), name:sub(at)
+  return left:sub(2) == right:sub(2)
+    or left:sub(2) == right
+    or left == right:sub(2)
+    or left:sub(1, 2):reverse() .. left:sub(3) == right
+end
+
+---A search domain or a default transport can make any word reach some machine, so a slip for a
+---group is stopped here, before anything is looked up.
+---@param inventory moonherd.Inventory
+---@param word string
+local function refuse_slip(inventory, word)
+  if word == "localhost" or not word:find("^[%w_-]+$") then
+    return
+  end
+  for _, group in ipairs(inventory.group_list) do
+    if (group.members[1] or group.children[1] or group.parents[1]) and is_slip(word, group.name) then
+      local msg = "'%s' is not in the inventory. Did you mean '%s'? For a host of that name, write ssh://%s."
+      errors.raise(UNKNOWN, msg:format(word, group.name, word))
+    end
+  end
+end
+
+---A target that is not in the inventory gets its top-level data, but does not join `all`.
+---@async
+---@param inventory moonherd.Inventory
+---@param word string
+---@return moonherd.Target
+local function ad_hoc(inventory, word)
+  local address, why = uri.parse(word)
+  if not address then
+    return pattern.refuse(word, why --[[@as string]])
+  end
+  local target = inventory.targets[address.text]
+  if not target then
+    refuse_slip(inventory, word)
+    target = targets.new(inventory, address.text)
+  end
+  target.address = address
+  targets.refresh(target)
+  local _ = address.scheme and target.transport -- An unknown one is refused now.
+  inventory.targets[target.name], inventory.scope = target, nil
+  return target
+end
+
+---@param inventory moonherd.Inventory
+---@param glob string
+---@param ad_hoc_too boolean
+---@return (moonherd.TargetGroup|moonherd.Target)[]
+local function matching(inventory, glob, ad_hoc_too)
+  local matches, found = pattern.glob(glob), {}
+  for _, group in ipairs(inventory.group_list) do
+    found[#found + 1] = matches(group.name) and group or nil
+  end
+  for _, target in pairs(ad_hoc_too and inventory.targets or groups.collect(inventory.all, {}, {})) do
+    found[#found + 1] = matches(target.name) and target or nil
+  end
+  for _, alias in ipairs(tables.sorted_keys(inventory.aliases)) do
+    found[#found + 1] = matches(alias) and inventory.aliases[alias] or nil
+  end
+  return found
+end
+
+---@param item moonherd.TargetGroup|moonherd.Target
+---@param list moonherd.Target[]
+---@param seen table
+local function take(item, list, seen)
+  if not targets.is(item) then
+    groups.collect(item --[[@as moonherd.TargetGroup]], list, seen)
+  elseif not seen[item] then
+    seen[item], list[#list + 1] = true, item
+  end
+end
+
+---@param inventory moonherd.Inventory
+---@param name string
+---@return (moonherd.TargetGroup|moonherd.Target)?
+local function known(inventory, name)
+  return inventory.groups[name] or inventory.targets[name] or inventory.aliases[name]
+end
+
+---Appends what one word names.
+---@async
+---@param inventory moonherd.Inventory
+---@param word string
+---@param list moonherd.Target[]
+---@param seen table
+---@param operator string? After one, a name must be known, or a slip would widen the run.
+local function take_word(inventory, word, list, seen, operator)
+  local names, why = { word }, nil
+  if not known(inventory, word) then
+    names, why = pattern.expand(word, true)
+  end
+  for _, name in ipairs(names or pattern.refuse(word, why --[[@as string]])) do
+    local item = known(inventory, name)
+    if item then
+      take(item, list, seen)
+    elseif pattern.is_glob(name) then
+      local found = matching(inventory, name, operator ~= nil)
+      if not found[1] then
+        errors.raise("bolt.inventory/wildcard-error", "Found 0 targets matching wildcard pattern " .. name)
+      end
+      for _, match in ipairs(found) do
+        take(match, list, seen)
+      end
+    elseif operator then
+      local safe = uri.without_password(name)
+      local hint = suggest.hint(safe, tables.merge(inventory.groups, inventory.targets, inventory.aliases))
+      local msg = ("'%s' after '%s' is no group, target or alias.%s"):format(safe, operator, hint)
+      take(inventory.targets[safe] or errors.raise(UNKNOWN, msg), list, seen)
+    else
+      take(ad_hoc(inventory, name), list, seen)
+    end
+  end
+end
+
+---@async
+---@param inventory moonherd.Inventory
+---@param words string[] Each starts with `&` or `!`.
+---@return fun(target: moonherd.Target): boolean passes
+local function compile_filters(inventory, words)
+  local required, excluded = {}, {}
+  for _, word in ipairs(words) do
+    local operator, name = word:sub(1, 1), word:sub(2)
+    local seen = operator == "!" and excluded or {}
+    required[#required + 1] = operator == "&" and seen or nil
+    take_word(inventory, name, {}, seen, operator)
+  end
+  return function(target)
+    for i = 1, #required do
+      if not required[i][target] then
+        return false
+      end
+    end
+    return not excluded[target]
+  end
+end
+
+---@async
+---@param inventory moonherd.Inventory
+---@param spec moonherd.TargetSpec
+---@return moonherd.Target[]? named nil if it has filters alone.
+---@return string[] filters
+---@return table<moonherd.Target, true>? given Those that came as Targets; nil if all did.
+local function read(inventory, spec)
+  local terms, list, seen, filters, given, words = {}, {}, {}, {}, {}, 0
+  flatten(spec, terms)
+  for _, term in ipairs(terms) do
+    if type(term) ~= "string" then
+      given[term] = true
+      take(term, list, seen)
+    elseif term:find("^[&!]") then
+      filters[#filters + 1] = inventory:load() and term
+    else
+      words = words + 1
+      take_word(inventory:load(), term, list, seen)
+    end
+  end
+  return (#filters == 0 or #filters < #terms) and list or nil, filters, words > 0 and given or nil
+end
+
+---@async
+---@param inventory moonherd.Inventory
+---@return async fun(target: moonherd.Target): any allows
+local function compile_scope(inventory)
+  local config, narrowing = inventory.runtime.config, require("moonherd.inventory.narrowing")
+  local tests = { config.shard and narrowing.shard(config.shard) }
+  if config.limit then
+    local named, filters = read(inventory, config.limit)
+    local within, passes = named and tables.set(named), compile_filters(inventory, filters)
+    tests[#tests + 1] = function(target)
+      return (not within or within[target]) and passes(target)
+    end
+  end
+  tests[#tests + 1] = config.where and narrowing.where(config.where)
+  return narrowing.all_of(tests)
+end
+
+---Names are joined, in order; then each `&name` narrows and each `!name` takes away.
+---@async
+---@param inventory moonherd.Inventory
+---@param spec moonherd.TargetSpec
+---@param scoped boolean Whether the instance's `limit`, `where` and `shard` apply.
+---@return moonherd.Target[]
+function M.choose(inventory, spec, scoped)
+  if targets.is(spec) then
+    return { spec }
+  end
+  local list, filters, given = read(inventory, spec)
+  if not list then
+    -- Starting from `all` would turn an empty variable in "$GROUP,!frozen" into the whole fleet.
+    local msg = "The pattern only narrows, and names no targets. To start from all, write all,%s"
+    return errors.raise(UNKNOWN, msg:format(uri.without_password(filters[1])))
+  elseif filters[1] then
+    list = tables.filter(list, compile_filters(inventory, filters))
+  end
+  local config = inventory.runtime.config
+  if not (scoped and given and (config.limit or config.where or config.shard)) then
+    return list
+  end
+  local allows = inventory.scope or compile_scope(inventory)
+  inventory.scope = allows
+  ---@async
+  return tables.filter(list, function(target)
+    return given[target] or allows(target)
+  end)
+end
+
+return M

@@ -1,0 +1,199 @@
+---A host to work on. What it says about itself is worked out when first read, which may wait for a plugin.
+local config = require("moonherd.inventory.config")
+local data = require("moonherd.inventory.data")
+local groups = require("moonherd.inventory.group")
+local json = require("moonherd.core.json")
+local layers = require("moonherd.inventory.layers")
+local sensitive = require("moonherd.base.sensitive")
+local tables = require("moonherd.base.tables")
+
+local M = {}
+
+---One host. There is one Target per name, so a change to it is seen everywhere.
+---@class moonherd.Target
+---@field name string Its name, or else its URI. It never holds a password.
+---@field safe_name string The same, as Bolt calls it.
+---@field uri string? Without the password.
+---@field target_alias string[]
+---@field host string?
+---@field port integer?
+---@field user string?
+---@field password moonherd.Sensitive?
+---@field protocol string The scheme of a remote target's URI, else the transport.
+---@field transport string
+---@field transport_config table The transport's settings, with the URI's parts and the defaults.
+---@field config table What the inventory and the plan say, for every transport.
+---@field vars table<string, any>
+---@field facts table<string, any>
+---@field features string[]
+---@field plugin_hooks table
+---@field groups string[] Strongest first, ending with "all".
+---@field runtime moonherd.Runtime
+---@field inventory moonherd.Inventory
+---@field address moonherd.Uri?
+---@field definitions moonherd.Layer[] Strongest first.
+---@field changes moonherd.Layer? What plans have set.
+---@field memberships moonherd.TargetGroup[] The groups that list it themselves.
+---@field lineage moonherd.TargetGroup[]
+local methods = {}
+M.methods = methods
+
+local LOCALHOST = { config = { transport = "local" } }
+
+---What the target's layers have under `key`, strongest first and unresolved.
+---@package
+---@param key string
+---@return any[]
+function methods:layers(key)
+  local found = { self.changes and self.changes[key] }
+  for _, definition in ipairs(self.definitions) do
+    found[#found + 1] = definition[key]
+  end
+  if self.name == "localhost" then
+    found[#found + 1] = LOCALHOST[key]
+  end
+  for _, group in ipairs(self.lineage) do
+    found[#found + 1] = group.layer[key]
+  end
+  return found
+end
+
+---@param key string
+---@param depth number
+---@return async fun(target: moonherd.Target): table
+local function merged(key, depth)
+  ---@async
+  return function(target)
+    local inventory, maps = target.inventory, {}
+    for _, layer in ipairs(target:layers(key)) do
+      layer = inventory.open(layer)
+      if data.is_map(layer) then
+        maps[#maps + 1] = layer
+      elseif not data.is_absent(layer) then
+        local msg = "%s: a plugin gave %s as %s, where a map is due."
+        inventory.sources:fail(nil, nil, msg, target, data.kind(layer), key)
+      end
+    end
+    return layers.merge(maps, inventory.open, depth) or {}
+  end
+end
+
+---@param key string
+---@return async fun(target: moonherd.Target): any
+local function setting(key)
+  local only = { [key] = true }
+  ---@async
+  return function(target)
+    return (rawget(target, "transport_config") or config.settings(target, only))[key]
+  end
+end
+
+---@type table<string, async fun(target: moonherd.Target): any>
+local DERIVED = {
+  vars = merged("vars", 1),
+  facts = merged("facts", math.huge),
+  plugin_hooks = merged("plugin_hooks", 1),
+  config = merged("config", math.huge),
+  transport = config.transport,
+  host = setting("host"),
+  port = setting("port"),
+  user = setting("user"),
+  password = setting("password"),
+}
+
+function DERIVED.safe_name(target)
+  return target.name
+end
+
+function DERIVED.runtime(target)
+  return target.inventory.runtime
+end
+
+function DERIVED.uri(target)
+  return target.address and target.address.text
+end
+
+function DERIVED.protocol(target)
+  return target.address and target.address.scheme or target.transport
+end
+
+function DERIVED.lineage(target)
+  local memberships = target.memberships
+  return groups.lineage(memberships[1] and memberships or { target.inventory.all })
+end
+
+function DERIVED.groups(target)
+  return tables.map(target.lineage, function(group)
+    return group.name
+  end)
+end
+
+---@async
+function DERIVED.features(target)
+  local features, seen = json.array(), {}
+  for _, layer in ipairs(target:layers("features")) do
+    local list = layers.merge({ layer }, target.inventory.open, 0)
+    for _, feature in ipairs(data.is_table(list) and list or { list }) do
+      feature = sensitive.unwrap(feature)
+      if not seen[feature] and not data.is_absent(feature) then
+        seen[feature], features[#features + 1] = true, feature
+      end
+    end
+  end
+  return features
+end
+
+---The table stays the same while its content does, since a new one means a new connection.
+---@async
+function DERIVED.transport_config(target)
+  local settings, before = config.settings(target), rawget(target, "last_transport_config")
+  target.last_transport_config = data.equal(settings, before) and before or settings
+  return target.last_transport_config
+end
+
+local Target = { __name = "moonherd.Target" }
+
+---@async
+function Target:__index(key)
+  local derive = DERIVED[key]
+  if not derive then
+    return key == "target_alias" and json.array() or methods[key]
+  end
+  local value = derive(self)
+  self[key] = value
+  return value
+end
+
+function Target:__tostring()
+  return self.name
+end
+
+Target.__data = Target.__tostring
+
+function Target.__concat(left, right)
+  return (M.is(left) and left.name or left) .. (M.is(right) and right.name or right)
+end
+
+---@param value any
+---@return boolean
+function M.is(value)
+  return getmetatable(value) == Target
+end
+
+---@param inventory moonherd.Inventory
+---@param name string
+---@return moonherd.Target
+function M.new(inventory, name)
+  local target = { name = name, inventory = inventory, definitions = {}, memberships = {} }
+  return setmetatable(target, Target)
+end
+
+---Drops what was worked out, after a change to the target or to its groups.
+---@param target moonherd.Target
+function M.refresh(target)
+  for key in pairs(DERIVED) do
+    target[key] = nil
+  end
+end
+
+return M
