@@ -149,6 +149,22 @@ local function read_aliases(inventory, entry, target)
   end
 end
 
+---@async
+---@param inventory moonherd.Inventory
+---@param entry table
+---@return string name
+---@return moonherd.Layer definition
+function M.read_definition(inventory, entry)
+  check_keys(inventory.sources, entry, TARGET_KEYS)
+  local layer, text = read_layer(inventory, entry), read_text(inventory, entry, "uri", "uri")
+  layer.uri = text and read_uri(inventory, entry, "uri", text)
+  local name = read_text(inventory, entry, "name", "name") or text
+  if not name then
+    inventory.sources:fail(entry, nil, "A target needs a name or a uri.")
+  end
+  return uri.without_password(name --[[@as string]]), layer
+end
+
 ---Checks a target's map, and gives what it says.
 ---@async
 ---@param inventory moonherd.Inventory
@@ -156,14 +172,7 @@ end
 ---@return moonherd.Target target The one of that name, which is made if need be.
 ---@return moonherd.Layer definition
 function M.read_target(inventory, entry)
-  check_keys(inventory.sources, entry, TARGET_KEYS)
-  local layer, text = read_layer(inventory, entry), read_text(inventory, entry, "uri", "uri")
-  layer.uri = text and read_uri(inventory, entry, "uri", text)
-  local name = read_text(inventory, entry, "name", "name") or text
-  if not name then
-    return inventory.sources:fail(entry, nil, "A target needs a name or a uri.")
-  end
-  name = uri.without_password(name)
+  local name, layer = M.read_definition(inventory, entry)
   local target = inventory.targets[name]
   check_name(inventory, entry, entry.name and "name" or "uri", name, target)
   target = target or inventory:add_target(name)

@@ -53,7 +53,7 @@ end
 ---@param target moonherd.Target
 ---@return table[] configs With those that are weaker than the inventory.
 local function all_layers(target)
-  return tables.extend(target:layers("config"), target.inventory.default_configs)
+  return tables.extend(target:layers("config"), target.detached and {} or target.inventory.default_configs)
 end
 
 ---@async
@@ -73,28 +73,69 @@ end
 
 ---@async
 ---@param target moonherd.Target
----@param only table<string, true>? The keys wanted; by default all.
----@return table settings Those of the target's transport.
-function M.settings(target, only)
-  local inventory, name = target.inventory, target.transport
-  local open, address = opener(inventory), {}
-  for _, part in ipairs(URI_PARTS) do
-    address[part] = target.address and target.address[part]
-  end
-  local sections = tables.extend({ address }, layers.under(all_layers(target), name, open))
-  local settings = {}
-  for key in pairs(only or {}) do
-    settings[key] = layers.merge(layers.under(sections, key, open), open, math.huge)
-  end
-  settings = only and settings or layers.merge(sections, open, math.huge)
-
-  -- What plugins gave has not been checked yet. Any transport is told the parts of its URI.
+---@param open moonherd.Opener
+---@return table[] sections What each layer says of the target's transport, strongest first.
+local function sections_of(target, open)
+  local name, sections = target.transport, {}
   local options = target.runtime.transport_options[name]
-  for key in pairs(address) do
-    settings[key] = nil
+  for _, layer in ipairs(all_layers(target)) do
+    local given = layers.under({ layer }, name, open)[1]
+    local section = open(given)
+    if section ~= nil and (data.is_reference(layer) or data.is_reference(given)) then
+      -- Checked before it is merged, while its lines and spellings can still be found.
+      section = shape.check(target.inventory.sources, options, { section }, 1, "config." .. name)
+    end
+    sections[#sections + 1] = section
   end
-  settings = shape.check(inventory.sources, options, { settings }, 1, ("%s: %s"):format(target, name))
-  return shape.fill_defaults(options, tables.merge(settings, address))
+  return sections
+end
+
+---@async
+---@param target moonherd.Target
+---@param stand_in (fun(key: string, shape: moonherd.Shape?): any)? Gives a value to use unasked, or false to leave a key out.
+---@return table settings Those of the target's transport.
+function M.settings(target, stand_in)
+  local inventory, name = target.inventory, target.transport
+  local options, open = target.runtime.transport_options[name], opener(inventory)
+  local sections, settings, fixed = sections_of(target, open), {}, {}
+  for _, part in ipairs(URI_PARTS) do
+    fixed[part] = target.address and target.address[part]
+  end
+  for key in pairs(tables.merge(table.unpack(sections))) do
+    if fixed[key] == nil and stand_in then
+      fixed[key] = stand_in(key, options.keys[key])
+    end
+    if fixed[key] == nil then
+      settings[key] = layers.merge(layers.under(sections, key, open), open, math.huge)
+    end
+  end
+  -- Again, for the single values that plugins gave.
+  settings = shape.check_map(inventory.sources, options, settings, ("%s: %s"):format(target, name))
+  for key, value in pairs(fixed) do
+    settings[key] = value or nil
+  end
+  return shape.fill_defaults(options, settings)
+end
+
+---@async
+---@param target moonherd.Target
+---@return table config What the inventory and the plan say, with plugin references as written.
+function M.unresolved(target)
+  local merged, list = {}, target:layers("config")
+  for i = #list, 1, -1 do
+    merged = data.merge(merged, target.inventory.open(list[i]))
+  end
+  return merged
+end
+
+---As `settings`, without asking any plugin for a password.
+---@async
+---@param target moonherd.Target
+---@return table
+function M.without_secrets(target)
+  return M.settings(target, function(_, option)
+    return option and option.scalar == "secret" and sensitive.PLACEHOLDER or nil
+  end)
 end
 
 return M

@@ -40,6 +40,7 @@ function Inventory.new(runtime)
   local self = setmetatable({ runtime = runtime, loading = fiber.limit(1) }, Inventory)
   self.sources =
     Sources.new(project.directory, runtime.events, "bolt.inventory/validation-error", project.sources)
+  self.config_shape = config.shape(self)
   ---@async
   function self.open(value)
     if data.is_reference(value) then
@@ -65,7 +66,7 @@ function Inventory:read()
     self.source = "BOLT_INVENTORY"
     require(format).load_data(self, self.sources:decode(text, self.source))
   elseif given or uv.fs_lstat(default) then
-    self.source = given and files.absolute(files.expand(given)) or default
+    self.source = given and files.absolute(given) or default
     require(format).load_path(self, self.source)
   end
 end
@@ -80,7 +81,7 @@ function Inventory:load()
   local _ <close> = self.loading:acquire()
   if not self.loaded then
     self.groups, self.group_list, self.targets, self.aliases = {}, {}, {}, {}
-    self.all, self.config_shape = self:add_group("all"), config.shape(self)
+    self.all = self:add_group("all")
     local given = self.runtime.config
     self.default_configs = { given.config and config.check(self, given, "config") }
     for _, document in ipairs(self.runtime.project.inventory_configs) do
@@ -141,6 +142,14 @@ function Inventory:get_target(spec)
     errors.raise("bolt.inventory/validation-error", msg)
   end
   return list[1]
+end
+
+---Makes a target that no pattern names and that gets nothing from the inventory or the defaults.
+---@async
+---@param entry table As in an inventory's `targets`.
+---@return moonherd.Target
+function Inventory:detached_target(entry)
+  return targets.detached(self, require("moonherd.inventory.bolt").read_definition(self, entry))
 end
 
 ---For when a target's host cannot be found, since its name may be a slip.

@@ -1,7 +1,6 @@
 ---Finds modules: the project itself, those on its module path, and the bundled ones.
 local files = require("moonherd.base.files")
 local tables = require("moonherd.base.tables")
-local uv = require("luv")
 
 ---@class moonherd.Modules
 ---@field path string[] The directories that hold modules, in the order they are searched.
@@ -25,7 +24,7 @@ function Modules.new(runtime)
   local entries, path = given or project.settings.modulepath or "modules", {}
   for entry in (type(entries) == "table" and table.concat(entries, ":") or entries):gmatch("[^:]+") do
     -- One given by the caller starts where the caller is.
-    path[#path + 1] = files.absolute(files.expand(entry), not given and project.directory or nil)
+    path[#path + 1] = files.absolute(entry, not given and project.directory or nil)
   end
   path[#path + 1] = files.join(project.directory, ".modules")
   path[#path + 1] = bundled()
@@ -41,8 +40,7 @@ function Modules:find(name)
     self.found[name] = false
     for _, parent in ipairs(self.path) do
       local directory = files.join(parent, name)
-      local stat = uv.fs_stat(directory)
-      if stat and stat.type == "directory" then
+      if files.kind(directory) == "directory" then
         self.found[name] = directory
         break
       end
@@ -55,7 +53,7 @@ end
 function Modules:list()
   local names = tables.set({ self.project.name })
   for _, parent in ipairs(self.path) do
-    for _, name in ipairs(uv.fs_stat(parent) and files.list(parent) or {}) do
+    for _, name in ipairs(files.list(parent)) do
       names[name] = self:find(name) and true
     end
   end
@@ -71,7 +69,7 @@ function Modules:find_file(reference)
   local name, rest = reference:match("^([^/]+)/(.+)$")
   local directory = name and self:find(name)
   for _, path in ipairs(directory and { "files/" .. rest, rest } or {}) do
-    if uv.fs_stat(files.join(directory, path)) then
+    if files.kind(files.join(directory, path)) then
       return files.join(directory, path)
     end
   end
@@ -85,10 +83,10 @@ function Modules:find_type_alias(name)
   local module, rest = name:lower():match("^([%w_]+)::([%w_:]+)$")
   local directory = module and self:find(module)
   local file = directory and files.join(directory, "types/" .. rest:gsub("::", "/") .. ".pp")
-  if not (file and uv.fs_stat(file)) then
+  if not (file and files.kind(file)) then
     return nil
   end
-  local text = "\n" .. require("moonherd.inventory.sources").plain_text(files.read(file), file)
+  local text = "\n" .. files.read_text(file)
   return text:match("\n[ \t]*type%s+[%w_:]+%s*=%s*(.*)$"), file
 end
 

@@ -21,25 +21,18 @@ local DEFAULTS_FILES =
   { "/etc/puppetlabs/bolt/bolt-defaults.yaml", "~/.puppetlabs/etc/bolt/bolt-defaults.yaml" }
 local WORLD_WRITABLE = 2
 
----@param path string
----@return boolean
-local function is_directory(path)
-  local stat = uv.fs_stat(path)
-  return stat ~= nil and stat.type == "directory"
-end
-
 ---@param directory string
 ---@return string? boltdir
 local function embedded_in(directory)
   local boltdir = files.join(directory, "Boltdir")
-  return is_directory(boltdir) and boltdir or nil
+  return files.kind(boltdir) == "directory" and boltdir or nil
 end
 
 ---@param path string
 ---@return string directory
 local function named(path)
-  local directory = files.absolute(files.expand(path))
-  if not is_directory(directory) then
+  local directory = files.absolute(path)
+  if files.kind(directory) ~= "directory" then
     errors.raise("bolt/file-error", "Could not find a project at " .. directory)
   end
   return directory

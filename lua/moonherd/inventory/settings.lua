@@ -24,6 +24,7 @@ local SHARED = {
   plugins = { values = MAP },
   ["plugin-cache"] = { keys = { ttl = { scalar = "count" } } },
   ["disable-warnings"] = LIST,
+  store = TEXT,
   -- These concern Puppet alone. They are accepted so that a project can serve both tools.
   ["plugin-hooks"] = ANY,
   puppetdb = ANY,
@@ -63,7 +64,7 @@ function M.check(sources, document, kind)
   if data.is_reference(document) then
     sources:fail(document, "_plugin", "A plugin cannot give a whole settings file.")
   end
-  local settings = shape.check(sources, SHAPES[kind], { document }, 1, "")
+  local settings = shape.check_map(sources, SHAPES[kind], document, "")
   for key, value in pairs(settings) do
     if data.is_reference(value) and SHAPES[kind].keys[key] ~= ANY and key ~= "inventory-config" then
       sources:fail(document, key, "%s cannot come from a plugin.", key)

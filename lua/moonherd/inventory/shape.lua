@@ -27,6 +27,7 @@ local function whole_number(least, most)
   end
 end
 
+local NUMERIC = tables.set({ "port", "count", "positive", "seconds" })
 local BOOLEANS =
   { ["true"] = true, yes = true, on = true, ["false"] = false, no = false, off = false }
 
@@ -35,12 +36,7 @@ local BOOLEANS =
 local SCALARS = {
   text = { name = "text", read = tostring },
   secret = { name = "text", read = sensitive.new },
-  path = {
-    name = "a path",
-    read = function(text, directory)
-      return files.absolute(files.expand(text), directory)
-    end,
-  },
+  path = { name = "a path", read = files.absolute },
   boolean = {
     name = "true or false",
     read = function(text)
@@ -77,13 +73,16 @@ end
 ---@param label string
 ---@return any checked
 local function check_scalar(sources, shape, container, key, label)
-  local text = shape.scalar and sources:text(container, key)
+  local given = container[key]
+  local needs_no_spelling = shape.scalar == "boolean" and type(given) == "boolean"
+    or NUMERIC[shape.scalar] and type(given) == "number" and not sources.has_leading_zeros
+  local text = needs_no_spelling and tostring(given) or shape.scalar and sources:text(container, key)
   local value = text and SCALARS[shape.scalar].read(text, sources.directory)
   if value ~= nil and (not shape.one_of or tables.set(shape.one_of)[value]) then
     return value
   end
-  local shown = text and not sensitive.is(container[key])
-  local found = shown and ("'%s'"):format(text) or data.kind(container[key])
+  local shown = text and not sensitive.is(given)
+  local found = shown and ("'%s'"):format(text) or data.kind(given)
   local hint = shown and shape.one_of and suggest.hint(text, shape.one_of) or ""
   sources:fail(container, key, "%s must be %s, not %s.%s", label, describe(shape), found, hint)
 end
@@ -110,6 +109,16 @@ function M.check(sources, shape, container, key, label)
   elseif not (may_be_map and (data.is_map(value) or data.is_list(value) and #value == 0)) then
     return check_scalar(sources, shape, container, key, label)
   end
+  return M.check_map(sources, shape, value, label)
+end
+
+---As `check`, for a value that is known to be a map.
+---@param sources moonherd.Sources
+---@param shape moonherd.Shape
+---@param value table
+---@param label string
+---@return table checked
+function M.check_map(sources, shape, value, label)
   local map = {}
   for name in pairs(value) do
     local inner = shape.keys and shape.keys[name] or shape.values

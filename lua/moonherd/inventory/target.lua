@@ -34,6 +34,7 @@ local M = {}
 ---@field definitions moonherd.Layer[] Strongest first.
 ---@field changes moonherd.Layer? What plans have set.
 ---@field memberships moonherd.TargetGroup[] The groups that list it themselves.
+---@field detached boolean?
 ---@field lineage moonherd.TargetGroup[]
 local methods = {}
 M.methods = methods
@@ -81,7 +82,11 @@ end
 ---@param key string
 ---@return async fun(target: moonherd.Target): any
 local function setting(key)
-  local only = { [key] = true }
+  local function only(name)
+    if name ~= key then
+      return false
+    end
+  end
   ---@async
   return function(target)
     return (rawget(target, "transport_config") or config.settings(target, only))[key]
@@ -119,7 +124,7 @@ end
 
 function DERIVED.lineage(target)
   local memberships = target.memberships
-  return groups.lineage(memberships[1] and memberships or { target.inventory.all })
+  return groups.lineage((memberships[1] or target.detached) and memberships or { target.inventory.all })
 end
 
 function DERIVED.groups(target)
@@ -186,6 +191,16 @@ end
 function M.new(inventory, name)
   local target = { name = name, inventory = inventory, definitions = {}, memberships = {} }
   return setmetatable(target, Target)
+end
+
+---@param inventory moonherd.Inventory
+---@param name string
+---@param definition moonherd.Layer With its `config` checked.
+---@return moonherd.Target
+function M.detached(inventory, name, definition)
+  local target = M.new(inventory, name)
+  target.definitions[1], target.address, target.detached = definition, definition.uri, true
+  return target
 end
 
 ---Drops what was worked out, after a change to the target or to its groups.

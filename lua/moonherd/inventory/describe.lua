@@ -1,0 +1,81 @@
+---What `inventory show` and `group show` say. It holds no password.
+local config = require("moonherd.inventory.config")
+local data = require("moonherd.inventory.data")
+local json = require("moonherd.core.json")
+local sensitive = require("moonherd.base.sensitive")
+local tables = require("moonherd.base.tables")
+
+local M = {}
+
+local SECRET_KEYS = { "passw", "passphrase", "_pass$", "^pass$", "secret", "token$", "key.data", "api.?key" }
+local ORDER =
+  { "name", "uri", "alias", "config", "vars", "features", "facts", "plugin_hooks", "groups" }
+
+---Vars and a remote target's settings are free-form, so their names are all there is to go by.
+---@param value any
+---@param key any
+---@return any
+local function redact(value, key)
+  if data.is_table(value) then
+    return data.convert(value, redact)
+  end
+  local name = tostring(key):lower()
+  for _, pattern in ipairs(SECRET_KEYS) do
+    if name:find(pattern) and type(value) ~= "boolean" then
+      return sensitive.PLACEHOLDER
+    end
+  end
+  return sensitive.is(value) and sensitive.PLACEHOLDER or value
+end
+
+---@async
+---@param target moonherd.Target
+---@return table detail Plain data.
+function M.target(target)
+  local detail = {
+    name = target.name,
+    uri = target.uri or json.null,
+    alias = target.target_alias,
+    config = { transport = target.transport, [target.transport] = config.without_secrets(target) },
+    vars = target.vars,
+    features = target.features,
+    facts = target.facts,
+    plugin_hooks = target.plugin_hooks,
+    groups = target.groups,
+  }
+  return json.object(redact(detail), ORDER)
+end
+
+---@param targets moonherd.Target[]
+---@return table
+local function tally(targets)
+  return { count = #targets, targets = json.array(tables.map(targets, tostring)) }
+end
+
+---@async
+---@param inventory moonherd.Inventory
+---@param targets moonherd.Target[]
+---@param detail boolean? Give each target's data in place of its name.
+---@return { inventory: table, adhoc: table, targets: any[], count: integer }
+function M.targets(inventory, targets, detail)
+  local listed, ad_hoc = {}, {}
+  for _, target in ipairs(targets) do
+    table.insert(target.memberships[1] and listed or ad_hoc, target)
+  end
+  return json.object({
+    inventory = tables.merge(tally(listed), { file = inventory:load().source or json.null }),
+    adhoc = tally(ad_hoc),
+    targets = json.array(tables.map(targets, detail and M.target or tostring)),
+    count = #targets,
+  }, { "inventory", "adhoc", "targets", "count" })
+end
+
+---@async
+---@param inventory moonherd.Inventory
+---@return { groups: string[], count: integer }
+function M.groups(inventory)
+  local names = tables.sorted_keys(inventory:load().groups)
+  return { groups = names, count = #names }
+end
+
+return M
