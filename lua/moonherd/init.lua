@@ -6,6 +6,7 @@ local tables = require("moonherd.base.tables")
 local AREAS = {
   "data",
   "futures",
+  "inventory",
   "output",
 }
 
@@ -28,6 +29,8 @@ local CONFIG = {
   output_limit = options.positive,
   config = options.table,
   limit = options.string,
+  where = options.either(options.string, options.either(options.table, options.func)),
+  shard = options.string,
   noop = options.boolean,
   stream = options.boolean,
 }

@@ -15,6 +15,8 @@ local uv = require("luv")
 ---@field output_limit integer? Bytes of output kept of one job.
 ---@field config table? As an inventory's `config`, and weaker than the inventory's own.
 ---@field limit string? A pattern outside of which no target is chosen.
+---@field where moonherd.Where? What a target's vars and facts must be, for it to be chosen.
+---@field shard string? "K/N": only the Kth of N parts of the targets is chosen.
 ---@field noop boolean? A dry run.
 ---@field stream boolean? Publish output as it comes, as `node_output` events.
 
@@ -25,17 +27,24 @@ local uv = require("luv")
 ---@field project moonherd.Project
 ---@field modules moonherd.Modules
 ---@field inventory moonherd.Inventory
+---@field plugins moonherd.Plugins
+---@field transport_options table<string, moonherd.Shape>
 ---@field executor moonherd.Executor
 ---@field herd moonherd.Herd For the layers that run users' plans and templates.
 ---@field deferred moonherd.Deferred[]?
 ---@field private parts table<any, any>
 local Runtime = { __name = "moonherd.Runtime" }
 
+---Inventory plugins that live in layers above the inventory, each a `moonherd.BuiltInPlugin`.
+Runtime.HIGHER_PLUGINS = { pool = "moonherd.pool.plugin" }
+
 ---Each of these modules has `new(runtime)`.
 local PARTS = {
   project = "moonherd.inventory.project",
   modules = "moonherd.inventory.modules",
   inventory = "moonherd.inventory",
+  plugins = "moonherd.inventory.plugins",
+  transport_options = "moonherd.transport.options",
   executor = "moonherd.executor",
 }
 

@@ -48,7 +48,12 @@ end
 ---@param definition string|table A URI, or a table as in an inventory's `targets`.
 ---@return moonherd.Target
 function herd.new_target(definition)
-  options.expect("new_target", "the target", definition, options.either(options.string, options.table))
+  options.expect(
+    "new_target",
+    "the target",
+    definition,
+    options.either(options.string, options.table)
+  )
   local entry = type(definition) == "string" and { uri = definition } or definition
   return changes().define(Runtime.current().inventory, entry --[[@as table]])
 end
@@ -59,7 +64,8 @@ end
 ---@param group string
 function herd.add_to_group(spec, group)
   local inventory = Runtime.current().inventory
-  local found = inventory:get_group(options.expect("add_to_group", "the group", group, options.string))
+  local found =
+    inventory:get_group(options.expect("add_to_group", "the group", group, options.string))
   for _, target in ipairs(inventory:get_targets(spec)) do
     changes().join(found, target)
   end
@@ -173,7 +179,8 @@ end
 ---@param reference table
 ---@return moonherd.Sensitive
 function herd.secret(reference)
-  local kind = options.kind("a table with a _plugin key", require("moonherd.inventory.data").is_reference)
+  local kind =
+    options.kind("a table with a _plugin key", require("moonherd.inventory.data").is_reference)
   local value = herd.resolve_references(options.expect("secret", "the reference", reference, kind))
   local sensitive = require("moonherd.base.sensitive")
   return sensitive.new(sensitive.reveal(value))

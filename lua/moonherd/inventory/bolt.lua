@@ -27,7 +27,14 @@ local function check_keys(sources, entry, allowed)
       sources:fail(entry, key, "'nodes' is from version 1 of the format; write 'targets'.")
     elseif not allowed[key] then
       local hint = suggest.hint(key, allowed)
-      sources[hint == "" and "warn" or "fail"](sources, entry, key, "Unknown key '%s'.%s", key, hint)
+      sources[hint == "" and "warn" or "fail"](
+        sources,
+        entry,
+        key,
+        "Unknown key '%s'.%s",
+        key,
+        hint
+      )
     end
   end
 end
@@ -123,7 +130,13 @@ end
 local function read_uri(inventory, container, key, text)
   local address, why = uri.parse(text)
   if not address then
-    inventory.sources:fail(container, key, "Invalid target '%s': %s.", uri.without_password(text), why)
+    inventory.sources:fail(
+      container,
+      key,
+      "Invalid target '%s': %s.",
+      uri.without_password(text),
+      why
+    )
   end
   return address --[[@as moonherd.Uri]]
 end

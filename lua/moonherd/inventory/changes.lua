@@ -53,7 +53,10 @@ end
 function M.leave(group, target)
   local inventory = target.inventory
   if group == inventory.all then
-    errors.raise("bolt.inventory/validation-error", "A target cannot be removed from the group all.")
+    errors.raise(
+      "bolt.inventory/validation-error",
+      "A target cannot be removed from the group all."
+    )
   end
   for _, membership in ipairs(tables.merge(target.memberships)) do
     if tables.set(groups.lineage({ membership }))[group] then

@@ -16,7 +16,12 @@ local UNKNOWN = "Unknown transport '%s'.%s"
 ---@return moonherd.Shape shape That of a whole `config`.
 function M.shape(inventory)
   local transports = inventory.runtime.transport_options
-  return { keys = setmetatable(tables.merge(transports, { transport = TRANSPORT }), { __index = transports }) }
+  return {
+    keys = setmetatable(
+      tables.merge(transports, { transport = TRANSPORT }),
+      { __index = transports }
+    ),
+  }
 end
 
 ---@param inventory moonherd.Inventory
@@ -53,7 +58,10 @@ end
 ---@param target moonherd.Target
 ---@return table[] configs With those that are weaker than the inventory.
 local function all_layers(target)
-  return tables.extend(target:layers("config"), target.detached and {} or target.inventory.default_configs)
+  return tables.extend(
+    target:layers("config"),
+    target.detached and {} or target.inventory.default_configs
+  )
 end
 
 ---@async
@@ -65,7 +73,11 @@ function M.transport(target)
   local name = sensitive.unwrap(given)
   name = name ~= "remote" and target.address and target.address.scheme or name or "ssh"
   if not transports[name] then
-    local msg = (UNKNOWN .. " It is asked for by %s."):format(name, suggest.hint(name, transports), target)
+    local msg = (UNKNOWN .. " It is asked for by %s."):format(
+      name,
+      suggest.hint(name, transports),
+      target
+    )
     error(target.inventory.sources:error(nil, nil, msg, "bolt/unknown-transport"))
   end
   return name

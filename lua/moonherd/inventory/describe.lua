@@ -7,7 +7,8 @@ local tables = require("moonherd.base.tables")
 
 local M = {}
 
-local SECRET_KEYS = { "passw", "passphrase", "_pass$", "^pass$", "secret", "token$", "key.data", "api.?key" }
+local SECRET_KEYS =
+  { "passw", "passphrase", "_pass$", "^pass$", "secret", "token$", "key.data", "api.?key" }
 local ORDER =
   { "name", "uri", "alias", "config", "vars", "features", "facts", "plugin_hooks", "groups" }
 

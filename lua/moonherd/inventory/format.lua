@@ -28,7 +28,11 @@ local function is_ini(text)
     local word = line:match("^%s*([^%s#].*)")
     if word then
       -- A key, an item, a directive or a document's start, or JSON
-      return not (word:find("^[^%s=]+%s*:%s") or word:find("^[^%s=]+%s*:$") or word:find("^[-{%%\"']"))
+      return not (
+        word:find("^[^%s=]+%s*:%s")
+        or word:find("^[^%s=]+%s*:$")
+        or word:find("^[-{%%\"']")
+      )
     end
   end
   return false
@@ -56,7 +60,9 @@ function M.load_path(inventory, path)
   local text = files.read_text(path)
   if (text:find("^#!") or text:find("^\127ELF")) and uv.fs_access(path, "X") then
     return require(ANSIBLE).load_script(inventory, path)
-  elseif path:find("%.ini$") or not (path:find("%.ya?ml$") or path:find("%.json$")) and is_ini(text) then
+  elseif
+    path:find("%.ini$") or not (path:find("%.ya?ml$") or path:find("%.json$")) and is_ini(text)
+  then
     return require(ANSIBLE).load_ini(inventory, text, path)
   end
   M.load_data(inventory, inventory.sources:decode(text, path, { ["!unsafe"] = true }))

@@ -38,8 +38,12 @@ Inventory.__index = Inventory
 function Inventory.new(runtime)
   local project = runtime.project
   local self = setmetatable({ runtime = runtime, loading = fiber.limit(1) }, Inventory)
-  self.sources =
-    Sources.new(project.directory, runtime.events, "bolt.inventory/validation-error", project.sources)
+  self.sources = Sources.new(
+    project.directory,
+    runtime.events,
+    "bolt.inventory/validation-error",
+    project.sources
+  )
   self.config_shape = config.shape(self)
   ---@async
   function self.open(value)
@@ -85,7 +89,10 @@ function Inventory:load()
     local given = self.runtime.config
     self.default_configs = { given.config and config.check(self, given, "config") }
     for _, document in ipairs(self.runtime.project.inventory_configs) do
-      table.insert(self.default_configs, config.check(self, document, "inventory-config", "inventory-config"))
+      table.insert(
+        self.default_configs,
+        config.check(self, document, "inventory-config", "inventory-config")
+      )
     end
     self:read()
     self.loaded = true
@@ -116,7 +123,10 @@ function Inventory:get_group(name)
   local group = self:load().groups[name]
   if not group then
     local msg = "Group %s does not exist in the inventory.%s"
-    errors.raise("bolt.inventory/validation-error", msg:format(name, suggest.hint(name, self.groups)))
+    errors.raise(
+      "bolt.inventory/validation-error",
+      msg:format(name, suggest.hint(name, self.groups))
+    )
   end
   return group
 end

@@ -75,7 +75,10 @@ local function parse_condition(condition)
   wanted = wanted and (wanted:match("^'(.*)'$") or wanted:match('^"(.*)"$') or wanted)
   local holds, limit = ORDERINGS[operator], wanted and tonumber(wanted)
   if not path or operator == "!" or holds and not limit then
-    errors.misuse("where: '%s' is not like vars.role=db, facts.os.name!=Debian or facts.cpus>=4", condition)
+    errors.misuse(
+      "where: '%s' is not like vars.role=db, facts.os.name!=Debian or facts.cpus>=4",
+      condition
+    )
   elseif not holds then
     return test_path(path, pattern.glob(wanted), operator == "!=")
   end

@@ -35,7 +35,9 @@ local LETTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 ---@return string? why
 local function range_values(first, last, step)
   local letters = first:find("^%a$") and last:find("^%a$")
-  local from = letters and LETTERS:find(first) or first == "" and 0 or first:find("^%d+$") and math.tointeger(tonumber(first))
+  local from = letters and LETTERS:find(first)
+    or first == "" and 0
+    or first:find("^%d+$") and math.tointeger(tonumber(first))
   local to = letters and LETTERS:find(last) or last:find("^%d+$") and math.tointeger(tonumber(last))
   local width = first:find("^0.") and #first or 0
   if not (from and to and step) or step < 1 or width > 20 then

@@ -75,7 +75,8 @@ local function add_settings(project, path, kind)
   end
   local settings = require("moonherd.inventory.settings")
   local document = project.sources:read_map(path)
-  project.settings = settings.merge(project.settings, settings.check(project.sources, document, kind))
+  project.settings =
+    settings.merge(project.settings, settings.check(project.sources, document, kind))
   if kind == "defaults" and not data.is_absent(document["inventory-config"]) then
     table.insert(project.inventory_configs, 1, document)
   end

@@ -26,7 +26,10 @@ local function flatten(spec, terms)
       flatten(spec[i], terms)
     end
   else
-    errors.misuse("targets must be a pattern, a Target, a ResultSet or a list of these, not a %s", kind)
+    errors.misuse(
+      "targets must be a pattern, a Target, a ResultSet or a list of these, not a %s",
+      kind
+    )
   end
 end
 
@@ -62,8 +65,11 @@ local function refuse_slip(inventory, word)
     return
   end
   for _, group in ipairs(inventory.group_list) do
-    if (group.members[1] or group.children[1] or group.parents[1]) and is_slip(word, group.name) then
-      local msg = "'%s' is not in the inventory. Did you mean '%s'? For a host of that name, write ssh://%s."
+    if
+      (group.members[1] or group.children[1] or group.parents[1]) and is_slip(word, group.name)
+    then
+      local msg =
+        "'%s' is not in the inventory. Did you mean '%s'? For a host of that name, write ssh://%s."
       errors.raise(UNKNOWN, msg:format(word, group.name, word))
     end
   end
@@ -139,21 +145,27 @@ local function take_word(inventory, word, list, seen, operator)
   if not known(inventory, word) then
     names, why = pattern.expand(word, true)
   end
-  for _, name in ipairs(names or pattern.refuse(word, why --[[@as string]])) do
+  for _, name in
+    ipairs(names or pattern.refuse(word, why --[[@as string]]))
+  do
     local item = known(inventory, name)
     if item then
       take(item, list, seen)
     elseif pattern.is_glob(name) then
       local found = matching(inventory, name, operator ~= nil)
       if not found[1] then
-        errors.raise("bolt.inventory/wildcard-error", "Found 0 targets matching wildcard pattern " .. name)
+        errors.raise(
+          "bolt.inventory/wildcard-error",
+          "Found 0 targets matching wildcard pattern " .. name
+        )
       end
       for _, match in ipairs(found) do
         take(match, list, seen)
       end
     elseif operator then
       local safe = uri.without_password(name)
-      local hint = suggest.hint(safe, tables.merge(inventory.groups, inventory.targets, inventory.aliases))
+      local hint =
+        suggest.hint(safe, tables.merge(inventory.groups, inventory.targets, inventory.aliases))
       local msg = ("'%s' after '%s' is no group, target or alias.%s"):format(safe, operator, hint)
       take(inventory.targets[safe] or errors.raise(UNKNOWN, msg), list, seen)
     else

@@ -71,7 +71,8 @@ function M.check(sources, document, kind)
     end
   end
   if settings.name and not settings.name:find("^[a-z][a-z0-9_]*$") then
-    local msg = "The project's name must be lower-case letters, digits and _, starting with a letter."
+    local msg =
+      "The project's name must be lower-case letters, digits and _, starting with a letter."
     sources:fail(document, "name", msg)
   end
   return settings

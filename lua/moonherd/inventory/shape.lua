@@ -76,7 +76,8 @@ local function check_scalar(sources, shape, container, key, label)
   local given = container[key]
   local needs_no_spelling = shape.scalar == "boolean" and type(given) == "boolean"
     or NUMERIC[shape.scalar] and type(given) == "number" and not sources.has_leading_zeros
-  local text = needs_no_spelling and tostring(given) or shape.scalar and sources:text(container, key)
+  local text = needs_no_spelling and tostring(given)
+    or shape.scalar and sources:text(container, key)
   local value = text and SCALARS[shape.scalar].read(text, sources.directory)
   if value ~= nil and (not shape.one_of or tables.set(shape.one_of)[value]) then
     return value

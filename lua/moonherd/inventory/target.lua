@@ -124,7 +124,9 @@ end
 
 function DERIVED.lineage(target)
   local memberships = target.memberships
-  return groups.lineage((memberships[1] or target.detached) and memberships or { target.inventory.all })
+  return groups.lineage(
+    (memberships[1] or target.detached) and memberships or { target.inventory.all }
+  )
 end
 
 function DERIVED.groups(target)
