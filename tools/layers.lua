@@ -1,0 +1,61 @@
+---layers.lua FILE...: checks that each file uses only the layers that docs/architecture.md allows.
+
+---Each entry of lua/moonherd/, by the number of its row in the table of layers.
+local rows = {}
+do
+  local page <close> = assert(io.open("docs/architecture.md"))
+  local layers = assert(page:read("a"):match("\n| Layer |.-\n\n"), "no table of layers")
+  local row = 0
+  for cell in layers:gmatch("\n|([^|]*)") do
+    row = row + 1
+    for name in cell:gmatch("`([%w_]+)[^`]*`") do
+      rows[name] = row
+    end
+  end
+end
+
+---@return string? cause
+local function objection(file, module)
+  local used = module == "moonherd" and "init" or module:match("^moonherd%.([%l_]+)")
+  if not used then
+    return nil
+  elseif file:find("^stdlib/") or file:find("^plans/") then
+    local public = used == "init" or used == "stdlib" or used == "testing"
+    return not public and module .. " is not part of the public API" or nil
+  end
+  local own = file:match("^lua/moonherd/([%w_]+)")
+  if (used == "stdlib" and rows.init or rows[used] or 0) > rows[own] then
+    return ("the layer %s may not use %s, which is built on it"):format(own, module)
+  end
+end
+
+local clean = true
+local function complain(file, number, cause)
+  print(("%s:%d: %s"):format(file, number, cause))
+  clean = false
+end
+
+local function check(file)
+  local number = 0
+  for line in io.lines(file) do
+    number = number + 1
+    -- Any quoted module name counts, because tables of names are how modules load lazily.
+    local code = line:gsub("^%s*%-%-.*", "")
+    for before, module in code:gmatch('([%w_]*)%(?"(moonherd[%w_.]*)"') do
+      local cause = (module ~= "moonherd" or before == "require") and objection(file, module)
+      if cause then
+        complain(file, number, cause)
+      end
+    end
+  end
+end
+
+for _, file in ipairs(arg) do
+  local own = file:match("^lua/moonherd/([%w_]+)")
+  if own and not rows[own] then
+    complain(file, 1, own .. " is not in the table of layers in docs/architecture.md")
+  else
+    check(file)
+  end
+end
+os.exit(clean)
