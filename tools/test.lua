@@ -28,8 +28,12 @@ local function spec_files()
 end
 
 local function job_for(pass, file)
-  local argv = { "env", "MOONHERD_SANITIZE=" .. (pass.sanitize and "1" or "") }
-  table.move({ "tools/sandbox", "tools/spec", pass.build, file }, 1, 4, #argv + 1, argv)
+  -- stylua: ignore
+  local argv = {
+    "env", "MOONHERD_SANITIZE=" .. (pass.sanitize and "1" or ""),
+    "tools/sandbox", "tools/with-build", pass.build,
+    "lua5.4", "tests/support/busted.lua", "--no-auto-insulate", "--output=tests.support.report", file,
+  }
   argv[#argv + 1] = not args.long and "--exclude-tags=long" or nil
   argv[#argv + 1] = pass.sanitize and "--exclude-tags=plain" or nil
   argv[#argv + 1] = args.filter and "--filter=" .. args.filter

@@ -1,4 +1,4 @@
-# What tools/spec puts on the specs' PATH.
+# What tools/with-build puts on the specs' PATH.
 add_executable(relay EXCLUDE_FROM_ALL relay.c)
 target_link_libraries(relay PRIVATE warnings)
 
