@@ -1,0 +1,267 @@
+/* moonherd.core.postgres: a non-blocking connection that sends each batch as one pipeline.
+ * Lua polls its socket. Only connecting is done on the thread pool, as libpq blocks on DNS. */
+#include <libpq-fe.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "store/statement.h"
+#include "support/class.h"
+#include "support/waker.h"
+#include "threads/pool.h"
+
+#define CONNECTION "moonherd.PostgresConnection"
+
+/* From the server's pg_type, where they never change. */
+enum { BOOL = 16, BYTEA = 17, INT8 = 20, INT2 = 21, INT4 = 23 };
+enum { FLOAT4 = 700, FLOAT8 = 701, NUMERIC = 1700 };
+
+enum { MAX_VALUES = 1000 };
+enum { RESULTS = 1, FAILURE = 2 }; /* User values: what has come so far of the present batch. */
+
+typedef struct {
+  mh_work work;
+  mh_waker waker;
+  char *url;
+  bool connecting, abandoned;
+  PGconn *pg;
+  PGresult *result;     /* Held here while Lua allocates, which may raise. */
+  unsigned char *bytes; /* Likewise. */
+} connection;
+
+static void ignore_notice(void *argument, const char *message) { (void)argument, (void)message; }
+
+static void connect_blocking(mh_work *work) {
+  connection *c = (connection *)work;
+  /* The URL beats what comes before it. */
+  const char *const keys[] = {"connect_timeout",
+                              "keepalives_idle",
+                              "tcp_user_timeout",
+                              "fallback_application_name",
+                              "dbname",
+                              "client_encoding",
+                              NULL};
+  const char *const values[] = {"10", "20", "60000", "moonherd", c->url, "UTF8", NULL};
+  c->pg = PQconnectdbParams(keys, values, true);
+  if (PQstatus(c->pg) != CONNECTION_OK) return;
+  PQsetNoticeProcessor(c->pg, ignore_notice, NULL);
+  PQsetnonblocking(c->pg, true);
+  PQenterPipelineMode(c->pg);
+}
+
+static void connection_free(connection *c) {
+  PQclear(c->result);
+  PQfreemem(c->bytes);
+  PQfinish(c->pg);
+  free(c->url);
+  free(c);
+}
+
+static void connect_done(mh_work *work, bool ran) {
+  connection *c = (connection *)work;
+  (void)ran;
+  c->connecting = false;
+  if (c->abandoned)
+    connection_free(c);
+  else
+    mh_wake(&c->waker);
+}
+
+static connection *check_connection(lua_State *L) {
+  connection *c = *(connection **)luaL_checkudata(L, 1, CONNECTION);
+  luaL_argcheck(L, c, 1, "the connection is closed");
+  return c;
+}
+
+static connection *check_connected(lua_State *L) {
+  connection *c = check_connection(L);
+  luaL_argcheck(L, !c->connecting, 1, "it is still connecting");
+  return c;
+}
+
+static int push_failure(lua_State *L, const connection *c) {
+  lua_pushboolean(L, false);
+  lua_pushstring(L, PQerrorMessage(c->pg));
+  return 2;
+}
+
+static int connection_status(lua_State *L) {
+  connection *c = check_connection(L);
+  if (c->connecting) return 0;
+  /* Twice, because a server that leaves says why before it closes the socket. */
+  for (int i = 0; i < 2; i++)
+    if (PQstatus(c->pg) != CONNECTION_OK || !PQconsumeInput(c->pg)) return push_failure(L, c);
+  lua_pushinteger(L, PQsocket(c->pg));
+  return 1;
+}
+
+static bool send_statement(lua_State *L, PGconn *pg) {
+  Oid types[MAX_VALUES];
+  const char *values[MAX_VALUES];
+  int sizes[MAX_VALUES], binary[MAX_VALUES];
+  unsigned char numbers[MAX_VALUES][8];
+  int count = mh_statement_count(L);
+  if (count > MAX_VALUES) luaL_error(L, "a statement takes at most %d values", MAX_VALUES);
+  for (int i = 0; i < count; i++) {
+    static const Oid type_of[] = {[MH_INTEGER] = INT8, [MH_FLOAT] = FLOAT8, [MH_BYTES] = BYTEA};
+    mh_value value = mh_statement_value(L, i + 1);
+    if (value.kind == MH_INTEGER || value.kind == MH_FLOAT) {
+      lua_Unsigned bits = (lua_Unsigned)value.integer; /* A float's too, through the union. */
+      for (int byte = 7; byte >= 0; byte--, bits >>= 8) numbers[i][byte] = bits & 0xff;
+      value.bytes = (const char *)numbers[i];
+      value.size = sizeof numbers[i];
+    }
+    if (value.size > INT_MAX) luaL_error(L, "a value is too large to store");
+    types[i] = type_of[value.kind];
+    values[i] = value.bytes;
+    sizes[i] = (int)value.size;
+    binary[i] = value.kind != MH_TEXT;
+  }
+  const char *sql = mh_statement_value(L, 0).bytes;
+  return PQsendQueryParams(pg, sql, count, types, values, sizes, binary, false);
+}
+
+static int connection_send(lua_State *L) {
+  connection *c = check_connected(L);
+  luaL_checktype(L, 2, LUA_TTABLE);
+  lua_newtable(L);
+  lua_setiuservalue(L, 1, RESULTS);
+  lua_pushnil(L);
+  lua_setiuservalue(L, 1, FAILURE);
+  for (int i = 1; lua_rawgeti(L, 2, i) != LUA_TNIL; i++, lua_pop(L, 1))
+    if (!send_statement(L, c->pg)) return push_failure(L, c);
+  if (!PQpipelineSync(c->pg)) return push_failure(L, c);
+  lua_pushboolean(L, true);
+  return 1;
+}
+
+static void push_cell(lua_State *L, connection *c, int row, int column) {
+  const char *text = PQgetvalue(c->result, row, column);
+  size_t size;
+  switch (PQftype(c->result, column)) {
+  case BOOL:
+    lua_pushinteger(L, *text == 't');
+    break;
+  case INT2:
+  case INT4:
+  case INT8:
+  case NUMERIC:
+    if (!lua_stringtonumber(L, text)) lua_pushstring(L, text);
+    break;
+  case FLOAT4:
+  case FLOAT8:
+    lua_pushnumber(L, strtod(text, NULL));
+    break;
+  case BYTEA:
+    PQfreemem(c->bytes);
+    c->bytes = PQunescapeBytea((const unsigned char *)text, &size);
+    if (!c->bytes) luaL_error(L, "out of memory");
+    lua_pushlstring(L, (const char *)c->bytes, size);
+    break;
+  default:
+    lua_pushlstring(L, text, (size_t)PQgetlength(c->result, row, column));
+  }
+}
+
+static void push_rows(lua_State *L, connection *c) {
+  int rows = PQntuples(c->result), columns = PQnfields(c->result);
+  lua_createtable(L, rows, 1);
+  for (int row = 0; row < rows; row++) {
+    lua_createtable(L, 0, columns);
+    for (int column = 0; column < columns; column++) {
+      if (PQgetisnull(c->result, row, column)) continue;
+      push_cell(L, c, row, column);
+      lua_setfield(L, -2, PQfname(c->result, column));
+    }
+    lua_rawseti(L, -2, row + 1);
+  }
+  bool only_read = strncmp(PQcmdStatus(c->result), "SELECT", strlen("SELECT")) == 0;
+  lua_pushinteger(L, only_read ? 0 : strtoll(PQcmdTuples(c->result), NULL, 10));
+  lua_setfield(L, -2, "changed");
+}
+
+static int connection_results(lua_State *L) {
+  connection *c = check_connected(L);
+  if (!PQconsumeInput(c->pg)) return push_failure(L, c);
+  lua_settop(L, 1);
+  lua_getiuservalue(L, 1, RESULTS);
+  for (;;) {
+    int unsent = PQflush(c->pg); /* It may read as well, so it comes before PQisBusy. */
+    if (unsent < 0 || PQstatus(c->pg) != CONNECTION_OK) return push_failure(L, c);
+    if (PQisBusy(c->pg)) {
+      lua_pushnil(L);
+      lua_pushstring(L, unsent ? "rw" : "r");
+      return 2;
+    }
+    PQclear(c->result);
+    c->result = PQgetResult(c->pg);
+    if (!c->result) continue; /* The end of one statement. */
+    ExecStatusType status = PQresultStatus(c->result);
+    if (status == PGRES_PIPELINE_SYNC) break;
+    if (status == PGRES_TUPLES_OK || status == PGRES_COMMAND_OK) {
+      push_rows(L, c);
+      lua_rawseti(L, 2, (lua_Integer)lua_rawlen(L, 2) + 1);
+    } else if (status != PGRES_PIPELINE_ABORTED) {
+      /* Not the detail, which quotes the row. */
+      const char *message = PQresultErrorField(c->result, PG_DIAG_MESSAGE_PRIMARY);
+      lua_pushstring(L, message ? message : PQresultErrorMessage(c->result));
+      lua_setiuservalue(L, 1, FAILURE);
+    }
+  }
+  lua_pushboolean(L, false);
+  if (lua_getiuservalue(L, 1, FAILURE) != LUA_TNIL) return 2;
+  lua_settop(L, 2);
+  return 1;
+}
+
+static int connection_watch(lua_State *L) {
+  mh_waker_set(L, &check_connection(L)->waker, 2);
+  return 0;
+}
+
+static int connection_close(lua_State *L) {
+  connection **box = luaL_checkudata(L, 1, CONNECTION);
+  connection *c = *box;
+  if (!c) return 0;
+  *box = NULL;
+  mh_waker_clear(&c->waker);
+  if (c->connecting)
+    c->abandoned = true;
+  else
+    connection_free(c);
+  return 0;
+}
+
+static int start_connecting(lua_State *L) {
+  static const luaL_Reg metamethods[] = {{"__gc", connection_close}, {NULL, NULL}};
+  static const luaL_Reg methods[] = {{"status", connection_status},   {"send", connection_send},
+                                     {"results", connection_results}, {"watch", connection_watch},
+                                     {"close", connection_close},     {NULL, NULL}};
+  static const mh_class type = {CONNECTION, metamethods, methods};
+  const char *url = luaL_checkstring(L, 1);
+  mh_pool *pool = mh_pool_of(L);
+  connection **box = mh_object_new(L, &type, sizeof(connection *), 2);
+  connection *c = *box = calloc(1, sizeof *c);
+  if (c) c->url = strdup(url);
+  if (!c || !c->url) return luaL_error(L, "out of memory");
+  c->work = (mh_work){.run = connect_blocking, .done = connect_done};
+  c->connecting = true;
+  mh_pool_submit(pool, &c->work);
+  return 1;
+}
+
+/* libpq's own complaint about a URL quotes it, password and all. */
+static int is_url(lua_State *L) {
+  PQconninfoOption *options = PQconninfoParse(luaL_checkstring(L, 1), NULL);
+  bool valid = options != NULL;
+  PQconninfoFree(options);
+  lua_pushboolean(L, valid);
+  return 1;
+}
+
+MH_EXPORT int luaopen_moonherd_core_postgres(lua_State *L) {
+  static const luaL_Reg functions[] = {
+      {"connect", start_connecting}, {"is_url", is_url}, {NULL, NULL}};
+  luaL_newlib(L, functions);
+  return 1;
+}

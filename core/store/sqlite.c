@@ -1,0 +1,300 @@
+/* moonherd.core.sqlite: a connection that runs batches of statements on the thread pool.
+ *
+ * Batches and their results cross to the worker and back as flat runs of values:
+ *   input:  for each statement, its SQL, the number of its values, and those
+ *   output: for each statement, the number of columns, their names, each row after a 1,
+ *           a 0, and the number of rows changed */
+#include <errno.h>
+#include <sqlite3.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+
+#include "store/statement.h"
+#include "support/buffer.h"
+#include "support/class.h"
+#include "support/waker.h"
+#include "threads/pool.h"
+
+#define CONNECTION "moonherd.SqliteConnection"
+
+enum { LONGEST_NAP_MS = 8, STEPS_BETWEEN_CHECKS = 10000 };
+
+typedef struct {
+  mh_work work;
+  mh_waker waker;
+  char *path;
+  int patience_ms;
+  bool running;
+  atomic_bool abandoned;
+
+  /* The worker's while `running`. */
+  sqlite3 *db;
+  mh_buffer input, output;
+  int status, waited_ms;
+  char failure[512];
+} connection;
+
+static bool put(mh_buffer *buffer, mh_value value) {
+  return mh_buffer_append(buffer, &value, sizeof value) &&
+         (value.kind < MH_TEXT || value.size == 0 ||
+          mh_buffer_append(buffer, value.bytes, value.size));
+}
+
+static bool put_integer(mh_buffer *buffer, lua_Integer integer) {
+  return put(buffer, (mh_value){.kind = MH_INTEGER, .integer = integer});
+}
+
+static mh_value take(const char **at) {
+  mh_value value;
+  memcpy(&value, *at, sizeof value);
+  value.bytes = *at += sizeof value;
+  if (value.kind >= MH_TEXT) *at += value.size;
+  return value;
+}
+
+static int is_abandoned(void *argument) { return ((connection *)argument)->abandoned; }
+
+/* SQLite cannot sleep on another process's lock, so this naps. Returns whether to try again. */
+static int wait_for_lock(void *argument, int tries) {
+  connection *c = argument;
+  if (c->abandoned || c->waited_ms >= c->patience_ms) return false;
+  c->waited_ms += sqlite3_sleep(tries < LONGEST_NAP_MS ? tries + 1 : LONGEST_NAP_MS);
+  return true;
+}
+
+static int bind(sqlite3_stmt *statement, int number, mh_value value) {
+  switch (value.kind) {
+  case MH_INTEGER:
+    return sqlite3_bind_int64(statement, number, value.integer);
+  case MH_FLOAT:
+    return sqlite3_bind_double(statement, number, value.number);
+  case MH_TEXT:
+    return sqlite3_bind_text64(statement, number, value.bytes, value.size, SQLITE_STATIC,
+                               SQLITE_UTF8);
+  case MH_BYTES:
+    return sqlite3_bind_blob64(statement, number, value.bytes, value.size, SQLITE_STATIC);
+  default:
+    return sqlite3_bind_null(statement, number);
+  }
+}
+
+static mh_value column(sqlite3_stmt *statement, int i) {
+  switch (sqlite3_column_type(statement, i)) {
+  case SQLITE_NULL:
+    return (mh_value){.kind = MH_NULL};
+  case SQLITE_INTEGER:
+    return (mh_value){.kind = MH_INTEGER, .integer = sqlite3_column_int64(statement, i)};
+  case SQLITE_FLOAT:
+    return (mh_value){.kind = MH_FLOAT, .number = sqlite3_column_double(statement, i)};
+  default: {
+    const char *bytes = sqlite3_column_blob(statement, i);
+    size_t size = (size_t)sqlite3_column_bytes(statement, i);
+    return (mh_value){.kind = MH_BYTES, .bytes = bytes, .size = size};
+  }
+  }
+}
+
+static int execute(connection *c, sqlite3_stmt *statement) {
+  sqlite3_int64 changed_before = sqlite3_total_changes64(c->db);
+  int status;
+  /* Turning WAL on gives up without asking the busy handler. */
+  while ((status = sqlite3_step(statement)) == SQLITE_BUSY && sqlite3_get_autocommit(c->db) &&
+         wait_for_lock(c, 0))
+    sqlite3_reset(statement);
+
+  int columns = sqlite3_column_count(statement);
+  bool ok = put_integer(&c->output, columns);
+  for (int i = 0; ok && i < columns; i++) {
+    const char *name = sqlite3_column_name(statement, i);
+    ok = name && put(&c->output, (mh_value){.kind = MH_TEXT, .bytes = name, .size = strlen(name)});
+  }
+  for (; ok && status == SQLITE_ROW; status = sqlite3_step(statement)) {
+    ok = put_integer(&c->output, 1);
+    for (int i = 0; ok && i < columns; i++) ok = put(&c->output, column(statement, i));
+  }
+  bool changed = sqlite3_total_changes64(c->db) != changed_before;
+  ok = ok && put_integer(&c->output, 0) &&
+       put_integer(&c->output, changed ? sqlite3_changes64(c->db) : 0);
+  if (!ok) return SQLITE_NOMEM;
+  return status == SQLITE_DONE ? sqlite3_reset(statement) : status;
+}
+
+static int open_database(connection *c) {
+  int status = sqlite3_open_v2(c->path, &c->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);
+  if (status != SQLITE_OK) return status;
+  sqlite3_progress_handler(c->db, STEPS_BETWEEN_CHECKS, is_abandoned, c);
+  return sqlite3_busy_handler(c->db, wait_for_lock, c);
+}
+
+static void run_batch(mh_work *work) {
+  connection *c = (connection *)work;
+  const char *at = mh_buffer_bytes(&c->input), *end = at + c->input.size;
+  sqlite3_stmt *statement = NULL;
+  mh_value prepared = {.bytes = ""};
+  int status = c->db ? SQLITE_OK : open_database(c);
+  while (status == SQLITE_OK && at < end && !c->abandoned) {
+    mh_value sql = take(&at);
+    if (sql.size != prepared.size || memcmp(sql.bytes, prepared.bytes, sql.size) != 0) {
+      sqlite3_finalize(statement);
+      status = sqlite3_prepare_v2(c->db, sql.bytes, (int)sql.size, &statement, NULL);
+      prepared = sql;
+    }
+    lua_Integer count = take(&at).integer;
+    for (int i = 1; status == SQLITE_OK && i <= count; i++) status = bind(statement, i, take(&at));
+    if (status == SQLITE_OK) status = execute(c, statement);
+  }
+  c->status = status;
+  bool explained = sqlite3_errcode(c->db) == status;
+  snprintf(c->failure, sizeof c->failure, "%s",
+           explained ? sqlite3_errmsg(c->db) : sqlite3_errstr(status));
+  sqlite3_finalize(statement);
+}
+
+static void connection_free(connection *c) {
+  sqlite3_close(c->db);
+  mh_buffer_free(&c->input);
+  mh_buffer_free(&c->output);
+  free(c->path);
+  free(c);
+}
+
+static void batch_done(mh_work *work, bool ran) {
+  connection *c = (connection *)work;
+  c->running = false;
+  if (c->abandoned) return connection_free(c);
+  if (!ran) {
+    c->status = SQLITE_ERROR;
+    snprintf(c->failure, sizeof c->failure, "no thread could start");
+  }
+  mh_buffer_free(&c->input);
+  mh_wake(&c->waker);
+}
+
+static connection *check_connection(lua_State *L) {
+  connection *c = *(connection **)luaL_checkudata(L, 1, CONNECTION);
+  luaL_argcheck(L, c, 1, "the connection is closed");
+  return c;
+}
+
+static int connection_send(lua_State *L) {
+  connection *c = check_connection(L);
+  luaL_argcheck(L, !c->running, 1, "the connection is busy");
+  luaL_checktype(L, 2, LUA_TTABLE);
+  mh_pool *pool = mh_pool_of(L);
+  mh_buffer_free(&c->input);
+  mh_buffer_free(&c->output);
+  for (int i = 1; lua_rawgeti(L, 2, i) != LUA_TNIL; i++, lua_pop(L, 1)) {
+    int count = mh_statement_count(L);
+    bool ok = put(&c->input, mh_statement_value(L, 0)) && put_integer(&c->input, count);
+    for (int n = 1; ok && n <= count; n++) ok = put(&c->input, mh_statement_value(L, n));
+    if (!ok) return luaL_error(L, "out of memory");
+  }
+  c->work = (mh_work){.run = run_batch, .done = batch_done};
+  c->waited_ms = 0;
+  c->running = true;
+  mh_pool_submit(pool, &c->work);
+  return 0;
+}
+
+static void push_value(lua_State *L, mh_value value) {
+  if (value.kind == MH_NULL)
+    lua_pushnil(L);
+  else if (value.kind == MH_INTEGER)
+    lua_pushinteger(L, value.integer);
+  else if (value.kind == MH_FLOAT)
+    lua_pushnumber(L, value.number);
+  else
+    lua_pushlstring(L, value.bytes, value.size);
+}
+
+static void push_rows(lua_State *L, const char **at) {
+  int columns = (int)take(at).integer;
+  luaL_checkstack(L, columns + 4, NULL);
+  lua_newtable(L);
+  int rows = lua_gettop(L);
+  for (int i = 0; i < columns; i++) push_value(L, take(at));
+  for (lua_Integer row = 1; take(at).integer; row++) {
+    lua_createtable(L, 0, columns);
+    for (int i = 1; i <= columns; i++) {
+      lua_pushvalue(L, rows + i);
+      push_value(L, take(at));
+      lua_rawset(L, -3);
+    }
+    lua_rawseti(L, rows, row);
+  }
+  lua_settop(L, rows);
+  push_value(L, take(at));
+  lua_setfield(L, rows, "changed");
+}
+
+static int connection_results(lua_State *L) {
+  connection *c = check_connection(L);
+  if (c->running) return 0;
+  if (c->status != SQLITE_OK) {
+    lua_pushboolean(L, false);
+    lua_pushstring(L, c->failure);
+    return 2;
+  }
+  lua_newtable(L);
+  const char *at = mh_buffer_bytes(&c->output), *end = at + c->output.size;
+  for (lua_Integer i = 1; at < end; i++) {
+    push_rows(L, &at);
+    lua_rawseti(L, -2, i);
+  }
+  mh_buffer_free(&c->output);
+  return 1;
+}
+
+static int connection_watch(lua_State *L) {
+  mh_waker_set(L, &check_connection(L)->waker, 2);
+  return 0;
+}
+
+static int connection_close(lua_State *L) {
+  connection **box = luaL_checkudata(L, 1, CONNECTION);
+  connection *c = *box;
+  if (!c) return 0;
+  *box = NULL;
+  mh_waker_clear(&c->waker);
+  if (c->running)
+    c->abandoned = true;
+  else
+    connection_free(c);
+  return 0;
+}
+
+static int open_connection(lua_State *L) {
+  static const luaL_Reg metamethods[] = {{"__gc", connection_close}, {NULL, NULL}};
+  static const luaL_Reg methods[] = {{"send", connection_send},
+                                     {"results", connection_results},
+                                     {"watch", connection_watch},
+                                     {"close", connection_close},
+                                     {NULL, NULL}};
+  static const mh_class type = {CONNECTION, metamethods, methods};
+  const char *path = luaL_checkstring(L, 1);
+  int patience_ms = (int)(luaL_checknumber(L, 2) * 1000);
+  mh_pool_of(L); /* Made first, it is finalized last: its threads must learn of our closing. */
+  connection **box = mh_object_new(L, &type, sizeof(connection *), 0);
+  connection *c = *box = calloc(1, sizeof *c);
+  if (c) c->path = strdup(path);
+  if (!c || !c->path) return luaL_error(L, "out of memory");
+  c->patience_ms = patience_ms;
+  return 1;
+}
+
+static int try_flock(lua_State *L) {
+  int fd = (int)luaL_checkinteger(L, 1);
+  bool locked = flock(fd, (lua_toboolean(L, 2) ? LOCK_EX : LOCK_SH) | LOCK_NB) == 0;
+  if (!locked && errno != EWOULDBLOCK) return luaL_fileresult(L, false, NULL);
+  lua_pushboolean(L, locked);
+  return 1;
+}
+
+MH_EXPORT int luaopen_moonherd_core_sqlite(lua_State *L) {
+  static const luaL_Reg functions[] = {
+      {"open", open_connection}, {"flock", try_flock}, {NULL, NULL}};
+  luaL_newlib(L, functions);
+  return 1;
+}
