@@ -1,5 +1,5 @@
 /* moonherd.core.postgres: a non-blocking connection that sends each batch as one pipeline.
- * Lua polls its socket. Only connecting is done on the thread pool, as libpq blocks on DNS. */
+ * Only connecting is done on the thread pool, as libpq blocks on DNS. */
 #include <libpq-fe.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -19,12 +19,19 @@ enum { FLOAT4 = 700, FLOAT8 = 701, NUMERIC = 1700 };
 enum { MAX_VALUES = 1000 };
 enum { RESULTS = 1, FAILURE = 2 }; /* User values: what has come so far of the present batch. */
 
+/* One wait for the socket. It lasts no longer, since any call of libpq may close that. */
 typedef struct {
+  uv_poll_t uv;
+  struct connection *owner;
+} socket_wait;
+
+typedef struct connection {
   mh_work work;
   mh_waker waker;
   char *url;
   bool connecting, abandoned;
   PGconn *pg;
+  socket_wait *wait;
   PGresult *result;     /* Held here while Lua allocates, which may raise. */
   unsigned char *bytes; /* Likewise. */
 } connection;
@@ -49,7 +56,35 @@ static void connect_blocking(mh_work *work) {
   PQenterPipelineMode(c->pg);
 }
 
+static void free_handle(uv_handle_t *handle) { free(handle); }
+
+static void end_wait(connection *c) {
+  if (c->wait) uv_close((uv_handle_t *)&c->wait->uv, free_handle);
+  c->wait = NULL;
+}
+
+static void on_ready(uv_poll_t *poll, int status, int events) {
+  connection *c = ((socket_wait *)poll)->owner;
+  (void)status, (void)events;
+  end_wait(c);
+  mh_wake(&c->waker);
+}
+
+static void begin_wait(lua_State *L, connection *c, int events) {
+  uv_loop_t *loop = mh_loop(L);
+  socket_wait *wait = calloc(1, sizeof *wait);
+  if (!wait || uv_poll_init(loop, &wait->uv, PQsocket(c->pg)) < 0) {
+    free(wait);
+    luaL_error(L, "cannot watch the connection to PostgreSQL");
+    return;
+  }
+  wait->owner = c;
+  c->wait = wait;
+  uv_poll_start(&wait->uv, events, on_ready);
+}
+
 static void connection_free(connection *c) {
+  end_wait(c);
   PQclear(c->result);
   PQfreemem(c->bytes);
   PQfinish(c->pg);
@@ -76,6 +111,7 @@ static connection *check_connection(lua_State *L) {
 static connection *check_connected(lua_State *L) {
   connection *c = check_connection(L);
   luaL_argcheck(L, !c->connecting, 1, "it is still connecting");
+  end_wait(c);
   return c;
 }
 
@@ -89,9 +125,9 @@ static int connection_status(lua_State *L) {
   connection *c = check_connection(L);
   if (c->connecting) return 0;
   /* Twice, because a server that leaves says why before it closes the socket. */
-  for (int i = 0; i < 2; i++)
+  for (int i = 0; i < 2 && !c->wait; i++)
     if (PQstatus(c->pg) != CONNECTION_OK || !PQconsumeInput(c->pg)) return push_failure(L, c);
-  lua_pushinteger(L, PQsocket(c->pg));
+  lua_pushboolean(L, true);
   return 1;
 }
 
@@ -130,9 +166,7 @@ static int connection_send(lua_State *L) {
   lua_setiuservalue(L, 1, FAILURE);
   for (int i = 1; lua_rawgeti(L, 2, i) != LUA_TNIL; i++, lua_pop(L, 1))
     if (!send_statement(L, c->pg)) return push_failure(L, c);
-  if (!PQpipelineSync(c->pg)) return push_failure(L, c);
-  lua_pushboolean(L, true);
-  return 1;
+  return PQpipelineSync(c->pg) ? 0 : push_failure(L, c);
 }
 
 static void push_cell(lua_State *L, connection *c, int row, int column) {
@@ -189,9 +223,8 @@ static int connection_results(lua_State *L) {
     int unsent = PQflush(c->pg); /* It may read as well, so it comes before PQisBusy. */
     if (unsent < 0 || PQstatus(c->pg) != CONNECTION_OK) return push_failure(L, c);
     if (PQisBusy(c->pg)) {
-      lua_pushnil(L);
-      lua_pushstring(L, unsent ? "rw" : "r");
-      return 2;
+      begin_wait(L, c, UV_READABLE | (unsent ? UV_WRITABLE : 0));
+      return 0;
     }
     PQclear(c->result);
     c->result = PQgetResult(c->pg);

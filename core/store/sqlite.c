@@ -64,7 +64,7 @@ static int wait_for_lock(void *argument, int tries) {
   return true;
 }
 
-static int bind(sqlite3_stmt *statement, int number, mh_value value) {
+static int bind_value(sqlite3_stmt *statement, int number, mh_value value) {
   switch (value.kind) {
   case MH_INTEGER:
     return sqlite3_bind_int64(statement, number, value.integer);
@@ -142,7 +142,8 @@ static void run_batch(mh_work *work) {
       prepared = sql;
     }
     lua_Integer count = take(&at).integer;
-    for (int i = 1; status == SQLITE_OK && i <= count; i++) status = bind(statement, i, take(&at));
+    for (int i = 1; status == SQLITE_OK && i <= count; i++)
+      status = bind_value(statement, i, take(&at));
     if (status == SQLITE_OK) status = execute(c, statement);
   }
   c->status = status;

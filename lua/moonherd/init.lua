@@ -25,6 +25,7 @@ local CONFIG = {
   project = options.string,
   inventory = options.either(options.string, options.table),
   modulepath = options.either(options.string, options.list_of(options.string)),
+  store = options.text,
   concurrency = options.count,
   output_limit = options.positive,
   config = options.table,

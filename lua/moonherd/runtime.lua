@@ -11,6 +11,7 @@ local uv = require("luv")
 ---@field project string? The project's directory; by default found as the command does.
 ---@field inventory (string|table)? A file, or the data of an `inventory.yaml`.
 ---@field modulepath (string|string[])?
+---@field store (string|moonherd.Sensitive)? A SQLite file, or a PostgreSQL URL.
 ---@field concurrency integer? Targets worked on at once. 0 is one at a time, with no fibers.
 ---@field output_limit integer? Bytes of output kept of one job.
 ---@field config table? As an inventory's `config`, and weaker than the inventory's own.

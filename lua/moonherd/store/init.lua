@@ -1,0 +1,184 @@
+---The database that holds the pool, stack state, locks and history. `docs/store.md` has its SQL.
+local Sessions = require("moonherd.store.sessions")
+local Transaction = require("moonherd.store.transaction")
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local files = require("moonherd.base.files")
+local sensitive = require("moonherd.base.sensitive")
+local sql = require("moonherd.store.sql")
+local tables = require("moonherd.base.tables")
+
+local M = { bytes = sql.bytes, is_text = sql.is_text }
+
+local DEFAULT_PATH = ".moonherd/store.db"
+local PATIENCE = 120 -- Seconds that a transaction waits for another process's.
+local READERS = 4
+
+---Any number of fibers may use it at once. Failures raise `moonherd/store-error`.
+---@class moonherd.Store
+---@field name string The path, or the URL without its password.
+---@field runtime moonherd.Runtime
+---@field driver moonherd.StoreDriver
+---@field sessions moonherd.Sessions
+---@field cipher moonherd.StoreCipher?
+---@field ready table<any, true> The schemas that are up to date.
+---@field private readers moonherd.Limit
+---@field private turns table<string, moonherd.Limit>
+local Store = { __name = "moonherd.Store" }
+Store.__index = Store
+
+---@param runtime moonherd.Runtime
+---@return moonherd.StoreDriver
+local function driver_for(runtime)
+  local variable = os.getenv("MOONHERD_STORE")
+  local given = sensitive.unwrap(runtime.config.store) or variable ~= "" and variable
+  local place = given or runtime.project.settings.store or DEFAULT_PATH
+  if place:find("^postgres://") or place:find("^postgresql://") then
+    return require("moonherd.store.postgres").new(place, PATIENCE)
+  elseif place == "" or place:find("^%s*[%w+]+:") or place:find("%f[%w]%l+%s*=") then
+    local msg = "The store must be the path of a file, or a URL that starts with postgres://"
+    errors.raise("moonherd/store-error", msg)
+  end
+  local path = files.absolute(place, not given and runtime.project.directory or nil)
+  return require("moonherd.store.sqlite").new(path, PATIENCE)
+end
+
+---@param runtime moonherd.Runtime
+---@return moonherd.Store
+local function new(runtime)
+  local driver = driver_for(runtime)
+  local sessions = Sessions.new(driver)
+  runtime:on_close(function()
+    sessions:close()
+  end)
+  return setmetatable({
+    name = driver.name,
+    runtime = runtime,
+    driver = driver,
+    sessions = sessions,
+    ready = {},
+    readers = fiber.limit(READERS),
+    turns = {},
+  }, Store)
+end
+
+---The instance's store, with the schema's tables up to date. Cheap after the first call.
+---Raises `moonherd/store-too-new` if a later moonherd has migrated them.
+---@async
+---@param runtime moonherd.Runtime
+---@param schema moonherd.StoreSchema?
+---@return moonherd.Store
+function M.open(runtime, schema)
+  local store = runtime:part(new)
+  if not store.ready[schema or M] then
+    require("moonherd.store.schema").migrate(store, schema)
+    store.ready[schema or M] = true
+  end
+  return store
+end
+
+---@async
+---@private
+---@param statements moonherd.Statement[]
+---@return moonherd.Rows[]
+function Store:run(statements)
+  local _ <close> = self.readers:acquire()
+  local session <close> = self.sessions:take()
+  return session:run(statements)
+end
+
+---Runs one statement that only reads. It waits for no writer.
+---@async
+---@param ... any The SQL and its values.
+---@return moonherd.Rows
+function Store:query(...)
+  return self:run({ { ... } })[1]
+end
+
+---Runs statements that only read, on one snapshot, in one trip.
+---@async
+---@param statements moonherd.Statement[]
+---@return moonherd.Rows[]
+function Store:read(statements)
+  local batch = tables.extend({ self.driver.BEGIN_READING }, statements)
+  table.insert(batch, { "COMMIT" })
+  return table.move(self:run(batch), 2, #batch - 1, 1, {})
+end
+
+---@class moonherd.WriteOpts
+---@field durable boolean? False does not wait for the disk: a power cut may then undo the commit.
+
+---@async
+---@private
+---@param scope string
+---@param opts moonherd.WriteOpts?
+---@param fn async fun(transaction: moonherd.Transaction): ...
+---@return any ...
+function Store:in_turn(scope, opts, fn)
+  local turn = self.driver.turn(scope)
+  self.turns[turn] = self.turns[turn] or fiber.limit(1)
+  local _ <close> = self.turns[turn]:acquire()
+  local begin = self.driver.begin_writing(scope, not (opts and opts.durable == false))
+  local transaction <close> = Transaction.new(self.sessions:take(), begin)
+  return fn(transaction)
+end
+
+---Runs `fn` in a transaction and commits it. If `fn` raises or is cancelled, nothing is changed.
+---Transactions of one scope run one at a time, across fibers and controllers, so keep `fn` short
+---and start no other write from it.
+---@async
+---@param scope string Such as "pool".
+---@param fn async fun(transaction: moonherd.Transaction): ...
+---@param opts moonherd.WriteOpts?
+---@return any ... What `fn` returned.
+function Store:transaction(scope, fn, opts)
+  return self:in_turn(scope, opts, function(transaction)
+    local values = table.pack(fn(transaction))
+    transaction:commit({})
+    return table.unpack(values, 1, values.n)
+  end)
+end
+
+---A whole transaction in one trip.
+---@async
+---@param scope string
+---@param statements moonherd.Statement[]
+---@param opts moonherd.WriteOpts?
+---@return moonherd.Rows[]
+function Store:write(scope, statements, opts)
+  return self:in_turn(scope, opts, function(transaction)
+    return transaction:commit(statements)
+  end)
+end
+
+---@class moonherd.LockOpts
+---@field wait number? Seconds to wait for it; by default none.
+---@field purpose string? Shown to whoever is refused, after the user, machine, process and time.
+
+---Takes a lock until it is closed, the instance closes or the process dies.
+---Raises `moonherd/locked`, which names the holder.
+---@async
+---@param name string
+---@param opts moonherd.LockOpts?
+---@return moonherd.Lock
+function Store:lock(name, opts)
+  return require("moonherd.store.lock").acquire(self, name, opts or {})
+end
+
+---@async
+---@param name string
+---@return string? holder Who has the lock; nil if nobody who is alive.
+function Store:holder(name)
+  return self.driver:holder(self, name)
+end
+
+---What encrypts secrets for this store. Get it before a transaction, not inside one.
+---Raises `moonherd/store-key` if the key is missing or wrong.
+---@async
+---@return moonherd.StoreCipher
+function Store:secrets()
+  self.cipher = self.cipher or require("moonherd.store.cipher").load(self)
+  return self.cipher
+end
+
+return M

@@ -1,0 +1,67 @@
+---Named locks, which free themselves when their holder dies.
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local uv = require("luv")
+
+---@class moonherd.Lock
+---@field name string
+---@field private hold moonherd.Hold?
+---@field private cleanup moonherd.Deferred
+local Lock = { __name = "moonherd.Lock" }
+Lock.__index = Lock
+
+local FIRST_PAUSE, LONGEST_PAUSE = 0.01, 0.5
+
+---@return string text Such as "ops@ctl1 (pid 412)".
+function Lock.whoami()
+  local account = uv.os_get_passwd()
+  local user = account and account.username or uv.getuid()
+  return ("%s@%s (pid %d)"):format(user, uv.os_gethostname(), uv.os_getpid())
+end
+
+---@async
+---@param store moonherd.Store
+---@param name string
+---@param opts moonherd.LockOpts
+---@return moonherd.Lock
+function Lock.acquire(store, name, opts)
+  local deadline, pause = fiber.now() + (opts.wait or 0), FIRST_PAUSE
+  local purpose = opts.purpose and ", for " .. opts.purpose or ""
+  while true do
+    local since = os.date("!%Y-%m-%dT%H:%M:%SZ")
+    local description = ("%s since %s%s"):format(Lock.whoami(), since, purpose)
+    local hold = store.driver:try_lock(store, name, description)
+    if hold then
+      local self = setmetatable({ name = name, hold = hold }, Lock)
+      ---@async
+      self.cleanup = store.runtime:on_close(function()
+        self.hold = nil
+        hold.release()
+      end)
+      return self
+    end
+    local left = deadline - fiber.now()
+    if left <= 0 then
+      local holder = store:holder(name) or "another process"
+      local msg = ("The lock '%s' is held by %s"):format(name, holder)
+      errors.raise("moonherd/locked", msg, { lock = name, holder = holder })
+    end
+    fiber.sleep(math.min(pause, left))
+    pause = math.min(2 * pause, LONGEST_PAUSE)
+  end
+end
+
+---Tells whether it is still ours: a lock goes with its connection to the server. It does not wait.
+---@return boolean
+function Lock:held()
+  return self.hold ~= nil and self.hold.held()
+end
+
+---Frees the lock. Calling it again does nothing.
+---@async
+function Lock:release()
+  self.cleanup:close()
+end
+Lock.__close = Lock.release
+
+return Lock

@@ -1,0 +1,142 @@
+---A store on a PostgreSQL server, for controllers on many machines.
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local postgres = require("moonherd.core.postgres")
+local sensitive = require("moonherd.base.sensitive")
+local sql = require("moonherd.store.sql")
+local text = require("moonherd.base.text")
+
+---@class moonherd.PostgresDriver: moonherd.StoreDriver
+---@field url moonherd.Sensitive
+local Driver = {}
+Driver.__index = Driver
+
+local NOW = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint"
+
+Driver.compile = sql.compiler(function(code)
+  -- Text sorts by its bytes, as in SQLite and Lua.
+  return (code:gsub("now_ms%(%)", NOW):gsub("%f[%w_]TEXT%f[^%w_]", 'TEXT COLLATE "C"'))
+end, function(number)
+  return "$" .. number
+end)
+
+Driver.FIND_SCHEMAS = { "SELECT 1 WHERE to_regclass('moonherd_schemas') IS NOT NULL" }
+Driver.BEGIN_READING = { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" }
+
+---With keepalives, the locks of a controller that lost power or its network go within a minute.
+local SETTINGS = [[
+  SELECT set_config('lock_timeout', ?, false), set_config('tcp_keepalives_idle', '20', false),
+    set_config('tcp_keepalives_interval', '10', false),
+    set_config('tcp_keepalives_count', '4', false), set_config('idle_session_timeout', '0', false)]]
+
+-- Advisory locks belong to the whole database, which may hold a store in each of its schemas.
+local TRY_LOCK = [[
+  INSERT INTO moonherd_locks SELECT ?, ?
+  WHERE pg_try_advisory_lock(hashtextextended(current_schema() || '/' || ?, 0))
+  ON CONFLICT (name) DO UPDATE SET holder = excluded.holder]]
+
+local FIND_HOLDER = [[
+  SELECT holder FROM moonherd_locks JOIN pg_locks
+    ON (classid::bigint << 32 | objid::bigint) = hashtextextended(current_schema() || '/' || name, 0)
+  WHERE name = ? AND locktype = 'advisory' AND granted
+    AND database = (SELECT oid FROM pg_database WHERE datname = current_database())]]
+
+---@param url string
+---@param patience number
+---@return moonherd.PostgresDriver
+function Driver.new(url, patience)
+  local scheme, rest = url:match("^(%a+://)(.*)$")
+  local user, place = rest:match("^([^/@]*@)(.*)$")
+  local address, query = (place or rest):match("^([^?]*)(.*)$")
+  -- An unescaped @ or / would leave part of a password in what libpq takes for the host.
+  if address:find("@") or not user and query:find("@") or not postgres.is_url(url) then
+    errors.raise(
+      "moonherd/store-error",
+      "The store's URL is not of the form postgres://user:password@host:port/database?name=value"
+        .. " (in a password, write @ as %40, / as %2F and % as %25)"
+    )
+  end
+  return setmetatable({
+    name = scheme .. (user or ""):gsub(":.*", "@") .. address,
+    url = sensitive.new(url),
+    SETUP = { { "BEGIN" }, { SETTINGS, patience .. "s" }, { "COMMIT" } },
+  }, Driver)
+end
+
+---@param scope string
+---@return string
+function Driver.turn(scope)
+  return scope
+end
+
+---@param scope string
+---@return moonherd.Statement[]
+function Driver.begin_writing(scope)
+  return {
+    { "BEGIN ISOLATION LEVEL READ COMMITTED" },
+    { "SELECT pg_advisory_xact_lock(hashtextextended(current_schema() || '/' || ?, 1))", scope },
+  }
+end
+
+---@async
+---@return moonherd.PostgresConnection
+function Driver:connect()
+  local connection = postgres.connect(self.url:unwrap())
+  while true do
+    local connected, why = connection:status()
+    if connected then
+      return connection
+    elseif why then
+      connection:close()
+      local msg = "Cannot connect to the store %s: %s"
+      errors.raise("moonherd/store-error", msg:format(self.name, text.trim(why):gsub("%s+", " ")))
+    end
+    fiber.watch(connection)
+  end
+end
+
+---@param connection moonherd.PostgresConnection
+---@return boolean
+function Driver.alive(connection)
+  return connection:status() ~= false
+end
+
+---Each lock has a session of its own, which is what the server frees it with.
+---@async
+---@param store moonherd.Store
+---@param name string
+---@param holder string
+---@return moonherd.Hold? hold
+function Driver.try_lock(_, store, name, holder)
+  local session = store.sessions:take()
+  local ok, results = pcall(session.run, session, { { TRY_LOCK, name, holder, name } })
+  if not ok or results[1].changed == 0 then
+    session:give_back()
+    return not ok and error(results, 0) or nil
+  end
+  return {
+    held = function()
+      return session:alive()
+    end,
+    ---@async
+    release = function()
+      -- If this fails the session is closed, which frees the lock too.
+      pcall(session.run, session, {
+        { "DELETE FROM moonherd_locks WHERE name = ?", name },
+        { "SELECT pg_advisory_unlock_all()" },
+      })
+      session:give_back()
+    end,
+  }
+end
+
+---@async
+---@param store moonherd.Store
+---@param name string
+---@return string? holder
+function Driver.holder(_, store, name)
+  local row = store:query(FIND_HOLDER, name)[1]
+  return row and row.holder
+end
+
+return Driver

@@ -1,0 +1,130 @@
+---Connections to the database, each lent to one fiber at a time.
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local tables = require("moonherd.base.tables")
+local text = require("moonherd.base.text")
+
+---What differs between the databases.
+---@class moonherd.StoreDriver
+---@field name string The path, or the URL without its password.
+---@field path string? Of a store that is a file.
+---@field patience number?
+---@field SETUP moonherd.Statement[] Run once on each connection.
+---@field FIND_SCHEMAS moonherd.Statement Gives a row if the table of versions exists.
+---@field BEGIN_READING moonherd.Statement
+---@field begin_writing fun(scope: string, durable: boolean): moonherd.Statement[]
+---@field turn fun(scope: string): string Scopes with the same turn wait for each other.
+---@field compile fun(statement: moonherd.Statement): table
+---@field connect async fun(self): any
+---@field alive fun(connection: any): boolean
+---@field try_lock async fun(self, store: moonherd.Store, name: string, holder: string): moonherd.Hold?
+---@field holder async fun(self, store: moonherd.Store, name: string): string?
+
+---@alias moonherd.Hold { held: (fun(): boolean), release: async fun() }
+
+---@class moonherd.Session
+---@field sessions moonherd.Sessions
+---@field connection any Made by the first trip.
+---@field closed boolean?
+local Session = {}
+Session.__index = Session
+
+---Undoes what was not committed. It does not wait.
+function Session:close()
+  if self.connection then
+    self.connection:close()
+  end
+  self.closed, self.connection = true, nil
+end
+
+---@return boolean
+function Session:alive()
+  return self.connection ~= nil and self.sessions.driver.alive(self.connection)
+end
+
+---@async
+---@param statements moonherd.Statement[]
+---@return moonherd.Rows[]
+function Session:exchange(statements)
+  local driver, setup = self.sessions.driver, {}
+  if not self.connection then
+    self.connection, setup = driver:connect(), driver.SETUP
+  end
+  local batch = tables.extend(tables.map(setup, driver.compile), statements)
+  local results, why = self.connection:send(batch)
+  while results == nil do
+    results, why = self.connection:results()
+    if results == nil then
+      fiber.watch(self.connection)
+    end
+  end
+  if not results then
+    local msg = ("The store %s failed: %s"):format(driver.name, text.trim(why):gsub("%s+", " "))
+    errors.raise("moonherd/store-error", msg)
+  end
+  return table.move(results --[[@as table]], #setup + 1, #batch, 1, {})
+end
+
+---One trip to the database. If it fails or is cancelled, the session is closed.
+---@async
+---@param statements moonherd.Statement[]
+---@return moonherd.Rows[]
+function Session:run(statements)
+  fiber.check()
+  local driver = self.sessions.driver
+  if self.closed then
+    local msg = "The transaction on the store %s has failed or ended already"
+    errors.raise("moonherd/store-error", msg:format(driver.name))
+  end
+  local compiled = tables.map(statements, driver.compile)
+  local ok, results = xpcall(self.exchange, errors.capture, self, compiled)
+  if not ok then
+    self:close()
+    error(results)
+  end
+  return results
+end
+
+function Session:give_back()
+  if self.sessions.closed then
+    self:close()
+  elseif not self.closed then
+    table.insert(self.sessions.idle, self)
+  end
+end
+Session.__close = Session.give_back
+
+---@class moonherd.Sessions
+---@field driver moonherd.StoreDriver
+---@field idle moonherd.Session[]
+---@field closed boolean?
+local Sessions = {}
+Sessions.__index = Sessions
+
+---@param driver moonherd.StoreDriver
+---@return moonherd.Sessions
+function Sessions.new(driver)
+  return setmetatable({ driver = driver, idle = {} }, Sessions)
+end
+
+---@return moonherd.Session session Give it back, or keep it in a `<close>` variable.
+function Sessions:take()
+  while self.idle[1] do
+    local session = table.remove(self.idle)
+    if session:alive() then
+      return session
+    end
+    session:close()
+  end
+  return setmetatable({ sessions = self }, Session)
+end
+
+---Those that are lent close when they are given back.
+function Sessions:close()
+  self.closed = true
+  for _, session in ipairs(self.idle) do
+    session:close()
+  end
+end
+
+return Sessions

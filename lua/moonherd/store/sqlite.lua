@@ -1,0 +1,151 @@
+---A store in one file, for the controllers of one machine.
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local files = require("moonherd.base.files")
+local sql = require("moonherd.store.sql")
+local sqlite = require("moonherd.core.sqlite")
+local uv = require("luv")
+
+---@class moonherd.SqliteDriver: moonherd.StoreDriver
+---@field path string
+local Driver = {}
+Driver.__index = Driver
+
+local PRIVATE_FILE, PRIVATE_DIRECTORY = tonumber("600", 8), tonumber("700", 8)
+local NOW = "CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER)"
+
+Driver.compile = sql.compiler(function(code)
+  return (code:gsub("now_ms%(%)", NOW):gsub("string_agg%(", "group_concat("))
+end, function()
+  return "?"
+end)
+
+Driver.SETUP = { { "PRAGMA journal_mode = WAL" }, { "PRAGMA foreign_keys = ON" } }
+Driver.FIND_SCHEMAS = { "SELECT 1 FROM sqlite_master WHERE name = 'moonherd_schemas'" }
+Driver.BEGIN_READING = { "BEGIN" }
+
+---@param path string
+---@param patience number
+---@return moonherd.SqliteDriver
+function Driver.new(path, patience)
+  return setmetatable({ name = path, path = path, patience = patience }, Driver)
+end
+
+---@param why string
+function Driver:fail(why)
+  errors.raise("moonherd/store-error", ("Cannot use the store %s: %s"):format(self.name, why))
+end
+
+---The file has one writer at a time, whatever the scope.
+---@return string
+function Driver.turn()
+  return ""
+end
+
+---@param _ string
+---@param durable boolean
+---@return moonherd.Statement[]
+function Driver.begin_writing(_, durable)
+  return { { "PRAGMA synchronous = " .. (durable and "FULL" or "NORMAL") }, { "BEGIN IMMEDIATE" } }
+end
+
+---@param directory string
+function Driver:make_directory(directory)
+  if not uv.fs_stat(directory) then
+    files.make_directories(files.dirname(directory))
+    local made, why, code = uv.fs_mkdir(directory, PRIVATE_DIRECTORY)
+    if made then
+      files.write(files.join(directory, ".gitignore"), "*\n")
+    elseif code ~= "EEXIST" then
+      self:fail(why --[[@as string]])
+    end
+  end
+end
+
+---@return moonherd.SqliteConnection
+function Driver:connect()
+  self:make_directory(files.dirname(self.path))
+  -- SQLite would make it readable by all. An existing file is not opened here, because closing it
+  -- would drop the POSIX locks that this process has on it.
+  local fd, why, code = uv.fs_open(self.path, "wx", PRIVATE_FILE)
+  if fd then
+    uv.fs_close(fd)
+  elseif code ~= "EEXIST" then
+    self:fail(why --[[@as string]])
+  end
+  return sqlite.open(self.path, self.patience)
+end
+
+---@return boolean
+function Driver.alive()
+  return true
+end
+
+---@param name string
+---@return string path
+function Driver:lock_path(name)
+  return files.join(self.path .. ".locks", require("moonherd.core.hash").sha256(name))
+end
+
+---@param fd integer
+---@param exclusive boolean
+---@return boolean locked
+function Driver:flock(fd, exclusive)
+  local locked, why = sqlite.flock(fd, exclusive)
+  if locked == nil then
+    uv.fs_close(fd)
+    self:fail(why --[[@as string]])
+  end
+  return locked == true
+end
+
+---@async
+---@param _ moonherd.Store
+---@param name string
+---@param holder string
+---@return moonherd.Hold? hold
+function Driver:try_lock(_, name, holder)
+  local path = self:lock_path(name)
+  self:make_directory(files.dirname(path))
+  while true do
+    local fd, why = uv.fs_open(path, "a", PRIVATE_FILE)
+    if not fd then
+      return self:fail(why --[[@as string]])
+    end
+    local function held() -- Its last holder may have unlinked the file since we opened it.
+      return assert(uv.fs_fstat(fd)).nlink > 0
+    end
+    if self:flock(fd, true) and held() then
+      uv.fs_ftruncate(fd, 0)
+      uv.fs_write(fd, holder)
+      local function release()
+        if held() then
+          uv.fs_unlink(path)
+        end
+        uv.fs_close(fd)
+      end
+      return { held = held, release = release }
+    end
+    local taken = not self:flock(fd, false) -- If it can be shared, another was only looking.
+    uv.fs_close(fd)
+    if taken then
+      return nil
+    end
+    fiber.sleep(0.001)
+  end
+end
+
+---@param _ moonherd.Store
+---@param name string
+---@return string? holder
+function Driver:holder(_, name)
+  local fd = uv.fs_open(self:lock_path(name), "r", 0)
+  if not fd then
+    return nil
+  end
+  local holder = not self:flock(fd, false) and uv.fs_read(fd, assert(uv.fs_fstat(fd)).size, 0)
+  uv.fs_close(fd)
+  return holder or nil
+end
+
+return Driver
