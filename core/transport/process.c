@@ -54,7 +54,6 @@ static void abandon(void *link) {
   process *p = link;
   p->stream = NULL;
   for (int i = 0; i < 3; i++) close_port(&p->ports[i]);
-  uv_unref((uv_handle_t *)&p->uv);
 }
 
 static void destroy(process *p, mh_ending ending) {
@@ -179,12 +178,14 @@ static int start(process *p, uv_loop_t *loop, uv_process_options_t options) {
   if (rc == 0) {
     p->handles = 1; /* Even a failed uv_spawn leaves a handle to close. */
     rc = uv_spawn(loop, &p->uv, &options);
+    uv_unref((uv_handle_t *)&p->uv); /* The scheduler keeps the loop running for a waiter. */
   }
   for (int i = 0; i < 3; i++) {
     if (ends[i][1] >= 0) close(ends[i][1]);
     p->ports[i] = (port){.owner = p, .fd = -1};
     if (rc == 0) rc = uv_poll_init(loop, &p->ports[i].uv, ends[i][0]);
     if (rc == 0) {
+      uv_unref((uv_handle_t *)&p->ports[i].uv);
       p->ports[i].fd = ends[i][0];
       p->handles++;
     } else if (ends[i][0] >= 0) {

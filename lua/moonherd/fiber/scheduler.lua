@@ -39,6 +39,8 @@ local inside_waits = {}
 local waits_begun = 0
 ---@type uv.uv_idle_t?
 local idle
+---@type uv.uv_async_t?
+local anchor
 
 local function run_round()
   local round, count = ready, ready_count
@@ -156,6 +158,18 @@ local function poll_and_run_round()
   run_round()
 end
 
+---Connections and processes never keep the loop running by themselves; waiting for one does.
+---@param change integer
+local function count_outside_wait(change)
+  outside_waits = outside_waits + change
+  anchor = anchor or assert(uv.new_async(function() end))
+  if outside_waits > 0 then
+    anchor:ref()
+  else
+    anchor:unref()
+  end
+end
+
 ---Raises unless the running code can wait.
 ---@param fiber moonherd.Fiber The current one.
 local function check_can_wait(fiber)
@@ -184,7 +198,7 @@ function M.suspend(outside)
   check_can_wait(fiber)
   local counted = outside and not fiber.daemon
   if counted then
-    outside_waits = outside_waits + 1
+    count_outside_wait(1)
   elseif not fiber.daemon then
     waits_begun = waits_begun + 1
     inside_waits[fiber] = waits_begun
@@ -196,7 +210,7 @@ function M.suspend(outside)
     yield(M.WAIT)
   end
   if counted then
-    outside_waits = outside_waits - 1
+    count_outside_wait(-1)
   else
     inside_waits[fiber] = nil
   end

@@ -1,0 +1,34 @@
+local Events = require("moonherd.base.events")
+
+describe("events", function()
+  local events, seen
+
+  local function record(event)
+    seen[#seen + 1] = event.message or event.type
+  end
+
+  before_each(function()
+    events, seen = Events.new(function() end), {}
+  end)
+
+  it("go to subscribers by type, until they unsubscribe from it", function()
+    events:subscribe(record, { "a", "b" })
+    for _, unsubscribe in ipairs({ {}, { "a" }, false }) do
+      events:unsubscribe(record, unsubscribe or nil)
+      for _, kind in ipairs({ "a", "b", "c" }) do
+        events:publish({ type = kind })
+      end
+    end
+    assert.same({ "a", "b", "b" }, seen)
+  end)
+
+  it("drop a subscriber that raises, with a warning, and reach the rest", function()
+    events:subscribe(function()
+      error("broken", 0)
+    end)
+    events:subscribe(record)
+    events:publish({ type = "a" })
+    events:publish({ type = "b" })
+    assert.same({ "A subscriber failed on 'a' and was dropped: broken", "a", "b" }, seen)
+  end)
+end)
