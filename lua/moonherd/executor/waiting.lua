@@ -146,7 +146,7 @@ end
 ---@param value string
 ---@return string
 local function powershell_text(value)
-  local encoded = require("moonherd.core.hash").base64(value)
+  local encoded = require("moonherd.core.hash").base64_encode(value)
   return ("[Text.Encoding]::UTF8.GetString([Convert]::FromBase64String('%s'))"):format(encoded)
 end
 
