@@ -4,10 +4,13 @@ local options = require("moonherd.base.options")
 local tables = require("moonherd.base.tables")
 
 local AREAS = {
+  "commands",
   "data",
   "futures",
   "inventory",
   "output",
+  "plans",
+  "waiting",
 }
 
 ---@class moonherd.Herd

@@ -23,9 +23,16 @@ describe("a Result", function()
   end)
 
   it("is written as Bolt writes it, under the name without its password", function()
-    local output = results.output():append("stderr", "1"):append("stdout", "\0\255"):append("stderr", "3")
+    local output =
+      results.output():append("stderr", "1"):append("stdout", "\0\255"):append("stderr", "3")
     local target = { name = "u:pw@a", safe_name = "u@a" }
-    local made = results.new({ target = target, action = "command", object = "x", output = output, exit_code = 0 })
+    local made = results.new({
+      target = target,
+      action = "command",
+      object = "x",
+      output = output,
+      exit_code = 0,
+    })
     assert.equal(
       [[{"target":"u@a","action":"command","object":"x","status":"success","value":]]
         .. [[{"stdout":"\u0000\\xFF","stderr":"13","merged_output":"1\u0000\\xFF3","exit_code":0}}]],
@@ -35,7 +42,10 @@ describe("a Result", function()
 
   it("hides sensitive output in every form", function()
     local it = result("a", '"hunter2"', { conceal = herd.sensitive })
-    assert.not_matches("hunter2", herd.json.encode({ it, it.stdout, it.text, it.lines, it.json, it.merged_output }))
+    assert.not_matches(
+      "hunter2",
+      herd.json.encode({ it, it.stdout, it.text, it.lines, it.json, it.merged_output })
+    )
     assert.equal("hunter2", it.json:unwrap())
   end)
 

@@ -44,7 +44,8 @@ describe("a process's stream", function()
   end)
 
   it("finds exactly the marks, however reads split them", function()
-    local near_misses = { "@", "@@", "@T", "@TA", "TAG", "@TAX", "x", "\0", "@TAG" .. ("y"):rep(65) }
+    local near_misses =
+      { "@", "@@", "@T", "@TA", "TAG", "@TAX", "x", "\0", "@TAG" .. ("y"):rep(65) }
     random.check(30, function(r)
       local sent, data, marks = {}, {}, {}
       for i = 1, 8 do

@@ -23,7 +23,8 @@ describe("the executor", function()
   local function record(types)
     local seen = {}
     herd.subscribe(types, function(event)
-      local target = event.target or event.result and event.type == "node_result" and event.result.target
+      local target = event.target
+        or event.result and event.type == "node_result" and event.result.target
       seen[#seen + 1] = event.type .. (target and " " .. target.name or "")
     end)
     return seen
@@ -42,7 +43,10 @@ describe("the executor", function()
     start({})
     local _, err = pcall(herd.run_command, "exit 2", "t1,t2")
     assert.equal("bolt/run-failure", err.kind)
-    assert.matches("executor_spec%.lua:%d+: run_command 'exit 2' failed on 2 targets$", tostring(err))
+    assert.matches(
+      "executor_spec%.lua:%d+: run_command 'exit 2' failed on 2 targets$",
+      tostring(err)
+    )
     assert.equal("The command failed with exit code 2", err.details.result_set[2].error.msg)
   end)
 
@@ -77,7 +81,10 @@ describe("the executor", function()
 
   it("sends tables in env_vars as JSON", function()
     start({})
-    assert.equal('[1,"a"] 2', herd.run_command("echo $A $B", "t1", { env_vars = { A = { 1, "a" }, B = 2 } })[1].text)
+    assert.equal(
+      '[1,"a"] 2',
+      herd.run_command("echo $A $B", "t1", { env_vars = { A = { 1, "a" }, B = 2 } })[1].text
+    )
   end)
 
   it("keeps secrets out of Results, events and errors", function()
@@ -87,7 +94,12 @@ describe("the executor", function()
       events[#events + 1] = { event.description, event.result, event.bytes }
     end)
     local secret = herd.sensitive("hunter2")
-    local _, err = pcall(herd.run_command, { "sh", "-c", "echo $0; exit 1", secret }, "t1", { sensitive = true })
+    local _, err = pcall(
+      herd.run_command,
+      { "sh", "-c", "echo $0; exit 1", secret },
+      "t1",
+      { sensitive = true }
+    )
     assert.equal("hunter2", err.details.result_set[1].text:unwrap())
     assert.not_matches("hunter2", herd.json.encode({ events, err }))
   end)
@@ -99,7 +111,17 @@ describe("the executor", function()
       threads[coroutine.running()] = true
     end)
     herd.run_command("true", "t1,t2")
-    assert.same({ "step_start", "node_start t1", "node_result t1", "node_start t2", "node_result t2", "step_finish" }, seen)
+    assert.same(
+      {
+        "step_start",
+        "node_start t1",
+        "node_result t1",
+        "node_start t2",
+        "node_result t2",
+        "step_finish",
+      },
+      seen
+    )
     assert.same({ [coroutine.running()] = true }, threads)
   end)
 
@@ -148,21 +170,23 @@ describe("the executor", function()
   it("gives one Result a target, whatever a batching transport does", function()
     start({ inventory = inventory(4, "odd") })
     local sizes = {}
-    herd.background(function()
-      transports.register(Runtime.current(), "odd", {
-        batch_key = function(target)
-          return target.name == "t4" and "apart" or "together"
-        end,
-        batch = function(_, targets, _, report)
-          sizes[#sizes + 1] = #targets
-          assert(#targets > 1, "it broke")
-          report(targets[3], { value = { n = 1 } })
-          report(targets[3], { value = { n = 2 } })
-          report(herd.get_target("t4"), { value = {} })
-          report(targets[1], { value = {} })
-        end,
-      })
-    end):wait()
+    herd
+      .background(function()
+        transports.register(Runtime.current(), "odd", {
+          batch_key = function(target)
+            return target.name == "t4" and "apart" or "together"
+          end,
+          batch = function(_, targets, _, report)
+            sizes[#sizes + 1] = #targets
+            assert(#targets > 1, "it broke")
+            report(targets[3], { value = { n = 1 } })
+            report(targets[3], { value = { n = 2 } })
+            report(herd.get_target("t4"), { value = {} })
+            report(targets[1], { value = {} })
+          end,
+        })
+      end)
+      :wait()
     local set = herd.run_command("x", "t1,t2,t3,t4", { catch_errors = true })
     assert.same({ 3, 1 }, sizes)
     assert.is_true(set[1].ok)
@@ -173,14 +197,20 @@ describe("the executor", function()
 
   it("works within a low limit on open files, and says so", function()
     start({})
-    local program = files.write(files.scratch() .. "/main.lua", [[
+    local program = files.write(
+      files.scratch() .. "/main.lua",
+      [[
       local targets = {}
       for i = 1, 60 do targets[i] = "local://t" .. i end
       local herd = require("moonherd")
       herd.subscribe("log", function(event) print(event.message) end)
       print(#herd.run_command("true", targets))
-    ]])
-    assert.matches("^The limit of 64 open files lowers the concurrency[^\n]*\n60\n$", process.check("ulimit -n 64; lua5.4 " .. program))
+    ]]
+    )
+    assert.matches(
+      "^The limit of 64 open files lowers the concurrency[^\n]*\n60\n$",
+      process.check("ulimit -n 64; lua5.4 " .. program)
+    )
     assert.equal("60\n", process.check("ulimit -Sn 64; lua5.4 " .. program))
   end)
 end)

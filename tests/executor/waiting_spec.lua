@@ -54,14 +54,21 @@ describe("waiting for a target", function()
       fleet:restart()
       rebooted = true
     end)
-    local result = host:reboot({ command = { "touch", directory .. "/ordered" }, boot_id_command = { "cat", id }, retry_interval = 0.05 })
+    local result = host:reboot({
+      command = { "touch", directory .. "/ordered" },
+      boot_id_command = { "cat", id },
+      retry_interval = 0.05,
+    })
     assert.is_true(rebooted)
     assert.equal("new", result.boot_id)
     assert.equal("on", host:run_command("echo on").text)
   end)
 
   it("fails a reboot that is refused, or after which the boot id stays", function()
-    assert.equal("no\n", host:reboot({ command = "echo no >&2; exit 1", catch_errors = true }).stderr)
+    assert.equal(
+      "no\n",
+      host:reboot({ command = "echo no >&2; exit 1", catch_errors = true }).stderr
+    )
     local result = host:reboot({ command = "true", timeout = 0.1, catch_errors = true })
     assert.matches("had not come back with a new boot id", result.error.msg)
   end)

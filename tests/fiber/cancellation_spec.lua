@@ -32,10 +32,13 @@ describe("cancellation", function()
   after_each(herd.close)
 
   it("leaves work alone that ends in time", function()
-    assert.equal("x", herd.timeout(2, function()
-      herd.sleep(1)
-      return "x"
-    end))
+    assert.equal(
+      "x",
+      herd.timeout(2, function()
+        herd.sleep(1)
+        return "x"
+      end)
+    )
   end)
 
   it("is not swallowed by pcall, catch_errors or retry", function()

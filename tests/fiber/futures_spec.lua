@@ -200,7 +200,10 @@ describe("futures", function()
         return attempt == 3
       end
       assert.equal(3, herd.retry(tonumber, { attempts = 5, done = third }))
-      assert.equal("moonherd/retry-exhausted", failure_of(herd.retry, tonumber, { attempts = 2, done = third }).kind)
+      assert.equal(
+        "moonherd/retry-exhausted",
+        failure_of(herd.retry, tonumber, { attempts = 2, done = third }).kind
+      )
     end)
   end)
 end)

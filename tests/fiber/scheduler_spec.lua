@@ -18,11 +18,13 @@ describe("the scheduler", function()
         end
       end)
       local seen = {}
-      for value in herd.coroutine.wrap(function()
-        for i in inner do
-          herd.coroutine.yield(i * 10)
-        end
-      end) do
+      for value in
+        herd.coroutine.wrap(function()
+          for i in inner do
+            herd.coroutine.yield(i * 10)
+          end
+        end)
+      do
         seen[#seen + 1] = value
       end
       return seen
@@ -102,9 +104,11 @@ describe("the scheduler", function()
   describe("run_in_thread", function()
     it("copies plain data both ways", function()
       local data = { n = math.maxinteger, f = 0.5, list = { "a\0b", false }, null = herd.null }
-      local back, extra = herd.run_in_thread(function(value)
-        return value, _G.describe == nil
-      end, data):wait()
+      local back, extra = herd
+        .run_in_thread(function(value)
+          return value, _G.describe == nil
+        end, data)
+        :wait()
       assert.same(data, back)
       assert.is_true(extra)
     end)

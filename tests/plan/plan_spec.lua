@@ -2,7 +2,10 @@ local files = require("tests.support.files")
 local moonherd = require("moonherd")
 
 local function plan(parameters, body)
-  return ('local herd = require("moonherd")\nreturn herd.plan({ parameters = { %s },\nrun = function(params)\n%s\nend })'):format(parameters, body)
+  return ('local herd = require("moonherd")\nreturn herd.plan({ parameters = { %s },\nrun = function(params)\n%s\nend })'):format(
+    parameters,
+    body
+  )
 end
 
 describe("a plan", function()
@@ -30,12 +33,20 @@ describe("a plan", function()
       ["plans/a/b.lua"] = plan("", "return herd.run_plan('../init.lua') + 1"),
       ["modules/m/plans/c.lua"] = plan("", "return 3"),
     })
-    assert.same({ 1, 2, 3 }, { herd.run_plan("site"), herd.run_plan("site::a::b"), (herd.run_plan("m::c")) })
+    assert.same(
+      { 1, 2, 3 },
+      { herd.run_plan("site"), herd.run_plan("site::a::b"), (herd.run_plan("m::c")) }
+    )
     assert.matches("Did you mean 'site::a::b'", failure("site::a::d").msg)
   end)
 
   it("checks its parameters, and reports all that is wrong at once", function()
-    start({ ["plans/p.lua"] = plan('n = { type = "Integer[1]", default = 2 }, name = "String", note = "Optional[String]"', "return params") })
+    start({
+      ["plans/p.lua"] = plan(
+        'n = { type = "Integer[1]", default = 2 }, name = "String", note = "Optional[String]"',
+        "return params"
+      ),
+    })
     assert.same({ n = 2, name = "x" }, herd.run_plan("site::p", { name = "x", note = herd.null }))
     local msg = failure("site::p", { n = 0, nmae = "x" }).msg
     assert.matches("expects a value for parameter 'name'", msg)
@@ -44,9 +55,17 @@ describe("a plan", function()
   end)
 
   it("takes targets apart from its other parameters", function()
-    start({ ["plans/p.lua"] = plan('targets = "TargetSpec", word = "String"', "return herd.run_command({ 'echo', params.word }, params.targets)[1].text") })
+    start({
+      ["plans/p.lua"] = plan(
+        'targets = "TargetSpec", word = "String"',
+        "return herd.run_command({ 'echo', params.word }, params.targets)[1].text"
+      ),
+    })
     assert.equal("a", herd.run_plan("site::p", "localhost", { word = "a" }))
-    assert.equal("b", herd.run_plan("site::p", { word = "b", targets = herd.get_targets("localhost") }))
+    assert.equal(
+      "b",
+      herd.run_plan("site::p", { word = "b", targets = herd.get_targets("localhost") })
+    )
     assert.matches("given twice", failure("site::p", "localhost", { targets = "x" }).msg)
   end)
 
@@ -54,7 +73,10 @@ describe("a plan", function()
     start({
       ["plans/syntax.lua"] = plan("", "local = 1"),
       ["plans/index.lua"] = plan("", "local x = params.a.b"),
-      ["plans/option.lua"] = plan("", "return herd.run_command('true', 'localhost', { cdw = '/' })"),
+      ["plans/option.lua"] = plan(
+        "",
+        "return herd.run_command('true', 'localhost', { cdw = '/' })"
+      ),
       ["plans/failure.lua"] = plan("", "herd.parallelize({ 1 }, error)"),
       ["plans/saved.lua"] = "\xEF\xBB\xBF" .. plan("", "herd.fail_plan('no')"):gsub("\n", "\r\n"),
     })
@@ -82,9 +104,12 @@ describe("a plan", function()
 
   it("finds scripts and libraries beside it, then in modules, and keeps its globals", function()
     start({
-      ["plans/p.lua"] = plan("", [[leak = 1
+      ["plans/p.lua"] = plan(
+        "",
+        [[leak = 1
         return { herd.run_script("s.sh", "localhost")[1].text, herd.run_script("m/s.sh", "localhost")[1].text,
-          require("near"), require("roles.web"), (require("m.far")) }]]),
+          require("near"), require("roles.web"), (require("m.far")) }]]
+      ),
       ["plans/s.sh"] = "echo beside",
       ["plans/near.lua"] = "return 'near'",
       ["lib/roles/web.lua"] = "return 'web'",
@@ -98,10 +123,15 @@ describe("a plan", function()
   it("does nothing when it is only listed", function()
     local action = 'require("moonherd").run_command("touch ran", "localhost", { cwd = "%s" })\n'
     local scratch = files.scratch()
-    start({ ["plans/script.lua"] = action:format(scratch), ["plans/eager.lua"] = action:format(scratch) .. plan("", "") })
-    herd.background(function()
-      require("moonherd.plan").list(require("moonherd.runtime").current())
-    end):wait()
+    start({
+      ["plans/script.lua"] = action:format(scratch),
+      ["plans/eager.lua"] = action:format(scratch) .. plan("", ""),
+    })
+    herd
+      .background(function()
+        require("moonherd.plan").list(require("moonherd.runtime").current())
+      end)
+      :wait()
     assert.matches("move this into its run function", failure("site::eager").msg)
     assert.same({}, files.list(scratch))
     herd.run_plan("site::script")

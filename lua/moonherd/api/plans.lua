@@ -38,7 +38,10 @@ end
 ---@overload async fun(name: string|moonherd.Plan, params: table<string, any>?, opts: moonherd.RunPlanOpts?): any
 function herd.run_plan(name, targets, params, opts)
   if opts == nil and not is_targets(targets) and (targets ~= nil or params == nil) then
-    targets, params, opts = nil, targets --[[@as table]], params
+    targets, params, opts =
+      nil,
+      targets, --[[@as table]]
+      params
   end
   local definition, plans = require("moonherd.plan.definition"), require("moonherd.plan")
   local runtime, plan = Runtime.current(), name
@@ -86,10 +89,13 @@ local KINDS = options.either(options.string, options.list_of(options.string))
 ---@overload async fun(fn: async fun(): ...): ...
 function herd.catch_errors(kinds, fn)
   if type(kinds) == "function" then
-    kinds, fn = fn --[[@as any]], kinds
+    kinds, fn =
+      fn, --[[@as any]]
+      kinds
   end
   options.expect("catch_errors", "the kinds", kinds or {}, KINDS)
-  local outcome = table.pack(fiber.try(options.expect("catch_errors", "the work", fn, options.func)))
+  local outcome =
+    table.pack(fiber.try(options.expect("catch_errors", "the work", fn, options.func)))
   if outcome[1] then
     return table.unpack(outcome, 2, outcome.n)
   end

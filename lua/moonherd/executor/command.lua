@@ -10,8 +10,18 @@ local M = {}
 
 ---The signals whose numbers are the same on every system.
 local SIGNALS = {
-  "HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT",
-  [8] = "FPE", [9] = "KILL", [11] = "SEGV", [13] = "PIPE", [14] = "ALRM", [15] = "TERM",
+  "HUP",
+  "INT",
+  "QUIT",
+  "ILL",
+  "TRAP",
+  "ABRT",
+  [8] = "FPE",
+  [9] = "KILL",
+  [11] = "SEGV",
+  [13] = "PIPE",
+  [14] = "ALRM",
+  [15] = "TERM",
 }
 
 ---Fails an outcome whose exit code is not a good one.
@@ -89,8 +99,11 @@ end
 ---@param file_name string
 ---@return string[]? words What the target's `interpreters` put before such a file.
 function M.interpreter(target, file_name)
-  local interpreters, extension = target.transport_config.interpreters, file_name:match("%.([^./]+)$")
-  local found = interpreters and extension and (interpreters["." .. extension] or interpreters[extension])
+  local interpreters, extension =
+    target.transport_config.interpreters, file_name:match("%.([^./]+)$")
+  local found = interpreters
+    and extension
+    and (interpreters["." .. extension] or interpreters[extension])
   return type(found) == "string" and { found } or found or nil
 end
 

@@ -81,7 +81,10 @@ end
 ---@return moonherd.ResultSet
 function Executor:run(action, targets, opts)
   if fiber.context().loading then
-    errors.misuse("%s: a plan's file may only define it; move this into its run function", action.verb)
+    errors.misuse(
+      "%s: a plan's file may only define it; move this into its run function",
+      action.verb
+    )
   end
   fiber.check()
   local set = Step.run(self, action, targets, opts)

@@ -102,7 +102,8 @@ function Step:attempt(targets, work)
         err = errors.new("moonherd/timeout", msg, { timeout = timeout }, "TIMEOUT")
       end
       if job.trace.unconfirmed then
-        err.msg = err.msg .. ". The target did not confirm that it stopped, so it may still be running"
+        err.msg = err.msg
+          .. ". The target did not confirm that it stopped, so it may still be running"
       end
       self:report(target, { error = err, output = job.trace.output, value = job.trace.value })
     end
@@ -184,18 +185,15 @@ function Step.run(executor, action, targets, opts)
     return results.set({})
   end
   local id, description = events:next_id(), opts.description or action.description
-  local self = setmetatable(
-    {
-      id = id,
-      executor = executor,
-      events = events,
-      action = action,
-      opts = opts,
-      job = job,
-      results = {},
-    },
-    Step
-  )
+  local self = setmetatable({
+    id = id,
+    executor = executor,
+    events = events,
+    action = action,
+    opts = opts,
+    job = job,
+    results = {},
+  }, Step)
   local skipped = executor.runtime:is_noop() and not (action.in_dry_run or opts.read_only)
   local batches = skipped and {} or self:batches(targets)
 

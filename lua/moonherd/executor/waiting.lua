@@ -133,7 +133,10 @@ function M.reboot(executor, opts)
       return id ~= "" and id ~= before.output:stdout()
     end)
     if not done then
-      local msg = ("It had not come back with a new boot id after %g seconds%s"):format(seconds, cause)
+      local msg = ("It had not come back with a new boot id after %g seconds%s"):format(
+        seconds,
+        cause
+      )
       return { error = errors.new("moonherd/timeout", msg, { timeout = seconds }, "TIMEOUT") }
     end
     local took = fiber.now() - began
@@ -167,16 +170,23 @@ local function condition(spec)
   if spec.command then
     return "the command to succeed", spec.command
   elseif spec.path then
-    return spec.path, {
-      posix = "test -e " .. text.shell_quote(spec.path),
-      powershell = ("if (-not (Test-Path -LiteralPath (%s))) { exit 1 }"):format(powershell_text(spec.path)),
-    }
+    return spec.path,
+      {
+        posix = "test -e " .. text.shell_quote(spec.path),
+        powershell = ("if (-not (Test-Path -LiteralPath (%s))) { exit 1 }"):format(
+          powershell_text(spec.path)
+        ),
+      }
   end
-  return ("port %d%s"):format(spec.port, spec.host and " on " .. spec.host or ""), {
-    posix = spec.host and ACCEPTING:format(text.shell_quote(spec.host), spec.port)
-      or LISTENING:format(spec.port, spec.port),
-    powershell = POWERSHELL_ACCEPTING:format(powershell_text(spec.host or "localhost"), spec.port),
-  }
+  return ("port %d%s"):format(spec.port, spec.host and " on " .. spec.host or ""),
+    {
+      posix = spec.host and ACCEPTING:format(text.shell_quote(spec.host), spec.port)
+        or LISTENING:format(spec.port, spec.port),
+      powershell = POWERSHELL_ACCEPTING:format(
+        powershell_text(spec.host or "localhost"),
+        spec.port
+      ),
+    }
 end
 
 ---@param executor moonherd.Executor
@@ -184,7 +194,9 @@ end
 ---@return moonherd.Action
 function M.wait_for(executor, spec)
   local subject, test = condition(spec)
-  subject = not spec.absent and subject or spec.command and "the command to fail" or subject .. " to go"
+  subject = not spec.absent and subject
+    or spec.command and "the command to fail"
+    or subject .. " to go"
   local seconds = spec.timeout or 300
   return {
     name = "wait_for",

@@ -60,7 +60,8 @@ local function find_by_name(runtime, name)
   local path = name:gsub("::", "/")
   local module, rest = path:match("^([^/]+)/?(.*)$")
   local directory = runtime.modules:find(module)
-  local file = directory and with_extension(directory .. "/plans/" .. (rest == "" and "init" or rest))
+  local file = directory
+    and with_extension(directory .. "/plans/" .. (rest == "" and "init" or rest))
   return file or with_extension(runtime.project.directory .. "/plans/" .. path)
 end
 

@@ -72,7 +72,8 @@ end
 function M.new(spec)
   options.check("plan", options.expect("plan", "the definition", spec, options.table), PLAN)
   options.expect("plan", "run", spec.run, options.func)
-  local plan = tables.merge(spec, { name = "plan", parameters = M.parameters("plan", spec.parameters) })
+  local plan =
+    tables.merge(spec, { name = "plan", parameters = M.parameters("plan", spec.parameters) })
   plan.file, plan.line = errors.caller()
   return setmetatable(plan, Plan)
 end
@@ -129,12 +130,20 @@ function M.bind(runtime, owner, given)
   end
   for name in pairs(given) do
     if not known[name] then
-      problems[#problems + 1] = ("has no parameter named '%s'.%s"):format(name, suggest.hint(name, known))
+      problems[#problems + 1] = ("has no parameter named '%s'.%s"):format(
+        name,
+        suggest.hint(name, known)
+      )
     end
   end
   if problems[1] then
     table.sort(problems)
-    errors.misuse("%s:%s%s", owner.name, problems[2] and "\n  " or " ", table.concat(problems, "\n  "))
+    errors.misuse(
+      "%s:%s%s",
+      owner.name,
+      problems[2] and "\n  " or " ",
+      table.concat(problems, "\n  ")
+    )
   end
   return params
 end

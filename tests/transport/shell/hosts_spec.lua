@@ -23,20 +23,49 @@ describe("hosts as they are", function()
     local echo = script('#!/bin/sh\nprintf "%s|%s|" "$1" "$VALUE"; cat')
     local bytes = random.new():bytes(3000)
     for _, user in ipairs({ target.user, "root" }) do
-      local opts = { arguments = { AWKWARD }, env_vars = { VALUE = AWKWARD }, stdin = bytes, run_as = user }
-      assert.equal(AWKWARD .. "|" .. AWKWARD .. "|" .. bytes, target:run_script(echo, opts).merged_output)
-      assert.equal(AWKWARD, target:run_command({ "printf", "%s", AWKWARD }, { run_as = user }).stdout)
+      local opts =
+        { arguments = { AWKWARD }, env_vars = { VALUE = AWKWARD }, stdin = bytes, run_as = user }
+      assert.equal(
+        AWKWARD .. "|" .. AWKWARD .. "|" .. bytes,
+        target:run_script(echo, opts).merged_output
+      )
+      assert.equal(
+        AWKWARD,
+        target:run_command({ "printf", "%s", AWKWARD }, { run_as = user }).stdout
+      )
       assert.equal("hi\n", target:run_command("echo hi", { run_as = user }).merged_output)
     end
-    assert.equal("a!b \\\\ 'c'", target:run_command({ "printf", "%s", "a!b \\\\ 'c'" }, { raw = true }).lines[#target:run_command("echo", { raw = true }).lines]:sub(-10))
-    assert.equal("early\nlate\n", target:run_command({ "sh", "-c", "(sleep .02; echo late) & echo early" }).stdout)
-    local stopped = target:run_command({ "sh", "-c", "echo $$; exec yes" }, { output_limit = 1000, catch_errors = true })
+    assert.equal(
+      "a!b \\\\ 'c'",
+      target
+        :run_command({ "printf", "%s", "a!b \\\\ 'c'" }, { raw = true }).lines[#target:run_command(
+        "echo",
+        { raw = true }
+      ).lines]
+        :sub(-10)
+    )
+    assert.equal(
+      "early\nlate\n",
+      target:run_command({ "sh", "-c", "(sleep .02; echo late) & echo early" }).stdout
+    )
+    local stopped = target:run_command(
+      { "sh", "-c", "echo $$; exec yes" },
+      { output_limit = 1000, catch_errors = true }
+    )
     assert.is_false(process.alive(tonumber(stopped.lines[1])))
   end
 
   local function mount(...)
     local directory = files.shared_directory()
-    process.check({ "mount", "-t", "tmpfs", "-o", table.concat({ "mode=1777", ... }, ","), "none", directory })
+    process.check({
+      "mount",
+      "-t",
+      "tmpfs",
+      "-o",
+      table.concat({ "mode=1777", ... }, ","),
+      "none",
+      directory,
+    })
     return directory
   end
 
@@ -64,7 +93,10 @@ describe("hosts as they are", function()
   end)
 
   it("have rc files that print, and that define functions", function()
-    files.write(fleet:home("noisy") .. "/.bashrc", "printf noise; printf more >&2; greet() { echo hello; }")
+    files.write(
+      fleet:home("noisy") .. "/.bashrc",
+      "printf noise; printf more >&2; greet() { echo hello; }"
+    )
     local target = host({ user = "noisy" })
     exercise(target)
     assert.equal("hello\n", target:run_command("greet").merged_output)
@@ -88,8 +120,14 @@ describe("hosts as they are", function()
 
   it("have a noexec temporary directory", function()
     local target = host({ tmpdir = mount("noexec") })
-    assert.equal("ran x", target:run_script(script("#!/usr/bin/env bash\necho ran $1"), { arguments = { "x" } }).text)
-    assert.matches("noexec.*tmpdir", target:run_script("/bin/true", { catch_errors = true }).error.msg)
+    assert.equal(
+      "ran x",
+      target:run_script(script("#!/usr/bin/env bash\necho ran $1"), { arguments = { "x" } }).text
+    )
+    assert.matches(
+      "noexec.*tmpdir",
+      target:run_script("/bin/true", { catch_errors = true }).error.msg
+    )
   end)
 
   it("have a full or read-only temporary directory", function()
@@ -97,7 +135,10 @@ describe("hosts as they are", function()
     files.write(full .. "/filler", ("x"):rep(4096))
     for directory, code in pairs({ [full] = "WRITE_ERROR", [mount("ro")] = "TMPDIR_ERROR" }) do
       local target = host({ tmpdir = directory })
-      assert.equal("ok", target:run_command("cat", { stdin = "ok", env_vars = { TMPDIR = directory } }).text)
+      assert.equal(
+        "ok",
+        target:run_command("cat", { stdin = "ok", env_vars = { TMPDIR = directory } }).text
+      )
       local err = target:run_script(script("#!/bin/sh\ntrue"), { catch_errors = true }).error
       assert.equal(code, err.issue_code)
       assert.matches("tmpdir", err.msg)
@@ -108,16 +149,28 @@ describe("hosts as they are", function()
 
   it("are sent scripts saved on Windows", function()
     local target = host({})
-    assert.matches("CRLF", target:run_script(script("#!/bin/sh\r\ntrue\r\n"), { catch_errors = true }).error.msg)
-    assert.matches("BOM", target:run_script(script("\xEF\xBB\xBF#!/bin/bash\n[[ 1 ]] && exit 1"), { catch_errors = true }).error.msg)
+    assert.matches(
+      "CRLF",
+      target:run_script(script("#!/bin/sh\r\ntrue\r\n"), { catch_errors = true }).error.msg
+    )
+    assert.matches(
+      "BOM",
+      target:run_script(
+        script("\xEF\xBB\xBF#!/bin/bash\n[[ 1 ]] && exit 1"),
+        { catch_errors = true }
+      ).error.msg
+    )
   end)
 
   it("allow one session at a time", function()
     fleet:restart({ config = { "MaxSessions 1" } })
     local target = host({})
-    assert.same({ "ops", "root", "app", "ops" }, herd.parallelize({ "ops", "root", "app", "ops" }, function(user)
-      return target:run_script(script("#!/bin/sh\nid -un"), { run_as = user }).text
-    end))
+    assert.same(
+      { "ops", "root", "app", "ops" },
+      herd.parallelize({ "ops", "root", "app", "ops" }, function(user)
+        return target:run_script(script("#!/bin/sh\nid -un"), { run_as = user }).text
+      end)
+    )
     local opts = { stdin = ("x"):rep(8 << 20), output_limit = 1000, catch_errors = true }
     assert.is_false(process.alive(tonumber(target:run_command("echo $$; exec yes", opts).lines[1])))
   end)

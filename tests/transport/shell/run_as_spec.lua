@@ -27,7 +27,11 @@ describe("run_as", function()
   end)
 
   it("shows no prompt or lecture, whatever their words", function()
-    local result = host({ "Defaults lecture=always", 'Defaults passprompt="Passwort für %p: "', "Defaults fqdn" }):run_command("id -un", { run_as = "root" })
+    local result = host({
+      "Defaults lecture=always",
+      'Defaults passprompt="Passwort für %p: "',
+      "Defaults fqdn",
+    }):run_command("id -un", { run_as = "root" })
     assert.equal("root\n", result.merged_output)
   end)
 
@@ -50,8 +54,14 @@ describe("run_as", function()
 
   it("tries a wrong password once", function()
     local log = files.shared_directory() .. "/sudo.log"
-    local target = host({ "Defaults logfile=" .. log, "Defaults loglinelen=0", "Defaults pam_service=quick" }, { ["sudo-password"] = "wrong" })
-    files.write("/etc/pam.d/quick", "auth required pam_unix.so nodelay\naccount required pam_permit.so\n")
+    local target = host(
+      { "Defaults logfile=" .. log, "Defaults loglinelen=0", "Defaults pam_service=quick" },
+      { ["sudo-password"] = "wrong" }
+    )
+    files.write(
+      "/etc/pam.d/quick",
+      "auth required pam_unix.so nodelay\naccount required pam_permit.so\n"
+    )
     assert.equal("BAD_PASSWORD", failure(target).issue_code)
     process.wait_until(function()
       return files.exists(log) and files.read(log):find("incorrect password")
@@ -69,7 +79,10 @@ describe("run_as", function()
 
   it("gives a job only its input, whether or not sudo asks", function()
     for _, sudoers in ipairs({ {}, { "Defaults:ops !authenticate" } }) do
-      assert.equal("input", host(sudoers):run_command("cat", { run_as = "root", stdin = "input" }).merged_output)
+      assert.equal(
+        "input",
+        host(sudoers):run_command("cat", { run_as = "root", stdin = "input" }).merged_output
+      )
       herd.close()
     end
   end)
@@ -77,7 +90,8 @@ describe("run_as", function()
   it("points to tty under requiretty, and works with it", function()
     local target = host({ "Defaults requiretty" })
     assert.matches("set tty to true", failure(target).msg)
-    local result = target:run_command("id -un; cat", { run_as = "root", tty = true, stdin = "a\nb" })
+    local result =
+      target:run_command("id -un; cat", { run_as = "root", tty = true, stdin = "a\nb" })
     assert.equal("root\na\nb", result.merged_output)
   end)
 
@@ -85,7 +99,10 @@ describe("run_as", function()
     local tmpdir = files.shared_directory()
     process.check({ "chmod", "700", fleet:home() })
     local target = host({}, { ["sudo-password"] = fleet.password, tmpdir = tmpdir })
-    local script = files.write(files.scratch() .. "/s", '#!/bin/sh\nstat -c "%U %a" "${0%/*}"; pwd; echo e >/dev/stderr')
+    local script = files.write(
+      files.scratch() .. "/s",
+      '#!/bin/sh\nstat -c "%U %a" "${0%/*}"; pwd; echo e >/dev/stderr'
+    )
     local result = target:run_script(script, { run_as = "app" })
     assert.same({ "app 700", fleet:home("app") }, result.lines)
     assert.equal("e\n", result.stderr)
@@ -93,8 +110,14 @@ describe("run_as", function()
   end)
 
   it("uses run-as-command in place of sudo", function()
-    local target = host({ "Defaults:ops !authenticate" }, { ["run-as-command"] = { "sudo", "-g", "app", "-u" } })
-    assert.equal("root app", target:run_command("echo $(id -un) $(id -gn)", { run_as = "root" }).text)
+    local target = host(
+      { "Defaults:ops !authenticate" },
+      { ["run-as-command"] = { "sudo", "-g", "app", "-u" } }
+    )
+    assert.equal(
+      "root app",
+      target:run_command("echo $(id -un) $(id -gn)", { run_as = "root" }).text
+    )
   end)
 
   it("ends a privileged runner that has been idle for minutes", function()

@@ -24,15 +24,30 @@ describe("the runner", function()
 
   for _, user in ipairs({ "ops", "root" }) do
     it("takes one round trip for a command or a script, as " .. user, function()
-      local script = files.write(files.scratch() .. "/s.sh", "#!/bin/sh\n" .. ("# padding\n"):rep(500) .. "cat; id -un")
+      local script = files.write(
+        files.scratch() .. "/s.sh",
+        "#!/bin/sh\n" .. ("# padding\n"):rep(500) .. "cat; id -un"
+      )
       host:run_command("true", { run_as = user })
       fleet.relay:set_latency(30)
-      assert.equal(1, fleet.relay:round_trips(function()
-        assert.equal(user, host:run_command("id -un", { run_as = user, env_vars = { A = "b" } }).text)
-      end))
-      assert.equal(1, fleet.relay:round_trips(function()
-        assert.equal("in:" .. user, host:run_script(script, { run_as = user, stdin = "in:" }).text)
-      end))
+      assert.equal(
+        1,
+        fleet.relay:round_trips(function()
+          assert.equal(
+            user,
+            host:run_command("id -un", { run_as = user, env_vars = { A = "b" } }).text
+          )
+        end)
+      )
+      assert.equal(
+        1,
+        fleet.relay:round_trips(function()
+          assert.equal(
+            "in:" .. user,
+            host:run_script(script, { run_as = user, stdin = "in:" }).text
+          )
+        end)
+      )
     end)
   end
 
@@ -44,7 +59,7 @@ describe("the runner", function()
       "ls /proc/self/fd",
       "env | cut -d= -f1 | sort",
       "cat",
-      "read line; echo \"[$line]\"",
+      'read line; echo "[$line]"',
       "exec >&- 2>&-; exit 7",
       "printf 'a\\0b\\377@'; printf '@@' >&2; exit 200",
       "echo to-stderr >&2; no-such-command",
@@ -61,15 +76,21 @@ describe("the runner", function()
         local command, stdin = r:pick(jobs), r:pick({ "", "one\ntwo\0\1\129\\n%s" })
         local key = command .. "\0" .. stdin
         expected[key] = expected[key] or fleet:ssh("h1", command, { stdin = stdin })
-        local result = host:run_command(command, { stdin = stdin ~= "" and stdin or nil, catch_errors = true })
-        assert.same(expected[key], { status = result.exit_code, stdout = result.stdout, stderr = result.stderr }, command)
+        local result =
+          host:run_command(command, { stdin = stdin ~= "" and stdin or nil, catch_errors = true })
+        assert.same(
+          expected[key],
+          { status = result.exit_code, stdout = result.stdout, stderr = result.stderr },
+          command
+        )
       end
     end)
   end)
 
   it("delivers any bytes as input, arguments and environment", function()
     random.check(25, function(r)
-      local input, word = r:bytes(r:pick({ 0, 10, 3000, 70000 })), r:text(20) .. r:bytes(20):gsub("%z", "")
+      local input, word =
+        r:bytes(r:pick({ 0, 10, 3000, 70000 })), r:text(20) .. r:bytes(20):gsub("%z", "")
       local command = { "sh", "-c", 'cat; printf "%s%s" "$1" "$WORD"', "sh", word }
       local result = host:run_command(command, { stdin = input, env_vars = { WORD = word } })
       assert.is_true(input .. word .. word == result.stdout)
@@ -86,9 +107,16 @@ describe("the runner", function()
 
   it("lets a daemon that holds the output live, and keeps its words from later jobs", function()
     local gate = files.shared_directory() .. "/gate"
-    local pid = host:run_command(("(trap '' PIPE; until [ -e %s ]; do sleep .02; done; echo stray; rm %s; exec sleep 60) & echo $!"):format(gate, gate))
+    local pid = host:run_command(
+      ("(trap '' PIPE; until [ -e %s ]; do sleep .02; done; echo stray; rm %s; exec sleep 60) & echo $!"):format(
+        gate,
+        gate
+      )
+    )
     assert.equal(0, pid.exit_code)
-    local later = host:run_command(("touch %s; while [ -e %s ]; do sleep .02; done; echo mine"):format(gate, gate))
+    local later = host:run_command(
+      ("touch %s; while [ -e %s ]; do sleep .02; done; echo mine"):format(gate, gate)
+    )
     assert.equal("mine\n", later.merged_output)
     herd.close()
     process.wait_until(function()
@@ -107,7 +135,9 @@ describe("the runner", function()
 
   it("says that the outcome is unknown if its sshd dies, and runs nothing twice", function()
     local log = files.shared_directory() .. "/log"
-    local command = ("echo ran >>%s; echo so far; sleep 0.3; pkill -9 -n -u ops sshd; sleep 60"):format(log)
+    local command = ("echo ran >>%s; echo so far; sleep 0.3; pkill -9 -n -u ops sshd; sleep 60"):format(
+      log
+    )
     local result = host:run_command(command, CATCH)
     assert.equal("moonherd/outcome-unknown", result.error.kind)
     assert.is_nil(result.exit_code)
@@ -133,7 +163,9 @@ describe("the runner", function()
 
   it("passes output on as it comes, keeping none with capture = false", function()
     local gate, seen = files.shared_directory() .. "/gate", 0
-    local command = ("echo; until [ -e %s ]; do sleep .02; done; head -c 5000000 /dev/zero"):format(gate)
+    local command = ("echo; until [ -e %s ]; do sleep .02; done; head -c 5000000 /dev/zero"):format(
+      gate
+    )
     local result = host:run_command(command, {
       capture = false,
       output_limit = 10,
@@ -163,9 +195,12 @@ describe("the runner", function()
     for i = 1, 25 do
       numbers[i] = tostring(i)
     end
-    assert.same(numbers, herd.parallelize(numbers, function(n)
-      return host:run_command({ "echo", n }).text
-    end))
+    assert.same(
+      numbers,
+      herd.parallelize(numbers, function(n)
+        return host:run_command({ "echo", n }).text
+      end)
+    )
   end)
 
   it("runs in cwd, and does not run where that is missing", function()
@@ -183,18 +218,30 @@ describe("the runner", function()
 
   describe("raw", function()
     it("is a plain exec", function()
-      local result = host:run_command("ps -o comm= -p $PPID; cat; exit 4", { raw = true, stdin = "in", ok_codes = { 4 } })
+      local result = host:run_command(
+        "ps -o comm= -p $PPID; cat; exit 4",
+        { raw = true, stdin = "in", ok_codes = { 4 } }
+      )
       assert.equal("sshd\nin", result.stdout)
       assert.equal("a 'b' $c", host:run_command({ "echo", "a 'b' $c" }, { raw = true }).text)
-      assert.equal("KILL", host:run_command("kill -9 $$", { raw = true, catch_errors = true }).error.details.signal)
+      assert.equal(
+        "KILL",
+        host:run_command("kill -9 $$", { raw = true, catch_errors = true }).error.details.signal
+      )
     end)
 
     it("works under sudo", function()
-      assert.equal("root\nin", host:run_command("id -un; cat", { raw = true, run_as = "root", stdin = "in" }).merged_output)
+      assert.equal(
+        "root\nin",
+        host:run_command("id -un; cat", { raw = true, run_as = "root", stdin = "in" }).merged_output
+      )
     end)
 
     it("refuses what it could only pass in arguments", function()
-      assert.matches("process list", host:run_command("true", { raw = true, env_vars = { A = "1" }, catch_errors = true }).error.msg)
+      assert.matches(
+        "process list",
+        host:run_command("true", { raw = true, env_vars = { A = "1" }, catch_errors = true }).error.msg
+      )
     end)
   end)
 end)

@@ -71,7 +71,8 @@ for _, server in ipairs({ "openssh", "dropbear" }) do
     end
 
     it("kills what ignores TERM", function()
-      local future = start('#!/bin/sh\ntrap "" TERM; echo $$ >>"$1"; while :; do sleep 1; done', 1, {})
+      local future =
+        start('#!/bin/sh\ntrap "" TERM; echo $$ >>"$1"; while :; do sleep 1; done', 1, {})
       future:cancel()
       pcall(future.wait, future)
       assert_nothing_left()
@@ -88,7 +89,8 @@ for _, server in ipairs({ "openssh", "dropbear" }) do
 
     it("fails the target after its timeout, with the output so far", function()
       herd.run_command("true", "h1")
-      local result = herd.run_command("echo $$; exec sleep 60", "h1", { timeout = 1, catch_errors = true })[1]
+      local result =
+        herd.run_command("echo $$; exec sleep 60", "h1", { timeout = 1, catch_errors = true })[1]
       assert.equal("Timed out after 1 seconds", result.error.msg)
       assert.is_false(process.alive(tonumber(result.text)))
     end)

@@ -106,7 +106,9 @@ function Pump:next_mark()
       local msg = "The output passed the limit of %d bytes, so it is cut and the job was stopped. "
         .. "Raise output_limit, or use capture = false with on_output"
       local details = { limit = self.job.limit, truncated = true }
-      error(errors.new("moonherd/output-limit", msg:format(self.job.limit), details, "OUTPUT_LIMIT"))
+      error(
+        errors.new("moonherd/output-limit", msg:format(self.job.limit), details, "OUTPUT_LIMIT")
+      )
     end
     -- Delivering may wait, and more may come meanwhile; a mark must not overtake that.
     local mark = not delivered and stream:next_mark()
@@ -138,7 +140,8 @@ function Pump.outcome(ending, output)
   if ending.exit_code then
     return { exit_code = ending.exit_code, output = output }
   elseif ending.signal then
-    local msg, details = "The command was killed by signal " .. ending.signal, { signal = ending.signal }
+    local msg, details =
+      "The command was killed by signal " .. ending.signal, { signal = ending.signal }
     local err = errors.new("puppetlabs.tasks/command-error", msg, details, "COMMAND_ERROR")
     return { error = err, output = output }
   end
@@ -149,8 +152,13 @@ end
 ---@param output moonherd.Output
 ---@return moonherd.Outcome
 function Pump.unknown_outcome(why, output)
-  local msg = ("The outcome is unknown, because %s. It may have run, and was not run again"):format(why)
-  return { error = errors.new("moonherd/outcome-unknown", msg, nil, "OUTCOME_UNKNOWN"), output = output }
+  local msg = ("The outcome is unknown, because %s. It may have run, and was not run again"):format(
+    why
+  )
+  return {
+    error = errors.new("moonherd/outcome-unknown", msg, nil, "OUTCOME_UNKNOWN"),
+    output = output,
+  }
 end
 
 return Pump

@@ -59,9 +59,18 @@ end
 
 local FAILURES = {
   cwd = file_error("CWD_ERROR", "Could not enter the working directory: %s"),
-  mkdir = file_error("TMPDIR_ERROR", "Could not make a temporary directory: %s. Set tmpdir to a writable one"),
-  write = file_error("WRITE_ERROR", "Could not write in the temporary directory, which may be full: %s. Set tmpdir to another"),
-  noexec = file_error("WRITE_ERROR", "The temporary directory is mounted noexec%s. Set tmpdir to another"),
+  mkdir = file_error(
+    "TMPDIR_ERROR",
+    "Could not make a temporary directory: %s. Set tmpdir to a writable one"
+  ),
+  write = file_error(
+    "WRITE_ERROR",
+    "Could not write in the temporary directory, which may be full: %s. Set tmpdir to another"
+  ),
+  noexec = file_error(
+    "WRITE_ERROR",
+    "The temporary directory is mounted noexec%s. Set tmpdir to another"
+  ),
 }
 
 ---@param failure string A key of FAILURES.
@@ -122,7 +131,12 @@ local function through_login_shell(runner, command, secret)
     local prefix = BOURNE_SHELLS[name] and "%s;unset MOONHERD_TAG;" or "/bin/sh -c '%s';"
     command = prefix:format(DISCARD_OUTPUT) .. command
   end
-  return ("%sexec %s -c %s %s"):format(setup, shell, word(command), BOURNE_SHELLS[name] and name or "")
+  return ("%sexec %s -c %s %s"):format(
+    setup,
+    shell,
+    word(command),
+    BOURNE_SHELLS[name] and name or ""
+  )
 end
 
 ---@async
@@ -136,7 +150,8 @@ function Posix:command(command, job)
     return require("moonherd.transport.shell.posix.raw").run(self, command, self:user_for(job), job)
   end
   local ok, outcome = fiber.try(self.submit, self, job, function(runner)
-    local run = is_words and "exec " .. words(command) or through_login_shell(runner, command, job.secret)
+    local run = is_words and "exec " .. words(command)
+      or through_login_shell(runner, command, job.secret)
     return self:preamble(job) .. run
   end)
   if ok then

@@ -176,9 +176,11 @@ function M.start(shell, opts)
   local self = { shell = shell, user = opts.user, tty = opts.tty, stream = stream, prompts = 0 }
   stream:frame(tag)
   -- An rc file may be waiting for a line. sudo would take that for the password.
-  local _ <close> = not opts.user and not opts.arguments and fiber.after(NUDGE_SECONDS, function()
-    stream:write(("\n"):rep(8))
-  end, true)
+  local _ <close> = not opts.user
+    and not opts.arguments
+    and fiber.after(NUDGE_SECONDS, function()
+      stream:write(("\n"):rep(8))
+    end, true)
   local ok, in_time, ready =
     pcall(fiber.within, START_SECONDS, Launch.await_ready, setmetatable(self, Launch))
   if not (ok and ready) then

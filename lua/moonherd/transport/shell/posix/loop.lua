@@ -118,7 +118,8 @@ local LOOP = [[
   done
 ]]
 
-local CONTINUES = { ["{"] = true, ["("] = true, ["&"] = true, ["do"] = true, ["then"] = true, ["else"] = true }
+local CONTINUES =
+  { ["{"] = true, ["("] = true, ["&"] = true, ["do"] = true, ["then"] = true, ["else"] = true }
 
 ---@param script string
 ---@return string line

@@ -70,7 +70,9 @@ function M.run(shell, command, user, job)
     end
     local ending = assert(stream:ending())
     if ending.unstarted and not ending.refused then
-      error(transports.connect_error(shell.target, "could not run it: " .. ending.failure, "EXEC_ERROR"))
+      error(
+        transports.connect_error(shell.target, "could not run it: " .. ending.failure, "EXEC_ERROR")
+      )
     end
     return not ending.refused and Pump.outcome(ending, pump:output()) or nil
   end)

@@ -23,7 +23,10 @@ local REFUSAL_DELAYS = { 0.01, 0.05, 0.2, 1, 2, 4, 8 }
 ---@param shell moonherd.PosixShell
 ---@return moonherd.Runners
 function Runners.new(shell)
-  return setmetatable({ shell = shell, idle = {}, busy = {}, released = fiber.condition() }, Runners)
+  return setmetatable(
+    { shell = shell, idle = {}, busy = {}, released = fiber.condition() },
+    Runners
+  )
 end
 
 ---@param position integer
