@@ -2,11 +2,11 @@
 ---@param call moonherd.Call
 local function show(call)
   local inventory = call.runtime.inventory
-  local names = require("moonherd.base.tables").sorted_keys(inventory:load().groups)
-  call:show({ count = #names, groups = names }, {
-    { "Groups", table.concat(names, "\n") },
+  local data = require("moonherd.inventory.describe").groups(inventory)
+  call:show(data, {
+    { "Groups", table.concat(data.groups, "\n") },
     { "Inventory source", inventory.source or "None" },
-    { "Group count", #names .. " total" },
+    { "Group count", data.count .. " total" },
   })
 end
 
