@@ -28,7 +28,8 @@ describe("an action's command", function()
   end)
 
   it("writes any bytes as valid JSON", function()
-    local document, run = project:json({ "command", "run", [[printf 'a\0b\377\302\233']], "-t", "db" })
+    local document, run =
+      project:json({ "command", "run", [[printf 'a\0b\377\302\233']], "-t", "db" })
     assert.equal("a\0b\\xFF\u{9B}", document.items[1].value.stdout)
     assert.not_matches("\u{9B}", run.stdout)
     assert.same({ 1, 0, "" }, { document.target_count, run.status, run.stderr })
@@ -68,7 +69,8 @@ describe("an action's command", function()
     local dry = project:run({ "command", "run", "touch ran", "-t", "all", "--noop" })
     assert.matches("Skipped (dry run) on 4 targets", dry.stdout, 1, true)
     assert.is_false(files.exists(project.directory .. "/ran"))
-    local again = project:json({ "command", "run", "true", "--rerun", "failure", "--limit", "!web3" })
+    local again =
+      project:json({ "command", "run", "true", "--rerun", "failure", "--limit", "!web3" })
     assert.equal("web2", names(again))
   end)
 
@@ -85,14 +87,18 @@ describe("an action's command", function()
   end)
 
   it("stops a target at --timeout", function()
-    local document = project:json({ "command", "run", "sleep 600", "-t", "db", "--timeout", "0.05" })
+    local document =
+      project:json({ "command", "run", "sleep 600", "-t", "db", "--timeout", "0.05" })
     assert.equal("moonherd/timeout", document.items[1].value._error.kind)
   end)
 
   it("uploads and downloads", function()
     project:write("a", "content")
     local copy = project.directory .. "/b"
-    assert.equal(0, project:run({ "file", "upload", "a", copy, "-t", "db", "--mode", "0600" }).status)
+    assert.equal(
+      0,
+      project:run({ "file", "upload", "a", copy, "-t", "db", "--mode", "0600" }).status
+    )
     assert.equal("600", files.mode(copy))
     assert.equal(0, project:run({ "file", "download", copy, "got", "-t", "db" }).status)
     assert.equal("content", project:read("got/db1/b"))
@@ -100,8 +106,12 @@ describe("an action's command", function()
 
   it("gives a task its parameters, by type or as JSON", function()
     project:write("tasks/echo.sh", "#!/bin/sh\ncat")
-    project:write("tasks/echo.json", '{"parameters": {"s": {"type": "String"}, "n": {"type": "Integer"}}}')
-    local value = project:json({ "task", "run", "shop::echo", "s=80", "n=80", "-t", "db" }).items[1].value
+    project:write(
+      "tasks/echo.json",
+      '{"parameters": {"s": {"type": "String"}, "n": {"type": "Integer"}}}'
+    )
+    local value =
+      project:json({ "task", "run", "shop::echo", "s=80", "n=80", "-t", "db" }).items[1].value
     assert.same({ "80", 80 }, { value.s, value.n })
     local args = { "task", "run", "shop::echo", "--params", "-", "-t", "db" }
     assert.equal("x", project:json(args, '{"s": "x", "n": 1}').items[1].value.s)
@@ -111,7 +121,10 @@ describe("an action's command", function()
   end)
 
   it("takes its format and its logs from the project", function()
-    project:write("bolt-project.yaml", "format: json\nlog: { run.log: { level: info } }\ncolour: true")
+    project:write(
+      "bolt-project.yaml",
+      "format: json\nlog: { run.log: { level: info } }\ncolour: true"
+    )
     local run = project:run({ "command", "run", "true", "-t", "db" })
     assert.matches('^{ "items"', run.stdout)
     assert.matches("warning: .*colour", run.stderr)
@@ -127,15 +140,32 @@ describe("an action's command", function()
 
   it("keeps passwords out of the process list, the output, the log and the rerun file", function()
     local running = project:start({
-      "command", "run", "touch up; until [ -e go ]; do sleep 0.02; done; false",
-      "-t", "local://me:hunter1@here", "-p", "hunter2", "--sudo-password=hunter3", "--env-var", "K=hunter4",
-      "--log-level", "trace", "--log-file", "log",
+      "command",
+      "run",
+      "touch up; until [ -e go ]; do sleep 0.02; done; false",
+      "-t",
+      "local://me:hunter1@here",
+      "-p",
+      "hunter2",
+      "--sudo-password=hunter3",
+      "--env-var",
+      "K=hunter4",
+      "--log-level",
+      "trace",
+      "--log-file",
+      "log",
     })
     project:wait_for("up")
     local seen = files.read(("/proc/%d/cmdline"):format(running.pid))
     project:write("go", "")
     local run = running:wait()
-    for _, text in ipairs({ seen, run.stdout, run.stderr, project:read("log"), project:read(".rerun.json") }) do
+    for _, text in ipairs({
+      seen,
+      run.stdout,
+      run.stderr,
+      project:read("log"),
+      project:read(".rerun.json"),
+    }) do
       assert.matches("local://me", text)
       assert.not_matches("hunter", text)
     end
@@ -151,7 +181,8 @@ describe("an action's command", function()
   end)
 
   it("ends an endless stream when the pipe closes", function()
-    local run = project:sh("moonherd command run yes -t db --stream | head -1; exit ${PIPESTATUS[0]}")
+    local run =
+      project:sh("moonherd command run yes -t db --stream | head -1; exit ${PIPESTATUS[0]}")
     assert.same({ status = 141, stdout = "[db1] out: y\n", stderr = "Started on db1...\n" }, run)
   end)
 

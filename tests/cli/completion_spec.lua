@@ -4,13 +4,20 @@ local needs = require("tests.support.needs")
 local SHELLS = {
   bash = { "bash --norc", 'eval "$(moonherd completion bash)"' },
   zsh = { "zsh -f", 'autoload compinit; compinit -uD; eval "$(moonherd completion zsh)"' },
-  fish = { "fish --no-config", "set fish_autosuggestion_enabled 0; moonherd completion fish | source" },
+  fish = {
+    "fish --no-config",
+    "set fish_autosuggestion_enabled 0; moonherd completion fish | source",
+  },
 }
 
 -- What is typed before each Tab, and what the line then ends with.
 local LINES = {
   { { "pl", "plan" }, { "r", "run" }, { "shop::d", "shop::deploy" }, { "ta", "targets=" } },
-  { { "task run shop::l", "shop::login" }, { "--targ", "--targets" }, { "web1,db1,web2,a", ",all" } },
+  {
+    { "task run shop::l", "shop::login" },
+    { "--targ", "--targets" },
+    { "web1,db1,web2,a", ",all" },
+  },
   { { "script run 'a b' --format=j", "=json" }, { "-i invento", "inventory.yaml" } },
   { { "command run x -i other.yaml -t sta", "staging" } },
 }
@@ -40,8 +47,10 @@ describe("completion", function()
   end
 
   it("offers no name that a shell would act on", function()
-    local project = Project.new({ ["inventory.yaml"] = "targets: [{ name: 'w$(id)' }, { name: w1 }]" })
-    local run = project:run({ "completion", "bash", "--candidates" }, "moonherd command run x -t w\0w")
+    local project =
+      Project.new({ ["inventory.yaml"] = "targets: [{ name: 'w$(id)' }, { name: w1 }]" })
+    local run =
+      project:run({ "completion", "bash", "--candidates" }, "moonherd command run x -t w\0w")
     assert.equal("words\nw1\t\n", run.stdout)
   end)
 end)

@@ -17,19 +17,33 @@ describe("listings", function()
 
   it("show the tasks that the project lists", function()
     assert.same({ { "shop::login", "Log in\27[2J" } }, project:json({ "task", "show" }).tasks)
-    assert.matches("Tasks\n  shop::login   Log in\\x1B[2J\n", project:run({ "task", "show" }).stdout, 1, true)
+    assert.matches(
+      "Tasks\n  shop::login   Log in\\x1B[2J\n",
+      project:run({ "task", "show" }).stdout,
+      1,
+      true
+    )
   end)
 
   it("describe a task without its secret default", function()
     local text = project:run({ "task", "show", "shop::login" }).stdout
     assert.matches("shop::login --targets <targets> [key=<value>] user=<value>", text, 1, true)
-    assert.not_matches("hunter", text .. project:run({ "task", "show", "shop::login", "--format=json" }).stdout)
+    assert.not_matches(
+      "hunter",
+      text .. project:run({ "task", "show", "shop::login", "--format=json" }).stdout
+    )
   end)
 
   it("show plans, and suggest one", function()
     assert.equal(1, #project:json({ "plan", "show", "--filter", "shop" }).plans)
-    assert.equal("Optional[TargetSpec]", project:json({ "plan", "show", "shop::deploy" }).parameters.targets.type)
-    assert.matches("Did you mean 'shop::deploy'", project:run({ "plan", "run", "shop::depoly" }).stderr)
+    assert.equal(
+      "Optional[TargetSpec]",
+      project:json({ "plan", "show", "shop::deploy" }).parameters.targets.type
+    )
+    assert.matches(
+      "Did you mean 'shop::deploy'",
+      project:run({ "plan", "run", "shop::depoly" }).stderr
+    )
   end)
 
   it("show targets and groups", function()
@@ -39,7 +53,8 @@ describe("listings", function()
   end)
 
   it("show a target's detail without its password", function()
-    local args = { "inventory", "show", "-t", "ssh://me:hunter2@h", "--detail", "--private-key", "key" }
+    local args =
+      { "inventory", "show", "-t", "ssh://me:hunter2@h", "--detail", "--private-key", "key" }
     local ssh = project:json(args).targets[1].config.ssh
     assert.same({ "me", project.directory .. "/key" }, { ssh.user, ssh["private-key"] })
     local text = project:run(args).stdout
@@ -50,7 +65,10 @@ end)
 
 describe("project init and plan new", function()
   it("make plans that run, and overwrite nothing", function()
-    local cwd = files.directory({ ["inventory.yaml"] = "targets: [localhost]", ["files/s.sh"] = "#!/bin/sh\necho hi" })
+    local cwd = files.directory({
+      ["inventory.yaml"] = "targets: [localhost]",
+      ["files/s.sh"] = "#!/bin/sh\necho hi",
+    })
     local function run(...)
       return process.moonherd({ ... }, { cwd = cwd })
     end
@@ -68,7 +86,10 @@ end)
 describe("the man page", function()
   it("formats without a warning, and has every command", function()
     local page = process.moonherd({ "help", "--man" }).stdout
-    local run = process.run({ needs.program("groff"), "-man", "-ww", "-Tascii", "-P-cbou" }, { stdin = page })
+    local run = process.run(
+      { needs.program("groff"), "-man", "-ww", "-Tascii", "-P-cbou" },
+      { stdin = page }
+    )
     assert.equal("", run.stderr)
     for _, command in ipairs(require("moonherd.cli.commands").all()) do
       assert.matches(command.title, run.stdout, 1, true)

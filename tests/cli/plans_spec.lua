@@ -25,7 +25,12 @@ describe("plan run", function()
   end)
 
   it("keeps stdout for the value under --format json", function()
-    local run = with_plan('print("a") herd.out.message("b")'):run({ "plan", "run", "plans/p.lua", "--format=json" })
+    local run = with_plan('print("a") herd.out.message("b")'):run({
+      "plan",
+      "run",
+      "plans/p.lua",
+      "--format=json",
+    })
     assert.same({ status = 0, stdout = "null\n", stderr = "a\nb\n" }, run)
   end)
 
@@ -46,7 +51,12 @@ describe("plan run", function()
       end, { limit = 1, max_failures = 0 })]])
     local run = project:run({ "plan", "run", "shop::p", "-t", "web" })
     assert.matches("Failed on web2:\n  The command failed with exit code 1\n  broken\n", run.stdout)
-    assert.matches("To retry 2 targets: moonherd plan run shop::p --rerun failure", run.stderr, 1, true)
+    assert.matches(
+      "To retry 2 targets: moonherd plan run shop::p --rerun failure",
+      run.stderr,
+      1,
+      true
+    )
     assert.same({ "web2", "web3" }, failed_names(project))
   end)
 
@@ -59,7 +69,10 @@ describe("plan run", function()
 
   it("refuses targets that it would have to drop", function()
     local project = Project.new({ ["p.lua"] = 'return require("moonherd").plan({ run = print })' })
-    assert.matches("cannot be given targets", project:run({ "plan", "run", "p.lua", "-t", "web" }).stderr)
+    assert.matches(
+      "cannot be given targets",
+      project:run({ "plan", "run", "p.lua", "-t", "web" }).stderr
+    )
   end)
 
   it("stops at --timeout, and says how far it came", function()
@@ -70,7 +83,9 @@ describe("plan run", function()
   end)
 
   it("lets actions wait inside a library's coroutines", function()
-    local project = with_plan('return _G.coroutine.wrap(function() return herd.run_command("echo a", "db")[1].text end)()')
+    local project = with_plan(
+      'return _G.coroutine.wrap(function() return herd.run_command("echo a", "db")[1].text end)()'
+    )
     assert.equal("a", (project:json({ "plan", "run", "shop::p" })))
   end)
 end)

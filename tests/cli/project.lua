@@ -32,7 +32,10 @@ function Project.plan(body)
 end
 
 function Project:start(args, stdin)
-  return process.start({ self.command, table.unpack(args) }, { cwd = self.directory, stdin = stdin })
+  return process.start(
+    { self.command, table.unpack(args) },
+    { cwd = self.directory, stdin = stdin }
+  )
 end
 
 function Project:run(args, stdin)
@@ -53,7 +56,12 @@ end
 
 function Project:environment()
   local path = files.build .. "/bin"
-  return { PATH = path .. ":" .. os.getenv("PATH"), LC_ALL = "C.UTF-8", NO_COLOR = false, PWD = self.directory }
+  return {
+    PATH = path .. ":" .. os.getenv("PATH"),
+    LC_ALL = "C.UTF-8",
+    NO_COLOR = false,
+    PWD = self.directory,
+  }
 end
 
 function Project:terminal(script)

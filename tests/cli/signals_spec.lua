@@ -10,7 +10,8 @@ describe("a signal", function()
   for name, status in pairs({ sigint = 130, sigterm = 143, sighup = 129 }) do
     it(name .. " stops the work, and leaves whole JSON and the rerun file", function()
       local project = Project.new()
-      local running = project:start({ "command", "run", WORK, "-t", "web", "-c", "1", "--format", "json" })
+      local running =
+        project:start({ "command", "run", WORK, "-t", "web", "-c", "1", "--format", "json" })
       project:wait_for("up")
       running:signal(name)
       local run = running:wait()
@@ -22,12 +23,16 @@ describe("a signal", function()
       process.wait_until(function()
         return not process.alive(tonumber(project:read("pid")))
       end, "the command to end")
-      assert.same({ "web2", "web3" }, project:json({ "inventory", "show", "--rerun", "failure" }).targets)
+      assert.same(
+        { "web2", "web3" },
+        project:json({ "inventory", "show", "--rerun", "failure" }).targets
+      )
     end)
   end
 
   it("lets a plan clean up, and reports on the step that it cut", function()
-    local body = ("herd.defer(function() herd.run_command('touch tidy', 'db') end) herd.run_command(%q, 'web')")
+    local body =
+      "herd.defer(function() herd.run_command('touch tidy', 'db') end) herd.run_command(%q, 'web')"
     local project = Project.new({ ["p.lua"] = Project.plan(body:format(WORK)) })
     local running = project:start({ "plan", "run", "p.lua", "-c", "1" })
     project:wait_for("up")

@@ -38,7 +38,8 @@ To retry 1 target: moonherd script run s.sh --rerun failure -c 1
   end)
 
   it("shows live progress, and leaves none behind", function()
-    local project = Project.new({ ["s.sh"] = "#!/bin/sh\nmkdir once 2>/dev/null && exit 1\n" .. GATE })
+    local project =
+      Project.new({ ["s.sh"] = "#!/bin/sh\nmkdir once 2>/dev/null && exit 1\n" .. GATE })
     local terminal <close> = project:terminal("moonherd script run s.sh -t web -c 1")
     terminal:wait_for("0/3 done · 1 failed · 1 running\n  waiting for web2 %d+s")
     project:write("go", "")
@@ -50,7 +51,8 @@ To retry 1 target: moonherd script run s.sh --rerun failure -c 1
   it("lets no output move the cursor, streamed or not", function()
     local project = Project.new({ ["s.sh"] = "#!/bin/sh\nprintf 'a\\033[H\\033[2J\\033c\\rb'" })
     local command = "moonherd script run s.sh -t db"
-    local terminal <close> = project:terminal(("echo top; %s; %s --stream"):format(command, command))
+    local terminal <close> =
+      project:terminal(("echo top; %s; %s --stream"):format(command, command))
     terminal:wait()
     local shown = [[a\x1B[H\x1B[2J\x1Bc]]
     assert.matches("top\nFinished on db1:\n  " .. shown .. "\n  b\n", terminal:screen(), 1, true)
@@ -58,8 +60,9 @@ To retry 1 target: moonherd script run s.sh --rerun failure -c 1
   end)
 
   it("shows the steps of parallelize as one", function()
-    local terminal <close> =
-      plan_in_terminal('herd.parallelize(herd.get_targets("web"), function(t) t:run_command("true") end)')
+    local terminal <close> = plan_in_terminal(
+      'herd.parallelize(herd.get_targets("web"), function(t) t:run_command("true") end)'
+    )
     terminal:wait()
     assert.matches("^✓ command 'true'  3 targets, [%d.]+ sec\n✓ plan p.lua", terminal:screen())
   end)
@@ -97,7 +100,8 @@ To retry 1 target: moonherd script run s.sh --rerun failure -c 1
   end)
 
   it("turns echo back on after Ctrl-C at a password", function()
-    local terminal <close> = plan_in_terminal('herd.prompt("Key", { sensitive = true })', "echo $?; stty -a")
+    local terminal <close> =
+      plan_in_terminal('herd.prompt("Key", { sensitive = true })', "echo $?; stty -a")
     terminal:wait_for("Key:")
     terminal:press("C-c")
     terminal:wait()

@@ -9,7 +9,10 @@ describe("terminal.clean", function()
     ["spells out titles and the clipboard"] = { "\27]52;c;eA==\a", "\\x1B]52;c;eA==\\x07" },
     ["spells out 8-bit controls"] = { "\u{9B}2J\x9B", "\\xC2\\x9B2J\\x9B" },
     ["spells out marks that reorder a line"] = { "\u{202E}", "\\xE2\\x80\\xAE" },
-    ["spells out NUL and broken UTF-8"] = { "a\0b\xFF\xE0\x80\x9B\xE2", "a\\x00b\\xFF\\xE0\\x80\\x9B\\xE2" },
+    ["spells out NUL and broken UTF-8"] = {
+      "a\0b\xFF\xE0\x80\x9B\xE2",
+      "a\\x00b\\xFF\\xE0\\x80\\x9B\\xE2",
+    },
     ["ends a line at a carriage return"] = { "1%\r2%\r\r\nend\r\n\n", "1%\n2%\nend\n\n" },
   }) do
     it(what, function()
@@ -23,7 +26,8 @@ describe("terminal.clean", function()
   end)
 
   it("leaves no control and no broken character in any bytes", function()
-    local pieces = { "\27", "[", "0", ";", "m", "K", "\r", "\n", "\xC2", "\x9B", "\xE2\x80", "\xAE" }
+    local pieces =
+      { "\27", "[", "0", ";", "m", "K", "\r", "\n", "\xC2", "\x9B", "\xE2\x80", "\xAE" }
     random.check(500, function(r)
       local cleaned = clean(r:text(12, pieces) .. r:bytes(r:integer(0, 20)))
       for _, code in utf8.codes(cleaned) do

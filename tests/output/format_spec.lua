@@ -12,7 +12,10 @@ describe("output.format", function()
   end)
 
   it("writes names that count upwards as a range, and no others", function()
-    assert.same({ "web[08:10].eu", "db" }, format.ranges({ "web08.eu", "web09.eu", "web10.eu", "db" }))
+    assert.same(
+      { "web[08:10].eu", "db" },
+      format.ranges({ "web08.eu", "web09.eu", "web10.eu", "db" })
+    )
     assert.same({ "n[9:11]", "n13" }, format.ranges({ "n9", "n10", "n11", "n13" }))
     assert.same({ "a1", "a2", "b3" }, format.ranges({ "a1", "a2", "b3" }))
     assert.same({ "a1", "a02", "a3" }, format.ranges({ "a1", "a02", "a3" }))

@@ -210,8 +210,11 @@ function Call:show(data, sections)
     local heading, body = section[1], section[2]
     parts[i] = (heading ~= "" and out.paint("bold", format.line(heading)) .. "\n" or "")
       .. (
-        type(body) == "table" and format.columns(body, out:size() or self.command.standalone and 80 or nil)
-        or require("moonherd.core.terminal").clean(body, heading ~= "" and "  " or ""):gsub("\n +\n", "\n\n")
+        type(body) == "table"
+          and format.columns(body, out:size() or self.command.standalone and 80 or nil)
+        or require("moonherd.core.terminal")
+          .clean(body, heading ~= "" and "  " or "")
+          :gsub("\n +\n", "\n\n")
       )
   end
   out:write(table.concat(parts, "\n"))

@@ -58,7 +58,8 @@ function M.run(call)
     end
     return values
   end)
-  local targets = (call.flags.targets or call.flags.rerun) and fill_targets(call, plan, params) or {}
+  local targets = (call.flags.targets or call.flags.rerun) and fill_targets(call, plan, params)
+    or {}
 
   local tally, steps = rerun.tally(), {}
   runtime.events:subscribe(function(event)

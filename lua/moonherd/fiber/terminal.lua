@@ -19,8 +19,11 @@ local turn = fiber.limit(1)
 ---@return string? line nil at the end of input.
 local function read_line(fd)
   local poll = assert(uv.new_poll(fd))
-  local _ <close> = closer(function()
-    poll:close()
+  ---@async
+  local _ <close> = fiber.defer(function()
+    fiber.await(function(closed) -- luv crashes if Lua ends while a handle is closing.
+      poll:close(closed)
+    end)
   end)
   local line = ""
   while not line:find("\n$") do

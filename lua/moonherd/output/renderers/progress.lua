@@ -1,8 +1,8 @@
 ---Live progress at the foot of the terminal. Events only count; a timer draws.
 local format = require("moonherd.output.format")
-local uv = require("luv")
+local timers = require("moonherd.fiber.timers")
 
-local FIRST_MS, EVERY_MS = 250, 100
+local FIRST_SECONDS, EVERY_SECONDS = 0.25, 0.1
 local BAR_COLUMNS, MOST_ACTIVITIES, MOST_TARGETS = 20, 4, 3
 
 ---The running steps that have one description.
@@ -16,12 +16,6 @@ local BAR_COLUMNS, MOST_ACTIVITIES, MOST_TARGETS = 20, 4, 3
 ---@field failed integer
 ---@field bytes integer Moved so far.
 ---@field running table<moonherd.Target, { name: string, began: number, done: integer?, total: integer? }>
-
----@return number
-local function now()
-  local seconds, microseconds = uv.gettimeofday()
-  return seconds + microseconds / 1e6
-end
 
 ---@param activity moonherd.Activity
 ---@return table[] running The longest-running first.
@@ -44,7 +38,7 @@ end
 ---@param lines string[]
 ---@param columns integer
 local function describe(console, activity, lines, columns)
-  local paint, marks, time = console.err.paint, console.marks, now()
+  local paint, marks, time = console.err.paint, console.marks, timers.now()
   local running, share = survey(activity)
   local dot, clock = paint("dim", " " .. marks.dot .. " "), format.clock(time - activity.began)
   local title = format.shorten(format.line(activity.description), columns - #clock - 3)
@@ -99,22 +93,28 @@ return function(display)
   end
   ---@type table<string, moonherd.Activity>, table<integer, moonherd.Activity>
   local activities, of_step = {}, {}
-  local handlers, timer = {}, assert(uv.new_timer())
-  timer:unref()
+  local handlers, timer = {}, nil
 
   local function redraw()
     draw(console, activities)
+    timer = timers.after(EVERY_SECONDS, redraw, true)
+  end
+
+  function handlers.close()
+    if timer then
+      timer:close()
+    end
+    console:draw({})
   end
 
   function handlers.step_start(event)
     if event.quiet then
       return
     elseif not next(activities) then
-      uv.update_time()
-      timer:start(FIRST_MS, EVERY_MS, redraw)
+      timer = timers.after(FIRST_SECONDS, redraw, true)
     end
     local key = tostring(event.description)
-    local activity = activities[key] or { description = key, id = event.id, began = event.time }
+    local activity = activities[key] or { description = key, id = event.id, began = timers.now() }
     if not activities[key] then
       activity.open, activity.total, activity.done, activity.failed = 0, 0, 0, 0
       activity.bytes, activity.running = 0, {}
@@ -126,7 +126,7 @@ return function(display)
   function handlers.node_start(event)
     local activity = of_step[event.step]
     if activity then
-      activity.running[event.target] = { name = event.target.safe_name, began = event.time }
+      activity.running[event.target] = { name = event.target.safe_name, began = timers.now() }
     end
   end
 
@@ -154,14 +154,8 @@ return function(display)
       activities[activity.description] = activity.open > 0 and activity or nil
     end
     if not next(activities) then
-      timer:stop()
-      console:draw({})
+      handlers.close()
     end
-  end
-
-  function handlers.close()
-    console:draw({})
-    timer:close()
   end
 
   return handlers
