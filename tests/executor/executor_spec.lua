@@ -111,17 +111,14 @@ describe("the executor", function()
       threads[coroutine.running()] = true
     end)
     herd.run_command("true", "t1,t2")
-    assert.same(
-      {
-        "step_start",
-        "node_start t1",
-        "node_result t1",
-        "node_start t2",
-        "node_result t2",
-        "step_finish",
-      },
-      seen
-    )
+    assert.same({
+      "step_start",
+      "node_start t1",
+      "node_result t1",
+      "node_start t2",
+      "node_result t2",
+      "step_finish",
+    }, seen)
     assert.same({ [coroutine.running()] = true }, threads)
   end)
 
