@@ -1,0 +1,136 @@
+/* Extracts an archive that came from a target, and so may be hostile.
+ *
+ * libarchive only parses it. Its own extraction changes the whole process's umask and working
+ * directory, which a worker thread must not. Here each path is walked from the root's descriptor
+ * without following a link, and nothing that exists is ever opened for writing. */
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "archive/module.h"
+
+#define UNPACKER "moonherd.Unpacker"
+
+enum { DIRECTORY_FLAGS = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC };
+
+/* Where an entry goes: a name in an open directory. The root itself is named ".". */
+typedef struct {
+  int parent;
+  const char *name;
+  char path[PATH_MAX];
+} place;
+
+typedef struct {
+  struct archive *archive;
+  int root, file;
+  place made, original; /* The second is what a hard link points to. */
+} unpacker;
+
+static void replace_fd(int *fd, int with) {
+  int saved = errno;
+  if (*fd >= 0) close(*fd);
+  *fd = with;
+  errno = saved;
+}
+
+static void locate(lua_State *L, const unpacker *u, const char *path, place *at) {
+  if (strlen(path) >= sizeof at->path) luaL_error(L, "a name is too long");
+  if (path[0] == '/') luaL_error(L, "%s: it leads out of the directory", path);
+  memcpy(at->path, path, strlen(path) + 1);
+  at->name = ".";
+  replace_fd(&at->parent, fcntl(u->root, F_DUPFD_CLOEXEC, 0));
+  char *rest = NULL;
+  for (char *part = strtok_r(at->path, "/", &rest); part; part = strtok_r(NULL, "/", &rest)) {
+    if (!strcmp(part, "..")) luaL_error(L, "%s: it leads out of the directory", path);
+    if (strcmp(at->name, ".") != 0)
+      replace_fd(&at->parent, openat(at->parent, at->name, DIRECTORY_FLAGS));
+    if (at->parent < 0) mh_archive_fail(L, path, NULL);
+    at->name = part;
+  }
+}
+
+/* The owner keeps full access, so that the directory can be filled now and replaced later. */
+static bool make_directory(unpacker *u, mode_t mode) {
+  if (mkdirat(u->made.parent, u->made.name, S_IRWXU) != 0 && errno != EEXIST) return false;
+  replace_fd(&u->file, openat(u->made.parent, u->made.name, DIRECTORY_FLAGS));
+  return u->file >= 0 && fchmod(u->file, mode | S_IRWXU) == 0;
+}
+
+static bool make_file(lua_State *L, unpacker *u, struct archive_entry *entry, mode_t mode) {
+  int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
+  replace_fd(&u->file, openat(u->made.parent, u->made.name, flags, S_IRUSR | S_IWUSR));
+  if (u->file < 0) return false;
+  if (archive_read_data_into_fd(u->archive, u->file) != ARCHIVE_OK)
+    mh_archive_fail(L, archive_entry_pathname(entry), u->archive);
+  return fchmod(u->file, mode) == 0;
+}
+
+static bool make_entry(lua_State *L, unpacker *u, struct archive_entry *entry) {
+  mode_t mode = archive_entry_perm(entry) & (S_IRWXU | S_IRWXG | S_IRWXO); /* Never set-id. */
+  if (archive_entry_hardlink(entry)) {
+    locate(L, u, archive_entry_hardlink(entry), &u->original);
+    return linkat(u->original.parent, u->original.name, u->made.parent, u->made.name, 0) == 0;
+  }
+  const char *link = archive_entry_symlink(entry);
+  switch (archive_entry_filetype(entry)) {
+  case AE_IFDIR:
+    return make_directory(u, mode);
+  case AE_IFREG:
+    return make_file(L, u, entry, mode);
+  case AE_IFLNK:
+    return symlinkat(link ? link : "", u->made.parent, u->made.name) == 0;
+  default: /* Devices, pipes and sockets hold no data. */
+    return true;
+  }
+}
+
+static int next(lua_State *L) {
+  unpacker *u = luaL_checkudata(L, 1, UNPACKER);
+  luaL_argcheck(L, u->archive, 1, "the archive is closed");
+  struct archive_entry *entry;
+  int status = archive_read_next_header(u->archive, &entry);
+  if (status == ARCHIVE_EOF) return 0;
+  /* Of a tar file, libarchive warns when it leaves a name as plain bytes, which is what we want.
+   * Of a cpio file, it warns when it has skipped over damage. */
+  bool tar = (archive_format(u->archive) & ARCHIVE_FORMAT_BASE_MASK) == ARCHIVE_FORMAT_TAR;
+  if (status != ARCHIVE_OK && !(status == ARCHIVE_WARN && tar))
+    return mh_archive_fail(L, "the archive", u->archive);
+  const char *path = archive_entry_pathname(entry);
+  if (!path) return luaL_error(L, "an entry has no name");
+  locate(L, u, path, &u->made);
+  if (!make_entry(L, u, entry)) return mh_archive_fail(L, path, NULL);
+  lua_pushstring(L, path);
+  unsigned type = archive_entry_hardlink(entry) ? 0 : archive_entry_filetype(entry);
+  lua_pushstring(L, type == AE_IFDIR ? "directory" : type == AE_IFREG ? "file" : "other");
+  return 2;
+}
+
+static int release(lua_State *L) {
+  unpacker *u = luaL_checkudata(L, 1, UNPACKER);
+  archive_read_free(u->archive);
+  u->archive = NULL;
+  int *descriptors[] = {&u->root, &u->file, &u->made.parent, &u->original.parent, NULL};
+  for (int i = 0; descriptors[i]; i++) replace_fd(descriptors[i], -1);
+  return 0;
+}
+
+int mh_archive_unpack(lua_State *L) {
+  static const luaL_Reg metamethods[] = {{"__gc", release}, {"__close", release}, {NULL, NULL}};
+  static const luaL_Reg methods[] = {{"next", next}, {NULL, NULL}};
+  static const mh_class type = {UNPACKER, metamethods, methods};
+  const char *path = luaL_checkstring(L, 1), *directory = luaL_checkstring(L, 2);
+  unpacker *u = mh_object_new(L, &type, sizeof *u, 0);
+  u->file = u->made.parent = u->original.parent = -1;
+  u->root = open(directory, DIRECTORY_FLAGS);
+  if (u->root < 0) return mh_archive_fail(L, directory, NULL);
+  u->archive = archive_read_new();
+  if (!u->archive) return luaL_error(L, "out of memory");
+  /* No compression is read, so a small archive cannot grow into a huge tree. */
+  if (archive_read_support_format_tar(u->archive) != ARCHIVE_OK ||
+      archive_read_support_format_cpio(u->archive) != ARCHIVE_OK ||
+      archive_read_open_filename(u->archive, path, MH_ARCHIVE_BLOCK) != ARCHIVE_OK)
+    return mh_archive_fail(L, "the archive", u->archive);
+  return 1;
+}

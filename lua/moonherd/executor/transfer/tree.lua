@@ -1,0 +1,130 @@
+---Work on the controller's own trees. It blocks, so `transfer.disk` runs it on a worker thread.
+local archive = require("moonherd.core.archive")
+local closer = require("moonherd.base.closer")
+local uv = require("luv")
+
+local M = {}
+
+M.ROOT = "new" -- What the tree is called in its archive.
+M.LAST = "whole" -- An entry after it: tar does not mind an archive that is cut between entries.
+
+local PERMISSIONS = tonumber("7777", 8)
+local OWNER_ALL = tonumber("700", 8)
+local READABLE = tonumber("444", 8)
+
+---@class moonherd.TreeEntry
+---@field name string In the archive.
+---@field type "file"|"directory"|"link"
+---@field mode integer A directory is archived with all its owner's rights besides.
+---@field link string?
+---@field offset integer? Of a file's content in the archive.
+---@field size integer?
+
+---@generic T
+---@param value T?
+---@param err string? luv's "CODE: cause: path".
+---@return T
+local function checked(value, err)
+  return value or error((err or ""):gsub("^%u+: ", ""), 0)
+end
+
+---@param directory string
+---@return fun(): string?
+local function names_in(directory)
+  local scan = checked(uv.fs_scandir(directory))
+  return function()
+    return (uv.fs_scandir_next(scan))
+  end
+end
+
+---@param mode integer For files.
+---@return integer mode For their directories: whoever may read may also enter.
+local function searchable(mode)
+  return mode | (mode & READABLE) >> 2
+end
+
+---@param source string A directory, or a link to one. Links inside it stay links.
+---@param destination string An empty file.
+---@param mode integer? For every file, in place of its own.
+---@return moonherd.TreeEntry[] entries Parents come first.
+function M.pack(source, destination, mode)
+  local fd = checked(uv.fs_open(destination, "r+", 0))
+  local _ <close> = closer(function()
+    uv.fs_close(fd)
+  end)
+  local packer <close> = archive.pack(fd)
+  local entries = {}
+
+  local function add(path, name, stat)
+    local entry = { name = name, type = stat.type, mode = mode or stat.mode & PERMISSIONS }
+    if stat.type == "file" then
+      entries[#entries + 1] = entry
+      entry.offset, entry.size = packer:file(name, entry.mode, path)
+    elseif stat.type == "link" then
+      entries[#entries + 1] = entry
+      entry.link = checked(uv.fs_readlink(path))
+      packer:link(name, stat.mode & PERMISSIONS, entry.link)
+    elseif stat.type == "directory" then
+      entries[#entries + 1] = entry
+      entry.mode = mode and searchable(mode) | OWNER_ALL or entry.mode
+      packer:directory(name, entry.mode | OWNER_ALL)
+      for child in names_in(path) do
+        local inside = path .. "/" .. child
+        if inside ~= destination then
+          add(inside, name .. "/" .. child, checked(uv.fs_lstat(inside)))
+        end
+      end
+    end
+  end
+
+  add(source, M.ROOT, checked(uv.fs_stat(source)))
+  packer:directory(M.LAST, OWNER_ALL)
+  packer:finish()
+  return entries
+end
+
+---@param source string An archive from a target.
+---@param directory string It does not exist yet.
+---@param mode integer? For every file, in place of its own.
+function M.unpack(source, directory, mode)
+  checked(uv.fs_mkdir(directory, OWNER_ALL))
+  local unpacker <close> = archive.unpack(source, directory)
+  for name, kind in unpacker.next, unpacker do
+    if mode and kind ~= "other" then
+      local wanted = kind == "file" and mode or searchable(mode) | OWNER_ALL
+      checked(uv.fs_chmod(directory .. "/" .. name, wanted))
+    end
+  end
+end
+
+---@param path string
+---@return boolean
+local function is_directory(path)
+  local stat = uv.fs_lstat(path)
+  return stat ~= nil and stat.type == "directory"
+end
+
+---Moves `new` to `path`. No link at or below `path` is followed: a target may have planted it.
+---@param new string
+---@param path string
+---@param merge boolean Whether what only the old tree has stays.
+function M.place(new, path, merge)
+  local new_is_directory, old_is_directory = is_directory(new), is_directory(path)
+  if merge and new_is_directory and old_is_directory then
+    for name in names_in(new) do
+      M.place(new .. "/" .. name, path .. "/" .. name, true)
+    end
+  elseif old_is_directory or (new_is_directory and uv.fs_lstat(path)) then
+    local aside = checked(uv.fs_mkdtemp(new:match("^.*/") .. "old-XXXXXX")) .. "/old"
+    checked(uv.fs_rename(path, aside))
+    local moved, err = uv.fs_rename(new, path)
+    if not moved then
+      uv.fs_rename(aside, path)
+    end
+    checked(moved, err)
+  else
+    checked(uv.fs_rename(new, path))
+  end
+end
+
+return M
