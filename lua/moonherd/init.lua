@@ -6,10 +6,13 @@ local tables = require("moonherd.base.tables")
 local AREAS = {
   "commands",
   "data",
+  "files",
   "futures",
   "inventory",
   "output",
   "plans",
+  "results",
+  "tasks",
   "waiting",
 }
 
