@@ -1,0 +1,182 @@
+---For each built-in type's name, a function that makes its test from its arguments.
+local arguments = require("moonherd.base.types.arguments")
+local sensitive = require("moonherd.base.sensitive")
+local suggest = require("moonherd.base.suggest")
+local tables = require("moonherd.base.tables")
+local values = require("moonherd.base.types.values")
+
+---@type table<string, fun(self: moonherd.Type): moonherd.TypeTest>
+local M = tables.merge((require("moonherd.base.types.collections")))
+
+---The types that are no more than a set of kinds.
+local KINDS = {
+  Undef = { "Undef" },
+  Scalar = { "Integer", "Float", "String", "Boolean", "Regexp" },
+  ScalarData = { "Integer", "Float", "String", "Boolean" },
+  Iterable = { "Array", "Hash", "String", "Integer", "ResultSet" },
+  Regexp = { "Regexp" },
+  Target = { "Target" },
+  Result = { "Result" },
+  ResultSet = { "ResultSet" },
+  Future = { "Future" },
+  Callable = { "Callable" },
+  Type = { "Type" },
+}
+
+for name, list in pairs(KINDS) do
+  M[name] = function(self)
+    arguments.at_most(self, 0)
+    local kinds = tables.set(list)
+    return function(value)
+      return not kinds[values.kind(value)]
+    end
+  end
+end
+
+for name, wanted in pairs({ Integer = "integer", Float = "float", Numeric = false }) do
+  M[name] = function(self)
+    local least, most = arguments.bounds(self, 1)
+    return function(value)
+      if type(value) ~= "number" or (wanted and math.type(value) ~= wanted) then
+        return true
+      end
+      return not (value >= least and value <= most) and { got = "a number outside that range" }
+    end
+  end
+end
+
+function M.Any(self)
+  arguments.at_most(self, 0)
+  return function() end
+end
+
+function M.Boolean(self)
+  local only = self.arguments[1]
+  arguments.at_most(self, type(only) == "boolean" and 1 or 0)
+  return function(value)
+    return type(value) ~= "boolean" or (only ~= nil and value ~= only and { got = tostring(value) })
+  end
+end
+
+function M.String(self)
+  local least, most = arguments.bounds(self, 1)
+  return function(value)
+    if type(value) ~= "string" then
+      return true
+    end
+    local length = self.arguments[1] and values.length(value) or 0
+    local got = length > most and "a longer" or length == 0 and "an empty" or "a shorter"
+    return (length < least or length > most) and { got = got .. " String" }
+  end
+end
+
+function M.Enum(self)
+  local allowed, any_case = {}, self.arguments[#self.arguments] == true
+  for i = 1, #self.arguments - (any_case and 1 or 0) do
+    local word = self.arguments[i]
+    if type(word) ~= "string" then
+      arguments.refuse(self, "strings; put numbers, true, false and capitalised words in quotes")
+    end
+    allowed[any_case and word:lower() or word] = true
+  end
+  return function(value)
+    if type(value) ~= "string" then
+      return true
+    elseif next(allowed) and not allowed[any_case and value:lower() or value] then
+      local hint = suggest.hint(value, allowed)
+      return { got = "another String" .. (hint ~= "" and "." .. hint or "") }
+    end
+  end
+end
+
+function M.Pattern(self)
+  local regexes = tables.map(self.arguments, function(argument)
+    local source = type(argument) == "table" and argument.regexp or argument
+    if type(source) ~= "string" then
+      arguments.refuse(self, "regular expressions or strings")
+    end
+    return require("moonherd.base.types.regexp").compile(source)
+  end)
+  return function(value)
+    if type(value) ~= "string" then
+      return true
+    end
+    for _, regex in ipairs(regexes) do
+      if regex:find(value) then
+        return nil
+      end
+    end
+    return regexes[1] and { got = "a String that does not match" }
+  end
+end
+
+---@param self moonherd.Type
+---@return moonherd.TypeTest test Of its one argument: a type, a literal string, or none.
+local function wrapped(self)
+  arguments.at_most(self, 1)
+  local literal = self.arguments[1]
+  if type(literal) == "string" then
+    return function(value)
+      return value ~= literal and (type(value) ~= "string" or { got = "another String" })
+    end
+  end
+  local inner = arguments.types(self, 1, 1)[1]
+  self.sensitive = inner and inner.sensitive
+  return function(value, depth)
+    return inner and inner:mismatch(value, depth)
+  end
+end
+
+function M.Optional(self)
+  local fails = wrapped(self)
+  return function(value, depth)
+    return value ~= nil and fails(value, depth)
+  end
+end
+
+function M.NotUndef(self)
+  local fails = wrapped(self)
+  return function(value, depth)
+    return value == nil or fails(value, depth)
+  end
+end
+
+function M.Sensitive(self)
+  local fails = wrapped(self)
+  self.sensitive = true
+  return function(value, depth)
+    return not sensitive.is(value)
+      or (fails(value:unwrap(), depth) and { got = "a secret that does not match" })
+  end
+end
+
+function M.Variant(self)
+  local choices = arguments.types(self, 1, math.huge)
+  arguments.at_most(self, #choices)
+  return function(value, depth)
+    local near = {} -- The choices that are for this kind of value.
+    for _, choice in ipairs(choices) do
+      local failure = choice:mismatch(value, depth)
+      if not failure then
+        return nil
+      elseif failure.path or failure.got ~= values.kind(value) then
+        near[#near + 1] = failure
+      end
+    end
+    if near[2] then
+      return { got = ("a %s that matches none of them"):format(values.kind(value)) }
+    end
+    return near[1] or true
+  end
+end
+
+function M.Error(self)
+  local kind = self.arguments[1]
+  arguments.at_most(self, type(kind) == "string" and 1 or 0)
+  return function(value)
+    return values.kind(value) ~= "Error"
+      or (kind and value.kind ~= kind and { got = "another kind" })
+  end
+end
+
+return M
