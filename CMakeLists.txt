@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(moonherd VERSION 0.1.0 DESCRIPTION "Run work on a fleet of machines from Lua" LANGUAGES C)
 
 option(MOONHERD_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
-option(MOONHERD_WERROR "Treat compiler warnings as errors" ON)
+option(MOONHERD_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
@@ -15,6 +15,9 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # The build tree has the shape of an installed one, so the command finds its modules in both.
 set(MOONHERD_C_DIR lib/lua/5.4)
 set(MOONHERD_LUA_DIR share/lua/5.4)
+# LuaRocks has them installed elsewhere, and then moves them into that shape.
+set(MOONHERD_INSTALL_C_DIR ${MOONHERD_C_DIR} CACHE STRING "Where the C modules are installed")
+set(MOONHERD_INSTALL_LUA_DIR ${MOONHERD_LUA_DIR} CACHE STRING "Where the Lua modules are installed")
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
@@ -23,9 +26,16 @@ find_program(LUA_PROGRAM NAMES lua5.4 lua54 lua REQUIRED)
 pkg_search_module(LUA REQUIRED IMPORTED_TARGET lua5.4 lua-5.4 lua54 lua>=5.4)
 pkg_check_modules(UV REQUIRED IMPORTED_TARGET libuv)
 find_library(LUV_LIBRARY NAMES lua5.4-luv luv REQUIRED)
+execute_process(COMMAND ${LUA_PROGRAM} -l luv -l lpeg -l cjson -l argparse -e ""
+                RESULT_VARIABLE missing ERROR_VARIABLE why)
+if(missing)
+  string(REGEX MATCH "^[^\n]*" why "${why}")
+  message(FATAL_ERROR "Install luv, LPeg, lua-cjson and argparse for Lua 5.4.\n${why}")
+endif()
 
 include(cmake/modules.cmake)
 add_subdirectory(core)
 include(cmake/command.cmake)
+include(cmake/install.cmake)
 add_subdirectory(tests/support tests)
 add_subdirectory(bench/support bench)

@@ -22,7 +22,3 @@ foreach(entry IN LISTS module_entries ITEMS ${PROJECT_SOURCE_DIR}/stdlib)
   cmake_path(GET entry FILENAME name)
   file(CREATE_LINK ${entry} ${module_tree}/${name} SYMBOLIC)
 endforeach()
-
-install(TARGETS moonherd DESTINATION bin)
-install(DIRECTORY lua/moonherd DESTINATION ${MOONHERD_LUA_DIR})
-install(DIRECTORY stdlib DESTINATION ${MOONHERD_LUA_DIR}/moonherd USE_SOURCE_PERMISSIONS)

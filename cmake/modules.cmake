@@ -24,7 +24,7 @@ function(moonherd_library target path)
   set_target_properties(
     ${target} PROPERTIES PREFIX "" OUTPUT_NAME ${name}
                          LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${MOONHERD_C_DIR}/${directory})
-  install(TARGETS ${target} DESTINATION ${MOONHERD_C_DIR}/${directory})
+  install(TARGETS ${target} DESTINATION ${MOONHERD_INSTALL_C_DIR}/${directory})
 endfunction()
 
 # A heavy library gets a module of its own, moonherd.core.NAME, so that start-up does not load it.

@@ -72,7 +72,7 @@ end
 local queue, files = {}, spec_files()
 for _, pass in ipairs(chosen_passes()) do
   jobs.check({ "tools/build", pass.build, "-DMOONHERD_SANITIZE=" .. tostring(pass == SANITIZED) })
-  jobs.check({ "cmake", "--build", pass.build, "--target", "relay" })
+  jobs.check({ "cmake", "--build", pass.build, "--target", "relay", "measure" })
   for _, file in ipairs(files) do
     queue[#queue + 1] = job_for(pass, file)
   end

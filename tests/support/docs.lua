@@ -16,7 +16,7 @@ local M = {}
 ---The page's blocks: `{ language, text, where, heading }`, and the fence's words as fields.
 function M.blocks(page)
   local blocks, number, open, heading = {}, 0, nil, nil
-  for line in io.lines(files.root .. "/" .. page) do
+  for line in io.lines(page:find("^/") and page or files.root .. "/" .. page) do
     number = number + 1
     if open and line == "```" then
       blocks[#blocks + 1], open = open, nil

@@ -1,0 +1,23 @@
+rockspec_format = "3.0"
+package = "moonherd"
+version = "dev-1"
+source = { url = "git+file://." }
+description = {
+  summary = "Run work on a fleet of machines from Lua",
+  detailed = "Runs commands, tasks and plans over SSH, with nothing installed on the hosts.",
+  license = "MIT",
+}
+supported_platforms = { "linux" }
+-- The core links the system's luv, and Lua must load that same one, not a rock with its own libuv.
+-- So the libraries of docs/install.md come from the system, and CMake checks for them.
+dependencies = { "lua >= 5.4, < 5.5" }
+build = {
+  type = "cmake",
+  variables = {
+    CMAKE_BUILD_TYPE = "Release",
+    CMAKE_INSTALL_PREFIX = "$(PREFIX)",
+    MOONHERD_INSTALL_C_DIR = "$(LIBDIR)",
+    MOONHERD_INSTALL_LUA_DIR = "$(LUADIR)",
+  },
+  copy_directories = {},
+}

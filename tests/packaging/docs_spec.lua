@@ -1,0 +1,5 @@
+describe("docs/install.md #plain", function()
+  it("has examples that work", function()
+    require("tests.support.docs").run("docs/install.md")
+  end)
+end)

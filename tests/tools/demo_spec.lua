@@ -1,0 +1,46 @@
+local files = require("tests.support.files")
+local needs = require("tests.support.needs")
+local process = require("tests.support.process")
+local terminals = require("tests.support.terminal")
+
+describe("the demo #plain", function()
+  local temporary
+
+  before_each(function()
+    needs.program("sshd")
+    temporary = files.shared_directory()
+  end)
+
+  local function assert_nothing_left()
+    assert.same({}, files.list(temporary))
+    process.wait_until(function()
+      return process.run({ "pgrep", "--runstates", "D,R,S", "sshd" }).stdout == ""
+    end, "sshd to end")
+  end
+
+  local function assert_runs(command)
+    local output = process.check(command, { env = { TMPDIR = temporary } })
+    assert.matches('"web3": "version 1.4.0 is up, with 8 workers"', output, 1, true)
+    assert_nothing_left()
+  end
+
+  it("ships a release to three hosts", function()
+    assert_runs("tools/demo")
+  end)
+
+  it("needs no root", function()
+    require("tests.support.accounts").add("visitor", "sh")
+    local checkout = files.directory()
+    process.check({ "mount", "--bind", files.root, checkout })
+    local visitor = "setpriv --reuid visitor --regid visitor --clear-groups"
+    assert_runs(("cd %s && env -u LUA_PATH_5_4 %s tools/demo"):format(checkout, visitor))
+  end)
+
+  it("leaves nothing behind after Ctrl-C", function()
+    local terminal <close> = terminals.start({ "tools/demo" }, { env = { TMPDIR = temporary } })
+    terminal:wait_for("moonherd plan run")
+    terminal:press("C-c")
+    assert.equal(130, terminal:wait())
+    assert_nothing_left()
+  end)
+end)
