@@ -1,6 +1,7 @@
 ---./dev test: runs each spec file in a sandbox of its own, plainly and under the sanitizers.
 local argparse = require("argparse")
 local jobs = require("tools.jobs")
+local tally = require("tools.tally")
 
 local parser =
   argparse("./dev test", "With no arguments, runs all but #long specs, in both passes.")
@@ -46,27 +47,21 @@ local function summary(counts)
   return ("%d passed, %d failed, %d skipped"):format(counts.passed, counts.failed, counts.skipped)
 end
 
----Reads the lines that tests/support/report.lua prints.
 local function report(job)
-  local counts = { passed = 0, failed = 0, skipped = 0 }
-  local running, complete
-  local output = job.output:gsub("\0(%a+) ?([^\n]*)\n", function(word, name)
-    counts[word] = counts[word] and counts[word] + 1
-    running = word == "running" and name or nil
-    complete = word == "complete"
-    return ""
-  end)
-  if job.status ~= 0 or not complete then
-    counts.failed = counts.failed + 1
-    local how = job.timed_out and "ran out of time" or "ended with status " .. job.status
-    output = ("%sThe file %s%s.\n"):format(output, how, running and " in: " .. running or "")
-  end
+  local counts, output = tally(job)
   for word, count in pairs(counts) do
     totals[word] = totals[word] + count
   end
   local mark = counts.failed > 0 and "FAIL" or "ok"
   print(("%-4s %5.1fs %s: %s"):format(mark, job.seconds, job.name, summary(counts)))
   io.stdout:write(output):flush()
+end
+
+if not os.execute("tools/sandbox true") then
+  io.stderr:write(
+    "The specs need Linux namespaces: run as root, and in a container as privileged.\n"
+  )
+  os.exit(1)
 end
 
 local queue, files = {}, spec_files()

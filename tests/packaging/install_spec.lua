@@ -101,7 +101,10 @@ describe("an installed moonherd #plain", function()
       mount -t overlay -o "lowerdir=/usr,upperdir=$PWD/upper,workdir=$PWD/work" overlay /usr
       dpkg --install moonherd_*.deb
     ]]
-    process.check({ "sh", "-ec", script, files.build }, { cwd = directory, timeout = BUILD_SECONDS })
+    process.check(
+      { "sh", "-ec", script, files.build },
+      { cwd = directory, timeout = BUILD_SECONDS }
+    )
     assert_works("/usr")
   end)
 end)

@@ -60,7 +60,7 @@ end
 Terminal.__close = Terminal.close
 
 -- The last line shows that the terminal has taken in all that the program wrote.
-local SESSION = [[trap : INT QUIT; %s; echo $? >%s/status; echo '[ended]'; exec sleep infinity]]
+local SESSION = [[trap '' INT QUIT; %s; echo $? >%s/status; echo '[ended]'; exec sleep infinity]]
 
 ---Starts `command`, a list of words or sh text. Options: `cwd`, `env`, `columns` and `rows`.
 function M.start(command, opts)
