@@ -12,9 +12,11 @@
 
 /* How long a plan that never waits may keep SIGTERM or SIGHUP from being heard. */
 enum { DEAF_SECONDS = 5 };
+enum { ECHO_NS = 50 * 1000 * 1000 };
 
 static struct {
   atomic_int received;
+  _Atomic uint64_t last_signal;
   atomic_bool listening, drawn;
   uv_async_t bell;
   mh_waker waker;
@@ -23,7 +25,7 @@ static struct {
 } state;
 
 static void leave(int number) {
-  static const char erase[] = "\r\033[J";
+  static const char erase[] = "\r\033[C\033[J\r\033[K";
   pid_t foreground = tcgetpgrp(state.terminal);
   if (state.terminal >= 0 && (foreground < 0 || foreground == getpgrp()))
     tcsetattr(state.terminal, TCSAFLUSH, &state.mode);
@@ -31,17 +33,23 @@ static void leave(int number) {
   _exit(128 + number);
 }
 
-/* Only Ctrl-C counts twice: timeout(1) and a closing terminal send their one signal two times. */
-static void on_signal(int number) {
-  int saved = errno, earlier = 0;
-  if (number == SIGALRM) leave(state.received);
-  if (!state.listening) leave(number);
-  if (atomic_compare_exchange_strong(&state.received, &earlier, number) || number != SIGINT) {
-    if (number != SIGINT) alarm(DEAF_SECONDS);
-    uv_async_send(&state.bell);
-  } else {
-    leave(number);
-  }
+/* timeout(1) sends its one signal twice: to its child, and then to the child's group. */
+static bool is_echo(const siginfo_t *info) {
+  uint64_t now = uv_hrtime();
+  bool echo = info->si_code == SI_USER && now - state.last_signal < ECHO_NS;
+  if (!echo) state.last_signal = now;
+  return echo;
+}
+
+/* Only SIGINT insists: SIGHUP comes from both the kernel and the shell when a terminal closes. */
+static void on_signal(int number, siginfo_t *info, void *context) {
+  (void)context;
+  int saved = errno, none = 0;
+  bool first = atomic_compare_exchange_strong(&state.received, &none, number);
+  if (number == SIGALRM || !state.listening) leave(state.received);
+  if (number == SIGINT && !is_echo(info) && !first) leave(number);
+  if (number != SIGINT) alarm(DEAF_SECONDS);
+  uv_async_send(&state.bell);
   errno = saved;
 }
 
@@ -65,7 +73,8 @@ static void install(lua_State *L) {
   for (int fd = STDERR_FILENO; fd >= STDIN_FILENO && state.terminal < 0; fd--)
     if (tcgetattr(fd, &state.mode) == 0) state.terminal = fd;
   state.listening = true;
-  struct sigaction ours = {.sa_handler = on_signal, .sa_flags = SA_RESTART}, inherited;
+  struct sigaction ours = {.sa_sigaction = on_signal, .sa_flags = SA_RESTART | SA_SIGINFO},
+                   inherited;
   for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {
     if (sigaction(numbers[i], NULL, &inherited) != 0) luaL_error(L, "cannot handle signals");
     bool under_nohup = numbers[i] == SIGHUP && inherited.sa_handler == SIG_IGN;

@@ -80,10 +80,10 @@ describe("an action's command", function()
     assert.matches(".rerun.json: entry 1 lacks", run.stderr, 1, true)
   end)
 
-  it("streams whole lines, and does not repeat them", function()
+  it("streams whole lines", function()
     local script = "printf 'o'; printf 'ne\\n'; printf two >&2"
-    local run = project:run({ "command", "run", script, "-t", "db1", "--stream" })
-    assert.matches("^%[db1%] out: one\n%[db1%] err: two\nFinished on db1:\nSucc", run.stdout)
+    local run = project:run({ "command", "run", script, "-t", "db1", "--stream", "--fold" })
+    assert.matches("^%[db1%] out: one\n%[db1%] err: two\nFinished on db1:\n\nSucc", run.stdout)
   end)
 
   it("stops a target at --timeout", function()

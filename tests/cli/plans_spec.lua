@@ -67,6 +67,25 @@ describe("plan run", function()
     assert.same({ "db1" }, failed_names(project))
   end)
 
+  it("keeps the unreached hosts of a targets= parameter", function()
+    local project = with_plan('herd.run_command("true", "web1") error("no")')
+    project:run({ "plan", "run", "shop::p", "targets=web" })
+    assert.same({ "web2", "web3" }, failed_names(project))
+  end)
+
+  it("makes a Sensitive parameter secret, however it is given", function()
+    local project = Project.new({
+      ["p.lua"] = [[return require("moonherd").plan({
+        parameters = { key = "Sensitive[String]" }, run = function(params) return params.key end })]],
+    })
+    for _, argument in ipairs({ "key=hunter2", '--params={"key":"hunter2"}' }) do
+      assert.equal(
+        "Sensitive [value redacted]",
+        (project:json({ "plan", "run", "p.lua", argument }))
+      )
+    end
+  end)
+
   it("refuses targets that it would have to drop", function()
     local project = Project.new({ ["p.lua"] = 'return require("moonherd").plan({ run = print })' })
     assert.matches(

@@ -133,6 +133,9 @@ local TYPES = options.either(options.string, options.list_of(options.string))
 ---@return moonherd.Subscriber
 ---@return string[]?
 local function subscription(caller, subscriber, types)
+  if type(types) == "function" then
+    subscriber, types = types, subscriber --[[@as any]]
+  end
   options.expect(caller, "the subscriber", subscriber, options.func)
   options.expect(caller, "the event types", types or {}, TYPES)
   return subscriber, type(types) == "string" and { types } or types --[[@as string[]?]]
@@ -142,14 +145,17 @@ end
 ---@param subscriber moonherd.Subscriber
 ---@param types (string|string[])? Such as "node_result"; by default all.
 ---@return moonherd.Subscriber subscriber
+---@overload fun(types: string|string[], subscriber: moonherd.Subscriber): moonherd.Subscriber
 function herd.subscribe(subscriber, types)
-  Runtime.current().events:subscribe(subscription("subscribe", subscriber, types))
-  return subscriber
+  local notify, list = subscription("subscribe", subscriber, types)
+  Runtime.current().events:subscribe(notify, list)
+  return notify
 end
 
 ---Stops calling `subscriber`.
 ---@param subscriber moonherd.Subscriber
 ---@param types (string|string[])? By default all.
+---@overload fun(types: string|string[], subscriber: moonherd.Subscriber)
 function herd.unsubscribe(subscriber, types)
   Runtime.current().events:unsubscribe(subscription("unsubscribe", subscriber, types))
 end

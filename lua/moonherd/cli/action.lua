@@ -27,6 +27,15 @@ local function environment(call)
   return variables
 end
 
+---@param call moonherd.Call
+---@return false? capture Output that is shown only as it comes need not be kept, and may be endless.
+function M.capture(call)
+  local display = call.display
+  if call.runtime.config.stream and not call.json and (display.fold or not display.verbose) then
+    return false
+  end
+end
+
 ---Runs the action on the chosen targets, and reports on it even if it is cancelled.
 ---@async
 ---@param call moonherd.Call
@@ -55,8 +64,7 @@ function M.perform(call, act)
   if call.json then
     call.json:close_items(seconds)
   else
-    call.display.shown[set] = true
-    call.display:results(set, seconds)
+    call.display:summary(set, seconds)
   end
   rerun.tally():add(set):save(call, true)
   return set.ok

@@ -12,6 +12,7 @@ local tables = require("moonherd.base.tables")
 ---@field display moonherd.Display
 ---@field json moonherd.JsonOutput? Set under `--format json`.
 ---@field advice string? Said last, after any error.
+---@field success_status integer? The exit status if all goes well, in place of 0.
 ---@field cancelled boolean?
 ---@field private endings fun()[]
 local Call = { refuse = parser.refuse }

@@ -95,7 +95,7 @@ M.GROUPS = {
       help = "The inventory to use in place of the project's" },
     { name = "modulepath", short = "m", value = "PATH", complete = "directories",
       help = "Directories of modules, joined by ':'" },
-    { name = "store", value = "PATH|URL", complete = "files", config = "store",
+    { name = "store", value = "PATH|URL", complete = "files", config = "store", secret = true,
       help = "The database of the pool, stacks and history" },
     { name = "clear-cache" },
     { name = "compile-concurrency", value = "COUNT" },

@@ -40,10 +40,11 @@ local function run_cancellably(call)
   return future:wait()
 end
 
----@param console moonherd.Console
+---@param call moonherd.Call
 ---@param succeeded boolean
 ---@return integer
-local function exit_status(console, succeeded)
+local function exit_status(call, succeeded)
+  local console = call.console
   local lost, signal = console.out.failure, signals.received()
   if lost and lost.code ~= "EPIPE" then
     console.err:write(("Cannot write the output: %s\n"):format(lost.why))
@@ -54,7 +55,7 @@ local function exit_status(console, succeeded)
   elseif not succeeded then
     return FAILURE
   end
-  return lost and SIGNALLED + SIGPIPE or 0
+  return lost and SIGNALLED + SIGPIPE or call.success_status or 0
 end
 
 ---@async
@@ -87,7 +88,7 @@ function M.main(args, conceal)
     call.display:close()
   end
   local cut_off = call.console.out.failure and call.cancelled
-  return exit_status(call.console, succeeded or cut_off or false)
+  return exit_status(call, succeeded or cut_off or false)
 end
 
 return M

@@ -118,8 +118,7 @@ function M.secret_start(token)
   elseif declared and declared.secret then
     return declared.secret == "values" and value:match("=()") or 1
   end
-  return value:match("^[%w+.-]+://[^:/@%s]*:()%S*@")
-    or value:match("%f[^%s,/\0][^:/@%s,]+:()[^/%s]%S*@")
+  return value:match("%f[^%s,/\0][^:/@%s,]*:()[^/%s,]*@") or value:match("^%w+://[^:/@]*:()[^,]*@")
 end
 
 ---Gives each word that follows the command's own its argument.

@@ -46,55 +46,95 @@ end
 
 ---@async
 ---@param call moonherd.Call
----@return boolean? succeeded
-function M.run(call)
-  local runtime = call.runtime
-  local plan = plans.load(runtime, call.arguments.plan)
-  local params = inputs.parameters(call, function(texts)
-    local declared, values = parameters_of(plan), {}
-    for name, text in pairs(texts) do
-      local type = definition.type_of(runtime, plan, declared[name] or {})
-      values[name] = require("moonherd.base.types").from_cli(text, type)
-    end
-    return values
+---@param plan moonherd.Plan
+---@param params table
+---@return moonherd.Target[] targets Those given as a parameter, if they are known.
+local function named_targets(call, plan, params)
+  local inventory = call.runtime.inventory
+  ---@async
+  local known, targets = pcall(function()
+    return inventory:get_targets(params[definition.targets_parameter(plan)] or {})
   end)
-  local targets = (call.flags.targets or call.flags.rerun) and fill_targets(call, plan, params)
-    or {}
+  return known and targets or {}
+end
 
-  local tally, steps = rerun.tally(), {}
+---@param call moonherd.Call
+---@param plan moonherd.Plan
+---@return table<string, any>
+local function read_parameters(call, plan)
+  local declared = parameters_of(plan)
+  ---@param name string
+  local function type_of(name)
+    return definition.type_of(call.runtime, plan, declared[name] or {})
+  end
+  local params = inputs.parameters(call, function(texts)
+    for name, text in pairs(texts) do
+      texts[name] = require("moonherd.base.types").from_cli(text, type_of(name))
+    end
+    return texts
+  end)
+  for name, value in pairs(params) do
+    if value ~= call.herd.null and (type_of(name) or {}).sensitive then
+      params[name] = call.herd.sensitive(value)
+    end
+  end
+  return params
+end
+
+---Runs the plan under `--timeout`. If it is cut short, the error has the Results of the steps that
+---were running, to say how far they had come.
+---@async
+---@param call moonherd.Call
+---@param plan moonherd.Plan
+---@param params table
+---@return any value
+local function run_in_time(call, plan, params)
+  local runtime, timeout, cut = call.runtime, call.flags.timeout, {}
+  local plan_reason
   runtime.events:subscribe(function(event)
-    tally:add(event.result)
-    steps[#steps + 1] = fiber.cancelled() and event.result or nil
+    local reason = fiber.cancelled()
+    if reason then
+      cut[reason] = tables.extend(cut[reason] or {}, event.result.results)
+    end
   end, { "step_finish" })
-  local timeout = call.flags.timeout
-  local ok, in_time, value =
-    xpcall(fiber.within, errors.capture, timeout, plans.run, runtime, plan, params, {})
-  local err = not ok and in_time --[[@as moonherd.Error]] or nil
-  if ok and not in_time then
-    local msg = ("The plan timed out after %g seconds"):format(timeout)
-    err = errors.new("moonherd/timeout", msg, { timeout = timeout })
+  ---@async
+  local in_time, ok, value = fiber.within(timeout, function()
+    local succeeded, outcome = xpcall(plans.run, errors.capture, runtime, plan, params)
+    plan_reason = fiber.cancelled()
+    return succeeded, outcome
+  end)
+  if cut[plan_reason] then
+    plan_reason.details.result_set = results.set(cut[plan_reason])
   end
+  if not (in_time and ok) then
+    error(plan_reason or value)
+  end
+  return value
+end
 
-  if err and tally.names[1] then
-    tally:blame(err)
-    for _, target in ipairs(targets) do
-      tally:note(target, tally.ok[target.safe_name] or false)
-    end
+---@async
+---@param call moonherd.Call
+function M.run(call)
+  local plan = plans.load(call.runtime, call.arguments.plan)
+  local params = read_parameters(call, plan)
+  local targets = (call.flags.targets or call.flags.rerun) and fill_targets(call, plan, params)
+
+  local tally = rerun.tally()
+  call.runtime.events:subscribe(function(event)
+    tally:add(event.result)
+  end, { "step_finish" })
+  local ok, value = xpcall(run_in_time, errors.capture, call, plan, params)
+  if not ok then
+    tally:blame(value, targets or named_targets(call, plan, params))
+    tally:save(call, targets and true)
+    error(value)
   elseif results.is_set(value) then
-    tally = rerun.tally():add(value)
+    rerun.tally():add(value):save(call, targets and true)
+  else
+    tally:save(call)
   end
-  tally:save(call, targets[1] ~= nil and (err ~= nil or results.is_set(value)))
 
-  if err then
-    local stopped = {}
-    for _, set in ipairs(steps) do
-      tables.extend(stopped, set.results)
-    end
-    if stopped[1] and (fiber.cancelled() or ok) then -- Say how far the cut-off steps had come.
-      err.details.result_set = results.set(stopped)
-    end
-    error(err)
-  elseif call.json then
+  if call.json then
     call.json:value(value)
   elseif value == nil or value == call.herd.null then
     call.display:print("Plan completed successfully with no result")

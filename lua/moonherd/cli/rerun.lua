@@ -70,14 +70,19 @@ function Tally:add(results)
   return self
 end
 
----Marks the targets that the error blames, even if cleanup succeeded on them later.
+---Marks the targets that a plan's error blames, even if cleanup succeeded on them later, and those
+---that the plan did not reach, unless it reached none.
 ---@param err any
-function Tally:blame(err)
+---@param intended moonherd.Target[]
+function Tally:blame(err, intended)
+  for _, target in ipairs(self.names[1] and intended or {}) do
+    self:note(target, self.ok[target.safe_name] or false)
+  end
   if errors.is(err) and require("moonherd.core.result").is_set(err.details.result_set) then
     self:add(err.details.result_set.error_set)
   elseif errors.is(err) and err.kind == "bolt/parallel-failure" then
     for _, item in pairs(err.details.results or {}) do
-      self:blame(item)
+      self:blame(item, {})
     end
   end
 end
@@ -104,7 +109,7 @@ end
 
 ---Writes the file, and advises how to retry. A run that changed nothing leaves the last one's.
 ---@param call moonherd.Call
----@param can_retry boolean Whether the command takes its targets from the flags.
+---@param can_retry boolean? Whether the command takes its targets from the flags.
 function Tally:save(call, can_retry)
   if not self.names[1] or call.flags.noop or call:setting("save-rerun") == false then
     return
@@ -121,7 +126,7 @@ function Tally:save(call, can_retry)
   end)
   if not ok then
     call.runtime.events:log("warn", "Cannot save the rerun file: " .. errors.from(err).msg)
-  elseif failures > 0 and can_retry then
+  elseif failures > 0 and can_retry and not call.console.out.failure then
     local command = retry_command(call) or "give --rerun failure in place of the targets"
     call.advice = ("To retry %s: %s"):format(text.count(failures, "target"), command)
   end

@@ -26,7 +26,9 @@ local Console = {}
 Console.__index = Console
 
 local CODES = { bold = 1, dim = 2, red = 31, green = 32, yellow = 33, cyan = 36 }
-local ERASE, NO_WRAP, WRAP = "\r\27[J", "\27[?7l", "\27[?7h"
+-- It erases down from the second column: from the top left, tmux would keep the screen as history.
+local ERASE = "\r\27[C\27[J\r\27[K"
+local NO_WRAP, WRAP = "\27[?7l", "\27[?7h"
 
 local UNICODE =
   { ok = "✓", failed = "✗", skipped = "○", full = "━", empty = "─", dot = "·" }

@@ -32,7 +32,7 @@ local RENDERERS = {
 ---@field fold boolean
 ---@field opts moonherd.DisplayOpts
 ---@field streamed table<moonherd.Result, true> Results whose output was shown as it came.
----@field shown table<moonherd.ResultSet, true> Sets whose blocks are on the screen already.
+---@field shown table<moonherd.Result, true> Results whose blocks are on the screen already.
 ---@field private events moonherd.Events
 ---@field private handlers table<string, function[]>
 ---@field private notify moonherd.Subscriber
@@ -100,22 +100,37 @@ end
 
 ---@param list moonherd.Result[]|moonherd.ResultSet
 function Display:blocks(list)
-  if self.fold then
-    return self.out:write(results.folded(self.out, list, self.streamed))
-  end
   for _, result in ipairs(list) do
-    self.out:write(results.block(self.out, result, self.streamed[result]))
+    self.shown[result] = true
+    if not self.fold then
+      self.out:write(results.block(self.out, result))
+    end
+  end
+  if self.fold then
+    self.out:write(results.folded(self.out, list, self.streamed))
   end
 end
 
----Shows the set's blocks, unless they have been shown, and its summary.
+---@private
+---@param list moonherd.Result[]
+function Display:new_blocks(list)
+  self:blocks(tables.filter(list, function(result)
+    return not self.shown[result]
+  end))
+end
+
+---@param set moonherd.ResultSet
+---@param seconds number?
+function Display:summary(set, seconds)
+  self.out:write(results.summary(self.out, set, seconds, self.fold))
+end
+
+---Shows the blocks that have not been shown, and the summary.
 ---@param set moonherd.ResultSet
 ---@param seconds number?
 function Display:results(set, seconds)
-  if not self.shown[set] then
-    self:blocks(set)
-  end
-  self.out:write(results.summary(self.out, set, seconds, self.fold))
+  self:new_blocks(set.results)
+  self:summary(set, seconds)
 end
 
 ---Shows what a plan or an expression gave.
@@ -156,8 +171,8 @@ function Display:error(err)
   gather(err, failed, causes)
   if err.details.result_set and not self.opts.json then
     self:results(err.details.result_set)
-  elseif failed[1] and not self.opts.json and not self.verbose then
-    self:blocks(failed)
+  elseif failed[1] and not self.opts.json then
+    self:new_blocks(failed)
   end
   self:note(tostring(err), "red")
   local distinct = tables.filter(tables.map(causes, tostring), function(cause)

@@ -37,12 +37,17 @@ local function indented(value)
   return clean(tostring(value), "  ")
 end
 
+local PROCESSES = tables.set({ "command", "script", "remote_exec" })
+
+---@param stream moonherd.ConsoleStream
 ---@param result moonherd.Result
 ---@return string output What it printed or returned, indented.
-local function output_of(result)
+local function output_of(stream, result)
   if result.skipped then
     return indented("Would run " .. result.action .. (" '%s'"):format(result.object or ""))
-  elseif result.action == "command" or result.action == "script" then
+  elseif result.action == "apply" then
+    return require("moonherd.output.resources").describe(stream, result)
+  elseif PROCESSES[result.action] then
     return indented(result.merged_output)
   end
   local value, message = result.value, result.message
@@ -70,11 +75,10 @@ end
 
 ---@param stream moonherd.ConsoleStream
 ---@param result moonherd.Result
----@param streamed boolean? Its output has been shown already.
 ---@return string
-function M.block(stream, result, streamed)
+function M.block(stream, result)
   local reason = result.error and tostring(result.error.msg)
-  local output = streamed and "" or output_of(result)
+  local output = output_of(stream, result)
   return block(stream, fate_of(result), format.line(result.target.safe_name), reason, output)
 end
 
@@ -104,7 +108,7 @@ function M.folded(stream, results, streamed)
   local by_fate, by_content = {}, {}
   for i, result in ipairs(results) do
     local fate, reason = fate_of(result), anonymous_reason(result)
-    local output = streamed[result] and "" or output_of(result)
+    local output = streamed[result] and "" or output_of(stream, result)
     local key = ("%s\0%s\0"):format(fate.heading, reason) .. output
     if not by_content[key] then
       by_content[key] = { reason = reason, output = output, first = i }

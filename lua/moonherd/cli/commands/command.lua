@@ -8,7 +8,7 @@ local function run(call)
     call.refuse("The command is empty.")
   end
   return action.perform(call, function(targets, opts)
-    opts.raw = call.flags.raw
+    opts.raw, opts.capture = call.flags.raw, action.capture(call)
     return call.herd.run_command(command, targets, opts)
   end)
 end

@@ -4,7 +4,7 @@ local action = require("moonherd.cli.action")
 ---@param call moonherd.Call
 local function run(call)
   return action.perform(call, function(targets, opts)
-    opts.arguments = call.arguments.argument
+    opts.arguments, opts.capture = call.arguments.argument, action.capture(call)
     return call.herd.run_script(call.arguments.script, targets, opts)
   end)
 end

@@ -30,8 +30,14 @@ local function show(call)
       tables.merge(parameter, { default = hidden and call.herd.sensitive("") or nil })
   end
   local noop = task.metadata.supports_noop and " [--noop]" or ""
-  local data = { name = task.name, metadata = task.metadata, files = task.files }
-  data.module_dir = task.module_dir
+  local data = {
+    name = task.name,
+    metadata = tables.merge(task.metadata, { parameters = task.parameters and parameters }),
+    files = tables.map(task.files, function(file)
+      return { name = file.name, path = file.path }
+    end),
+    module_dir = task.module_dir,
+  }
   catalog.describe(call, data, {
     name = task.name,
     description = task.metadata.description,

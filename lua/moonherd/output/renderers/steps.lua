@@ -67,7 +67,6 @@ local function folded(display)
     local fold = folds[key] or { open = 1, began = event.time - event.duration, results = {} }
     fold.open = fold.open - 1
     tables.extend(fold.results, event.result.results)
-    display.shown[event.result] = display.verbose or nil
     if fold.open > 0 then
       return
     end
@@ -106,7 +105,6 @@ local function plain(display)
   end
 
   function handlers.step_finish(event)
-    display.shown[event.result] = display.verbose or nil
     if display.steps and event.result.first.skipped then
       display:note(("Skipped: %s (dry run)"):format(event.description))
     else
