@@ -14,6 +14,7 @@ local AREAS = {
   "results",
   "tasks",
   "waiting",
+  "pool",
 }
 
 ---@class moonherd.Herd

@@ -12,6 +12,7 @@ local RENDERERS = {
   "stream",
   "progress",
   "steps",
+  "pool",
 }
 
 ---Gives a display's handlers by event type, and perhaps `close`; or nil if it has no part to play.

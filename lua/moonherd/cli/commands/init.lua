@@ -13,6 +13,7 @@ M.NAMES = {
   "file",
   "inventory",
   "group",
+  "pool",
   "project",
   "completion",
   "help",

@@ -1,0 +1,95 @@
+---The pool's tables, and the one way in which they are changed.
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local stores = require("moonherd.store")
+
+local M = {}
+
+---@type moonherd.StoreSchema
+local SCHEMA = {
+  name = "pool",
+  migrations = {
+    {
+      -- `trouble` is 'error' or 'quarantined'. Whether a host is free follows from allocations.
+      [[CREATE TABLE pool_hosts (
+        name TEXT PRIMARY KEY, connection TEXT NOT NULL, trouble TEXT, message TEXT)]],
+      "CREATE INDEX pool_hosts_by_trouble ON pool_hosts (trouble, name)",
+      [[CREATE TABLE pool_labels (
+        host TEXT NOT NULL REFERENCES pool_hosts ON DELETE CASCADE,
+        label TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (host, label))]],
+      "CREATE INDEX pool_labels_by_value ON pool_labels (label, value, host)",
+      -- `lease` tells an owner's present hosts from those that it held before a release.
+      [[CREATE TABLE pool_allocations (
+        owner TEXT NOT NULL, instance BIGINT NOT NULL, host TEXT NOT NULL REFERENCES pool_hosts,
+        lease TEXT NOT NULL, state TEXT NOT NULL, terms TEXT NOT NULL, shareable BIGINT NOT NULL,
+        taken TEXT NOT NULL, resources TEXT NOT NULL, holder TEXT NOT NULL, since BIGINT NOT NULL,
+        expires BIGINT, PRIMARY KEY (owner, instance), UNIQUE (host, owner))]],
+      "CREATE UNIQUE INDEX pool_exclusive ON pool_allocations (host) WHERE shareable = 0",
+      "CREATE INDEX pool_expiring ON pool_allocations (expires) WHERE expires IS NOT NULL",
+      "CREATE TABLE pool_checkpoint (number BIGINT NOT NULL)",
+      "INSERT INTO pool_checkpoint VALUES (0)",
+    },
+  },
+}
+
+---For readers, who may come upon allocations that no writer has swept away yet.
+M.LIVE = "(expires IS NULL OR expires > now_ms())"
+
+---@async
+---@param runtime moonherd.Runtime
+---@return moonherd.Store
+function M.store(runtime)
+  return stores.open(runtime, SCHEMA)
+end
+
+---@param runtime moonherd.Runtime
+---@param what string Follows "would".
+function M.show_skipped(runtime, what)
+  if not fiber.context().previewing then
+    runtime.events:publish({ type = "message", message = "Dry run: would " .. what })
+  end
+end
+
+---Runs `fn` alone among all who change this pool. In a dry run its changes are undone.
+---@async
+---@generic T
+---@param runtime moonherd.Runtime
+---@param fn async fun(transaction: moonherd.Transaction): T
+---@return T
+function M.change(runtime, fn)
+  local undo, value = runtime:is_noop() and errors.new("moonherd/dry-run", "Undone"), nil
+  local store = M.store(runtime)
+  local ok, err = xpcall(store.transaction, errors.capture, store, "pool", function(transaction)
+    -- By owner, since the clock moves from row to row and a lease must not end in part.
+    transaction:queue([[DELETE FROM pool_allocations
+      WHERE owner IN (SELECT owner FROM pool_allocations WHERE expires <= now_ms())]])
+    value = fn(transaction)
+    if undo then
+      error(undo)
+    end
+  end)
+  if not ok and err ~= undo then
+    error(err)
+  end
+  return value
+end
+
+---Selects the rows whose column is one of `values`, or all rows.
+---@param sql string With `%s` for that condition.
+---@param column string
+---@param values string[]?
+---@return moonherd.Statement[]
+function M.select(sql, column, values)
+  if not values then
+    return { { sql:format("1 = 1") } }
+  end
+  local statements, at_once = {}, 500
+  for first = 1, #values, at_once do
+    local last = math.min(first + at_once - 1, #values)
+    local condition = ("%s IN (%s)"):format(column, ("?"):rep(last - first + 1, ","))
+    table.insert(statements, table.move(values, first, last, 2, { sql:format(condition) }))
+  end
+  return statements
+end
+
+return M

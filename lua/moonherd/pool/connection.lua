@@ -1,0 +1,181 @@
+---A host's connection settings: how they are checked, and how their secrets are kept.
+local data = require("moonherd.inventory.data")
+local json = require("moonherd.core.json")
+local options = require("moonherd.base.options")
+local sensitive = require("moonherd.base.sensitive")
+local suggest = require("moonherd.base.suggest")
+local tables = require("moonherd.base.tables")
+
+local M = {}
+
+---@class moonherd.PoolConnection
+---@field host string? By default the host's name.
+---@field user string? For SSH, by default root.
+---@field port integer? For SSH, by default 22.
+---@field password (string|moonherd.Sensitive|table)? Text, which is encrypted, or a plugin reference.
+---@field private_key (string|moonherd.Sensitive|table)? A path, or the key itself as for `password`.
+---@field config table? More settings, as under an inventory's `config`.
+---@field inventory boolean? Connect as the inventory's target of the same name does.
+
+M.IPV6 = "^%x*:%x*:[%x:.]*$"
+
+local ADDRESS = options.kind("a host name or an IP address, without a user or port", function(value)
+  return type(value) == "string" and (value:find("^[%w_.-]*$") or value:find(M.IPV6))
+end)
+local CREDENTIAL = options.kind("text or a plugin reference", function(value)
+  return options.text.accepts(value) or type(value) == "table" and (value._plugin or value._stored)
+end)
+local FIELDS = {
+  host = ADDRESS,
+  user = options.string,
+  port = options.kind("a number from 1 to 65535", function(value)
+    return math.type(value) == "integer" and value >= 0 and value <= 65535
+  end),
+  password = CREDENTIAL,
+  private_key = CREDENTIAL,
+  config = options.table,
+  inventory = options.boolean,
+}
+M.ORDER = { "host", "user", "port", "password", "private_key", "config", "inventory" }
+
+---@param name any
+---@param value any
+---@return string? complaint
+function M.check_field(name, value)
+  if not FIELDS[name] then
+    return ("unknown connection setting '%s'.%s"):format(name, suggest.hint(name, FIELDS))
+  elseif not FIELDS[name].accepts(value) then
+    return ("the connection's %s must be %s"):format(name, FIELDS[name].name)
+  end
+end
+
+---An empty field changes nothing, and "-" clears one.
+---@param name string The host's.
+---@param changes moonherd.PoolConnection
+---@param old moonherd.PoolConnection?
+---@return moonherd.PoolConnection
+function M.complete(name, changes, old)
+  local connection = tables.merge(old)
+  for field, value in pairs(changes) do
+    local plain = sensitive.unwrap(value)
+    if plain == "-" or plain == false then
+      connection[field] = nil
+    elseif field == "config" then
+      connection.config = data.merge(connection.config or {}, value)
+    elseif plain ~= "" and plain ~= 0 then
+      connection[field] = value
+    end
+  end
+  local is_ssh = (connection.config and connection.config.transport or "ssh") == "ssh"
+  local defaults = tables.merge({ host = name }, is_ssh and { user = "root", port = 22 } or nil)
+  return connection.inventory and connection or tables.merge(defaults, connection)
+end
+
+local SECRET_WORDS = tables.set({ "pass", "password", "passphrase", "token", "secret" })
+
+---@param key any
+---@return boolean
+local function names_secret(key)
+  return SECRET_WORDS[tostring(key):lower():match("%a*$")] or key == "key-data"
+end
+
+---@param key any
+---@param value any
+---@param secret_parent boolean
+---@return boolean
+local function is_secret(key, value, secret_parent)
+  if sensitive.is(value) then
+    return true
+  elseif type(value) ~= "string" and type(value) ~= "number" then
+    return false
+  elseif key == "private_key" or key == "private-key" then
+    return (tostring(value):find("\n") or tostring(value):find("PRIVATE KEY")) ~= nil
+  end
+  return secret_parent and key == "default" or names_secret(key)
+end
+
+---Copies plain data, with `replace(value, path)` for each secret, in whatever form it is.
+---@param tree table
+---@param replace async fun(value: any, path: any[]): any
+---@param path any[]
+---@return table
+---@async
+local function map_secrets(tree, replace, path)
+  local copy, parent = {}, path[#path]
+  local secret_parent = names_secret(parent) or parent == "private_key"
+  for key, value in pairs(tree) do
+    local is_table = type(value) == "table"
+    if is_secret(key, value, secret_parent) or is_table and (value._sealed or value._stored) then
+      value = replace(value, tables.extend(tables.merge(path), { key }))
+    elseif is_table then
+      value = map_secrets(value, replace, tables.extend(tables.merge(path), { key }))
+    end
+    copy[key] = value
+  end
+  return json.is_array(tree) and json.array(copy) or copy
+end
+
+---@async
+---@param connection moonherd.PoolConnection
+---@return boolean has_secrets
+function M.has_secrets(connection)
+  local found = false
+  map_secrets(connection, function(value)
+    found = found or not (type(value) == "table" and (value._sealed or value._stored))
+  end, {})
+  return found
+end
+
+---Encrypts the secrets. One that is `{ _stored = true }`, or as it was, keeps its old ciphertext.
+---@async
+---@param connection moonherd.PoolConnection
+---@param old moonherd.PoolConnection? As stored.
+---@param cipher moonherd.StoreCipher? Needed if it `has_secrets`.
+---@return moonherd.PoolConnection sealed
+---@return string? missing The path of a `_stored` secret that is not.
+function M.seal(connection, old, cipher)
+  local missing
+  local sealed = map_secrets(connection, function(value, path)
+    local before = old --[[@as any]]
+    for _, key in ipairs(path) do
+      before = type(before) == "table" and before[key] or nil
+    end
+    before = type(before) == "table" and before._sealed and before or nil
+    if type(value) == "table" and (value._stored or value._sealed) then
+      missing = not before and table.concat(path, ".") or missing
+      return before
+    end
+    ---@cast cipher -nil
+    local plain = tostring(sensitive.reveal(value))
+    return before and cipher:open(before._sealed) == plain and before
+      or { _sealed = cipher:seal(plain) }
+  end, {})
+  return sealed, missing
+end
+
+---@async
+---@param connection moonherd.PoolConnection As stored.
+---@param store moonherd.Store
+---@return moonherd.PoolConnection connection With Sensitive values.
+function M.open(connection, store)
+  return map_secrets(connection, function(value)
+    return sensitive.new(store:secrets():open(value._sealed))
+  end, {})
+end
+
+---@async
+---@param connection moonherd.PoolConnection As stored.
+---@return moonherd.PoolConnection shown With `{ _stored = true }` for each secret.
+function M.conceal(connection)
+  local shown = map_secrets(connection, function()
+    return { _stored = true }
+  end, {})
+  return json.object(
+    shown,
+    tables.filter(M.ORDER, function(field)
+      return shown[field] ~= nil
+    end)
+  )
+end
+
+return M
