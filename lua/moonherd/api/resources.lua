@@ -1,0 +1,188 @@
+---Resources, templates, facts and dry runs.
+local Runtime = require("moonherd.runtime")
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local jobs = require("moonherd.executor.job")
+local options = require("moonherd.base.options")
+local sensitive = require("moonherd.base.sensitive")
+local support = require("moonherd.api.support")
+local tables = require("moonherd.base.tables")
+local text = require("moonherd.base.text")
+
+---@class moonherd.Herd
+local herd = {}
+
+---@class moonherd.Target
+local Target = support.Target
+
+---Defines a type of resource, as those of `moonherd.stdlib` are. Call the type to declare one.
+---@param definition moonherd.ResourceDefinition
+---@return moonherd.ResourceType
+function herd.resource(definition)
+  return require("moonherd.resource.definition").define(definition)
+end
+
+---@class moonherd.ApplyOpts: moonherd.ActionOpts
+---@field noop boolean? Only say what would change.
+
+local APPLY = tables.merge(jobs.ACTION, { noop = options.boolean })
+APPLY.read_only = nil
+
+---Brings each target into line with the resources, in order. A failure stops that target only.
+---A Result has `changed`, `counts`, and `resources`, which lists each one's status and changes.
+---@async
+---@param targets moonherd.TargetSpec
+---@param resources moonherd.Resources|async fun(target: moonherd.Target): moonherd.Resources Lists may nest, and `false` is left out.
+---@param opts moonherd.ApplyOpts?
+---@return moonherd.ResultSet
+function herd.apply(targets, resources, opts)
+  opts = options.check("apply", opts, APPLY)
+  return support.run(require("moonherd.resource.action").new(resources, opts), targets, opts)
+end
+
+---`herd.apply` on this target.
+---@async
+---@param resources moonherd.Resources|async fun(target: moonherd.Target): moonherd.Resources
+---@param opts moonherd.ApplyOpts?
+---@return moonherd.Result
+function Target:apply(resources, opts)
+  return support.on_target(self, herd.apply, self, resources, opts)
+end
+
+---It has exactly one of `inline`, `script` and `scripts`.
+---@class moonherd.RemoteExecSpec
+---@field inline (string|moonherd.Sensitive|(string|moonherd.Sensitive)[])? The lines of one script, whose last line gives its status.
+---@field script string? A file on the controller.
+---@field scripts (string|{ name: string, text: string|moonherd.Sensitive })[]? Run in order, until one fails.
+---@field connect_timeout number? Seconds to keep trying to connect; by default 300.
+---@field retry_delay number? Seconds between tries; by default 3.
+
+---Waits until each target can be reached, then runs scripts on it and streams their output.
+---@async
+---@param targets moonherd.TargetSpec
+---@param spec moonherd.RemoteExecSpec
+---@param opts moonherd.ProcessOpts?
+---@return moonherd.ResultSet
+function herd.remote_exec(targets, spec, opts)
+  local action = require("moonherd.resource.remote_exec").action(Runtime.current(), spec)
+  local allowed = tables.merge(jobs.PROCESS)
+  allowed.ok_codes = nil
+  return support.run(action, targets, options.check("remote_exec", opts, allowed))
+end
+
+---`herd.remote_exec` on this target.
+---@async
+---@param spec moonherd.RemoteExecSpec
+---@param opts moonherd.ProcessOpts?
+---@return moonherd.Result
+function Target:remote_exec(spec, opts)
+  return support.on_target(self, herd.remote_exec, self, spec, opts)
+end
+
+---@class moonherd.FactsOpts: moonherd.ActionOpts
+---@field refresh boolean? Gather again, even if that has been done in this run.
+
+local FACTS = tables.merge(jobs.ACTION, { refresh = options.boolean })
+
+---Gives each target's facts by its name. They are gathered once in a run, and added to
+---`target.facts`. With `catch_errors`, a target that fails is left out.
+---@async
+---@param targets moonherd.TargetSpec
+---@param opts moonherd.FactsOpts?
+---@return table<string, table> facts
+---@return moonherd.ResultSet failures
+function herd.facts(targets, opts)
+  local runtime = Runtime.current()
+  opts = options.check("facts", opts, FACTS)
+  targets = runtime.inventory:get_targets(options.expect("facts", "the targets", targets, options.any))
+  return require("moonherd.resource.facts").gather(runtime, targets, opts)
+end
+
+local TEMPLATE = options.kind("a file's name, or a table with text", function(value)
+  return type(value) == "string" or type(value) == "table" and type(value.text) == "string"
+end)
+local TARGET = options.kind("a Target", function(value)
+  return require("moonherd.inventory.target").is(value)
+end)
+
+---Gives the text of a template. A name that is not defined is an error.
+---@async
+---@param template string|{ text: string } A file, found as a script is, or the template itself.
+---@param vars table? In scope by name, and as `vars`.
+---@param target moonherd.Target? In scope, as are its vars and `facts`.
+---@return string|moonherd.Sensitive text Sensitive if a secret went into it.
+function herd.render(template, vars, target)
+  options.expect("render", "the template", template, TEMPLATE)
+  options.expect("render", "the vars", vars or {}, options.table)
+  if target ~= nil then
+    options.expect("render", "the target", target, TARGET)
+  end
+  local templates, name, compiled = require("moonherd.resource.template"), "template", nil
+  if type(template) == "table" then
+    compiled = templates.compile(template.text, name)
+  else
+    local source = require("moonherd.resource.source").read(Runtime.current(), template)
+    source.template = source.template or templates.compile(source.bytes, source.path)
+    name, compiled = source.path, source.template
+  end
+  return templates.render(compiled, name, require("moonherd"), vars, target)
+end
+
+---Reads a file on the controller, found as a script is. It is read once for all targets.
+---@param path string
+---@return string bytes
+---@return string sha256
+function herd.read_source(path)
+  options.expect("read_source", "the path", path, options.string)
+  local source = require("moonherd.resource.source").read(Runtime.current(), path)
+  return source.bytes, source.sha256
+end
+
+---Gives the SHA-256 of a string, in hexadecimal.
+---@param bytes string
+---@return string
+function herd.sha256(bytes)
+  options.expect("sha256", "the text", bytes, options.string)
+  return require("moonherd.core.hash").sha256(bytes)
+end
+
+local WORDS = options.either(options.word, options.list_of(options.word))
+
+---Makes shell text. Each `%s` becomes the next value as one quoted word, or a list as several.
+---`%%` is a percent sign.
+---@param format string
+---@param ... string|number|moonherd.Sensitive|(string|number|moonherd.Sensitive)[]
+---@return string|moonherd.Sensitive text Sensitive if a value is.
+function herd.sh(format, ...)
+  local values, used = table.pack(...), 0
+  local script = options.expect("sh", "the format", format, options.string):gsub("%%([s%%])", function(letter)
+    if letter == "%" then
+      return letter
+    end
+    used = used + 1
+    local value = sensitive.reveal(options.expect("sh", "value " .. used, values[used], WORDS))
+    return text.shell_join(tables.map(type(value) == "table" and value or { value }, tostring))
+  end)
+  if used < values.n then
+    errors.misuse("sh: the format has no %%s for value %d", used + 1)
+  elseif script:find("\0", 1, true) then
+    errors.misuse("sh: shell text cannot hold a NUL byte")
+  end
+  return sensitive.within(values) and sensitive.new(script) or script
+end
+
+---Tells whether this code runs in a dry run.
+---@return boolean
+function herd.is_noop()
+  return Runtime.current():is_noop()
+end
+
+---Calls `fn` as a dry run, and returns its values.
+---@async
+---@param fn async fun(): ...
+---@return any ...
+function herd.dry_run(fn)
+  return fiber.with({ noop = true }, options.expect("dry_run", "the work", fn, options.func))
+end
+
+return herd

@@ -1,0 +1,35 @@
+local action = require("moonherd.cli.action")
+
+---@async
+---@param call moonherd.Call
+local function apply(call)
+  local files = require("moonherd.base.files")
+  local file = files.absolute(call.arguments.file)
+  if file:find("%.pp$") then
+    call.refuse("'%s' needs Puppet, which moonherd does not use. Declare resources in Lua.", file)
+  end
+  local chunk = require("moonherd.plan.lua").compile(call.runtime, file)
+  ---@async
+  return require("moonherd.fiber").with({ directory = files.dirname(file) }, function()
+    local resources = chunk()
+    if resources == nil or require("moonherd.plan.definition").is(resources) then
+      call.refuse("%s must return a list of resources, or a function of the target that does.", file)
+    end
+    return action.perform(call, function(targets, opts)
+      return call.herd.apply(targets, resources, opts)
+    end)
+  end)
+end
+
+return {
+  summary = "Bring targets into line with a file of resources",
+  description = "The file is Lua that returns a list of resources, or a function of the target "
+    .. "that does. Sources and templates are looked for beside it.",
+  arguments = { { name = "file", complete = "files" } },
+  uses = action.USES,
+  examples = {
+    { "Configure the web servers", "moonherd apply web.lua -t web --run-as root" },
+    { "Check for drift", "moonherd apply web.lua -t web --noop --detailed-exitcodes" },
+  },
+  run = apply,
+}

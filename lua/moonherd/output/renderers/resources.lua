@@ -1,0 +1,16 @@
+local tables = require("moonherd.base.tables")
+
+---What an apply changed is shown in a plan even without `--verbose`: a dry run is there for that.
+---@param display moonherd.Display
+---@return table<string, function>
+return function(display)
+  return {
+    step_finish = function(event)
+      if event.action == "apply" and not (event.quiet or display.verbose or display.opts.json) then
+        display:blocks(tables.filter(event.result.results, function(result)
+          return result.ok and result.changed
+        end))
+      end
+    end,
+  }
+end

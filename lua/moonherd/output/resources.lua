@@ -1,0 +1,110 @@
+---What became of resources, as text.
+local clean = require("moonherd.core.terminal").clean
+local format = require("moonherd.output.format")
+local tables = require("moonherd.base.tables")
+
+local M = {}
+
+local DIFF_COLOURS = { ["+"] = "green", ["-"] = "red", ["@"] = "cyan", ["\\"] = "dim" }
+local DIFF_LINES = 400
+local STATUSES = { "changed", "unchanged", "failed", "skipped" }
+
+---@param value any
+---@return string
+local function shown(value)
+  if type(value) == "table" then
+    return require("moonherd.core.json").encode(value)
+  end
+  return value == "" and '""' or tostring(value)
+end
+
+---@param stream moonherd.ConsoleStream
+---@param diff string
+---@param indent string
+---@return string
+local function painted(stream, diff, indent)
+  local lines, count = {}, 0
+  for line in clean(diff:gsub("\r", "^M"), ""):gmatch("[^\n]+") do
+    local colour = DIFF_COLOURS[line:sub(1, 1)]
+    count = count + 1
+    if count <= DIFF_LINES then
+      lines[count] = indent .. (colour and stream.paint(colour, line) or line) .. "\n"
+    end
+  end
+  local more = ("%d more lines; --format json has them all"):format(count - #lines)
+  return table.concat(lines) .. (count > #lines and indent .. stream.paint("dim", more) .. "\n" or "")
+end
+
+---@param stream moonherd.ConsoleStream
+---@param changes table<string, moonherd.Change>
+---@param indent string
+---@return string lines One for each property, and then any diffs.
+function M.changes(stream, changes, indent)
+  local lines, diffs = {}, {}
+  for _, name in ipairs(tables.sorted_keys(changes)) do
+    local change, line = changes[name], nil
+    if change.diff then
+      diffs[#diffs + 1] = painted(stream, change.diff, indent)
+    elseif change.hidden then
+      line = ("%s (not shown: %s)"):format(name, change.hidden)
+    elseif change.from ~= nil and name ~= "exists" then
+      line = ("%s: %s -> %s"):format(name, shown(change.from), shown(change.to))
+    elseif change.to ~= nil and name ~= "exists" then
+      line = change.to == true and name or ("%s: %s"):format(name, shown(change.to))
+    end
+    lines[#lines + 1] = line and indent .. format.line(line) .. "\n"
+  end
+  return table.concat(lines) .. table.concat(diffs)
+end
+
+---@param outcome moonherd.ResourceOutcome
+---@return string mark
+---@return moonherd.Colour
+local function mark_of(outcome)
+  local exists = outcome.changes and outcome.changes.exists
+  if outcome.status == "failed" then
+    return "!", "red"
+  elseif outcome.status ~= "changed" then
+    return " ", "dim"
+  elseif exists then
+    return exists.to and "+" or "-", exists.to and "green" or "red"
+  end
+  return "~", "yellow"
+end
+
+---@param stream moonherd.ConsoleStream
+---@param outcome moonherd.ResourceOutcome
+---@return string
+function M.outcome(stream, outcome)
+  local mark, colour = mark_of(outcome)
+  local notes = {}
+  notes[#notes + 1] = outcome.status ~= "changed" and outcome.status or nil
+  notes[#notes + 1] = outcome.uncertain and "may depend on the changes above" or nil
+  notes[#notes + 1] = outcome.kept and "kept: " .. format.line(outcome.kept)
+  local title = stream.paint(colour, ("%s %s"):format(mark, format.shorten(format.line(outcome.resource), 200)))
+  local note = notes[1] and " " .. stream.paint("dim", "(" .. table.concat(notes, "; ") .. ")") or ""
+  return ("  %s%s\n"):format(title, note) .. M.changes(stream, outcome.changes or {}, "      ")
+end
+
+---Lists all but the unchanged resources, and counts them.
+---@param stream moonherd.ConsoleStream
+---@param result moonherd.Result Of an apply.
+---@return string
+function M.describe(stream, result)
+  local value, parts, counts = result.value, {}, {}
+  if not value.resources then
+    return ""
+  end
+  for _, outcome in ipairs(value.resources) do
+    if outcome.status ~= "unchanged" or outcome.kept then
+      parts[#parts + 1] = M.outcome(stream, outcome)
+    end
+  end
+  for _, status in ipairs(STATUSES) do
+    local count, word = value.counts[status], value.noop and status == "changed" and "would change" or status
+    counts[#counts + 1] = (count > 0 or status == "changed") and ("%d %s"):format(count, word) or nil
+  end
+  return ("%s  %s\n"):format(table.concat(parts), table.concat(counts, ", "))
+end
+
+return M

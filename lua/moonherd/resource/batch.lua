@@ -1,0 +1,95 @@
+---Changes that can travel in one job, because none alters what a later one was decided on.
+local Footprint = require("moonherd.resource.footprint")
+local tables = require("moonherd.base.tables")
+
+---One piece of work, for one resource or for neighbours that go together.
+---@class moonherd.BatchStep
+---@field verdicts moonherd.Verdict[]
+---@field identities table<string, true>
+---@field piece moonherd.Piece?
+
+---@class moonherd.Batch
+---@field verdicts moonherd.Verdict[] In order, those with nothing to do included.
+---@field step_of table<moonherd.Verdict, moonherd.BatchStep>
+---@field call (async fun(target: moonherd.Target))? Work that is a function, which travels alone.
+---@field reconnect boolean?
+---@field private steps moonherd.BatchStep[]
+---@field private footprint moonherd.Footprint
+---@field private has_input boolean?
+local Batch = {}
+Batch.__index = Batch
+
+---@return moonherd.Batch
+function Batch.new()
+  return setmetatable({ verdicts = {}, step_of = {}, steps = {}, footprint = Footprint.new() }, Batch)
+end
+
+---@private
+---@param verdict moonherd.Verdict
+---@return moonherd.BatchStep? step The last one, if the verdict is for a neighbour of its kind.
+function Batch:neighbours(verdict)
+  local step, entry = self.steps[#self.steps], verdict.entry
+  local first = step and step.verdicts[1]
+  local alike = first and first.together and first.entry.type == entry.type
+  return alike and not step.identities[entry.item.identity] and step or nil
+end
+
+---@private
+---@param verdict moonherd.Verdict
+---@return boolean
+function Batch:admits(verdict)
+  local entry, step = verdict.entry, self:neighbours(verdict)
+  if self.footprint.empty then
+    return true
+  elseif self.call or type(verdict.work) == "function" or verdict.input and self.has_input then
+    return false
+  elseif step and not entry.type.touches then -- As packages: one transaction sorts them out.
+    local joins = verdict.together == step.verdicts[1].together
+    return joins or verdict.outcome.status == "unchanged"
+  end
+  return not self.reconnect and (entry.blind or not self.footprint:overlaps(entry:reach()))
+end
+
+---@param verdict moonherd.Verdict
+---@return boolean taken False if it must be decided again once this batch has run.
+function Batch:take(verdict)
+  if not self:admits(verdict) then
+    return false
+  end
+  table.insert(self.verdicts, verdict)
+  if verdict.work then
+    local entry, step = verdict.entry, self:neighbours(verdict)
+    if not (step and step.verdicts[1].together == verdict.together) then
+      step = { verdicts = {}, identities = {} }
+      table.insert(self.steps, step)
+    end
+    table.insert(step.verdicts, verdict)
+    step.identities[entry.item.identity or entry], self.step_of[verdict] = true, step
+    self.footprint:add(entry:reach())
+    self.has_input = self.has_input or verdict.input ~= nil
+    self.reconnect = self.reconnect or entry.type.reconnect
+    self.call = type(verdict.work) == "function" and verdict.work or nil
+  end
+  return true
+end
+
+---@param script moonherd.Script
+function Batch:add_to(script)
+  for _, step in ipairs(self.call and {} or self.steps) do
+    local first = step.verdicts[1]
+    local definition, work = first.entry.type, first.work
+    if step.verdicts[2] then
+      local wants = tables.map(step.verdicts, function(verdict)
+        return verdict.entry.want
+      end)
+      local haves = tables.map(step.verdicts, function(verdict)
+        return verdict.have
+      end)
+      work = definition.change_all(wants, haves)
+    end
+    script:include(definition.library)
+    step.piece = script:change(work --[[@as string]], first.input)
+  end
+end
+
+return Batch

@@ -1,0 +1,92 @@
+---What targets say about themselves, gathered once in a run.
+local closer = require("moonherd.base.closer")
+local commands = require("moonherd.executor.command")
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local json = require("moonherd.core.json")
+local results = require("moonherd.core.result")
+local tables = require("moonherd.base.tables")
+
+local M = {}
+
+---@class moonherd.FactsState
+---@field gathered table<moonherd.Target, true>
+---@field underway table<moonherd.Target, true>
+---@field ended moonherd.Condition
+
+---@return moonherd.FactsState
+local function new_state()
+  return { gathered = {}, underway = {}, ended = fiber.condition() }
+end
+
+---@param state moonherd.FactsState
+---@return moonherd.Action
+local function action_for(state)
+  local library = require("moonherd.stdlib.support.library")
+  local script = library("package", "service", "facts")
+    .. "print_facts\n"
+  return {
+    name = "facts",
+    verb = "facts",
+    description = "facts",
+    in_dry_run = true,
+    ---@async
+    perform = function(shell, target, job)
+      if shell.kind ~= "posix" then
+        errors.raise("moonherd/unsupported", "Gathering facts needs a POSIX shell on the target")
+      end
+      local outcome = commands.finish(shell:run(script, job))
+      if outcome.error then
+        return outcome
+      end
+      local facts, why = json.decode(outcome.output:stdout())
+      if type(facts) ~= "table" then
+        errors.raise("moonherd/invalid-facts", ("The target's facts are unreadable: %s"):format(why))
+      end
+      target:add_facts(facts)
+      state.gathered[target] = true
+      return { value = facts }
+    end,
+  }
+end
+
+---@async
+---@param runtime moonherd.Runtime
+---@param targets moonherd.Target[]
+---@param opts moonherd.FactsOpts
+---@return table<string, table> facts
+---@return moonherd.ResultSet failures
+function M.gather(runtime, targets, opts)
+  local state, failures = runtime:part(new_state), results.set({})
+  for _, target in ipairs(targets) do
+    while state.underway[target] do
+      state.ended:wait()
+    end
+  end
+  local missing = tables.filter(targets, function(target)
+    return opts.refresh or not state.gathered[target]
+  end)
+  if missing[1] then
+    -- When every host's template asks about all its peers, one of them gathers and the rest wait.
+    -- They hold slots, so they may only wait for one who needs no further slot.
+    local shared = fiber.context().has_slot and missing or {}
+    state.underway = tables.merge(state.underway, tables.set(shared))
+    for _, target in ipairs(missing) do
+      state.gathered[target] = nil
+    end
+    local _ <close> = closer(function()
+      for _, target in ipairs(shared) do
+        state.underway[target] = nil
+      end
+      state.ended:notify_all()
+    end)
+    failures = runtime.executor:run(action_for(state), missing, opts).error_set
+  end
+  local by_name = {}
+  for _, target in ipairs(targets) do
+    by_name[target.name] = state.gathered[target] and target.facts
+  end
+  return by_name, failures
+end
+
+return M

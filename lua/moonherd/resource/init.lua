@@ -1,0 +1,98 @@
+---The resource engine, as `herd.apply`, plays and stacks use it.
+---
+---A *Type* comes from `herd.resource`. Calling it gives a *Resource*, which does nothing. `resolve`
+---turns that into an *Item* for one target, whose properties are checked plain data. `apply`,
+---`remove` and `inspect` take Items and give one *Outcome* for each.
+local Run = require("moonherd.resource.run")
+local declarations = require("moonherd.resource.declaration")
+local definitions = require("moonherd.resource.definition")
+local fiber = require("moonherd.fiber")
+local items = require("moonherd.resource.item")
+local tables = require("moonherd.base.tables")
+
+local M = {
+  define = definitions.define,
+  is = declarations.is,
+  deferred_in = declarations.deferred_in,
+  declared = declarations.declared,
+  resolve = items.resolve,
+  record = items.record,
+  restore = items.restore,
+  compare = items.compare,
+}
+
+---What became of one Item on one target. It is plain data, and holds no secret in the open.
+---@class moonherd.ResourceOutcome
+---@field resource string The Item's title.
+---@field type string
+---@field status "unchanged"|"changed"|"failed"|"skipped" In a dry run, what would happen.
+---@field existed boolean? Whether it was there before; nil if the type cannot tell.
+---@field changes table<string, moonherd.Change>? By property; `exists` for creation and removal.
+---@field output (string|moonherd.Sensitive)? What the change printed.
+---@field kept string? What a removal left in place, and why.
+---@field uncertain boolean? In a dry run: an earlier change, which was not made, may alter this.
+---@field error moonherd.Error?
+
+---@class moonherd.ConvergeOpts
+---@field job moonherd.Job? An action's own. Without it, the fiber's `run_as` counts.
+---@field noop boolean? A dry run, even if the fiber is in none.
+---@field conceal boolean? Treat all diffs and output as secrets.
+---@field seen moonherd.Seen? Pass the same table again to let `watch` see across calls on a target.
+---@field outcomes moonherd.ResourceOutcome[]? Filled in as it goes, for callers that may be cancelled.
+---@field before (async fun(indexes: integer[], outcomes: moonherd.ResourceOutcome[]))? Called before each batch of changes, with what the Items at those indexes are about to become.
+
+---Whether each resource that was applied changed, by Resource and by identity.
+---@alias moonherd.Seen table<moonherd.Resource|string, boolean>
+
+---Converges the Items in order, in as few round trips as leaves the outcome the same. After a
+---failure, a lost connection included, the rest are skipped. It raises only when cancelled, and
+---publishes no step: for that, call `herd.apply`, which takes Items too.
+---@async
+---@param target moonherd.Target
+---@param list moonherd.Item[]
+---@param opts moonherd.ConvergeOpts?
+---@return moonherd.ResourceOutcome[] outcomes One for each Item.
+---@return moonherd.Error? failure
+function M.apply(target, list, opts)
+  return Run.new(target, list, opts or {}):converge()
+end
+
+---Probes, in one round trip, and says for each Item by itself whether it exists and how it differs.
+---A failure skips nothing, unless the target cannot be reached.
+---@async
+---@param target moonherd.Target
+---@param list moonherd.Item[]
+---@param opts moonherd.ConvergeOpts?
+---@return moonherd.ResourceOutcome[] outcomes
+---@return moonherd.Error? failure Of the probe as a whole.
+function M.inspect(target, list, opts)
+  return Run.new(target, list, opts or {}):inspect()
+end
+
+---As `apply`, but removes the Items, in the order given. What holds other data is left, which is
+---no failure: its Outcome has `kept`.
+---@async
+---@param target moonherd.Target
+---@param list moonherd.Item[]
+---@param opts moonherd.ConvergeOpts?
+---@return moonherd.ResourceOutcome[] outcomes
+---@return moonherd.Error? failure
+function M.remove(target, list, opts)
+  return M.apply(target, tables.map(list, items.for_removal), opts)
+end
+
+---Calls `fn`, and `notify` for each resource that it or its futures apply, on any target.
+---@async
+---@param notify fun(target: moonherd.Target, outcome: moonherd.ResourceOutcome)
+---@param fn async fun(...): ...
+---@param ... any
+---@return any ...
+function M.observe(notify, fn, ...)
+  local observers = tables.extend({ notify }, fiber.context().resource_observers or {})
+  return fiber.with({ resource_observers = observers }, fn, ...)
+end
+
+---@class moonherd.Context
+---@field resource_observers fun(target: moonherd.Target, outcome: moonherd.ResourceOutcome)[]?
+
+return M

@@ -1,0 +1,144 @@
+---Many pieces of shell text in one job, each with its own output and exit code.
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local jobs = require("moonherd.executor.job")
+local system = require("moonherd.core.system")
+local text = require("moonherd.base.text")
+
+---@class moonherd.Piece
+---@field exit_code integer? nil until it has been seen to end.
+---@field stdout string For a change, both channels.
+---@field stderr string
+
+---@class moonherd.Script
+---@field mark string Random, so that no output can pass for it.
+---@field input string? Only one change can have any.
+---@field allowance integer Bytes of output that are expected beyond the job's own limit.
+---@field private lines string[]
+---@field private libraries table<string, true>
+---@field private pieces moonherd.Piece[]
+local Script = {}
+Script.__index = Script
+
+-- Each piece is evaluated in a subshell, so that not even a syntax error reaches the next.
+local PRELUDE = [[
+herd_report() { printf '%s %d\n%s%s\n' "$herd_mark" "$1" "$2" "$herd_mark"; }
+herd_probe() {
+  { herd_said=$({ eval "set --; $1"; } 2>&1 >&3 3>&- </dev/null); } 3>&1
+  herd_report $? "$herd_said"
+}
+herd_change() {
+  (set -e; eval "set --; $1") 2>&1
+  set -- $?
+  herd_report "$1" ''
+  [ "$1" = 0 ] || exit 0
+}
+herd_sha256() {
+  if command -v sha256sum >/dev/null; then sha256sum "$@"
+  elif command -v sha256 >/dev/null; then sha256 -r "$@"
+  else shasum -a 256 "$@"; fi
+}
+PATH=$PATH:/usr/local/sbin:/usr/sbin:/sbin
+]]
+
+---@return moonherd.Script
+function Script.new()
+  local mark = system.token()
+  local lines = { "herd_mark=" .. mark, PRELUDE }
+  return setmetatable(
+    { mark = mark, allowance = 0, lines = lines, libraries = {}, pieces = {} },
+    Script
+  )
+end
+
+---@param library string?
+function Script:include(library)
+  if library and not self.libraries[library] then
+    self.libraries[library] = true
+    table.insert(self.lines, library)
+  end
+end
+
+---@private
+---@param form string
+---@param source string
+---@return moonherd.Piece
+function Script:add(form, source)
+  local piece = { stdout = "", stderr = "" }
+  table.insert(self.lines, form .. " " .. text.shell_quote(source))
+  table.insert(self.pieces, piece)
+  return piece
+end
+
+---@param source string
+---@return moonherd.Piece piece Filled in by `run`.
+function Script:probe(source)
+  return self:add("herd_probe", source)
+end
+
+---Nothing runs after a change that fails.
+---@param source string
+---@param input string?
+---@return moonherd.Piece piece Filled in by `run`.
+function Script:change(source, input)
+  self.input = input or self.input
+  return self:add(input and "herd_change" or "</dev/null herd_change", source)
+end
+
+---@private
+---@param output string
+function Script:distribute(output)
+  local mark, position = self.mark, 1
+  for _, piece in ipairs(self.pieces) do
+    local opening = output:find(mark, position, true)
+    local closing = opening and output:find(mark, opening + #mark, true)
+    piece.stdout = output:sub(position, opening and opening - 1)
+    if not closing then
+      return
+    end
+    local code, said = output:sub(opening + #mark, closing - 1):match("^ (%d+)\n(.*)")
+    piece.exit_code, piece.stderr = tonumber(code), said or ""
+    position = closing + #mark + 1
+  end
+end
+
+---@async
+---@param shell moonherd.Shell
+---@param source string
+---@param job moonherd.Job
+---@return moonherd.Outcome
+local function run_in(shell, source, job)
+  if shell.kind ~= "posix" then
+    errors.raise("moonherd/unsupported", "Resources need a POSIX shell on the target")
+  end
+  return shell:run(source, job)
+end
+
+---Fills in the pieces that ended, however the job does. It raises if that was not in good order.
+---@async
+---@param target moonherd.Target
+---@param job moonherd.Job
+function Script:run(target, job)
+  if #self.pieces == 0 then
+    return
+  end
+  job = jobs.plain(job, { stdin = self.input, limit = job.limit + self.allowance })
+  local executor, source = target.runtime.executor, table.concat(self.lines, "\n") .. "\n"
+  local ok, outcome = xpcall(executor.using, errors.capture, executor, target, run_in, source, job)
+  local output = ok and outcome.output or job.trace.output
+  self:distribute(output and output:stdout() or "")
+  if not ok then
+    fiber.check()
+    error(outcome)
+  elseif outcome.error then
+    error(outcome.error)
+  elseif outcome.exit_code ~= 0 then
+    local msg = ("The target's shell ended with exit code %d: %s"):format(
+      outcome.exit_code,
+      text.trim(output:stderr())
+    )
+    error(errors.new("moonherd/shell-failed", msg))
+  end
+end
+
+return Script

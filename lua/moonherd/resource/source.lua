@@ -1,0 +1,37 @@
+---The controller's files that resources are made from, each read once for all targets.
+local files = require("moonherd.base.files")
+local hash = require("moonherd.core.hash")
+local sources = require("moonherd.executor.source")
+local uv = require("luv")
+
+local M = {}
+
+local LIMIT = 1 << 30
+
+---@class moonherd.Source
+---@field path string
+---@field bytes string
+---@field sha256 string
+---@field version string
+---@field template function? What it compiles to.
+
+---@return table<string, moonherd.Source>
+local function new_cache()
+  return {}
+end
+
+---@param runtime moonherd.Runtime
+---@param name string
+---@return moonherd.Source
+function M.read(runtime, name)
+  local cache, path = runtime:part(new_cache), sources.find(runtime, name)
+  local stat = uv.fs_stat(path)
+  local version = stat and table.concat({ stat.ino, stat.size, stat.ctime.sec, stat.ctime.nsec }, " ")
+  if not cache[path] or cache[path].version ~= version then
+    local bytes = files.read(path, LIMIT)
+    cache[path] = { path = path, bytes = bytes, sha256 = hash.sha256(bytes), version = version }
+  end
+  return cache[path]
+end
+
+return M

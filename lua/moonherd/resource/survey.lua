@@ -1,0 +1,247 @@
+---Looks at many paths with one `stat` and one `sha256sum` for each few hundred of them.
+local errors = require("moonherd.base.errors")
+local text = require("moonherd.base.text")
+
+---What is at a path. A link is not followed.
+---@class moonherd.FileStatus
+---@field kind "file"|"directory"|"link"|"special file"
+---@field mode string Four octal digits.
+---@field owner string?
+---@field group string?
+---@field uid integer?
+---@field gid integer?
+---@field inode string?
+---@field sha256 string? If it was asked for, and the file can be read.
+---@field text string? If it was asked for, and the file is not too large.
+
+---@class moonherd.Survey
+---@field statuses table<string, moonherd.FileStatus|false> A directory above a path is under `DIRECTORY/.`.
+---@field places table<string, string> For each parent: its physical path, "unknown" or "denied".
+---@field private paths string[]
+---@field private parents string[]
+---@field private contents string[] The paths whose content is asked for.
+---@field private known table<string, string|true>
+---@field private readers fun()[]
+local Survey = {}
+Survey.__index = Survey
+
+local PATHS_PER_PROCESS = 250
+local DIFF_LIMIT = 256 << 10
+Survey.TEXT_LIMIT = 16 << 20
+
+local KINDS = { [0x8000] = "file", [0x4000] = "directory", [0xA000] = "link" }
+
+-- A path that is not there is swapped for one that is, so that the lines stay in step with the
+-- paths and no name needs to be parsed.
+local LIBRARY = [[
+herd_newline='
+'
+herd_place() {
+  rest=
+  until cd -P "${1:-/}" 2>/dev/null; do
+    if [ -d "${1:-/}" ]; then printf 'denied\0'; return; fi
+    if [ -h "$1" ]; then printf 'unknown\0'; return; fi
+    rest=/${1##*/}$rest
+    set -- "${1%/*}"
+  done
+  printf '%s\0' "${PWD%/}$rest"
+}
+herd_stat() {
+  there=
+  for path do
+    shift
+    if [ -e "$path" ] || [ -h "$path" ]; then there=${there}y; else there=${there}n path=/; fi
+    set -- "$@" "$path"
+  done
+  echo "$there"
+  stat -c '%f %u %g %d:%i %U/%G' "$@" 2>/dev/null || stat -f '%Xp %u %g %d:%i %Su/%Sg' "$@"
+}
+herd_readable() { [ -f "$1" ] && [ ! -h "$1" ] && [ -r "$1" ]; }
+herd_sums() {
+  for path do
+    shift
+    case $path in *"$herd_newline"*) path=/dev/null ;; esac
+    herd_readable "$path" || path=/dev/null
+    set -- "$@" "$path"
+  done
+  sums=$(herd_sha256 "$@")
+}
+herd_text() {
+  printf '%s' "$herd_break"
+  herd_readable "$4" || return 0
+  case $4 in *"$herd_newline"*) sum=$(herd_sha256 <"$4") ;; *) sum=${1#\\} ;; esac
+  printf '%.64s' "$sum"
+  case $sum in "$2"*) ;; *) head -c "$3" "$4" || exit ;; esac
+}
+]]
+
+---@return moonherd.Survey
+function Survey.new()
+  local self = { statuses = {}, places = {}, paths = {}, parents = {}, contents = {}, known = {} }
+  self.readers = {}
+  return setmetatable(self, Survey)
+end
+
+---@param path string
+---@return string parent Empty for the root.
+function Survey.parent(path)
+  return path:match("^(.*)/")
+end
+
+---@private
+---@param path string
+---@return boolean is_new
+function Survey:list(path)
+  if self.statuses[path] ~= nil then
+    return false
+  end
+  self.statuses[path] = false
+  table.insert(self.paths, path)
+  return true
+end
+
+---@param path string
+---@param known (string|boolean)? True for its text, or a SHA-256 for its text only if it differs.
+function Survey:ask(path, known)
+  if path:sub(1, 1) ~= "/" then
+    errors.misuse("'%s' is not an absolute path", path)
+  end
+  self:list(path)
+  local directory = Survey.parent(path)
+  if not self.places[directory] then
+    self.places[directory] = "unknown"
+    table.insert(self.parents, directory)
+    while directory and self:list(directory .. "/.") do
+      directory = Survey.parent(directory)
+    end
+  end
+  if known and not self.known[path] then
+    self.known[path] = known
+    table.insert(self.contents, path)
+  elseif known and known ~= self.known[path] then
+    self.known[path] = true
+  end
+end
+
+---@private
+---@param paths string[]
+---@param output string
+function Survey:read_statuses(paths, output)
+  local lines = output:gmatch("[^\n]+")
+  local there = lines() or ""
+  for i, path in ipairs(paths) do
+    local bits, uid, gid, inode, owner, group = (lines() or ""):match(
+      "^(%x+) (%d+) (%d+) (%S+) (.*)/(.*)$"
+    )
+    if not bits then
+      error(errors.new("moonherd/probe-failed", "The target's stat gave nothing for " .. path))
+    end
+    bits = tonumber(bits, 16)
+    self.statuses[path] = there:sub(i, i) == "y"
+      and {
+        kind = KINDS[bits & 0xF000] or "special file",
+        mode = ("%04o"):format(bits & 0xFFF),
+        owner = owner,
+        group = group,
+        uid = tonumber(uid),
+        gid = tonumber(gid),
+        inode = inode,
+      }
+  end
+end
+
+---@private
+---@param path string
+---@return integer
+function Survey:limit_for(path)
+  return self.known[path] == true and Survey.TEXT_LIMIT or DIFF_LIMIT
+end
+
+---@private
+---@param paths string[]
+---@param output string
+---@param separator string
+function Survey:read_contents(paths, output, separator)
+  local position = 1
+  for _, path in ipairs(paths) do
+    local first = position + #separator
+    position = output:find(separator, first, true) or #output + 1
+    local status, sum = self.statuses[path], output:sub(first, first + 63)
+    if status and position > first then
+      local whole = sum ~= self.known[path] and position - first - 64 <= self:limit_for(path)
+      status.sha256, status.text = sum, whole and output:sub(first + 64, position - 1) or nil
+    end
+  end
+end
+
+---@private
+---@param script moonherd.Script
+---@param paths string[]
+---@param write fun(some: string[]): string
+---@param read fun(some: string[], output: string)
+function Survey:in_chunks(script, paths, write, read)
+  for first = 1, #paths, PATHS_PER_PROCESS do
+    local some = table.move(paths, first, math.min(first + PATHS_PER_PROCESS - 1, #paths), 1, {})
+    local piece = script:probe(write(some))
+    table.insert(self.readers, function()
+      if piece.exit_code ~= 0 then
+        local msg = "Could not look at the target's files: " .. text.trim(piece.stderr)
+        error(errors.new("moonherd/probe-failed", msg))
+      end
+      read(some, piece.stdout)
+    end)
+  end
+end
+
+---@param script moonherd.Script
+function Survey:add_to(script)
+  local separator = script.mark:reverse()
+  script:include(self.paths[1] and LIBRARY)
+  self:in_chunks(script, self.parents, function(some)
+    return ("for parent in %s; do herd_place \"$parent\"; done"):format(text.shell_join(some))
+  end, function(some, output)
+    local places = output:gmatch("([^\0]*)\0")
+    for _, directory in ipairs(some) do
+      self.places[directory] = places() or "unknown"
+    end
+  end)
+  self:in_chunks(script, self.paths, function(some)
+    return "herd_stat " .. text.shell_join(some)
+  end, function(some, output)
+    self:read_statuses(some, output)
+  end)
+  self:in_chunks(script, self.contents, function(some)
+    local lines = {
+      ("herd_sums %s || exit; herd_break=%s"):format(text.shell_join(some), separator),
+      "set -f; IFS=$herd_newline; set -- $sums",
+    }
+    for i, path in ipairs(some) do
+      local limit, known = self:limit_for(path) + 1, self.known[path]
+      local words = text.shell_join({ known == true and "-" or known, tostring(limit), path })
+      lines[#lines + 1] = ('herd_text "${%d}" %s'):format(i, words)
+      script.allowance = script.allowance + limit
+    end
+    return table.concat(lines, "\n")
+  end, function(some, output)
+    self:read_contents(some, output, separator)
+  end)
+end
+
+---Takes in what the script printed.
+function Survey:read()
+  for _, reader in ipairs(self.readers) do
+    reader()
+  end
+end
+
+---@param path string
+---@return string[]? names All that a change to the path shows under; nil if a link hides that.
+function Survey:aliases(path)
+  local place, status = self.places[Survey.parent(path)], self.statuses[path]
+  if place == "unknown" or place == "denied" or status and status.kind == "link" then
+    return nil
+  end
+  return { path, place .. path:match("/[^/]*$"), status and status.inode or nil }
+end
+
+return Survey

@@ -1,0 +1,186 @@
+---Templates: text with Lua in it. One compiles to a function that keeps its line numbers.
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local files = require("moonherd.base.files")
+local sensitive = require("moonherd.base.sensitive")
+local suggest = require("moonherd.base.suggest")
+local tables = require("moonherd.base.tables")
+
+local M = {}
+
+local KIND = "moonherd/template-error"
+
+---@param name string
+---@param line integer?
+---@param msg string
+local function fail(name, line, msg)
+  error(errors.new(KIND, ("%s:%s %s"):format(name, line and line .. ":" or "", msg), { template = name }))
+end
+
+---@param text string
+---@return integer
+local function count_lines(text)
+  return select(2, text:gsub("\n", ""))
+end
+
+---Lua comments run to the end of a line, which in a template may hold more than their tag.
+---@param code string
+---@return string
+local function without_final_comment(code)
+  local last_line = code:match("^.*\n()") or 1
+  local position = last_line
+  while true do
+    local at, mark = code:match("()([\"'-])", position)
+    if not at then
+      return code
+    elseif mark ~= "-" then
+      repeat
+        at = code:find("[\\" .. mark .. "]", at + 1) or #code
+        local escape = code:sub(at, at) == "\\" and at < #code
+        at = escape and at + 1 or at
+      until not escape
+    elseif code:find("^%-%-", at) and not code:find("^%-%-%[=*%[", at) then
+      return code:sub(1, at - 1)
+    end
+    position = at + 1
+  end
+end
+
+---@param text string
+---@param name string
+---@return string lua
+local function translate(text, name)
+  local lua, position = { "local _ENV, _put = ...; " }, 1
+  while position <= #text do
+    local opening = text:find("<%", position, true) or #text + 1
+    local literal, sign = text:sub(position, opening - 1), text:sub(opening + 2, opening + 2)
+    local code, dropped = "", ""
+    if opening > #text or sign == "%" then
+      literal, position = literal .. text:sub(opening, opening + 1), opening + 3
+    else
+      local closing = text:find("%>", opening + 2, true)
+      if not closing then
+        fail(name, count_lines(text:sub(1, opening)) + 1, "this '<%' has no '%>'")
+      end
+      local from = opening + ((sign == "=" or sign == "#") and 3 or 2)
+      local trim = closing > from and text:sub(closing - 1, closing - 1) == "-"
+      code, position = text:sub(from, closing - (trim and 2 or 1)), closing + 2
+      local rest = text:match("^[ \t]*\n", position) or text:match("^[ \t]*$", position)
+      local indent = literal:reverse():match("^[ \t]*")
+      local before = opening - #indent - 1
+      if sign ~= "=" and rest and (before == 0 or text:sub(before, before) == "\n") then
+        literal, dropped = literal:sub(1, #literal - #indent), rest
+      elseif trim then
+        dropped = rest or ""
+      end
+      position = position + #dropped
+      if sign == "#" then
+        code = ("\n"):rep(count_lines(code))
+      else
+        code = (sign == "=" and "_put(%s); " or "%s "):format(without_final_comment(code))
+      end
+    end
+    lua[#lua + 1] = literal ~= "" and ("_put(%q); "):format(literal) or nil
+    lua[#lua + 1] = code .. dropped
+  end
+  return table.concat(lua)
+end
+
+---@param bytes string As an editor saved them.
+---@param name string
+---@return function compiled
+function M.compile(bytes, name)
+  local compiled, why = load(translate(files.to_text(bytes), name), "=template", "t")
+  if not compiled then
+    local line, msg = why:match("^template:(%d+): (.*)")
+    fail(name, line, msg or why)
+  end
+  return compiled --[[@as function]]
+end
+
+---@param target moonherd.Target
+---@param herd moonherd.Herd
+---@return table facts Which are gathered if the template needs one that is not known.
+local function facts_of(target, herd)
+  ---@async
+  local function gathered()
+    return herd.facts(target)[target.name]
+  end
+  return setmetatable({}, {
+    ---@async
+    __index = function(_, name)
+      local known = target.facts[name]
+      if known == nil then
+        return gathered()[name]
+      end
+      return known
+    end,
+    ---@async
+    __pairs = function()
+      return pairs(gathered())
+    end,
+  })
+end
+
+---@param herd moonherd.Herd
+---@param given table?
+---@param target moonherd.Target?
+---@return table
+local function scope_for(herd, given, target)
+  local vars = tables.merge(target and target.vars, given)
+  local own = { herd = herd, vars = vars, target = target, facts = target and facts_of(target, herd) }
+  local scope = tables.merge(vars, own, given)
+  return setmetatable(scope, {
+    __index = function(_, name)
+      if _G[name] == nil then
+        error(("'%s' is not defined.%s"):format(name, suggest.hint(name, scope)), 2)
+      end
+      return _G[name]
+    end,
+  })
+end
+
+---@param compiled function
+---@return integer? line The one that the template has come to.
+local function line_in(compiled)
+  for level = 2, math.maxinteger do
+    local info = debug.getinfo(level, "fl")
+    if not info or info.func == compiled then
+      return info and info.currentline
+    end
+  end
+end
+
+---@async
+---@param compiled function
+---@param name string
+---@param herd moonherd.Herd
+---@param vars table?
+---@param target moonherd.Target?
+---@return string|moonherd.Sensitive text Sensitive if a secret went into it.
+function M.render(compiled, name, herd, vars, target)
+  local pieces, secret = {}, false
+  local function put(value)
+    secret, value = secret or sensitive.is(value), sensitive.unwrap(value)
+    local kind, meta = type(value), getmetatable(value)
+    if kind ~= "string" and kind ~= "number" and kind ~= "boolean" and not (meta and meta.__tostring) then
+      local what = (value == nil or value == herd.null) and "not defined" or "a " .. kind
+      error(("the value to insert is %s"):format(what), 2)
+    end
+    pieces[#pieces + 1] = tostring(value)
+  end
+  local line
+  local ok, err = xpcall(compiled, function(raised)
+    line = line_in(compiled)
+    return raised
+  end, scope_for(herd, vars, target), put)
+  if not ok then
+    fiber.check()
+    local own_line, msg = tostring(err):match("^template:(%d+): (.*)")
+    fail(name, own_line or line, msg or errors.is(err) and err.msg or tostring(err))
+  end
+  local text = table.concat(pieces)
+  return secret and sensitive.new(text) or text
+end
+
+return M

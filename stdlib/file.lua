@@ -1,0 +1,138 @@
+local herd = require("moonherd")
+local paths = require("moonherd.stdlib.support.paths")
+local rules = require("moonherd.stdlib.support.rules")
+
+---@param want table
+---@return string
+local function content_of(want)
+  return want.source and herd.read_source(want.source) or want.content or ""
+end
+
+---@param want table
+---@return string? sha256 nil if the content is not managed.
+local function digest_of(want)
+  return want.sha256 or want.content and herd.sha256(want.content)
+end
+
+---@param want table
+---@param have table
+---@return boolean
+local function needs_writing(want, have)
+  local wanted = digest_of(want)
+  return not have.exists or wanted ~= nil and wanted ~= have.sha256
+end
+
+---@param wants table[]
+---@param haves table[]
+---@return string script
+---@return string? input
+local function write(wants, haves)
+  local files, directory = {}, nil
+  for i, want in ipairs(wants) do
+    files[i] = { content = content_of(want), exists = haves[i].exists }
+    directory, files[i].name = paths.split(want.path)
+  end
+  return paths.write(directory, files, paths.writing(wants[1], haves[1]))
+end
+
+return herd.resource({
+  name = "file",
+  key = "path",
+  properties = {
+    path = paths.PATH,
+    content = { type = "Optional[String]", sensitive = true, content = true },
+    source = "Optional[String[1]]",
+    template = "Optional[String[1]]",
+    vars = { type = "Optional[Any]", sensitive = true },
+    mode = paths.MODE,
+    owner = paths.ACCOUNT,
+    group = paths.ACCOUNT,
+    backup = "Optional[Boolean]",
+    validate = "Optional[String[1]]",
+    diff = "Optional[Boolean]",
+  },
+  library = paths.LIBRARY,
+  touches = function(want) -- `validate` may read anything, such as a file that this one includes.
+    return not want.validate and { want.path } or nil
+  end,
+
+  check = function(want)
+    if rules.given(want, "content", "source", "template") > 1 then
+      return "give only one of content, source and template"
+    elseif want.vars and not want.template then
+      return "'vars' needs a template"
+    end
+    return paths.check_writing(want)
+  end,
+
+  ---@async
+  prepare = function(want, target)
+    if want.absent then
+      want.source = nil
+    elseif want.template then
+      want.content = herd.render(want.template, want.vars, target)
+    elseif want.source then
+      want.sha256 = select(2, herd.read_source(want.source))
+    end
+    want.template, want.vars = nil, nil
+    want.default_mode = type(want.content) == "table" and "0600" or nil -- It is a secret.
+  end,
+
+  identity = function(want)
+    return "path:" .. want.path
+  end,
+
+  file = function(want)
+    return want.path, not want.absent and digest_of(want)
+  end,
+
+  read = function(_, found)
+    return paths.read(found, "file")
+  end,
+
+  diff = function(want, have)
+    paths.need_parent(want.path, have)
+    local changes = paths.diff(want, have)
+    if digest_of(want) and needs_writing(want, have) then
+      if have.exists and not have.sha256 then
+        error("no permission to read it", 0)
+      end
+      local old, mode = have.text or not have.exists and "" or nil, paths.writing(want, have).mode
+      changes.content = paths.content_change(old, content_of(want), have, mode, want.diff)
+    end
+    return changes
+  end,
+
+  change = function(want, have, changes)
+    if needs_writing(want, have) then
+      return write({ want }, { have })
+    end
+    return paths.mend(want, have, changes)
+  end,
+
+  together = function(want, have)
+    local alone = want.absent or want.validate or want.backup or not needs_writing(want, have)
+    if not alone and paths.is_inline(content_of(want)) then
+      local how = paths.writing(want, have)
+      return ("%s:%s:%s:%s"):format(how.mode, how.owner, how.group, (paths.split(want.path)))
+    end
+  end,
+
+  change_all = write,
+
+  predict = function(want, have)
+    local managed = digest_of(want) or not have.exists
+    return not want.absent
+        and paths.predict(want, have, {
+          kind = "file",
+          mode = want.default_mode or "0644",
+          text = managed and content_of(want) or have.text,
+          sha256 = managed and herd.sha256(content_of(want)) or have.sha256,
+        })
+      or nil
+  end,
+
+  remove = function(want)
+    return herd.sh("rm -f %s", want.path)
+  end,
+})

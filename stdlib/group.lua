@@ -1,0 +1,33 @@
+local accounts = require("moonherd.stdlib.support.accounts")
+local herd = require("moonherd")
+
+local sh = herd.sh
+
+return herd.resource({
+  name = "group",
+  key = "name",
+  properties = { name = "String[1]", gid = "Optional[Integer[0]]", system = "Optional[Boolean]" },
+  library = accounts.LIBRARY,
+  reconnect = true,
+
+  check = function(want)
+    return accounts.check_name(want.name)
+  end,
+
+  probe = function(want)
+    return sh("account group %s", want.name)
+  end,
+
+  read = function(_, found)
+    return found.text ~= "" and { gid = tonumber(accounts.fields(found.text)[3]) } or nil
+  end,
+
+  change = function(want, have)
+    local program = have and "groupmod" or want.system and "groupadd -r" or "groupadd"
+    return program .. sh(" %s %s", want.gid and { "-g", want.gid } or {}, want.name)
+  end,
+
+  remove = function(want)
+    return sh("groupdel %s", want.name)
+  end,
+})

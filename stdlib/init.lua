@@ -1,0 +1,42 @@
+---The standard types of resource. Each is the file of its name, and is loaded on first use.
+---@class moonherd.Stdlib
+---@field archive moonherd.ResourceType An archive, unpacked into a directory.
+---@field authorized_key moonherd.ResourceType A public key that may log in as a user.
+---@field command moonherd.ResourceType A command, with guards that say when it is needed.
+---@field cron moonherd.ResourceType A job in a user's crontab.
+---@field directory moonherd.ResourceType
+---@field file moonherd.ResourceType A file, from text, a source or a template.
+---@field git moonherd.ResourceType A checkout.
+---@field group moonherd.ResourceType
+---@field line moonherd.ResourceType One line of a file.
+---@field link moonherd.ResourceType A symbolic link.
+---@field package moonherd.ResourceType
+---@field remote_exec moonherd.ResourceType Scripts for a host that may still be booting.
+---@field service moonherd.ResourceType
+---@field sysctl moonherd.ResourceType A kernel setting, now and after a reboot.
+---@field user moonherd.ResourceType
+local std = {}
+
+---@param name string
+---@return string
+local function module_of(name)
+  return "moonherd.stdlib." .. name
+end
+
+---Tells whether there is a standard type of this name.
+---@param name any
+---@return boolean
+function std.has(name)
+  local plain = type(name) == "string" and name:find("^[%l_]+$") and name ~= "init"
+  return plain and package.searchpath(module_of(name), package.path) ~= nil or false
+end
+
+return setmetatable(std, {
+  __index = function(_, name)
+    if not std.has(name) then
+      error(("moonherd.stdlib has no type '%s'"):format(name), 2)
+    end
+    std[name] = require(module_of(name))
+    return std[name]
+  end,
+})

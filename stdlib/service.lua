@@ -1,0 +1,85 @@
+local herd = require("moonherd")
+local library = require("moonherd.stdlib.support.library")
+
+local PROBE = [[
+name=%s
+service_exists "$name" || exit 0
+if service_running "$name"; then echo running; else echo stopped; fi
+service_boot "$name"]]
+
+---@param name string
+---@param verbs (string|false)[]
+---@return string script
+local function perform(name, verbs)
+  local script = ""
+  for _, verb in ipairs(verbs) do
+    script = script .. (verb and herd.sh("service_do %s %s\n", verb, name) or "")
+  end
+  return script
+end
+
+-- A service counts as existing while it runs or starts at boot, so removing it stops both.
+return herd.resource({
+  name = "service",
+  key = "name",
+  properties = {
+    name = "String[1]",
+    running = "Optional[Boolean]",
+    enabled = "Optional[Boolean]",
+    reload = "Optional[Boolean]",
+  },
+  library = library("service"),
+  watch = true,
+
+  check = function(want)
+    if not want.name:find("^[%w_][%w_.:@\\-]*$") then
+      return "that cannot be the name of a service"
+    elseif want.running == nil and want.enabled == nil and not (want.watch or want.absent) then
+      return "say what it should be: running, enabled, or both"
+    end
+  end,
+
+  identity = function(want)
+    return "service:" .. want.name:gsub("%.service$", "")
+  end,
+
+  probe = function(want)
+    return herd.sh(PROBE, want.name)
+  end,
+
+  read = function(want, found)
+    local state, boot = found.text:match("^(%l+)\n(%l+)$")
+    if not state and not want.absent and (want.running or want.enabled) then
+      error("there is no such service", 0)
+    end
+    local have = { running = state == "running", enabled = boot == "enabled", static = boot == "static" }
+    have.exists = have.running or have.enabled
+    return have
+  end,
+
+  diff = function(want, have)
+    local changes = {}
+    for name, settable in pairs({ running = true, enabled = not have.static }) do
+      if settable and want[name] ~= nil and want[name] ~= have[name] then
+        changes[name] = { from = have[name], to = want[name] }
+      end
+    end
+    if want.notified and have.running and not changes.running then
+      changes[want.reload and "reload" or "restart"] = { to = true }
+    end
+    return changes
+  end,
+
+  change = function(want, _, changes)
+    return perform(want.name, {
+      changes.enabled ~= nil and (want.enabled and "enable" or "disable"),
+      changes.running ~= nil and (want.running and "start" or "stop"),
+      changes.reload ~= nil and "reload",
+      changes.restart ~= nil and "restart",
+    })
+  end,
+
+  remove = function(want, have)
+    return perform(want.name, { have.running and "stop", have.enabled and "disable" })
+  end,
+})

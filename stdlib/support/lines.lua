@@ -1,0 +1,99 @@
+---What the types that edit lines of a file share.
+local herd = require("moonherd")
+local paths = require("moonherd.stdlib.support.paths")
+
+local M = {}
+
+---@param text string
+---@return string[] lines Without their endings.
+---@return string[] endings
+function M.split(text)
+  local lines, endings = {}, {}
+  for line, ending in text:gmatch("([^\n]*)(\n?)") do
+    if line ~= "" or ending ~= "" then
+      local crlf = line:sub(-1) == "\r" and ending ~= ""
+      lines[#lines + 1] = crlf and line:sub(1, -2) or line
+      endings[#lines] = crlf and "\r\n" or ending
+    end
+  end
+  return lines, endings
+end
+
+---Gives the text with some lines replaced, and every other byte as it was.
+---@param text string
+---@param edit fun(line: string, index: integer): (string|false)? A new line, false to drop it, or nil.
+---@param added string? One more line.
+---@param after integer? The index of the line that it follows; by default the last.
+---@return string
+function M.rewrite(text, edit, added, after)
+  local lines, endings = M.split(text)
+  local usual, pieces = endings[1] == "\r\n" and "\r\n" or "\n", {}
+  for index, line in ipairs(lines) do
+    local new, ending = edit(line, index), endings[index]
+    local followed = added and index == (after or #lines)
+    if new ~= false then
+      pieces[#pieces + 1] = (new or line) .. (followed and ending == "" and usual or ending)
+    end
+    pieces[#pieces + 1] = followed and added .. usual or nil
+  end
+  return lines[1] and table.concat(pieces) or added and added .. usual or ""
+end
+
+---@param found moonherd.Found
+---@return table file As `paths.read` gives it, and always with `text`.
+function M.read(found)
+  local file = paths.read(found, "file")
+  if file.exists and not file.text then
+    error(file.sha256 and "it is too large to edit (over 16 MiB)" or "no permission to read it", 0)
+  end
+  file.text = file.text or ""
+  return file
+end
+
+---@param want table
+---@param file table
+---@param text string
+---@return moonherd.Change? change
+function M.change(want, file, text)
+  local mode = paths.writing(want, file).mode
+  return text ~= file.text and paths.content_change(file.text, text, file, mode, want.diff) or nil
+end
+
+---Puts the text in place, unless the file was changed since it was read.
+---@param path string
+---@param want table
+---@param file table
+---@param text string
+---@return string script
+---@return string? input
+function M.write(path, want, file, text)
+  local directory, name = paths.split(path)
+  local new = { name = name, content = text, exists = file.exists, expected = file.sha256 or "" }
+  return paths.write(directory, { new }, paths.writing(want, file))
+end
+
+---As `write`, for a removal. A file that the type would make anew goes with its last line.
+---@param path string
+---@param want table
+---@param file table
+---@param text string
+---@param ours boolean?
+---@return string script
+---@return string? input
+function M.shrink(path, want, file, text, ours)
+  if text == "" and ours then
+    return herd.sh("still %s %s; rm -f %s", path, file.sha256, path)
+  end
+  return M.write(path, want, file, text)
+end
+
+---@param want table
+---@param file table
+---@param text string
+---@return moonherd.FileStatus
+function M.predict(want, file, text)
+  local mode = paths.writing(want, file).mode
+  return paths.predict(want, file, { kind = "file", mode = mode, text = text, sha256 = herd.sha256(text) })
+end
+
+return M

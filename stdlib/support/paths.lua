@@ -1,0 +1,238 @@
+---What the types that manage a path share: its kind, its mode and owner, and writing it whole.
+local herd = require("moonherd")
+local rules = require("moonherd.stdlib.support.rules")
+
+local sh = herd.sh
+
+local M = {}
+
+M.PATH = { type = "String[1]", path = true }
+M.ACCOUNT = "Optional[Variant[String[1], Integer[0]]]"
+M.MODE = "Optional[String]"
+
+---Longer content goes as the job's input, which one change in a round trip can have.
+M.INLINE_LIMIT = 32 << 10
+
+-- New things are made in a private directory beside their place, and then renamed. From inside it,
+-- `..` stays the same directory whatever another user does to the path meanwhile.
+M.LIBRARY = [[
+refuse() { printf '%s\n' "$*" >&2; exit 1; }
+stage_in() {
+  cd -P "$1"
+  [ -w . ] || refuse "no permission to write in $PWD"
+  stage=$(mktemp -d .moonherd.XXXXXXXX)
+  staged=${PWD%/}/$stage
+  trap 'rm -rf "$staged"' EXIT
+  trap 'exit 1' HUP INT PIPE TERM
+  cd -P "./$stage"
+  [ -O . ] || refuse "$staged belongs to another user"
+}
+inherit() {
+  cp -a "$@" .
+  for name do
+    [ ! -h "${name#.}" ] || refuse "${name#../} has become a link"
+    [ -w "${name#.}" ] || chmod u+w "${name#.}"
+  done
+}
+put() { case ${KSH_VERSION-} in '') printf %s "$1" ;; *) print -rn -- "$1" ;; esac; }
+receive() { cat >"$1"; [ "$(wc -c <"$1")" -eq "$2" ] || refuse "only part of ${1#./} arrived"; }
+still() {
+  if [ -e "$1" ]; then sum=$(herd_sha256 <"$1"); else sum=; fi
+  [ "${sum%% *}" = "$2" ] || refuse "${1#../} was changed by something else meanwhile"
+}
+]]
+
+---@param path string
+---@return string directory
+---@return string name
+function M.split(path)
+  local directory, name = path:match("^(.*)/(.*)$")
+  return directory == "" and "/" or directory, name
+end
+
+---@param want table
+---@return string[]
+function M.touches(want)
+  return { want.path }
+end
+
+---@param want table
+---@return string? mistake
+function M.check(want)
+  if want.mode and not want.mode:find("^0?[0-7]?[0-7][0-7][0-7]$") then
+    return ("'mode' must be octal digits, such as \"0644\", not %q"):format(want.mode)
+  end
+  return rules.accounts(want.owner, want.group)
+end
+
+---@param want table
+---@return string? mode In four digits.
+function M.mode(want)
+  return want.mode and ("0" .. want.mode):sub(-4)
+end
+
+---Gives what is at the path, with `exists` and `public`. Another kind of thing is never replaced
+---or followed.
+---@param found moonherd.Found
+---@param kind string
+---@return table have
+function M.read(found, kind)
+  local file = found.file
+  if file and file.kind ~= kind then
+    error(("a %s is there, not a %s"):format(file.kind, kind), 0)
+  end
+  local have = { exists = file ~= nil, public = found.public, has_parent = found.has_parent }
+  return setmetatable(have, { __index = file })
+end
+
+---@param path string
+---@param have table
+function M.need_parent(path, have)
+  if not have.has_parent then
+    error(("the directory %s does not exist"):format((M.split(path))), 0)
+  end
+end
+
+---@param want table
+---@param have table
+---@return table<string, moonherd.Change> changes Of its existence, mode, owner and group.
+function M.diff(want, have)
+  local changes, mode = { exists = not have.exists and { from = false, to = true } or nil }, M.mode(want)
+  changes.mode = mode and mode ~= have.mode and { from = have.mode, to = mode } or nil
+  for name, id in pairs({ owner = "uid", group = "gid" }) do
+    local wanted = want[name]
+    if wanted and wanted ~= have[name] and tostring(wanted) ~= tostring(have[id]) then
+      changes[name] = { from = have[name], to = wanted }
+    end
+  end
+  return changes
+end
+
+---@param old string? nil if it was too large to fetch.
+---@param new string
+---@param have table
+---@param mode string What it will have.
+---@param shown boolean? The user's choice.
+---@return moonherd.Change
+function M.content_change(old, new, have, mode, shown)
+  local private = not have.public or mode:find("[0-3]$") or have.exists and have.mode:find("[0-3]$")
+  local hidden = shown == false and "as asked"
+    or private and not shown and "others may not read the file"
+    or (not old or #new > 1 << 20) and "too large"
+  return { from = old, to = new, text = true, hidden = hidden or nil }
+end
+
+---@param paths string[]
+---@param owner (string|integer)?
+---@param group (string|integer)?
+---@param mode string?
+---@return string script
+function M.attributes(paths, owner, group, mode)
+  local who = (owner or "") .. (group and ":" .. group or "")
+  -- chown clears setuid, so it goes first; with fewer digits, chmod leaves a directory's setgid.
+  return (who ~= "" and sh("chown -h -- %s %s\n", who, paths) or "")
+    .. (mode and sh("chmod %s %s\n", "0" .. mode, paths) or "")
+end
+
+---@param want table
+---@param have table
+---@param changes table<string, moonherd.Change>
+---@return string script That mends the mode and owner of what exists.
+function M.mend(want, have, changes)
+  local owner, group = changes.owner and want.owner, changes.group and want.group
+  return sh("[ ! -h %s ]\n", want.path)
+    .. M.attributes({ want.path }, owner, group, M.mode(want) or have.mode)
+end
+
+---@param want table
+---@param have table
+---@param fields table
+---@return moonherd.FileStatus status As it will be.
+function M.predict(want, have, fields)
+  fields.mode = M.mode(want) or have.mode or fields.mode
+  fields.owner, fields.uid = want.owner or have.owner, want.owner or have.uid
+  fields.group, fields.gid = want.group or have.group, want.group or have.gid
+  return fields
+end
+
+---@param content string
+---@return boolean
+function M.is_inline(content)
+  return #content <= M.INLINE_LIMIT and not content:find("\0", 1, true)
+end
+
+---@class moonherd.stdlib.NewFile
+---@field name string
+---@field content string
+---@field exists boolean? Its access lists and labels are then kept.
+---@field expected string? The SHA-256 that it must still have; empty if it must not exist.
+
+---@class moonherd.stdlib.Writing
+---@field mode string?
+---@field owner (string|integer)?
+---@field group (string|integer)?
+---@field validate string?
+---@field backup boolean?
+
+---Writes files of one directory, all or none, with a few processes however many they are.
+---@param directory string
+---@param files moonherd.stdlib.NewFile[] Only a lone one may be too long to be inline.
+---@param how moonherd.stdlib.Writing
+---@return string script
+---@return string? input
+function M.write(directory, files, how)
+  local names, old, writes, last, input = {}, {}, {}, {}, nil
+  for i, file in ipairs(files) do
+    local name = "./" .. file.name
+    names[i], old[#old + 1] = name, file.exists and "." .. name or nil
+    if M.is_inline(file.content) then
+      writes[i] = sh("put %s >%s\n", file.content, name)
+    else
+      writes[i], input = sh("receive %s %s\n", name, #file.content), file.content
+    end
+    if how.validate then
+      local command = how.validate:gsub("%%s", '"$candidate"')
+      last[#last + 1] = sh('candidate="$staged"/%s\n', file.name)
+        .. sh("(cd -P ..; eval %s) || refuse %s\n", command, "the new content did not pass validate")
+    end
+    last[#last + 1] = file.expected and sh("still %s %s\n", "." .. name, file.expected) or nil
+    if how.backup and file.exists then
+      last[#last + 1] = sh('backup=%s.$(date -u +%Y%m%dT%H%M%SZ).${stage##*.}~\n', file.name)
+        .. sh('cp -a %s "./$backup"; mv "./$backup" ..\n', "." .. name)
+        .. 'printf "Kept the old file as %s\\n" "${staged%/*}/$backup"\n'
+    end
+  end
+  return sh("stage_in %s\n", directory)
+    .. (old[1] and sh("inherit %s\n", old) or "")
+    .. table.concat(writes)
+    .. M.attributes(names, how.owner, how.group, how.mode)
+    .. table.concat(last)
+    .. sh("mv -f %s ..\n", names),
+    input
+end
+
+---@param want table
+---@param have table
+---@return moonherd.stdlib.Writing how An edit keeps the owner and mode unless told otherwise.
+function M.writing(want, have)
+  return {
+    mode = M.mode(want) or have.mode or not have.exists and (want.default_mode or "0644") or nil,
+    owner = want.owner or have.uid,
+    group = want.group or have.gid,
+    validate = want.validate,
+    backup = want.backup,
+  }
+end
+
+---@param want table
+---@return string? mistake
+function M.check_writing(want)
+  if want.validate and not want.validate:find("%s", 1, true) then
+    return "'validate' needs a %s where the new file's path goes"
+  elseif want.validate and want.validate:find("['\"]%%s") then
+    return "the %s in 'validate' is quoted for you: write it bare"
+  end
+  return M.check(want)
+end
+
+return M

@@ -1,0 +1,154 @@
+local accounts = require("moonherd.stdlib.support.accounts")
+local herd = require("moonherd")
+local paths = require("moonherd.stdlib.support.paths")
+local rules = require("moonherd.stdlib.support.rules")
+
+local sh = herd.sh
+
+local LIBRARY = accounts.LIBRARY
+  .. paths.LIBRARY
+  .. [[
+home_state() {
+  set -- "$1" "$(account passwd "$1" | cut -d: -f6)"
+  if [ -z "$(find "$2" -prune -type d -user "$1" 2>/dev/null)" ]; then echo foreign
+  elif (cd "$2" && find . ! -type d -exec sh -c \
+    'for name do [ -f "$name" ] && cmp -s "$name" "/etc/skel/$name" || exit; done' sh {} +)
+  then echo pristine
+  else echo used; fi
+}
+]]
+
+local PROBE = [[
+name=%s
+entry=$(account passwd "$name") || exit
+[ -n "$entry" ] || exit 0
+printf '%%s\n' "$entry"
+id -g "$name"; id -gn "$name" 2>/dev/null || :; id -Gn "$name" 2>/dev/null || :
+]]
+
+local FLAGS = { { "uid", "-u" }, { "group", "-g" }, { "home", "-d" }, { "shell", "-s" }, { "comment", "-c" } }
+
+---@param want table
+---@param have table
+---@return string[]? groups Its other groups as they should be, if they are not.
+local function groups_to_set(want, have)
+  local wanted, missing, groups = { [have.group or ""] = true }, false, {}
+  for _, name in ipairs(want.groups or {}) do
+    missing = missing or not (have.member[name] or wanted[name])
+    wanted[name], groups[#groups + 1] = true, name
+  end
+  local extra = false
+  for _, name in ipairs(have.groups) do
+    extra = extra or not wanted[name]
+    groups[#groups + 1] = not (wanted[name] or want.only_groups) and name or nil
+  end
+  return (missing or extra and want.only_groups) and groups or nil
+end
+
+return herd.resource({
+  name = "user",
+  key = "name",
+  properties = {
+    name = "String[1]",
+    uid = "Optional[Integer[0]]",
+    group = paths.ACCOUNT,
+    groups = "Optional[Array[String[1]]]",
+    only_groups = "Optional[Boolean]",
+    home = { type = "Optional[String[1]]", path = true },
+    create_home = "Optional[Boolean]",
+    shell = "Optional[String[1]]",
+    comment = "Optional[String]",
+    system = "Optional[Boolean]",
+    password = { type = "Optional[String[1]]", sensitive = true },
+  },
+  library = LIBRARY,
+  reconnect = true,
+
+  check = function(want)
+    local password = want.password and herd.sensitive(want.password):unwrap()
+    if password and not (password:find("^!*%$[%w./$=,+-]+$") or password:find("^[!*]+$")) then
+      return "'password' must be a hash, such as `openssl passwd -6` gives, or \"!\" for none"
+    end
+    return accounts.check_name(want.name)
+      or rules.accounts(want.group, table.unpack(want.groups or {}))
+      or rules.one_line(want, "home", "shell", "comment")
+  end,
+
+  prepare = function(want)
+    want.password = want.password and herd.sensitive(want.password)
+    if want.create_home == nil then
+      want.create_home = not want.system
+    end
+  end,
+
+  probe = function(want)
+    return sh(PROBE, want.name)
+      .. (want.absent and 'home_state "$name"' or want.password and 'account shadow "$name"' or "")
+  end,
+
+  read = function(_, found)
+    local entry, gid, group, groups, more = found.stdout:match("^(.-)\n(.-)\n(.-)\n(.-)\n([^\n]*)")
+    if not entry then
+      return nil
+    end
+    local fields = accounts.fields(entry)
+    local have = { uid = tonumber(fields[3]), comment = fields[5], home = fields[6], shell = fields[7] }
+    have.gid, have.group, have.groups, have.member = gid, group, {}, {}
+    have.home_state, have.password = more, accounts.fields(more)[2]
+    for name in groups:gmatch("%S+") do
+      have.member[name], have.groups[#have.groups + 1] = true, name ~= group and name or nil
+    end
+    return have
+  end,
+
+  diff = function(want, have)
+    local changes = { exists = not have and { from = false, to = true } or nil }
+    have = have or { groups = {}, member = {} }
+    for _, name in ipairs({ "uid", "group", "home", "shell", "comment", "password" }) do
+      local wanted = want[name]
+      if wanted and wanted ~= have[name] and not (name == "group" and tostring(wanted) == have.gid) then
+        changes[name] = { from = have[name], to = wanted }
+      end
+    end
+    local groups = groups_to_set(want, have)
+    changes.groups = groups and { from = have.groups[1] and have.groups, to = groups }
+    return changes
+  end,
+
+  change = function(want, have, changes)
+    local words = {}
+    local function add(...)
+      table.move({ ... }, 1, select("#", ...), #words + 1, words)
+    end
+    for _, flag in ipairs(FLAGS) do
+      if changes[flag[1]] then
+        add(flag[2], want[flag[1]])
+      end
+    end
+    if changes.groups and (want.only_groups or not have) then
+      add("-G", table.concat(changes.groups.to, ","))
+    elseif changes.groups then
+      add("-a", "-G", table.concat(want.groups, ","))
+    end
+    local script = have and words[1] and sh("usermod %s %s\n", words, want.name) or ""
+    if not have then
+      add((want.system and "-r" or "-") .. (want.create_home and "m" or "M"))
+      -- useradd refuses to make the user's own group if one of that name is there already.
+      local own = want.group and "" or sh('[ -z "$(account group %s)" ] || set -- -g %s\n', want.name, want.name)
+      script = own .. sh('useradd "$@" %s %s\n', words, want.name)
+    end
+    local password = changes.password and ("%s:%s\n"):format(want.name, want.password)
+    return script .. (password and sh("put %s | chpasswd -e", password) or "")
+  end,
+
+  remove = function(want, have)
+    local script = sh("userdel %s\n", want.name)
+    if have.home_state == "pristine" and want.create_home then
+      return sh("state=$(home_state %s)\n", want.name)
+        .. script
+        .. sh('[ "$state" != pristine ] || rm -rf %s', have.home)
+    end
+    local kept = have.home_state == "used" and ("its home %s holds other data"):format(have.home)
+    return script, { kept = kept or nil }
+  end,
+})
