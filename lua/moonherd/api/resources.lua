@@ -15,6 +15,12 @@ local herd = {}
 ---@class moonherd.Target
 local Target = support.Target
 
+require("moonherd.resource.registry").load_standard = function(name)
+  if require("moonherd.stdlib").has(name) then
+    require("moonherd.stdlib." .. name)
+  end
+end
+
 ---Defines a type of resource, as those of `moonherd.stdlib` are. Call the type to declare one.
 ---@param definition moonherd.ResourceDefinition
 ---@return moonherd.ResourceType
@@ -95,7 +101,9 @@ function herd.facts(targets, opts)
   local runtime = Runtime.current()
   opts = options.check("facts", opts, FACTS)
   targets = runtime.inventory:get_targets(options.expect("facts", "the targets", targets, options.any))
-  return require("moonherd.resource.facts").gather(runtime, targets, opts)
+  return require("moonherd.resource.facts").gather(runtime, targets, opts, function()
+    return require("moonherd.stdlib.support.library")("package", "service", "facts") .. "print_facts"
+  end)
 end
 
 local TEMPLATE = options.kind("a file's name, or a table with text", function(value)

@@ -39,6 +39,11 @@ M.GROUPS = {
   { name = "run", title = "Running",
     { name = "noop", config = "noop",
       help = "Change nothing, and show what would run" },
+    { name = "detailed-exitcodes",
+      attach = function(call)
+        call.runtime.events:subscribe(function() call.success_status = 2 end, { "resource_changed" })
+      end,
+      help = "Exit with 2 if a resource changed, or would" },
     { name = "concurrency", short = "c", value = "COUNT", kind = kinds.count, config = "concurrency",
       help = "Targets to work on at once (100)" },
     { name = "timeout", value = "TIME", kind = kinds.seconds,

@@ -1,7 +1,8 @@
----Resource types: what `herd.resource` takes, and finding a type again by its name.
+---Resource types: what `herd.resource` takes.
 local declarations = require("moonherd.resource.declaration")
 local errors = require("moonherd.base.errors")
 local options = require("moonherd.base.options")
+local registry = require("moonherd.resource.registry")
 local tables = require("moonherd.base.tables")
 
 local M = {}
@@ -89,9 +90,6 @@ local PROPERTY = {
 local RESERVED = tables.set({ "absent", "watch", "notified", "exists" })
 local NEEDS = { probe = "read", file = "read", together = "change_all", predict = "file" }
 
----@type table<string, moonherd.ResourceType>
-local by_name = {}
-
 ---@param definition moonherd.ResourceDefinition
 ---@return table<string, moonherd.Property>
 local function properties_of(definition)
@@ -133,23 +131,13 @@ function M.define(definition)
       errors.misuse("resource %s: '%s' needs '%s' too", definition.name, hook, needed)
     end
   end
-  local taken = by_name[definition.name] -- A file that is loaded again may define its types again.
+  local taken = registry.types[definition.name] -- A file that is loaded again may define its types again.
   if taken and home_of(taken) ~= home_of(definition) then
     errors.misuse("resource: %s already defines a type '%s'", home_of(taken), definition.name)
   end
   local defined = tables.merge(definition, { properties = properties_of(definition) })
-  by_name[definition.name] = setmetatable(defined, Type)
+  registry.types[definition.name] = setmetatable(defined, Type)
   return defined
-end
-
----@param name string
----@return moonherd.ResourceType
-function M.find(name)
-  if not (by_name[name] or require("moonherd.stdlib").has(name)) then
-    local msg = "The resource type '%s' is not defined. Require the file that defines it"
-    errors.raise("moonherd/unknown-resource-type", msg:format(name), { type = name })
-  end
-  return by_name[name] or require("moonherd.stdlib")[name]
 end
 
 return M

@@ -20,11 +20,9 @@ local function new_state()
 end
 
 ---@param state moonherd.FactsState
+---@param script string
 ---@return moonherd.Action
-local function action_for(state)
-  local library = require("moonherd.stdlib.support.library")
-  local script = library("package", "service", "facts")
-    .. "print_facts\n"
+local function action_for(state, script)
   return {
     name = "facts",
     verb = "facts",
@@ -54,9 +52,10 @@ end
 ---@param runtime moonherd.Runtime
 ---@param targets moonherd.Target[]
 ---@param opts moonherd.FactsOpts
+---@param script fun(): string Gives shell text that prints the facts as JSON.
 ---@return table<string, table> facts
 ---@return moonherd.ResultSet failures
-function M.gather(runtime, targets, opts)
+function M.gather(runtime, targets, opts, script)
   local state, failures = runtime:part(new_state), results.set({})
   for _, target in ipairs(targets) do
     while state.underway[target] do
@@ -80,7 +79,7 @@ function M.gather(runtime, targets, opts)
       end
       state.ended:notify_all()
     end)
-    failures = runtime.executor:run(action_for(state), missing, opts).error_set
+    failures = runtime.executor:run(action_for(state, script()), missing, opts).error_set
   end
   local by_name = {}
   for _, target in ipairs(targets) do

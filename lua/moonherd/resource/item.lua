@@ -1,6 +1,6 @@
 ---Resources resolved for one target, and the records from which they can be had again.
 local declarations = require("moonherd.resource.declaration")
-local definitions = require("moonherd.resource.definition")
+local registry = require("moonherd.resource.registry")
 local sensitive = require("moonherd.base.sensitive")
 local tables = require("moonherd.base.tables")
 
@@ -112,7 +112,7 @@ end
 ---@param record moonherd.ItemRecord
 ---@return moonherd.Item
 function M.restore(record)
-  return setmetatable(tables.merge(record, { type = definitions.find(record.type) }), Item)
+  return setmetatable(tables.merge(record, { type = registry.find(record.type) }), Item)
 end
 
 ---@param item moonherd.Item
@@ -147,7 +147,7 @@ end
 ---@return string[] replacing Those of them that force replacement; "type" if the types differ.
 function M.compare(old, new)
   local changes, replacing = {}, { old.type ~= new.type and "type" or nil }
-  local properties = definitions.find(new.type).properties
+  local properties = registry.find(new.type).properties
   for name in pairs(tables.merge(old.properties, new.properties)) do
     local from, to = old.properties[name], new.properties[name]
     if not M.equal(from, to) then
