@@ -7,16 +7,17 @@ local M = {}
 ---@param text string
 ---@return string[] lines Without their endings.
 ---@return string[] endings
+---@return string bom
 function M.split(text)
-  local lines, endings = {}, {}
-  for line, ending in text:gmatch("([^\n]*)(\n?)") do
+  local lines, endings, bom = {}, {}, text:match("^\u{FEFF}") or ""
+  for line, ending in text:gmatch("([^\n]*)(\n?)", #bom + 1) do
     if line ~= "" or ending ~= "" then
       local crlf = line:sub(-1) == "\r" and ending ~= ""
       lines[#lines + 1] = crlf and line:sub(1, -2) or line
       endings[#lines] = crlf and "\r\n" or ending
     end
   end
-  return lines, endings
+  return lines, endings, bom
 end
 
 ---Gives the text with some lines replaced, and every other byte as it was.
@@ -26,7 +27,7 @@ end
 ---@param after integer? The index of the line that it follows; by default the last.
 ---@return string
 function M.rewrite(text, edit, added, after)
-  local lines, endings = M.split(text)
+  local lines, endings, bom = M.split(text)
   local usual, pieces = endings[1] == "\r\n" and "\r\n" or "\n", {}
   for index, line in ipairs(lines) do
     local new, ending = edit(line, index), endings[index]
@@ -36,7 +37,7 @@ function M.rewrite(text, edit, added, after)
     end
     pieces[#pieces + 1] = followed and added .. usual or nil
   end
-  return lines[1] and table.concat(pieces) or added and added .. usual or ""
+  return bom .. (lines[1] and table.concat(pieces) or added and added .. usual or "")
 end
 
 ---@param found moonherd.Found
