@@ -83,7 +83,8 @@ return herd.resource({
   end,
 
   prepare = function(want)
-    want.sha256 = want.source and not want.absent and select(2, herd.read_source(want.source)) or nil
+    want.sha256 = want.source and not want.absent and select(2, herd.read_source(want.source))
+      or nil
   end,
 
   file = function(want)
@@ -92,7 +93,8 @@ return herd.resource({
 
   probe = function(want)
     local remote = not want.absent and want.remote_source
-    return (remote and sh("herd_sha256 <%s || exit\n", remote) or "") .. sh("describe_unpacked %s", want.path)
+    return (remote and sh("herd_sha256 <%s || exit\n", remote) or "")
+      .. sh("describe_unpacked %s", want.path)
   end,
 
   read = function(want, found)
@@ -104,7 +106,12 @@ return herd.resource({
       has_directory = directory.exists,
       origin = origin,
       drifted = found.stdout:find("\ndrifted\n"),
-      wanted = ("sha256 %s, strip %d, owner %s:%s"):format(digest, want.strip, want.owner or "", want.group or ""),
+      wanted = ("sha256 %s, strip %d, owner %s:%s"):format(
+        digest,
+        want.strip,
+        want.owner or "",
+        want.group or ""
+      ),
     }
   end,
 
@@ -119,13 +126,15 @@ return herd.resource({
   change = function(want, have)
     local bytes = want.source and herd.read_source(want.source)
     local who = (want.owner or "") .. (want.group and ":" .. want.group or "")
-    return sh("umask 022; mkdir -p %s; stage_in %s\n", want.path, want.path)
-      .. (bytes and sh("receive ./archive %s\n", #bytes) or "")
-      .. sh("unpack %s\n", want.remote_source or "./archive")
-      .. ("strip_top\n"):rep(want.strip)
-      .. (who ~= "" and sh("chown -hR -- %s tree\n", who) or "")
-      .. sh("install_tree %s\n", have.wanted)
-      .. (have.has_directory and "" or paths.attributes({ "." }, want.owner, want.group)),
+    return sh("umask 022; mkdir -p %s; stage_in %s\n", want.path, want.path) .. (bytes and sh(
+      "receive ./archive %s\n",
+      #bytes
+    ) or "") .. sh("unpack %s\n", want.remote_source or "./archive") .. ("strip_top\n"):rep(
+      want.strip
+    ) .. (who ~= "" and sh("chown -hR -- %s tree\n", who) or "") .. sh(
+      "install_tree %s\n",
+      have.wanted
+    ) .. (have.has_directory and "" or paths.attributes({ "." }, want.owner, want.group)),
       bytes
   end,
 

@@ -89,7 +89,8 @@ return herd.resource({
       end
     end)
     have.exists = have.line ~= nil
-    have.text = have.exists and have.text or lines.rewrite(have.old, function() end, have.wanted or nil)
+    have.text = have.exists and have.text
+      or lines.rewrite(have.old, function() end, have.wanted or nil)
     return have
   end,
 
@@ -100,10 +101,10 @@ return herd.resource({
   change = function(_, have)
     local how = have.file.exists and {} or { mode = "0600", owner = have.uid, group = have.gid }
     local write, input = lines.write(KEYS, how, have.file, have.text)
-    return sh("cd -P %s\n", have.home)
-      .. sh("[ -e .ssh ] || { mkdir -m 700 .ssh; chown -h %s .ssh; }\n", have.uid .. ":" .. have.gid)
-      .. "enter_ssh\n"
-      .. write,
+    return sh("cd -P %s\n", have.home) .. sh(
+      "[ -e .ssh ] || { mkdir -m 700 .ssh; chown -h %s .ssh; }\n",
+      have.uid .. ":" .. have.gid
+    ) .. "enter_ssh\n" .. write,
       input
   end,
 

@@ -31,7 +31,10 @@ return herd.resource({
     only_if = OPTIONAL,
     on_destroy = OPTIONAL,
     cwd = { type = "Optional[String[1]]", path = true },
-    env_vars = { type = "Optional[Hash[String, Variant[String, Numeric, Boolean]]]", sensitive = true },
+    env_vars = {
+      type = "Optional[Hash[String, Variant[String, Numeric, Boolean]]]",
+      sensitive = true,
+    },
   },
   watch = true,
 
@@ -45,7 +48,9 @@ return herd.resource({
 
   title = function(want)
     local command = want.command
-    return want.name or type(command) == "table" and sh("%s", command[1] and command or { command }) or command
+    return want.name
+      or type(command) == "table" and sh("%s", command[1] and command or { command })
+      or command
   end,
 
   identity = function() end,
@@ -54,9 +59,12 @@ return herd.resource({
     local done = {}
     done[#done + 1] = want.creates and sh("[ -e %s ]", want.creates)
     done[#done + 1] = want.unless and invocation(want, want.unless)
-    done[#done + 1] = want.only_if and not want.absent and "! " .. invocation(want, want.only_if) or nil
+    done[#done + 1] = want.only_if and not want.absent and "! " .. invocation(want, want.only_if)
+      or nil
     return done[1]
-      and ("if { %s; } >/dev/null 2>&1; then echo done; else echo due; fi"):format(table.concat(done, " || "))
+      and ("if { %s; } >/dev/null 2>&1; then echo done; else echo due; fi"):format(
+        table.concat(done, " || ")
+      )
   end,
 
   read = function(want, found)

@@ -31,7 +31,8 @@ now=$(crontab_of "$user")
 ---@return string script
 local function install(want, have)
   local old = have.old:match("^.*[^\n]") or ""
-  local write = have.text == "" and 'crontab_as "$user" -r' or sh('put %s | crontab_as "$user" -', have.text)
+  local write = have.text == "" and 'crontab_as "$user" -r'
+    or sh('put %s | crontab_as "$user" -', have.text)
   return sh(INSTALL, want.user or "", old) .. write
 end
 
@@ -52,9 +53,10 @@ return herd.resource({
     if not want.absent and rules.given(want, "schedule", "command") < 2 then
       return "it needs a schedule and a command"
     elseif want.schedule and not (schedule:find(fields) or schedule:find("^@%l+$")) then
-      return "'schedule' must have five fields, such as \"*/5 * * * *\", or be one such as \"@daily\""
+      return '\'schedule\' must have five fields, such as "*/5 * * * *", or be one such as "@daily"'
     end
-    return rules.one_line(want, "name", "schedule", "command") or want.user and accounts.check_name(want.user)
+    return rules.one_line(want, "name", "schedule", "command")
+      or want.user and accounts.check_name(want.user)
   end,
 
   identity = function(want)
@@ -62,7 +64,9 @@ return herd.resource({
   end,
 
   probe = function(want)
-    local gone = want.absent and want.user and sh('[ -n "$(account passwd %s)" ] || exit 0\n', want.user)
+    local gone = want.absent
+      and want.user
+      and sh('[ -n "$(account passwd %s)" ] || exit 0\n', want.user)
     return (gone or "") .. sh("crontab_of %s", want.user or "")
   end,
 

@@ -65,7 +65,8 @@ return herd.resource({
   end,
 
   predict = function(want, have)
-    return not want.absent and paths.predict(want, have, { kind = "directory", mode = "0755" }) or nil
+    return not want.absent and paths.predict(want, have, { kind = "directory", mode = "0755" })
+      or nil
   end,
 
   remove = function(want, have)

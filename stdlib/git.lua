@@ -83,7 +83,8 @@ return herd.resource({
   end,
 
   probe = function(want)
-    local script = sh("export_git; (describe_checkout %s %s)", want.path, want.absent and "all" or "")
+    local script =
+      sh("export_git; (describe_checkout %s %s)", want.path, want.absent and "all" or "")
     if want.absent or is_commit(want.ref) then
       return script
     end
@@ -93,7 +94,8 @@ return herd.resource({
   read = function(want, found)
     paths.read(found, "directory")
     local report = "\n" .. found.stdout
-    local have = { commit = report:match("\ncommit (%x+)"), repo = report:match("\norigin ([^\n]*)") }
+    local have =
+      { commit = report:match("\ncommit (%x+)"), repo = report:match("\norigin ([^\n]*)") }
     have.exists = have.repo ~= nil
     have.edited, have.used = report:find("\nedited\n"), report:find("\nused\n")
     if want.absent then
@@ -114,7 +116,9 @@ return herd.resource({
   diff = function(want, have)
     return {
       exists = not have.exists and { from = false, to = true } or nil,
-      repo = have.repo ~= want.repo and { from = have.repo and have.repo:gsub("//[^/]*:[^/]*@", "//"), to = want.repo } or nil,
+      repo = have.repo ~= want.repo
+          and { from = have.repo and have.repo:gsub("//[^/]*:[^/]*@", "//"), to = want.repo }
+        or nil,
       commit = have.commit ~= have.wanted and { from = have.commit, to = have.wanted } or nil,
       edited = have.edited and want.force and { from = true, to = false } or nil,
     }

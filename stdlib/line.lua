@@ -66,7 +66,9 @@ return herd.resource({
     end
     for name, pattern in pairs({ match = want.match, after = want.after }) do
       if pattern:gsub("%%.", ""):find("[\\|]") then
-        return ("'%s' is a Lua pattern: write %%s for \\s, and %%\\ or %%| for those signs"):format(name)
+        return ("'%s' is a Lua pattern: write %%s for \\s, and %%\\ or %%| for those signs"):format(
+          name
+        )
       end
     end
     return rules.one_line(want, "line") or paths.check_writing(want)
@@ -116,6 +118,7 @@ return herd.resource({
 
   remove = function(want, have)
     local script, input = lines.shrink(want.path, want, have.file, have.text, want.create)
-    return script, { input = input, changes = { content = lines.change(want, have.file, have.text) } }
+    return script,
+      { input = input, changes = { content = lines.change(want, have.file, have.text) } }
   end,
 })

@@ -4,7 +4,8 @@ local library = require("moonherd.stdlib.support.library")
 local sh = herd.sh
 
 -- A manager reports success for a name that another package merely provides, or that it kept.
-local LIBRARY = library("package") .. [[
+local LIBRARY = library("package")
+  .. [[
 package_expect() {
   version=$(package_version "$2")
   case $1:${version:+there} in
@@ -25,7 +26,8 @@ local function transaction(wants)
     words[#words + 1] = not absent and (want.version or "") or nil
     checks[i] = sh("package_expect %s %s\n", absent and "gone" or "there", want.name)
   end
-  return sh(absent and "package_remove %s\n" or "package_install %s\n", words) .. table.concat(checks)
+  return sh(absent and "package_remove %s\n" or "package_install %s\n", words)
+    .. table.concat(checks)
 end
 
 return herd.resource({
@@ -49,7 +51,9 @@ return herd.resource({
   read = function(want, found)
     local manager, version = found.text:match("^(%S+)\n(.+)")
     -- RPM is asked without the epoch, and takes a version without its release.
-    local rpm_version = (manager == "dnf" or manager == "yum") and want.version and want.version:gsub("^%d+:", "")
+    local rpm_version = (manager == "dnf" or manager == "yum")
+      and want.version
+      and want.version:gsub("^%d+:", "")
     if rpm_version and (rpm_version == version or rpm_version == version:match("^(.*)%-")) then
       version = want.version
     end

@@ -52,7 +52,8 @@ return herd.resource({
     if not state and not want.absent and (want.running or want.enabled) then
       error("there is no such service", 0)
     end
-    local have = { running = state == "running", enabled = boot == "enabled", static = boot == "static" }
+    local have =
+      { running = state == "running", enabled = boot == "enabled", static = boot == "static" }
     have.exists = have.running or have.enabled
     return have
   end,

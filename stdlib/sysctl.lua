@@ -24,7 +24,12 @@ return herd.resource({
   properties = {
     name = "String[1]",
     value = "Optional[Variant[String[1], Integer]]",
-    file = { type = "String[1]", path = true, replace = true, default = "/etc/sysctl.d/99-moonherd.conf" },
+    file = {
+      type = "String[1]",
+      path = true,
+      replace = true,
+      default = "/etc/sysctl.d/99-moonherd.conf",
+    },
   },
   library = paths.LIBRARY,
 
@@ -32,7 +37,8 @@ return herd.resource({
     if not want.name:find("^%w[%w_./:@-]*$") or want.name:find("%.%.") then
       return "that cannot be the name of a kernel setting"
     end
-    return not (want.value or want.absent) and "'value' is missing" or rules.one_line({ value = tostring(want.value) }, "value")
+    return not (want.value or want.absent) and "'value' is missing"
+      or rules.one_line({ value = tostring(want.value) }, "value")
   end,
 
   file = function(want)

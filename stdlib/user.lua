@@ -26,7 +26,8 @@ printf '%%s\n' "$entry"
 id -g "$name"; id -gn "$name" 2>/dev/null || :; id -Gn "$name" 2>/dev/null || :
 ]]
 
-local FLAGS = { { "uid", "-u" }, { "group", "-g" }, { "home", "-d" }, { "shell", "-s" }, { "comment", "-c" } }
+local FLAGS =
+  { { "uid", "-u" }, { "group", "-g" }, { "home", "-d" }, { "shell", "-s" }, { "comment", "-c" } }
 
 ---@param want table
 ---@param have table
@@ -92,7 +93,8 @@ return herd.resource({
       return nil
     end
     local fields = accounts.fields(entry)
-    local have = { uid = tonumber(fields[3]), comment = fields[5], home = fields[6], shell = fields[7] }
+    local have =
+      { uid = tonumber(fields[3]), comment = fields[5], home = fields[6], shell = fields[7] }
     have.gid, have.group, have.groups, have.member = gid, group, {}, {}
     have.home_state, have.password = more, accounts.fields(more)[2]
     for name in groups:gmatch("%S+") do
@@ -106,7 +108,11 @@ return herd.resource({
     have = have or { groups = {}, member = {} }
     for _, name in ipairs({ "uid", "group", "home", "shell", "comment", "password" }) do
       local wanted = want[name]
-      if wanted and wanted ~= have[name] and not (name == "group" and tostring(wanted) == have.gid) then
+      if
+        wanted
+        and wanted ~= have[name]
+        and not (name == "group" and tostring(wanted) == have.gid)
+      then
         changes[name] = { from = have[name], to = wanted }
       end
     end
@@ -134,7 +140,8 @@ return herd.resource({
     if not have then
       add((want.system and "-r" or "-") .. (want.create_home and "m" or "M"))
       -- useradd refuses to make the user's own group if one of that name is there already.
-      local own = want.group and "" or sh('[ -z "$(account group %s)" ] || set -- -g %s\n', want.name, want.name)
+      local own = want.group and ""
+        or sh('[ -z "$(account group %s)" ] || set -- -g %s\n', want.name, want.name)
       script = own .. sh('useradd "$@" %s %s\n', words, want.name)
     end
     local password = changes.password and ("%s:%s\n"):format(want.name, want.password)

@@ -94,7 +94,11 @@ end
 ---@return moonherd.FileStatus
 function M.predict(want, file, text)
   local mode = paths.writing(want, file).mode
-  return paths.predict(want, file, { kind = "file", mode = mode, text = text, sha256 = herd.sha256(text) })
+  return paths.predict(
+    want,
+    file,
+    { kind = "file", mode = mode, text = text, sha256 = herd.sha256(text) }
+  )
 end
 
 return M

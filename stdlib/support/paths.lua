@@ -97,7 +97,8 @@ end
 ---@param have table
 ---@return table<string, moonherd.Change> changes Of its existence, mode, owner and group.
 function M.diff(want, have)
-  local changes, mode = { exists = not have.exists and { from = false, to = true } or nil }, M.mode(want)
+  local changes, mode =
+    { exists = not have.exists and { from = false, to = true } or nil }, M.mode(want)
   changes.mode = mode and mode ~= have.mode and { from = have.mode, to = mode } or nil
   for name, id in pairs({ owner = "uid", group = "gid" }) do
     local wanted = want[name]
@@ -193,11 +194,15 @@ function M.write(directory, files, how)
     if how.validate then
       local command = how.validate:gsub("%%s", '"$candidate"')
       last[#last + 1] = sh('candidate="$staged"/%s\n', file.name)
-        .. sh("(cd -P ..; eval %s) || refuse %s\n", command, "the new content did not pass validate")
+        .. sh(
+          "(cd -P ..; eval %s) || refuse %s\n",
+          command,
+          "the new content did not pass validate"
+        )
     end
     last[#last + 1] = file.expected and sh("still %s %s\n", "." .. name, file.expected) or nil
     if how.backup and file.exists then
-      last[#last + 1] = sh('backup=%s.$(date -u +%Y%m%dT%H%M%SZ).${stage##*.}~\n', file.name)
+      last[#last + 1] = sh("backup=%s.$(date -u +%Y%m%dT%H%M%SZ).${stage##*.}~\n", file.name)
         .. sh('cp -a %s "./$backup"; mv "./$backup" ..\n', "." .. name)
         .. 'printf "Kept the old file as %s\\n" "${staged%/*}/$backup"\n'
     end

@@ -48,7 +48,10 @@ describe("std.file", function()
     it("goes through its life with a hostile name and " .. kind .. " content", function()
       local path = dir .. "/" .. HOSTILE
       resources.lifecycle(target, {
-        resource = std.file(path, { content = content, mode = "4754", owner = "daemon", group = 2 }),
+        resource = std.file(
+          path,
+          { content = content, mode = "4754", owner = "daemon", group = 2 }
+        ),
         snapshot = snapshot,
         absent = empty,
         present = function()
@@ -127,7 +130,8 @@ describe("std.file", function()
 
   it("leaves the old file whole, and nothing else, when it is interrupted", function()
     local path, signal = files.write(dir .. "/f", "old"), files.scratch() .. "/waiting"
-    local slow = std.file(path, { content = "new", validate = ": %s; touch " .. signal .. "; sleep 60" })
+    local slow =
+      std.file(path, { content = "new", validate = ": %s; touch " .. signal .. "; sleep 60" })
     target.runtime:enter(function()
       local future = herd.background(function()
         target:apply(slow)
@@ -157,7 +161,10 @@ describe("std.file", function()
     assert(uv.fs_symlink("real", dir .. "/link"))
     local before = snapshot()
     assert.matches("a link is there", failure(target, std.file(dir .. "/link", { content = "" })))
-    assert.matches("a directory is there", failure(target, std.file(dir .. "/sub", { absent = true })))
+    assert.matches(
+      "a directory is there",
+      failure(target, std.file(dir .. "/sub", { absent = true }))
+    )
     assert.matches("/no does not exist", failure(target, std.file(dir .. "/no/f")))
     assert.equal(before, snapshot())
   end)
@@ -226,7 +233,10 @@ describe("std.link", function()
   end)
 
   it("does not replace a file", function()
-    assert.matches("a file is there", failure(target, std.link(files.write(dir .. "/f", ""), { to = "x" })))
+    assert.matches(
+      "a file is there",
+      failure(target, std.link(files.write(dir .. "/f", ""), { to = "x" }))
+    )
   end)
 end)
 
@@ -303,7 +313,10 @@ describe("std.archive", function()
         snapshot = snapshot,
         absent = empty,
         present = function()
-          assert.same({ "x", "755" }, { files.read(path .. "/" .. name), files.mode(path .. "/link") })
+          assert.same(
+            { "x", "755" },
+            { files.read(path .. "/" .. name), files.mode(path .. "/link") }
+          )
           assert.equal("daemon:root", owner(path .. "/bin/run"))
         end,
         drifts = { run("rm", path .. "/link"), run("cp", "/etc/hosts", path .. "/" .. name) },
@@ -335,7 +348,8 @@ describe("std.git", function()
   local repo
 
   local function commit(text, cwd)
-    local script = "echo %s >f; git add f; git -c user.name=a -c user.email=a@b commit -qm c; git rev-parse HEAD"
+    local script =
+      "echo %s >f; git add f; git -c user.name=a -c user.email=a@b commit -qm c; git rev-parse HEAD"
     return process.check(script:format(text), { cwd = cwd or repo }):match("%x+")
   end
 
@@ -375,7 +389,10 @@ describe("std.git", function()
       assert.equal(text, files.read(dir .. "/f"))
       assert.is_false(apply(target, checkout).changed)
     end
-    assert.matches("no branch or tag 'v9'", failure(target, std.git(dir, { repo = repo, ref = "v9" })))
+    assert.matches(
+      "no branch or tag 'v9'",
+      failure(target, std.git(dir, { repo = repo, ref = "v9" }))
+    )
   end)
 
   it("loses no one's work", function()
@@ -399,7 +416,10 @@ describe("std.command", function()
   it("goes through its life", function()
     local path = dir .. "/" .. HOSTILE
     resources.lifecycle(target, {
-      resource = std.command({ "touch", "--", HOSTILE }, { cwd = dir, creates = path, on_destroy = { "rm", path } }),
+      resource = std.command(
+        { "touch", "--", HOSTILE },
+        { cwd = dir, creates = path, on_destroy = { "rm", path } }
+      ),
       snapshot = snapshot,
       absent = empty,
       present = function()

@@ -100,9 +100,11 @@ local FACTS = tables.merge(jobs.ACTION, { refresh = options.boolean })
 function herd.facts(targets, opts)
   local runtime = Runtime.current()
   opts = options.check("facts", opts, FACTS)
-  targets = runtime.inventory:get_targets(options.expect("facts", "the targets", targets, options.any))
+  targets =
+    runtime.inventory:get_targets(options.expect("facts", "the targets", targets, options.any))
   return require("moonherd.resource.facts").gather(runtime, targets, opts, function()
-    return require("moonherd.stdlib.support.library")("package", "service", "facts") .. "print_facts"
+    return require("moonherd.stdlib.support.library")("package", "service", "facts")
+      .. "print_facts"
   end)
 end
 
@@ -163,14 +165,16 @@ local WORDS = options.either(options.word, options.list_of(options.word))
 ---@return string|moonherd.Sensitive text Sensitive if a value is.
 function herd.sh(format, ...)
   local values, used = table.pack(...), 0
-  local script = options.expect("sh", "the format", format, options.string):gsub("%%([s%%])", function(letter)
-    if letter == "%" then
-      return letter
-    end
-    used = used + 1
-    local value = sensitive.reveal(options.expect("sh", "value " .. used, values[used], WORDS))
-    return text.shell_join(tables.map(type(value) == "table" and value or { value }, tostring))
-  end)
+  local script = options
+    .expect("sh", "the format", format, options.string)
+    :gsub("%%([s%%])", function(letter)
+      if letter == "%" then
+        return letter
+      end
+      used = used + 1
+      local value = sensitive.reveal(options.expect("sh", "value " .. used, values[used], WORDS))
+      return text.shell_join(tables.map(type(value) == "table" and value or { value }, tostring))
+    end)
   if used < values.n then
     errors.misuse("sh: the format has no %%s for value %d", used + 1)
   elseif script:find("\0", 1, true) then

@@ -32,7 +32,8 @@ local function painted(stream, diff, indent)
     end
   end
   local more = ("%d more lines; --format json has them all"):format(count - #lines)
-  return table.concat(lines) .. (count > #lines and indent .. stream.paint("dim", more) .. "\n" or "")
+  return table.concat(lines)
+    .. (count > #lines and indent .. stream.paint("dim", more) .. "\n" or "")
 end
 
 ---@param stream moonherd.ConsoleStream
@@ -81,8 +82,10 @@ function M.outcome(stream, outcome)
   notes[#notes + 1] = outcome.status ~= "changed" and outcome.status or nil
   notes[#notes + 1] = outcome.uncertain and "may depend on the changes above" or nil
   notes[#notes + 1] = outcome.kept and "kept: " .. format.line(outcome.kept)
-  local title = stream.paint(colour, ("%s %s"):format(mark, format.shorten(format.line(outcome.resource), 200)))
-  local note = notes[1] and " " .. stream.paint("dim", "(" .. table.concat(notes, "; ") .. ")") or ""
+  local title =
+    stream.paint(colour, ("%s %s"):format(mark, format.shorten(format.line(outcome.resource), 200)))
+  local note = notes[1] and " " .. stream.paint("dim", "(" .. table.concat(notes, "; ") .. ")")
+    or ""
   return ("  %s%s\n"):format(title, note) .. M.changes(stream, outcome.changes or {}, "      ")
 end
 
@@ -101,8 +104,10 @@ function M.describe(stream, result)
     end
   end
   for _, status in ipairs(STATUSES) do
-    local count, word = value.counts[status], value.noop and status == "changed" and "would change" or status
-    counts[#counts + 1] = (count > 0 or status == "changed") and ("%d %s"):format(count, word) or nil
+    local count, word =
+      value.counts[status], value.noop and status == "changed" and "would change" or status
+    counts[#counts + 1] = (count > 0 or status == "changed") and ("%d %s"):format(count, word)
+      or nil
   end
   return ("%s  %s\n"):format(table.concat(parts), table.concat(counts, ", "))
 end

@@ -21,7 +21,10 @@ Batch.__index = Batch
 
 ---@return moonherd.Batch
 function Batch.new()
-  return setmetatable({ verdicts = {}, step_of = {}, steps = {}, footprint = Footprint.new() }, Batch)
+  return setmetatable(
+    { verdicts = {}, step_of = {}, steps = {}, footprint = Footprint.new() },
+    Batch
+  )
 end
 
 ---@private

@@ -201,7 +201,8 @@ end
 ---@param given any
 ---@return moonherd.Resource
 function M.new(definition, key, given)
-  local keyless = type(key) == "function" or is_plain_table(key) and not opener_of(key) and not key[1]
+  local keyless = type(key) == "function"
+    or is_plain_table(key) and not opener_of(key) and not key[1]
   if given == nil and (keyless or not definition.key) then
     key, given = nil, key
   end

@@ -102,7 +102,10 @@ end
 ---@param fields table?
 ---@return moonherd.ResourceOutcome
 function Entry:outcome(status, fields)
-  return tables.merge(fields, { resource = self.item.title, type = self.type.name, status = status })
+  return tables.merge(
+    fields,
+    { resource = self.item.title, type = self.type.name, status = status }
+  )
 end
 
 ---@param output string

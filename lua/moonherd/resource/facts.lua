@@ -39,7 +39,10 @@ local function action_for(state, script)
       end
       local facts, why = json.decode(outcome.output:stdout())
       if type(facts) ~= "table" then
-        errors.raise("moonherd/invalid-facts", ("The target's facts are unreadable: %s"):format(why))
+        errors.raise(
+          "moonherd/invalid-facts",
+          ("The target's facts are unreadable: %s"):format(why)
+        )
       end
       target:add_facts(facts)
       state.gathered[target] = true

@@ -64,7 +64,8 @@ function M.resolve(resource, target, declared)
   if properties then
     properties = tables.merge(properties)
   else
-    declared = declarations.open_deferred(declared or declarations.declared(resource, target), target)
+    declared =
+      declarations.open_deferred(declared or declarations.declared(resource, target), target)
     properties = declarations.check(resource, declared)
       or declarations.refuse(resource, "a property is a function, not plain data")
   end

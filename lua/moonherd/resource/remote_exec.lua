@@ -15,7 +15,9 @@ local CONNECT_TIMEOUT, RETRY_DELAY = 300, 3
 
 local SCRIPT = options.kind("a path, or a table with name and text", function(value)
   return type(value) == "string"
-    or type(value) == "table" and type(value.name) == "string" and options.text.accepts(value.text)
+    or type(value) == "table"
+      and type(value.name) == "string"
+      and options.text.accepts(value.text)
 end)
 
 local SPEC = {
@@ -87,7 +89,10 @@ local function run_script(shell, script, job)
   }, job))
   local err = outcome.error
   if err and outcome.exit_code then
-    err.msg = ("Script '%s' exited with non-zero exit status: %d"):format(script.name, outcome.exit_code)
+    err.msg = ("Script '%s' exited with non-zero exit status: %d"):format(
+      script.name,
+      outcome.exit_code
+    )
     err.details.script = script.name
   end
   return shell.kind == "posix" and commands.explain_encoding(outcome, script.text) or outcome
@@ -121,7 +126,9 @@ function M.action(runtime, spec)
         if #scripts == 1 then
           return outcome
         end
-        all.output:append("stdout", outcome.output:stdout()):append("stderr", outcome.output:stderr())
+        all.output
+          :append("stdout", outcome.output:stdout())
+          :append("stderr", outcome.output:stderr())
         all.exit_code, all.error = outcome.exit_code, outcome.error
         if all.error then
           break

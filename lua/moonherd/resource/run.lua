@@ -68,7 +68,11 @@ function Run:settle(index, outcome)
     self.failure = errors.new(cause.kind, msg, details, cause.issue_code)
   end
   if outcome.status == "changed" then
-    self.target.runtime.events:publish({ type = "resource_changed", target = self.target, outcome = outcome })
+    self.target.runtime.events:publish({
+      type = "resource_changed",
+      target = self.target,
+      outcome = outcome,
+    })
   end
   for _, notify in ipairs(fiber.context().resource_observers or {}) do
     notify(self.target, outcome)

@@ -26,7 +26,8 @@ end
 function M.read(runtime, name)
   local cache, path = runtime:part(new_cache), sources.find(runtime, name)
   local stat = uv.fs_stat(path)
-  local version = stat and table.concat({ stat.ino, stat.size, stat.ctime.sec, stat.ctime.nsec }, " ")
+  local version = stat
+    and table.concat({ stat.ino, stat.size, stat.ctime.sec, stat.ctime.nsec }, " ")
   if not cache[path] or cache[path].version ~= version then
     local bytes = files.read(path, LIMIT)
     cache[path] = { path = path, bytes = bytes, sha256 = hash.sha256(bytes), version = version }

@@ -198,7 +198,7 @@ function Survey:add_to(script)
   local separator = script.mark:reverse()
   script:include(self.paths[1] and LIBRARY)
   self:in_chunks(script, self.parents, function(some)
-    return ("for parent in %s; do herd_place \"$parent\"; done"):format(text.shell_join(some))
+    return ('for parent in %s; do herd_place "$parent"; done'):format(text.shell_join(some))
   end, function(some, output)
     local places = output:gmatch("([^\0]*)\0")
     for _, directory in ipairs(some) do

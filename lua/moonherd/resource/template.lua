@@ -14,7 +14,13 @@ local KIND = "moonherd/template-error"
 ---@param line integer?
 ---@param msg string
 local function fail(name, line, msg)
-  error(errors.new(KIND, ("%s:%s %s"):format(name, line and line .. ":" or "", msg), { template = name }))
+  error(
+    errors.new(
+      KIND,
+      ("%s:%s %s"):format(name, line and line .. ":" or "", msg),
+      { template = name }
+    )
+  )
 end
 
 ---@param text string
@@ -128,7 +134,8 @@ end
 ---@return table
 local function scope_for(herd, given, target)
   local vars = tables.merge(target and target.vars, given)
-  local own = { herd = herd, vars = vars, target = target, facts = target and facts_of(target, herd) }
+  local own =
+    { herd = herd, vars = vars, target = target, facts = target and facts_of(target, herd) }
   local scope = tables.merge(vars, own, given)
   return setmetatable(scope, {
     __index = function(_, name)
@@ -163,7 +170,12 @@ function M.render(compiled, name, herd, vars, target)
   local function put(value)
     secret, value = secret or sensitive.is(value), sensitive.unwrap(value)
     local kind, meta = type(value), getmetatable(value)
-    if kind ~= "string" and kind ~= "number" and kind ~= "boolean" and not (meta and meta.__tostring) then
+    if
+      kind ~= "string"
+      and kind ~= "number"
+      and kind ~= "boolean"
+      and not (meta and meta.__tostring)
+    then
       local what = (value == nil or value == herd.null) and "not defined" or "a " .. kind
       error(("the value to insert is %s"):format(what), 2)
     end

@@ -13,7 +13,10 @@ local function apply(call)
   return require("moonherd.fiber").with({ directory = files.dirname(file) }, function()
     local resources = chunk()
     if resources == nil or require("moonherd.plan.definition").is(resources) then
-      call.refuse("%s must return a list of resources, or a function of the target that does.", file)
+      call.refuse(
+        "%s must return a list of resources, or a function of the target that does.",
+        file
+      )
     end
     return action.perform(call, function(targets, opts)
       return call.herd.apply(targets, resources, opts)
