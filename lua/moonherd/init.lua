@@ -11,6 +11,7 @@ local AREAS = {
   "inventory",
   "output",
   "plans",
+  "resources",
   "results",
   "tasks",
   "waiting",

@@ -127,7 +127,8 @@ function herd.render(template, vars, target)
   if target ~= nil then
     options.expect("render", "the target", target, TARGET)
   end
-  local templates, name, compiled = require("moonherd.resource.template"), "template", nil
+  local templates, name = require("moonherd.resource.template"), "template"
+  local compiled
   if type(template) == "table" then
     compiled = templates.compile(template.text, name)
   else

@@ -12,6 +12,7 @@ local RENDERERS = {
   "stream",
   "progress",
   "steps",
+  "resources",
   "pool",
 }
 

@@ -10,6 +10,7 @@ M.NAMES = {
   "script",
   "task",
   "plan",
+  "apply",
   "file",
   "inventory",
   "group",
