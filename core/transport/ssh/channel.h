@@ -1,0 +1,51 @@
+/* Channels: a program or a forwarded agent on a Stream, or a tunnel that carries a session. */
+#pragma once
+
+#include "transport/ssh/session.h"
+
+enum { MH_SSH_SIGNAL_MAX = 32 };
+
+typedef enum {
+  OPENING,
+  ASKING_TTY,
+  ASKING_AGENT,
+  STARTING,
+  UNCLAIMED,
+  RUNNING,
+  CLOSING
+} mh_ssh_stage;
+
+struct mh_ssh_channel {
+  mh_ssh *ssh;
+  mh_ssh_channel *next, **back;
+  LIBSSH2_CHANNEL *lib; /* NULL while it is opening. */
+  mh_ssh_stage stage;
+  mh_stream *stream; /* It has this or a rider, until it is abandoned. */
+  mh_ssh *rider;
+  bool is_program, is_tunnel, wants_tty, open_sent, eof_sent;
+  bool exited, checking; /* Its status came before its end; we are asking whether more will come. */
+  int quiet_ticks;
+  char signal[MH_SSH_SIGNAL_MAX]; /* To be sent. */
+#ifdef LIBSSH2_PARALLEL_OPENS
+  libssh2_open_state open_state;
+#endif
+  size_t request_size;
+  char request[]; /* The command, or where the tunnel leads. */
+};
+
+/* channel.c: one channel's progress. Both may free it. */
+void mh_ssh_channel_step(mh_ssh_channel *channel);
+void mh_ssh_channel_lose(mh_ssh_channel *channel); /* Its session has failed. */
+
+/* channels.c: a session's channels. The first two return false when memory is out. */
+bool mh_ssh_exec(mh_ssh *ssh, mh_stream *stream, const char *command, size_t size, bool tty);
+bool mh_ssh_tunnel(mh_ssh *ssh, mh_ssh *rider, const char *request, size_t size);
+void mh_ssh_forward_agent(mh_ssh *ssh);
+mh_ssh_channel *mh_ssh_unclaimed(mh_ssh *ssh); /* One that the host opened to our agent. */
+void mh_ssh_channel_attach(mh_ssh_channel *channel, mh_stream *stream);
+void mh_ssh_channel_abandon(void *link);
+void mh_ssh_channel_resume(void *link);
+void mh_ssh_channels_step(mh_ssh *ssh);
+bool mh_ssh_channels_tick(mh_ssh *ssh); /* Returns whether any is still in its grace. */
+void mh_ssh_channels_hang_up(mh_ssh *ssh);
+void mh_ssh_channels_free(mh_ssh *ssh);

@@ -1,0 +1,112 @@
+/* A session's channels: how they come, and what is done to all of them. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "transport/ssh/channel.h"
+
+static mh_ssh_channel *add(mh_ssh *ssh, const char *request, size_t size) {
+  mh_ssh_channel *channel = calloc(1, sizeof *channel + size), **end = &ssh->channels;
+  if (!channel) return NULL;
+  while (*end) end = &(*end)->next;
+  *end = channel;
+  channel->back = end;
+  channel->ssh = ssh;
+  channel->request_size = size;
+  memcpy(channel->request, request, size);
+  return channel;
+}
+
+void mh_ssh_channels_step(mh_ssh *ssh) {
+  /* All that came is sorted first, so that no channel's step brings news for an earlier one. */
+  LIBSSH2_CHANNEL *any = ssh->relic;
+  for (mh_ssh_channel *it = ssh->channels; it && !any; it = it->next) any = it->lib;
+  if (any) mh_ssh_done(ssh, libssh2_channel_read(any, &(char){0}, 0));
+  for (mh_ssh_channel *it = ssh->channels, *next; it && !*ssh->failure; it = next) {
+    next = it->next;
+    mh_ssh_channel_step(it);
+  }
+}
+
+bool mh_ssh_channels_tick(mh_ssh *ssh) {
+  bool any = false;
+  for (mh_ssh_channel *it = ssh->channels; it; it = it->next) {
+    if (!it->exited || !it->stream) continue;
+    if (!it->checking) it->quiet_ticks++;
+    any = true;
+  }
+  return any;
+}
+
+void mh_ssh_channels_hang_up(mh_ssh *ssh) {
+  for (mh_ssh_channel *it = ssh->channels; it; it = it->next)
+    if (it->lib) libssh2_channel_close(it->lib);
+}
+
+void mh_ssh_channels_free(mh_ssh *ssh) {
+  while (ssh->channels) mh_ssh_channel_lose(ssh->channels);
+}
+
+void mh_ssh_channel_resume(void *link) { mh_ssh_pump(((mh_ssh_channel *)link)->ssh, link); }
+
+void mh_ssh_channel_abandon(void *link) {
+  mh_ssh_channel *channel = link;
+  channel->stream = NULL;
+  channel->rider = NULL;
+  mh_ssh_channel_resume(channel);
+}
+
+static void send_signal(void *link, const char *name) {
+  mh_ssh_channel *channel = link;
+  snprintf(channel->signal, sizeof channel->signal, "%s", name);
+  mh_ssh_channel_resume(channel);
+}
+
+void mh_ssh_channel_attach(mh_ssh_channel *channel, mh_stream *stream) {
+  static const mh_stream_ops ops = {mh_ssh_channel_resume, send_signal, mh_ssh_channel_abandon};
+  if (channel->stage == UNCLAIMED) channel->stage = RUNNING;
+  channel->stream = stream;
+  mh_stream_attach(stream, &ops, channel);
+  mh_ssh_channel_resume(channel);
+}
+
+bool mh_ssh_exec(mh_ssh *ssh, mh_stream *stream, const char *command, size_t size, bool tty) {
+  mh_ssh_channel *channel = add(ssh, command, size);
+  if (!channel) return false;
+  channel->is_program = true;
+  channel->wants_tty = tty;
+  mh_ssh_channel_attach(channel, stream);
+  return true;
+}
+
+bool mh_ssh_tunnel(mh_ssh *ssh, mh_ssh *rider, const char *request, size_t size) {
+  mh_ssh_channel *channel = add(ssh, request, size);
+  if (!channel) return false;
+  channel->is_tunnel = true;
+  channel->rider = rider;
+  rider->wire.tunnel = channel;
+  mh_ssh_channel_resume(channel);
+  return true;
+}
+
+static LIBSSH2_AUTHAGENT_FUNC(on_agent_channel) {
+  (void)session;
+  mh_ssh *ssh = *abstract;
+  mh_ssh_channel *added = ssh->muted ? NULL : add(ssh, "", 0);
+  if (!added) return mh_ssh_fail(ssh, "out of memory");
+  added->lib = channel;
+  added->stage = UNCLAIMED;
+  mh_wake(&ssh->waker);
+}
+
+void mh_ssh_forward_agent(mh_ssh *ssh) {
+  ssh->forwards_agent = true;
+  libssh2_session_callback_set2(ssh->lib, LIBSSH2_CALLBACK_AUTHAGENT,
+                                (libssh2_cb_generic *)on_agent_channel);
+}
+
+mh_ssh_channel *mh_ssh_unclaimed(mh_ssh *ssh) {
+  mh_ssh_channel *it = ssh->channels;
+  while (it && it->stage != UNCLAIMED) it = it->next;
+  return it;
+}

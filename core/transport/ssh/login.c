@@ -1,0 +1,157 @@
+/* The handshake and the login, as steps that Lua repeats until they give something. */
+#include <limits.h>
+#include <string.h>
+
+#include "transport/ssh/session.h"
+
+/* Where a step's callbacks find their arguments. */
+enum { USER = 2, SECRET = 3, SIGNATURE = 5 };
+
+/* libssh2 wants a descriptor to set flags on. This one cannot be open. */
+enum { NO_SOCKET = INT_MAX };
+
+static mh_ssh *check_session(lua_State *L) {
+  mh_ssh *ssh = luaL_checkudata(L, 1, MH_SSH_SESSION);
+  ssh->caller = L;
+  return ssh;
+}
+
+/* Gives true or false for a verdict, and nothing while there is none or if the session failed. */
+static int conclude(lua_State *L, mh_ssh *ssh, int rc) {
+  if (rc == LIBSSH2_ERROR_EAGAIN && *ssh->wire.ended) mh_ssh_fail(ssh, ssh->wire.ended);
+  mh_wire_flush(ssh);
+  if (*ssh->failure) mh_ssh_pump(ssh, NULL);
+  if (*ssh->failure || rc == LIBSSH2_ERROR_EAGAIN) return 0;
+  lua_pushboolean(L, rc == 0);
+  return 1;
+}
+
+static int prefer(lua_State *L) {
+  static const char *const names[] = {"kex", "host_key", "cipher", "mac", NULL};
+  static const int methods[][2] = {{LIBSSH2_METHOD_KEX, -1},
+                                   {LIBSSH2_METHOD_HOSTKEY, -1},
+                                   {LIBSSH2_METHOD_CRYPT_CS, LIBSSH2_METHOD_CRYPT_SC},
+                                   {LIBSSH2_METHOD_MAC_CS, LIBSSH2_METHOD_MAC_SC}};
+  mh_ssh *ssh = check_session(L);
+  const int *method = methods[luaL_checkoption(L, 2, NULL, names)];
+  const char *list = luaL_checkstring(L, 3);
+  lua_pushboolean(L,
+                  ssh->lib && !libssh2_session_method_pref(ssh->lib, method[0], list) &&
+                      (method[1] < 0 || !libssh2_session_method_pref(ssh->lib, method[1], list)));
+  return 1;
+}
+
+static int handshake(lua_State *L) {
+  mh_ssh *ssh = check_session(L);
+  if (!ssh->lib) return 0;
+  int rc = libssh2_session_handshake(ssh->lib, NO_SOCKET);
+  /* The login need not wait for the answer to the request for its service. */
+  if (rc == LIBSSH2_ERROR_EAGAIN && ssh->phase == MH_SSH_ENCRYPTED && !lua_toboolean(L, 2)) rc = 0;
+  if (rc != LIBSSH2_ERROR_KEX_FAILURE) mh_ssh_done(ssh, rc);
+  return conclude(L, ssh, rc);
+}
+
+static int host_key(lua_State *L) {
+  mh_ssh *ssh = check_session(L);
+  size_t size;
+  const char *key = ssh->lib ? libssh2_session_hostkey(ssh->lib, &size, NULL) : NULL;
+  if (!key) return 0;
+  lua_pushlstring(L, key, size);
+  return 1;
+}
+
+static int methods(lua_State *L) {
+  mh_ssh *ssh = check_session(L);
+  size_t size;
+  const char *user = luaL_checklstring(L, USER, &size);
+  if (!ssh->lib) return 0;
+  const char *list = libssh2_userauth_list(ssh->lib, user, (unsigned)size);
+  int rc = 0;
+  if (!list && !libssh2_userauth_authenticated(ssh->lib)) {
+    rc = libssh2_session_last_errno(ssh->lib);
+    mh_ssh_done(ssh, rc);
+  }
+  if (!conclude(L, ssh, rc)) return 0;
+  if (list) lua_pushstring(L, list);
+  return 1;
+}
+
+static int password(lua_State *L) {
+  mh_ssh *ssh = check_session(L);
+  size_t user_size, size;
+  const char *user = luaL_checklstring(L, USER, &user_size);
+  const char *secret = luaL_checklstring(L, SECRET, &size);
+  if (!ssh->lib) return 0;
+  int rc = libssh2_userauth_password_ex(ssh->lib, user, (unsigned)user_size, secret, (unsigned)size,
+                                        NULL);
+  if (rc == LIBSSH2_ERROR_PASSWORD_EXPIRED) mh_ssh_fail(ssh, "the password has expired");
+  return conclude(L, ssh, rc);
+}
+
+/* A copy of the string at `index` for libssh2 to free, or NULL. */
+static void *copy_argument(void **abstract, int index, size_t *size) {
+  const char *text = lua_tolstring(((mh_ssh *)*abstract)->caller, index, size);
+  void *copy = text ? mh_ssh_allocate(*size, abstract) : NULL;
+  return copy ? memcpy(copy, text, *size) : NULL;
+}
+
+/* Only the first hidden prompt gets the password: a later one asks for something else. */
+static LIBSSH2_USERAUTH_KBDINT_RESPONSE_FUNC(on_prompts) {
+  (void)name, (void)name_len, (void)instruction, (void)instruction_len;
+  mh_ssh *ssh = *abstract;
+  for (int i = 0; i < num_prompts; i++) {
+    size_t size;
+    if (prompts[i].echo || ssh->answers++ > 0) continue;
+    responses[i].text = copy_argument(abstract, SECRET, &size);
+    responses[i].length = responses[i].text ? (unsigned)size : 0;
+  }
+}
+
+static int interactive(lua_State *L) {
+  mh_ssh *ssh = check_session(L);
+  size_t size;
+  const char *user = luaL_checklstring(L, USER, &size);
+  luaL_checkstring(L, SECRET);
+  if (!ssh->lib) return 0;
+  return conclude(
+      L, ssh, libssh2_userauth_keyboard_interactive_ex(ssh->lib, user, (unsigned)size, on_prompts));
+}
+
+/* Without a signature it leaves what is to be signed in `ssh->to_sign`, and has libssh2 wait. */
+static LIBSSH2_USERAUTH_PUBLICKEY_SIGN_FUNC(on_sign) {
+  (void)session;
+  mh_ssh *ssh = *abstract;
+  if (lua_isnoneornil(ssh->caller, SIGNATURE))
+    return mh_buffer_append(&ssh->to_sign, data, data_len) ? LIBSSH2_ERROR_EAGAIN : -1;
+  *sig = copy_argument(abstract, SIGNATURE, sig_len);
+  return *sig ? 0 : -1;
+}
+
+static int public_key(lua_State *L) {
+  mh_ssh *ssh = check_session(L);
+  size_t size;
+  const char *user = luaL_checkstring(L, USER);
+  const unsigned char *key = (const unsigned char *)luaL_checklstring(L, SECRET, &size);
+  if (!ssh->lib) return 0;
+#ifdef LIBSSH2_FLAG_SKIP_PROBE
+  libssh2_session_flag(ssh->lib, LIBSSH2_FLAG_SKIP_PROBE, lua_toboolean(L, 4));
+#endif
+  mh_buffer_free(&ssh->to_sign);
+  int rc = libssh2_userauth_publickey(ssh->lib, user, key, size, on_sign,
+                                      libssh2_session_abstract(ssh->lib));
+  /* After this error libssh2 would offer every later key under this one's algorithm. */
+  if (rc == LIBSSH2_ERROR_METHOD_NONE) mh_ssh_fail(ssh, "the host takes no RSA keys");
+  if (ssh->to_sign.size == 0) return conclude(L, ssh, rc);
+  lua_pushlstring(L, mh_buffer_bytes(&ssh->to_sign), ssh->to_sign.size);
+  return 1;
+}
+
+const luaL_Reg mh_ssh_login_methods[] = {{"prefer", prefer},
+                                         {"handshake", handshake},
+                                         {"host_key", host_key},
+
+                                         {"methods", methods},
+                                         {"password", password},
+                                         {"interactive", interactive},
+                                         {"public_key", public_key},
+                                         {NULL, NULL}};

@@ -1,0 +1,189 @@
+/* A session's life: libssh2's callbacks, the pump, the timers, and its end. */
+#include "transport/ssh/channel.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdalign.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+  MEMORY_MAX = 128 << 20, /* libssh2 keeps every packet that nobody asks for. */
+  UNSENT_MAX = 16 << 20,  /* It also answers requests, whether or not the host reads. */
+  GRACE_TICK_MS = 200,
+  MSG_NEWKEYS = 21,
+  MESSAGE_OFFSET = 5, /* In a packet that is not encrypted. */
+  HEADER = alignof(max_align_t),
+};
+
+struct mh_ssh_timer {
+  uv_timer_t uv;
+  mh_ssh *ssh;
+};
+
+static void *reallocate(void *old, size_t size, void **abstract) {
+  mh_ssh *ssh = *abstract;
+  size_t *block = old ? (size_t *)((char *)old - HEADER) : NULL;
+  size_t others = ssh->memory - (block ? *block : 0);
+  if (size > MEMORY_MAX - others || !(block = realloc(block, HEADER + size))) return NULL;
+  *block = size;
+  ssh->memory = others + size;
+  return (char *)block + HEADER;
+}
+
+void *mh_ssh_allocate(size_t size, void **abstract) { return reallocate(NULL, size, abstract); }
+
+static void release(void *memory, void **abstract) {
+  if (!memory) return;
+  size_t *block = (size_t *)((char *)memory - HEADER);
+  ((mh_ssh *)*abstract)->memory -= *block;
+  free(block);
+}
+
+static LIBSSH2_SEND_FUNC(on_send) {
+  (void)socket, (void)flags;
+  mh_ssh *ssh = *abstract;
+  if (ssh->muted) return (ssize_t)length;
+  /* libssh2 says nothing after its NEWKEYS until the exchange is complete and verified. */
+  if (ssh->phase == MH_SSH_KEYS_SENT) ssh->phase = MH_SSH_ENCRYPTED;
+  const char *bytes = buffer;
+  if (ssh->phase == MH_SSH_PLAIN && length > MESSAGE_OFFSET && bytes[MESSAGE_OFFSET] == MSG_NEWKEYS)
+    ssh->phase = MH_SSH_KEYS_SENT;
+  bool kept = ssh->wire.out.size < UNSENT_MAX && mh_buffer_append(&ssh->wire.out, bytes, length);
+  return kept ? (ssize_t)length : -ENOBUFS;
+}
+
+static LIBSSH2_RECV_FUNC(on_receive) {
+  (void)socket, (void)flags;
+  mh_ssh *ssh = *abstract;
+  mh_buffer *in = &ssh->wire.in;
+  if (ssh->muted) return -ECONNRESET;
+  if (in->size == 0) return -EAGAIN;
+  size_t size = length < in->size ? length : in->size;
+  memcpy(buffer, mh_buffer_bytes(in), size);
+  mh_buffer_consume(in, size);
+  return (ssize_t)size;
+}
+
+static LIBSSH2_DISCONNECT_FUNC(on_disconnect) {
+  (void)session, (void)reason, (void)language, (void)language_len;
+  char why[MH_SSH_TEXT_MAX];
+  snprintf(why, sizeof why, "the host disconnected: %.*s", message_len, message ? message : "");
+  for (char *c = why; *c; c++)
+    if (*c < ' ' || *c > '~') *c = '?';
+  mh_ssh_fail(*abstract, why);
+}
+
+void mh_ssh_fail(mh_ssh *ssh, const char *why) {
+  if (!*ssh->failure) snprintf(ssh->failure, sizeof ssh->failure, "%s", why);
+}
+
+bool mh_ssh_done(mh_ssh *ssh, ssize_t rc) {
+  if (rc < 0 && rc != LIBSSH2_ERROR_EAGAIN) {
+    char *detail, why[MH_SSH_TEXT_MAX];
+    libssh2_session_last_error(ssh->lib, &detail, NULL, 0);
+    snprintf(why, sizeof why, "SSH protocol error %d: %s", (int)rc, detail);
+    mh_ssh_fail(ssh, why);
+  }
+  return rc >= 0;
+}
+
+static void free_timer(uv_handle_t *handle) { free(handle); }
+
+static void close_timer(struct mh_ssh_timer **timer) {
+  if (*timer) uv_close((uv_handle_t *)&(*timer)->uv, free_timer);
+  *timer = NULL;
+}
+
+static void destroy(mh_ssh *ssh) {
+  mh_buffer_free(&ssh->wire.in);
+  if (ssh->phase >= MH_SSH_ENCRYPTED) {
+    mh_ssh_channels_hang_up(ssh);
+    libssh2_session_disconnect(ssh->lib, "Done");
+  }
+  ssh->muted = true;
+  mh_wire_close(ssh);
+  mh_ssh_channels_free(ssh);
+  libssh2_session_free(ssh->lib);
+  ssh->lib = NULL;
+  mh_buffer_free(&ssh->to_sign);
+  close_timer(&ssh->keepalive);
+  close_timer(&ssh->grace);
+  mh_wake(&ssh->waker);
+}
+
+void mh_ssh_pump(mh_ssh *ssh, mh_ssh_channel *only) {
+  ssh->again = true;
+  if (!ssh->lib || ssh->busy) return;
+  ssh->busy = true;
+  while (ssh->again && !*ssh->failure) {
+    ssh->again = false;
+    if (ssh->phase != MH_SSH_READY)
+      mh_wake(&ssh->waker);
+    else if (only)
+      mh_ssh_channel_step(only);
+    else
+      mh_ssh_channels_step(ssh);
+    only = NULL;
+    size_t unsent = ssh->wire.out.size;
+    mh_wire_flush(ssh);
+    if (unsent >= MH_SSH_BACKLOG && ssh->wire.out.size < MH_SSH_BACKLOG) ssh->again = true;
+  }
+  if (ssh->phase == MH_SSH_READY && *ssh->wire.ended) mh_ssh_fail(ssh, ssh->wire.ended);
+  if (*ssh->failure) destroy(ssh);
+  ssh->busy = false;
+}
+
+/* It counts intervals rather than time, so a loop that stood still does not blame the host. */
+static void on_keepalive(uv_timer_t *timer) {
+  mh_ssh *ssh = ((struct mh_ssh_timer *)timer)->ssh;
+  if (!ssh->channels) return;
+  if (ssh->silent_intervals++ > ssh->silent_limit)
+    mh_ssh_fail(ssh, "the host stopped answering keepalives");
+  else if (ssh->silent_intervals > 1)
+    mh_ssh_done(ssh, libssh2_keepalive_send(ssh->lib, NULL));
+  mh_ssh_pump(ssh, NULL);
+}
+
+void mh_ssh_start_keepalive(mh_ssh *ssh, uint64_t milliseconds, int limit) {
+  ssh->silent_limit = limit;
+  libssh2_keepalive_config(ssh->lib, true, 1); /* Our timer sets the pace. */
+  uv_timer_start(&ssh->keepalive->uv, on_keepalive, milliseconds, milliseconds);
+}
+
+static void on_grace(uv_timer_t *timer) {
+  mh_ssh *ssh = ((struct mh_ssh_timer *)timer)->ssh;
+  if (!mh_ssh_channels_tick(ssh)) uv_timer_stop(timer);
+  mh_ssh_pump(ssh, NULL);
+}
+
+void mh_ssh_start_grace(mh_ssh *ssh) {
+  if (!uv_is_active((uv_handle_t *)&ssh->grace->uv))
+    uv_timer_start(&ssh->grace->uv, on_grace, GRACE_TICK_MS, GRACE_TICK_MS);
+}
+
+static struct mh_ssh_timer *new_timer(mh_ssh *ssh, uv_loop_t *loop) {
+  struct mh_ssh_timer *timer = calloc(1, sizeof *timer);
+  if (!timer) return NULL;
+  uv_timer_init(loop, &timer->uv);
+  uv_unref((uv_handle_t *)&timer->uv);
+  timer->ssh = ssh;
+  return timer;
+}
+
+bool mh_ssh_init(mh_ssh *ssh, uv_loop_t *loop) {
+  LIBSSH2_SESSION *lib = libssh2_session_init_ex(mh_ssh_allocate, release, reallocate, ssh);
+  if (!lib) return false;
+  ssh->lib = lib;
+  libssh2_session_set_blocking(lib, false);
+  libssh2_session_set_read_timeout(lib, INT_MAX); /* The deadlines are ours. */
+  libssh2_session_callback_set2(lib, LIBSSH2_CALLBACK_SEND, (libssh2_cb_generic *)on_send);
+  libssh2_session_callback_set2(lib, LIBSSH2_CALLBACK_RECV, (libssh2_cb_generic *)on_receive);
+  libssh2_session_callback_set2(lib, LIBSSH2_CALLBACK_DISCONNECT,
+                                (libssh2_cb_generic *)on_disconnect);
+  ssh->keepalive = new_timer(ssh, loop);
+  ssh->grace = new_timer(ssh, loop);
+  return ssh->keepalive && ssh->grace;
+}

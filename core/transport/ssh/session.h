@@ -1,0 +1,82 @@
+/* One SSH connection: libssh2 between two byte queues.
+ *
+ * libssh2 never sees a socket. What it sends is always taken whole, so no call has to be repeated
+ * to finish a packet, and it reads what the wire has already brought. Lua drives the login step by
+ * step; after that mh_ssh_pump drives the channels. */
+#pragma once
+
+#include <lauxlib.h>
+#include <libssh2.h>
+
+#include "transport/stream.h"
+
+typedef struct mh_ssh mh_ssh;
+typedef struct mh_ssh_channel mh_ssh_channel;
+
+#define MH_SSH_SESSION "moonherd.SshSession"
+
+enum {
+  MH_SSH_TEXT_MAX = 256,
+  MH_SSH_BACKLOG = 128 << 10, /* Channels stop writing while this much is unsent. */
+};
+
+/* What carries a session's bytes: a socket, or a channel of the session with a jump host. */
+typedef struct {
+  mh_buffer in, out;
+  struct mh_ssh_socket *socket;
+  mh_ssh_channel *tunnel;
+  bool connected;
+  char ended[MH_SSH_TEXT_MAX]; /* Why no more will come. `in` may still hold the last of it. */
+} mh_wire;
+
+/* Lives in a userdata, which its streams and the sessions through it anchor. */
+struct mh_ssh {
+  LIBSSH2_SESSION *lib; /* NULL once it has failed or been closed. */
+  char failure[MH_SSH_TEXT_MAX];
+  mh_wire wire;
+  mh_waker waker;
+  size_t memory; /* What libssh2 holds. */
+  bool muted;    /* It is being freed: libssh2's last words go nowhere. */
+
+  enum { MH_SSH_PLAIN, MH_SSH_KEYS_SENT, MH_SSH_ENCRYPTED, MH_SSH_READY } phase;
+  lua_State *caller; /* During a login step, for libssh2's callbacks. */
+  int answers;       /* How many keyboard-interactive prompts got the password. */
+  mh_buffer to_sign;
+
+  mh_ssh_channel *channels;
+  LIBSSH2_CHANNEL *relic; /* A closed one, since libssh2 reads only on a channel's behalf. */
+  bool busy, again;       /* The pump runs; it has been asked for meanwhile. */
+  bool slot_freed;        /* A channel has closed, which the server may not have counted yet. */
+  bool has_run;           /* A program has started. */
+  bool forwards_agent;
+
+  struct mh_ssh_timer *keepalive, *grace;
+  int silent_intervals, silent_limit;
+};
+
+/* session.c */
+bool mh_ssh_init(mh_ssh *ssh, uv_loop_t *loop);      /* False when memory is out. */
+void *mh_ssh_allocate(size_t size, void **abstract); /* For what libssh2 will free. */
+void mh_ssh_start_keepalive(mh_ssh *ssh, uint64_t milliseconds, int limit);
+void mh_ssh_start_grace(mh_ssh *ssh);
+
+/* Does all that can be done: for every channel, or for the one that has news from our side. */
+void mh_ssh_pump(mh_ssh *ssh, mh_ssh_channel *only);
+
+/* The first reason stays. The session is freed by the pump: the running one, or the next. */
+void mh_ssh_fail(mh_ssh *ssh, const char *why);
+
+/* Whether `rc` is a success. Any error but EAGAIN fails the session. */
+bool mh_ssh_done(mh_ssh *ssh, ssize_t rc);
+
+/* wire.c. The first two return 0 or a libuv error; the wire owns `fd` either way. */
+int mh_wire_dial(mh_ssh *ssh, uv_loop_t *loop, const char *address, const char *port);
+int mh_wire_adopt(mh_ssh *ssh, uv_loop_t *loop, int fd);
+void mh_wire_receive(mh_ssh *ssh, const char *bytes, size_t size);
+void mh_wire_end(mh_ssh *ssh, const char *why);
+void mh_wire_catch_up(mh_ssh *ssh); /* Takes in what has come, without the loop. */
+void mh_wire_flush(mh_ssh *ssh);
+void mh_wire_close(mh_ssh *ssh);
+
+/* login.c: methods of the Lua object. */
+extern const luaL_Reg mh_ssh_login_methods[];
