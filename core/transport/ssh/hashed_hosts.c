@@ -34,6 +34,16 @@ static void free_hasher(hasher h) {
   EVP_MD_free(h.sha1);
 }
 
+int mh_ssh_sha1(lua_State *L) {
+  size_t size;
+  const char *bytes = luaL_checklstring(L, 1, &size);
+  unsigned char hash[HASH];
+  if (!EVP_Digest(bytes, size, hash, NULL, EVP_sha1(), NULL))
+    return luaL_error(L, "OpenSSL cannot compute SHA-1");
+  lua_pushlstring(L, (char *)hash, HASH);
+  return 1;
+}
+
 int mh_ssh_hash_host(lua_State *L) {
   size_t size;
   const char *salt = luaL_checklstring(L, 1, &size), *name = luaL_checkstring(L, 2);

@@ -143,6 +143,7 @@ MH_EXPORT int luaopen_moonherd_core_ssh(lua_State *L) {
                                        {"decrypt", mh_ssh_decrypt},
                                        {"key_from_pem", mh_ssh_key_from_pem},
                                        {"key_from_parts", mh_ssh_key_from_parts},
+                                       {"sha1", mh_ssh_sha1},
                                        {"hash_host", mh_ssh_hash_host},
                                        {"find_hashed", mh_ssh_find_hashed},
                                        {NULL, NULL}};

@@ -7,5 +7,6 @@ int mh_ssh_key_from_pem(lua_State *L);
 int mh_ssh_key_from_parts(lua_State *L);
 int mh_ssh_resolve(lua_State *L);
 int mh_ssh_decrypt(lua_State *L);
+int mh_ssh_sha1(lua_State *L);
 int mh_ssh_hash_host(lua_State *L);
 int mh_ssh_find_hashed(lua_State *L);

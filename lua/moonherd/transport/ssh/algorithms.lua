@@ -1,0 +1,131 @@
+---What we offer in the handshake: the fastest first, and nothing weak unless it is asked for.
+local failure = require("moonherd.transport.ssh.failure")
+local patterns = require("moonherd.transport.ssh.patterns")
+local tables = require("moonherd.base.tables")
+
+local M = {}
+
+local KINDS = {
+  kex = {
+    setting = "kex-algorithms",
+    keyword = "kexalgorithms",
+    "curve25519-sha256",
+    "curve25519-sha256@libssh.org",
+    "ecdh-sha2-nistp256",
+    "ecdh-sha2-nistp384",
+    "ecdh-sha2-nistp521",
+    "diffie-hellman-group-exchange-sha256",
+    "diffie-hellman-group16-sha512",
+    "diffie-hellman-group18-sha512",
+    "diffie-hellman-group14-sha256",
+  },
+  host_key = {
+    setting = "host-key-algorithms",
+    keyword = "hostkeyalgorithms",
+    "ssh-ed25519",
+    "ecdsa-sha2-nistp256",
+    "ecdsa-sha2-nistp384",
+    "ecdsa-sha2-nistp521",
+    "rsa-sha2-512",
+    "rsa-sha2-256",
+  },
+  cipher = {
+    setting = "encryption-algorithms",
+    keyword = "ciphers",
+    "aes128-gcm@openssh.com",
+    "aes256-gcm@openssh.com",
+    "aes128-ctr",
+    "aes192-ctr",
+    "aes256-ctr",
+    "chacha20-poly1305@openssh.com",
+  },
+  mac = {
+    setting = "mac-algorithms",
+    keyword = "macs",
+    "hmac-sha2-256-etm@openssh.com",
+    "hmac-sha2-512-etm@openssh.com",
+    "hmac-sha2-256",
+    "hmac-sha2-512",
+  },
+}
+
+---@param defaults string[]
+---@param text string As in ssh_config: a list, or after `+`, `-` or `^` a change to the defaults.
+---@return string[]
+local function from_ssh_config(defaults, text)
+  local sign, rest = text:match("^([-+^]?)(.*)$")
+  local listed = patterns.split(rest)
+  local function matching(list, wanted)
+    return tables.filter(defaults, function(name)
+      return patterns.any(list, name) == wanted
+    end)
+  end
+  if sign == "-" then
+    return matching(listed, false)
+  end
+  local names = sign == "+" and tables.extend({}, defaults) or {}
+  for _, name in ipairs(listed) do
+    tables.extend(names, patterns.is_literal(name) and { name } or matching({ name }, true))
+  end
+  return sign == "^" and tables.extend(names, defaults) or names
+end
+
+---@param route moonherd.SshRoute
+---@param kind table
+---@return string[]
+local function chosen(route, kind)
+  local given, configured = route.settings[kind.setting], route.options[kind.keyword]
+  if not given then
+    return configured and from_ssh_config(kind, configured) or kind
+  end
+  local names = {}
+  for _, name in ipairs(given) do
+    tables.extend(names, name == "defaults" and kind or { name })
+  end
+  return names
+end
+
+---@param names string[]
+---@param known table<string, true>
+---@return string[] names With those first whose keys we could recognise, and no certificates.
+local function known_first(names, known)
+  local first, rest = {}, {}
+  for _, name in ipairs(names) do
+    if not name:find("-cert-", 1, true) then
+      table.insert(known[name:find("^rsa%-sha2") and "ssh-rsa" or name] and first or rest, name)
+    end
+  end
+  return tables.extend(first, rest)
+end
+
+---@param route moonherd.SshRoute
+---@param session moonherd.SshSession
+---@param known_types table<string, true> Of the host's keys in known_hosts.
+function M.offer(route, session, known_types)
+  for name, kind in pairs(KINDS) do
+    local names = chosen(route, kind)
+    local offered = name == "host_key" and known_first(names, known_types) or names
+    if not session:prefer(name, table.concat(offered, ",")) and not session:failure() then
+      local issue = route.settings[kind.setting] and "CONNECT_ERROR" or "NATIVE"
+      failure.raise(
+        issue,
+        "none of the %s is supported: %s",
+        kind.setting,
+        table.concat(names, ",")
+      )
+    end
+  end
+end
+
+---Raises for a host that takes none of what we offered.
+---@param route moonherd.SshRoute
+function M.mismatch(route)
+  for _, kind in pairs(KINDS) do
+    if route.settings[kind.setting] then
+      failure.raise("CONNECT_ERROR", "no algorithm in common; check the target's %s", kind.setting)
+    end
+  end
+  failure.raise("NATIVE", "the host shares no algorithm with the built-in client")
+end
+
+return M

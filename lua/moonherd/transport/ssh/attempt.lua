@@ -1,0 +1,86 @@
+---One try at a connection: a session, and the time that the host may still take.
+local core = require("moonherd.core.ssh")
+local failure = require("moonherd.transport.ssh.failure")
+local fiber = require("moonherd.fiber")
+
+---@class moonherd.SshAttempt
+---@field route moonherd.SshRoute
+---@field session moonherd.SshSession
+---@field seconds number Only waiting for the host uses them up; waiting for a person does not.
+---@field release fun()? Frees what carries the session.
+---@field complaint (async fun(): string?)? What that has to say about a failure.
+---@field kept boolean? It succeeded, so leaving its block does not close it.
+local Attempt = {}
+Attempt.__index = Attempt
+
+---@param route moonherd.SshRoute
+---@return moonherd.SshAttempt
+function Attempt.new(route)
+  return setmetatable({ route = route, seconds = route.timeout, session = core.session() }, Attempt)
+end
+
+function Attempt:close()
+  local release = self.release
+  self.session:close()
+  self.release, self.complaint = nil, nil
+  if release then
+    release()
+  end
+end
+
+function Attempt:__close()
+  if not self.kept then
+    self:close()
+  end
+end
+
+---Starts over with a new session, in the time that is left.
+function Attempt:renew()
+  self:close()
+  self.session = core.session()
+end
+
+---Watches `object` until `step` gives a value or `seconds` have passed.
+---@async
+---@param object moonherd.Watchable
+---@param seconds number
+---@param step fun(): any
+---@return any value Not true if the time ran out.
+function Attempt:poll(object, seconds, step)
+  local value = step()
+  if value then
+    return value
+  end
+  local began = fiber.now()
+  local timer <close> = fiber.after(math.min(seconds, self.seconds), fiber.waker())
+  while not value and timer.slot do
+    fiber.watch(object)
+    value = step()
+  end
+  self.seconds = self.seconds - (fiber.now() - began)
+  return value
+end
+
+---@param doing string
+function Attempt:time_out(doing)
+  failure.raise("CONNECT_ERROR", "Timeout after %g seconds %s", self.route.timeout, doing)
+end
+
+---Repeats one of the session's steps until it gives something.
+---@async
+---@param doing string Completes "Timeout after N seconds".
+---@param step fun(session: moonherd.SshSession): any
+---@return any value nil if the session failed.
+function Attempt:run(doing, step)
+  local session, value = self.session, nil
+  local ended = self:poll(session, math.huge, function()
+    value = step(session)
+    return value ~= nil or session:failure()
+  end)
+  if not ended then
+    self:time_out(doing)
+  end
+  return value
+end
+
+return Attempt

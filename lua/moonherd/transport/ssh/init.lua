@@ -1,0 +1,80 @@
+---The SSH transport: the built-in client, or OpenSSH for what that cannot do.
+local client = require("moonherd.transport.ssh.client")
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local routes = require("moonherd.transport.ssh.route")
+local transports = require("moonherd.transport")
+
+---@class moonherd.SshConnection: moonherd.Connection
+---@field attempt moonherd.SshAttempt
+local Connection = { home = true, login_shell = true }
+Connection.__index = Connection
+
+---@param command string
+---@param opts { tty: boolean? }?
+---@return moonherd.Stream
+function Connection:exec(command, opts)
+  return self.attempt.session:exec(command, opts and opts.tty)
+end
+
+function Connection:alive()
+  return self.attempt.session:alive()
+end
+
+function Connection:close()
+  self.attempt:close()
+end
+
+---@async
+---@param route moonherd.SshRoute
+---@param reason string?
+---@return moonherd.Connection
+local function connect_natively(route, reason)
+  local ok, outcome = fiber.try(require("moonherd.transport.ssh.native").connect, route)
+  if not ok then
+    outcome.msg = outcome.msg .. (reason and (" (OpenSSH was used, as %s)"):format(reason) or "")
+    error(outcome)
+  end
+  return outcome
+end
+
+---@async
+---@param target moonherd.Target
+---@param runtime moonherd.Runtime
+---@return moonherd.Connection
+local function connect(target, runtime)
+  local settings = target.transport_config
+  local route = routes.new(runtime, settings)
+  if settings["native-ssh"] then
+    return connect_natively(route)
+  end
+  local ok, outcome = fiber.try(client.connect, route)
+  if ok then
+    return setmetatable({ attempt = outcome, user = route.options.user }, Connection)
+  elseif outcome.issue_code ~= "NATIVE" then
+    error(outcome)
+  end
+  runtime.events:log("debug", ("Using OpenSSH for %s, as %s"):format(target.safe_name, outcome.msg))
+  return connect_natively(route, outcome.msg)
+end
+
+---@type moonherd.Transport
+return {
+  descriptors = { connection = 1, job = 0 },
+
+  ---@async
+  connect = function(target, runtime)
+    local ok, outcome = fiber.try(connect, target, runtime)
+    if ok then
+      return outcome
+    elseif outcome.kind == errors.MISTAKE then
+      error(outcome)
+    end
+    local hint = outcome.msg:find("^cannot look up") and target.inventory:hint(target) or ""
+    error(transports.connect_error(target, outcome.msg .. hint, outcome.issue_code))
+  end,
+
+  shell = function(target)
+    return target.transport_config["login-shell"] == "powershell" and "powershell" or "posix"
+  end,
+}
