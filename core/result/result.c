@@ -37,11 +37,17 @@ static const mh_output *output_of(lua_State *L, int self) {
 /* What the job printed; nothing if it never ran. A skipped one has no truthful answer. */
 static const mh_output *check_output(lua_State *L) {
   static const mh_output nothing;
-  if (((mh_result *)lua_touserdata(L, 1))->skipped)
-    luaL_error(L,
-               "this result has no output, because the dry run skipped it on %s; check "
-               "result.skipped, or mark the action read_only if it changes nothing",
-               target_name(L, 1));
+  if (((mh_result *)lua_touserdata(L, 1))->skipped) {
+    const char *name = target_name(L, 1);
+    mh_require(L, "moonherd.base.errors");
+    lua_getfield(L, -1, "raise");
+    lua_pushliteral(L, "moonherd/skipped-output");
+    lua_pushfstring(L,
+                    "This result has no output, because the dry run skipped it on %s. Check "
+                    "result.skipped, or mark the action read_only if it changes nothing",
+                    name);
+    lua_call(L, 2, 0);
+  }
   const mh_output *output = output_of(L, 1);
   return output ? output : &nothing;
 }

@@ -64,6 +64,7 @@ local function stamp(event)
   local context, seconds, microseconds = fiber.context(), uv.gettimeofday()
   event.time = seconds + microseconds / 1e6
   event.parent, event.quiet = event.parent or context.span, context.quiet
+  event.play = event.play or context.play
 end
 
 ---@param config moonherd.Config

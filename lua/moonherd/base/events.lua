@@ -6,6 +6,7 @@ local tables = require("moonherd.base.tables")
 ---@field time number Seconds since 1970.
 ---@field id integer? On the events that start and finish a plan, a step or the like.
 ---@field parent integer? The `id` of what it happened within.
+---@field play integer? The `id` of the play that it happened within.
 ---@field quiet boolean? Whether it happened under `without_default_logging`.
 ---@field [string] any
 

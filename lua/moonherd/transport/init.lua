@@ -11,6 +11,7 @@ local M = {}
 ---@field shell (fun(target: moonherd.Target): "posix"|"powershell")? By default "posix".
 ---@field descriptors { connection: integer, job: integer }? The open files that each takes.
 ---@field batch (async fun(action: moonherd.Action, targets: moonherd.Target[], job: moonherd.Job, report: moonherd.Report, runtime: moonherd.Runtime))? Does a whole action, and reports each target once.
+---@field own_tasks boolean? The transport has the tasks itself, so none is loaded.
 ---@field available (async fun(target: moonherd.Target, runtime: moonherd.Runtime))? With `batch`: raises a connect error if the target cannot be reached.
 ---@field batch_key (fun(target: moonherd.Target): string)? Targets with the same key share a batch. Without it each is alone.
 

@@ -61,6 +61,10 @@ local COMMON = [[
     _dog=
     if [ $1 ]; then
       _isolated
+      # That was its last job. Its exit may end the channel, so the relays must finish first.
+      exec <&- 6>&- 7>&- 8>&- 9>&-
+      wait
+      exit
     else
       { read _p || _stop $$; } <&5 >/dev/null 6>&- 7>&- 8>&- 9>&- &
       _dog=$!
