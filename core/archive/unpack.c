@@ -15,6 +15,9 @@
 
 enum { DIRECTORY_FLAGS = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC };
 
+/* libarchive holds a header's names and tables in memory, whatever their size. */
+enum { LARGEST_HEADER = 2 * 1024 * 1024 };
+
 /* Where an entry goes: a name in an open directory. The root itself is named ".". */
 typedef struct {
   int parent;
@@ -24,9 +27,22 @@ typedef struct {
 
 typedef struct {
   struct archive *archive;
-  int root, file;
+  int source, root, file;
+  bool in_header;
+  size_t header_size;
   place made, original; /* The second is what a hard link points to. */
+  char block[MH_ARCHIVE_BLOCK];
 } unpacker;
+
+static la_ssize_t read_block(struct archive *archive, void *context, const void **block) {
+  unpacker *u = context;
+  if (u->in_header && u->header_size > LARGEST_HEADER) return 0;
+  ssize_t count = read(u->source, u->block, sizeof u->block);
+  if (count < 0) archive_set_error(archive, errno, "could not read it");
+  u->header_size += sizeof u->block;
+  *block = u->block;
+  return count;
+}
 
 static void replace_fd(int *fd, int with) {
   int saved = errno;
@@ -90,13 +106,18 @@ static int next(lua_State *L) {
   unpacker *u = luaL_checkudata(L, 1, UNPACKER);
   luaL_argcheck(L, u->archive, 1, "the archive is closed");
   struct archive_entry *entry;
+  u->in_header = true, u->header_size = 0;
   int status = archive_read_next_header(u->archive, &entry);
+  u->in_header = false;
+  if (u->header_size > LARGEST_HEADER) return luaL_error(L, "an entry's header is too large");
   if (status == ARCHIVE_EOF) return 0;
   /* Of a tar file, libarchive warns when it leaves a name as plain bytes, which is what we want.
    * Of a cpio file, it warns when it has skipped over damage. */
   bool tar = (archive_format(u->archive) & ARCHIVE_FORMAT_BASE_MASK) == ARCHIVE_FORMAT_TAR;
   if (status != ARCHIVE_OK && !(status == ARCHIVE_WARN && tar))
     return mh_archive_fail(L, "the archive", u->archive);
+  /* It would also remember the name of each such entry. Our own cpio files have none. */
+  if (!tar && archive_entry_nlink(entry) > 1) return luaL_error(L, "a cpio entry is a hard link");
   const char *path = archive_entry_pathname(entry);
   if (!path) return luaL_error(L, "an entry has no name");
   locate(L, u, path, &u->made);
@@ -111,7 +132,7 @@ static int release(lua_State *L) {
   unpacker *u = luaL_checkudata(L, 1, UNPACKER);
   archive_read_free(u->archive);
   u->archive = NULL;
-  int *descriptors[] = {&u->root, &u->file, &u->made.parent, &u->original.parent, NULL};
+  int *descriptors[] = {&u->source, &u->root, &u->file, &u->made.parent, &u->original.parent, NULL};
   for (int i = 0; descriptors[i]; i++) replace_fd(descriptors[i], -1);
   return 0;
 }
@@ -122,7 +143,9 @@ int mh_archive_unpack(lua_State *L) {
   static const mh_class type = {UNPACKER, metamethods, methods};
   const char *path = luaL_checkstring(L, 1), *directory = luaL_checkstring(L, 2);
   unpacker *u = mh_object_new(L, &type, sizeof *u, 0);
-  u->file = u->made.parent = u->original.parent = -1;
+  u->root = u->file = u->made.parent = u->original.parent = -1;
+  u->source = open(path, O_RDONLY | O_CLOEXEC);
+  if (u->source < 0) return mh_archive_fail(L, path, NULL);
   u->root = open(directory, DIRECTORY_FLAGS);
   if (u->root < 0) return mh_archive_fail(L, directory, NULL);
   u->archive = archive_read_new();
@@ -130,7 +153,7 @@ int mh_archive_unpack(lua_State *L) {
   /* No compression is read, so a small archive cannot grow into a huge tree. */
   if (archive_read_support_format_tar(u->archive) != ARCHIVE_OK ||
       archive_read_support_format_cpio(u->archive) != ARCHIVE_OK ||
-      archive_read_open_filename(u->archive, path, MH_ARCHIVE_BLOCK) != ARCHIVE_OK)
+      archive_read_open(u->archive, u, NULL, read_block, NULL) != ARCHIVE_OK)
     return mh_archive_fail(L, "the archive", u->archive);
   return 1;
 }

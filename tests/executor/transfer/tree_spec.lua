@@ -79,6 +79,17 @@ describe("unpacking what a target sent", function()
     assert.matches("Unrecognized", select(2, unpack(process.check("gzip", { stdin = whole }))))
   end)
 
+  it("refuses what libarchive would keep in memory", function()
+    local function cpio(links, name_size)
+      return "070701"
+        .. ("%08x"):rep(13):format(1, 33188, 0, 0, links, 0, 0, 0, 0, 0, 0, name_size, 0)
+    end
+    local endless_name = cpio(1, 64 << 20) .. ("a"):rep(4 << 20)
+    assert.matches("header is too large", (select(2, unpack(endless_name))))
+    base = files.directory()
+    assert.matches("hard link", (select(2, unpack(cpio(2, 2) .. "a\0" .. ("\0"):rep(512)))))
+  end)
+
   it("stays inside its directory whatever the entries are", function()
     local pieces = { "a", "b", "/", "/", "..", ".", "outside", "secret" }
     random.check(150, function(r)

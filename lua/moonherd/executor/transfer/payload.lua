@@ -5,7 +5,8 @@ local uv = require("luv")
 
 local M = {}
 
--- Up to here a file is read at once, which also suits /proc, whose files claim to be empty.
+-- Up to here it is read at once, and travels inside its job. That also suits /proc, whose files
+-- claim to be empty.
 local SMALL = 64 << 10
 local PERMISSIONS = tonumber("7777", 8)
 
@@ -52,7 +53,12 @@ local function of_tree(directory, mode)
     uv.fs_close(fd)
     error(entries)
   end
-  return of_open_file(fd, { entries = entries })
+  local payload = of_open_file(fd, { entries = entries })
+  if payload.size <= SMALL then
+    payload.input = disk.checked(uv.fs_read(fd, payload.size, 0))
+    uv.fs_close(fd)
+  end
+  return payload
 end
 
 ---@async

@@ -21,15 +21,18 @@ fi
 local REFUSE_TREE = 'fail "it is a directory"\n'
 
 -- GNU tar alone exits with 1 when a file, such as a log, grew while it was read. Its warnings are
--- held back, because on a terminal they would land in the archive.
+-- held back, because on a terminal they would land in the archive, which it only writes to a pipe.
 -- Without tar, the shell writes cpio's portable format, whose headers are only octal text.
 local TREE = [[
 cd -P "$source" 2>/dev/null || fail "Permission denied"
 echo tree 0 0
 if command -v tar >/dev/null; then
-  { why=$(COPYFILE_DISABLE=1 tar -cf - . 2>&1 >&3); } 3>&1 && exit
-  [ $? = 1 ] && tar --version 2>/dev/null | grep -q GNU && exit
-  fail "$why"
+  { why=$({ { COPYFILE_DISABLE=1 tar -cf - .; echo ":$?" >&2; } | cat >&3; } 2>&1); } 3>&1 || exit 1
+  case $why in
+    *:0) exit 0;;
+    *:1) tar --version 2>/dev/null | grep -q GNU && exit 0
+  esac
+  fail "${why%:*}"
 fi
 header() { printf '070707%06o%06o%06o%06o%06o%06o%06o%011o%06o%011o%s\000' 0 0 "$2" 0 0 1 0 0 $((${#1} + 1)) "$3" "$1"; }
 emit() {
