@@ -41,7 +41,7 @@ local SHELL_FEATURES = { posix = "shell", powershell = "powershell" }
 local function choose(task, shell, host, remote)
   local features, reasons = tables.set(host.features), {}
   features[SHELL_FEATURES[shell.kind]] = true
-  for i, implementation in ipairs(task.files) do
+  for i, implementation in ipairs(task.implementations) do
     local missing = tables.filter(implementation.requirements, function(feature)
       return not features[feature]
     end)
@@ -60,6 +60,16 @@ local function choose(task, shell, host, remote)
     (remote or host).safe_name
   )
   error(errors.new("bolt/no-implementation", msg, { reasons = reasons }))
+end
+
+---Bolt runs local Ruby tasks with its own Ruby, so their `#!` lines often name one that is not there.
+---@param host moonherd.Target
+---@param file_name string
+---@return string[]? words
+local function interpreter_for(host, file_name)
+  local ours = host.transport == "local" and host.transport_config["bundled-ruby"] ~= false
+  return commands.interpreter(host, file_name)
+    or (ours and file_name:find("%.rb$") and { "ruby" } or nil)
 end
 
 ---@param target moonherd.Target
@@ -114,7 +124,7 @@ local function performer(runtime, action, opts)
       directory = shell:staging_path(),
       files = staged.files,
       executable = staged.executable,
-      interpreter = commands.interpreter(host, implementation.name),
+      interpreter = interpreter_for(host, implementation.name),
       task = true,
     }
     local values = tables.merge(given, action.metaparameters, {
@@ -188,7 +198,7 @@ function M.action(runtime, name, targets, given, opts)
   local task = not all_have_own_tasks(runtime, targets) and loader.load(runtime, name) or nil
   local supports_noop = not task or task.metadata.supports_noop == true
   if opts.noop and not supports_noop then
-    errors.raise("bolt/task-noop-error", "Task does not support noop", { task = name })
+    errors.misuse("Task does not support noop")
   end
   local noop = supports_noop and (opts.noop or runtime:is_noop())
   local action = {

@@ -25,7 +25,8 @@ local NOT_TASKS = { md = true, conf = true }
 ---@field metadata moonherd.TaskMetadata
 ---@field metadata_path string
 ---@field parameters table<string, moonherd.TaskParameter>? nil if it takes any.
----@field files moonherd.Implementation[] In order of preference.
+---@field implementations moonherd.Implementation[] In order of preference.
+---@field files { name: string, path: string }[] The implementations' files.
 
 ---The files that share a stem.
 ---@alias moonherd.TaskFiles { json: boolean?, [integer]: string }
@@ -121,8 +122,11 @@ local function build(module, module_dir, stem, found)
     metadata_path = path,
     parameters = data.parameters,
   }
-  task.files = tables.map(declared_implementations(task, found), function(entry)
+  task.implementations = tables.map(declared_implementations(task, found), function(entry)
     return implementation(task, entry)
+  end)
+  task.files = tables.map(task.implementations, function(entry)
+    return { name = entry.name, path = entry.path }
   end)
   return task, warnings
 end

@@ -85,9 +85,11 @@ local function decode(path)
   if not content:find("%S") then
     return {}
   end
-  local value, why = json.decode(content, { name = path })
+  -- With no name a key may repeat and the last one counts, as published modules expect.
+  local value, _, line, cause = json.decode(content)
   if value == nil then
-    errors.raise("puppet.tasks/unparseable-metadata", why --[[@as string]], { path = path })
+    local msg = ("%s:%s: %s"):format(path, line, cause)
+    errors.raise("puppet.tasks/unparseable-metadata", msg, { path = path })
   elseif not object.accepts(value) then
     M.refuse("invalid-metadata", path, "a task's metadata must be a JSON object")
   end

@@ -9,6 +9,8 @@ local types = require("moonherd.base.types")
 
 local M = {}
 
+local DATA = types.parse("Data")
+
 ---@type table<moonherd.TaskParameter, moonherd.Type>
 local parsed = setmetatable({}, { __mode = "k" })
 
@@ -43,23 +45,6 @@ function M.from_cli(runtime, task, texts)
   return values
 end
 
----@param wanted moonherd.Type?
----@param value any With its secrets open.
----@param secret boolean
----@return string? mismatch
-local function mismatch(wanted, value, secret)
-  local fits, why = types.parse("Data"):check(value)
-  if fits and wanted then
-    fits, why = wanted:check(value)
-  end
-  if fits then
-    return nil
-  end
-  return secret
-      and ("expects %s; its value is sensitive, so it is not shown"):format(wanted or "Data")
-    or why
-end
-
 ---@param runtime moonherd.Runtime
 ---@param task moonherd.Task
 ---@param values table<string, any>
@@ -72,8 +57,11 @@ local function problems_of(runtime, task, values)
       local hint = suggest.hint(name, declared)
       problem = ("has no parameter named '%s'%s"):format(name, hint ~= "" and "." .. hint or "")
     elseif value ~= nil then
-      local why = mismatch(wanted, sensitive.reveal(value), sensitive.within(value))
-      problem = why and ("parameter '%s' %s"):format(name, why)
+      local fits, why = DATA:check(sensitive.reveal(value))
+      if fits and wanted then
+        fits, why = wanted:check(value)
+      end
+      problem = not fits and ("parameter '%s' %s"):format(name, why) or nil
     elseif wanted and not wanted:check(json.null) then
       problem = ("expects a value for parameter '%s'"):format(name)
     end

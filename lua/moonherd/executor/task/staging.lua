@@ -18,7 +18,7 @@ local DEEPEST = 40 -- Links are followed, so they may form a loop.
 ---@return string? path
 ---@return string? problem
 local function locate(runtime, entry)
-  local module, mount, rest = entry:match("^([^/]+)/([^/]+)/(.*)$")
+  local module, mount, rest = entry:match("^([^/]+)/([^/]+)/?(.*)$")
   if not MOUNTS[mount] then
     return nil, "must be MODULE/MOUNT/PATH, where MOUNT is files, lib, scripts or tasks"
   elseif ("/" .. entry .. "/"):find("/%.%.?/") then
