@@ -117,9 +117,9 @@ function M.shard(text)
   if not (index and count and index >= 1 and index <= count) then
     errors.misuse("shard: '%s' is not K/N with K from 1 to N, such as 2/8", text)
   end
-  local sha256 = require("moonherd.core.hash").sha256
+  local stable = require("moonherd.core.hash").stable
   return function(target)
-    return tonumber(sha256(target.name):sub(1, 8), 16) % count == index - 1
+    return stable(target.name) % count == index - 1
   end
 end
 

@@ -1,0 +1,99 @@
+---Targets from the resources in a Terraform or OpenTofu state.
+local data = require("moonherd.inventory.data")
+local files = require("moonherd.base.files")
+local json = require("moonherd.core.json")
+local program = require("moonherd.inventory.program")
+local regex = require("moonherd.core.regex")
+local support = require("moonherd.inventory.plugins.support")
+
+---@type moonherd.BuiltInPlugin
+local M = {
+  options = {
+    dir = support.PATH,
+    state = { scalar = "text", default = "terraform.tfstate" },
+    backend = { scalar = "text", one_of = { "local", "remote" } },
+    executable = { scalar = "text", default = "terraform" },
+    resource_type = support.TEXT,
+    target_mapping = { values = {} },
+  },
+  cacheable = true,
+}
+
+---@async
+---@param arguments table
+---@return table state
+local function read_state(arguments)
+  local directory = support.need(arguments, "dir")
+  local path, state = files.join(directory, arguments.state), {}
+  if not files.kind(directory) then
+    support.fail("there is no directory %s", directory)
+  elseif arguments.backend == "remote" then
+    state = support.decode(program.output({ arguments.executable, "state", "pull" }, directory), "the state")
+  elseif files.kind(path) then
+    state = support.decode(files.to_text(files.read(path)), path)
+  end
+  return data.is_map(state) and state or support.fail("%s is not a Terraform state", path)
+end
+
+---@param state table
+---@param visit fun(address: string, attributes: table)
+local function each_instance(state, visit)
+  for _, resource in ipairs(data.dig(state, "resources") or {}) do
+    for _, instance in ipairs(data.dig(resource, "instances") or {}) do
+      local index = data.dig(instance, "index_key")
+      local address = ("%s.%s%s"):format(resource.type, resource.name, index and "." .. index or "")
+      if not instance.deposed then -- One that has been replaced, and is about to be destroyed.
+        visit(address, instance.attributes or instance.attributes_flat or {})
+      end
+    end
+  end
+  for _, module in ipairs(data.dig(state, "modules") or {}) do -- Before version 4.
+    for _, address in ipairs(json.keys(module.resources or {})) do
+      visit(address, data.dig(module.resources[address], "primary.attributes") or {})
+    end
+  end
+end
+
+---@param template any
+---@param attributes table Nested, or flat with dotted keys.
+---@return any filled Without what the attributes lack.
+local function fill(template, attributes)
+  if type(template) == "string" then
+    return data.dig({ attributes[template] or data.dig(attributes, template) }, "0")
+  elseif not data.is_table(template) then
+    return template
+  end
+  local list, filled = json.is_array(template), {}
+  for key, item in pairs(template) do
+    filled[list and #filled + 1 or key] = fill(item, attributes)
+  end
+  return list and json.array(filled) or filled
+end
+
+---@async
+function M.resolve_reference(runtime, arguments)
+  local mapping = support.need(arguments, "target_mapping")
+  local wanted, why = regex.compile(support.need(arguments, "resource_type"))
+  if not wanted then
+    return support.fail("resource_type is not a regular expression: %s", why)
+  elseif not (mapping.name or mapping.uri) then
+    support.fail("target_mapping needs a name or a uri")
+  end
+  local targets = json.array()
+  each_instance(read_state(arguments), function(address, attributes)
+    local target = wanted:find(address) and fill(mapping, attributes)
+    if not target then
+      return
+    end
+    target.uri = target.uri ~= "" and target.uri or nil
+    if target.name or target.uri then
+      targets[#targets + 1] = target
+    else
+      local msg = "Terraform's %s is left out: it has no %s"
+      runtime.events:log("warn", msg:format(address, mapping.name or mapping.uri))
+    end
+  end)
+  return targets
+end
+
+return M

@@ -1,0 +1,43 @@
+---Runs a program on the controller for what it prints: a password manager, or an inventory script.
+local closer = require("moonherd.base.closer")
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local process = require("moonherd.core.process")
+local trim = require("moonherd.base.text").trim
+
+local M = {}
+
+local OUTPUT_LIMIT, SHOWN_BYTES = 256 << 20, 2000
+
+---It keeps our terminal, where it may ask for a passphrase. Failing raises, without its stdout.
+---@async
+---@param argv string[]
+---@param directory string?
+---@return string stdout
+function M.output(argv, directory)
+  local stream = process.spawn(argv, { cwd = directory, terminal = true })
+  local _ <close> = closer(function()
+    if not stream:ending() then
+      stream:signal("TERM")
+    end
+    stream:close()
+  end)
+  stream:collect(OUTPUT_LIMIT)
+  stream:end_input()
+  while not stream:ending() and not stream:overflowed() do
+    fiber.watch(stream)
+  end
+  local ending, output = stream:ending() or {}, stream:take()
+  local why = stream:overflowed() and ("printed more than %d bytes"):format(OUTPUT_LIMIT)
+    or ending.failure and "could not run: " .. ending.failure
+    or ending.signal and "was killed by SIG" .. ending.signal
+    or ending.exit_code ~= 0 and "failed with exit code " .. ending.exit_code
+  if why then
+    local stderr = trim(output:stderr():sub(-SHOWN_BYTES))
+    local msg = ("%s %s%s"):format(argv[1], why, stderr ~= "" and ": " .. stderr or "")
+    error(errors.new("bolt/plugin-error", msg))
+  end
+  return output:stdout()
+end
+
+return M
