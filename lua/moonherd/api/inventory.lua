@@ -12,6 +12,14 @@ local function changes()
   return require("moonherd.inventory.changes")
 end
 
+---Reading or changing a target touches no host, so `limit` does not apply.
+---@async
+---@param spec moonherd.TargetSpec
+---@return moonherd.Target
+local function one(spec)
+  return Runtime.current().inventory:get_target(spec)
+end
+
 ---@class moonherd.GetTargetsOpts
 ---@field where moonherd.Where? Such as "vars.role=db,facts.cpus>=4", or a function of the Target.
 
@@ -34,13 +42,17 @@ function herd.get_targets(spec, opts)
   return require("moonherd.core.json").array(list)
 end
 
----Gives the one Target that `spec` names, and raises for none or several. It may be outside the
----instance's `limit`, as a load balancer or a database that serves the chosen hosts often is.
+---Gives the one Target that `spec` names. It raises for none or several, and for one outside the
+---instance's `limit`. `where` and `shard` do not apply, so every shard can reach a load balancer.
 ---@async
 ---@param spec moonherd.TargetSpec
 ---@return moonherd.Target
 function herd.get_target(spec)
-  return Runtime.current().inventory:get_target(spec)
+  local target = one(spec)
+  if target ~= spec then
+    require("moonherd.inventory.selection").expect_within_limit(target)
+  end
+  return target
 end
 
 ---Makes a target that joins `all`, or replaces what was said of the one with that name.
@@ -77,7 +89,7 @@ end
 ---@param group string
 function herd.remove_from_group(target, group)
   options.expect("remove_from_group", "the group", group, options.string)
-  changes().leave(Runtime.current().inventory:get_group(group), herd.get_target(target))
+  changes().leave(Runtime.current().inventory:get_group(group), one(target))
 end
 
 ---Gives a target's vars, as `target.vars` does.
@@ -85,15 +97,7 @@ end
 ---@param target moonherd.TargetSpec
 ---@return table<string, any>
 function herd.vars(target)
-  return herd.get_target(target).vars
-end
-
----Gives a target's facts, as `target.facts` does. Nothing is gathered.
----@async
----@param target moonherd.TargetSpec
----@return table<string, any>
-function herd.facts(target)
-  return herd.get_target(target).facts
+  return one(target).vars
 end
 
 ---Sets one of a target's vars for the rest of the run.
@@ -104,7 +108,7 @@ end
 ---@return moonherd.Target
 function herd.set_var(target, key, value)
   options.expect("set_var", "the key", key, options.string)
-  local found = herd.get_target(target)
+  local found = one(target)
   changes().set_var(found, key, value == nil and require("moonherd.core.json").null or value)
   return found
 end
@@ -115,7 +119,7 @@ end
 ---@param facts table<string, any>
 ---@return moonherd.Target
 function herd.add_facts(target, facts)
-  local found = herd.get_target(target)
+  local found = one(target)
   changes().add_facts(found, options.expect("add_facts", "the facts", facts, options.table))
   return found
 end
@@ -128,7 +132,7 @@ end
 ---@return moonherd.Target
 function herd.set_feature(target, feature, present)
   options.expect("set_feature", "the feature", feature, options.string)
-  local found = herd.get_target(target)
+  local found = one(target)
   changes().set_feature(found, feature, present ~= false)
   return found
 end
@@ -143,7 +147,7 @@ local KEY_PATH = options.either(options.string, options.list_of(options.string))
 ---@return moonherd.Target
 function herd.set_config(target, path, value)
   options.expect("set_config", "the key", path, KEY_PATH)
-  local found = herd.get_target(target)
+  local found = one(target)
   local keys = type(path) == "string" and { path } or path --[[@as string[] ]]
   changes().set_config(found, keys, options.expect("set_config", "the value", value, options.any))
   return found

@@ -34,7 +34,7 @@ function M.define(inventory, entry)
   if not target.memberships[1] then
     groups.add(inventory.all, target)
   end
-  inventory.scope = nil
+  inventory.within_limit = nil
   targets.refresh(target)
   return target
 end
@@ -43,7 +43,7 @@ end
 ---@param target moonherd.Target
 function M.join(group, target)
   groups.add(group, target)
-  target.inventory.scope = nil
+  target.inventory.within_limit = nil
   targets.refresh(target)
 end
 

@@ -27,7 +27,7 @@ local uv = require("luv")
 ---@field aliases table<string, moonherd.Target>
 ---@field config_shape moonherd.Shape
 ---@field default_configs table[] The instance's `config`, then those of the defaults files.
----@field scope (fun(target: moonherd.Target): any)? What `limit` allows, until something changes.
+---@field within_limit moonherd.TargetTest? What `limit` allows, until something changes.
 ---@field private loading moonherd.Limit
 ---@field private loaded boolean?
 local Inventory = {}
@@ -169,7 +169,7 @@ function Inventory:hint(target)
   if target.memberships[1] or not self.loaded then
     return ""
   end
-  local names = tables.merge(self.groups, self.aliases)
+  local names = tables.merge(self.aliases)
   for name, other in pairs(self.targets) do
     names[name] = other.memberships[1]
   end

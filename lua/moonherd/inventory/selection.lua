@@ -93,7 +93,7 @@ local function ad_hoc(inventory, word)
   target.address = address
   targets.refresh(target)
   local _ = address.scheme and target.transport -- An unknown one is refused now.
-  inventory.targets[target.name], inventory.scope = target, nil
+  inventory.targets[target.name], inventory.within_limit = target, nil
   return target
 end
 
@@ -221,19 +221,48 @@ end
 
 ---@async
 ---@param inventory moonherd.Inventory
----@return async fun(target: moonherd.Target): any allows
-local function compile_scope(inventory)
-  local config, narrowing = inventory.runtime.config, require("moonherd.inventory.narrowing")
-  local tests = { config.shard and narrowing.shard(config.shard) }
-  if config.limit then
-    local named, filters = read(inventory, config.limit)
-    local within, passes = named and tables.set(named), compile_filters(inventory, filters)
-    tests[#tests + 1] = function(target)
-      return (not within or within[target]) and passes(target)
+---@return moonherd.TargetTest? within nil if the instance has no `limit`.
+local function limit_of(inventory)
+  local limit = inventory.runtime.config.limit
+  if limit and not inventory.within_limit then
+    local named, filters = read(inventory, limit)
+    local listed, passes = named and tables.set(named), compile_filters(inventory, filters)
+    inventory.within_limit = function(target)
+      return (not listed or listed[target]) and passes(target)
     end
   end
+  return inventory.within_limit
+end
+
+---@async
+---@param target moonherd.Target
+function M.expect_within_limit(target)
+  local within = limit_of(target.inventory)
+  if within and not within(target) then
+    errors.raise("moonherd/outside-limit", ("%s is outside the limit of this run."):format(target))
+  end
+end
+
+---@async
+---@param inventory moonherd.Inventory
+---@param list moonherd.Target[]
+---@param given table<moonherd.Target, true> Those that stay in any case.
+---@return moonherd.Target[]
+local function narrow(inventory, list, given)
+  local config, narrowing = inventory.runtime.config, require("moonherd.inventory.narrowing")
+  local tests = { limit_of(inventory) }
+  tests[#tests + 1] = config.shard and narrowing.shard(config.shard)
   tests[#tests + 1] = config.where and narrowing.where(config.where)
-  return narrowing.all_of(tests)
+  local allows = narrowing.all_of(tests)
+  ---@async
+  local kept = tables.filter(list, function(target)
+    return given[target] or allows(target)
+  end)
+  if list[1] and not kept[1] and not config.shard then
+    local more = list[2] and (" and %d more"):format(#list - 1) or ""
+    inventory.sources:warn(nil, nil, "The limit or filter leaves out %s%s, so none is chosen.", list[1], more)
+  end
+  return kept
 end
 
 ---Names are joined, in order; then each `&name` narrows and each `!name` takes away.
@@ -258,12 +287,7 @@ function M.choose(inventory, spec, scoped)
   if not (scoped and given and (config.limit or config.where or config.shard)) then
     return list
   end
-  local allows = inventory.scope or compile_scope(inventory)
-  inventory.scope = allows
-  ---@async
-  return tables.filter(list, function(target)
-    return given[target] or allows(target)
-  end)
+  return narrow(inventory, list, given)
 end
 
 return M

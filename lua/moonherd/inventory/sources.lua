@@ -84,6 +84,17 @@ function Sources:index(value, node, file)
   end
 end
 
+---Says where a value from some other format was written, and how.
+---@param container table
+---@param key string
+---@param file string
+---@param line integer
+---@param text string
+function Sources:note(container, key, file, line, text)
+  self.places[container] = self.places[container] or { file = file, node = { line = line, fields = {} } }
+  self.places[container].node.fields[key] = { line = line, text = text }
+end
+
 ---@param container table?
 ---@param key any nil for the container itself.
 ---@return moonherd.YamlNode? node nil if it was not read from a file.

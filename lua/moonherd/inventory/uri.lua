@@ -31,6 +31,12 @@ function M.without_password(text)
 end
 
 ---@param text string
+---@return boolean plausible Whether it can be a host, and no program would take it for an option.
+function M.is_host(text)
+  return text:find("^[%w._:][%w._:%%+~-]*$") ~= nil
+end
+
+---@param text string
 ---@return moonherd.Uri? uri
 ---@return string? why It does not repeat the text, which may hold a password.
 function M.parse(text)
@@ -62,7 +68,7 @@ function M.parse(text)
     return nil, "the port must be a number from 1 to 65535"
   elseif not uri.host and not scheme then
     return nil, "it has no host"
-  elseif host:find("^%-") or host:find("[^%w._:%%+~-]") then
+  elseif uri.host and not M.is_host(host) then
     return nil, "that is not a host name"
   end
   return uri
