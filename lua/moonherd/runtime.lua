@@ -37,7 +37,9 @@ local uv = require("luv")
 local Runtime = { __name = "moonherd.Runtime" }
 
 ---Inventory plugins that live in layers above the inventory, each a `moonherd.BuiltInPlugin`.
-Runtime.HIGHER_PLUGINS = { pool = "moonherd.pool.plugin" }
+Runtime.HIGHER_PLUGINS = { pool = "moonherd.pool.plugin", task = "moonherd.executor.plugins.task" }
+---The module that makes a plugin of a Bolt module's tasks.
+Runtime.MODULE_PLUGINS = "moonherd.executor.plugins.module"
 
 ---Each of these modules has `new(runtime)`.
 local PARTS = {

@@ -23,8 +23,8 @@ static void advance(mh_http_client *client, curl_socket_t fd, int events) {
 
 static void on_ready(uv_poll_t *poll, int status, int events) {
   socket_watch *watch = (socket_watch *)poll;
-  int ready = (events & UV_READABLE ? CURL_CSELECT_IN : 0) |
-              (events & UV_WRITABLE ? CURL_CSELECT_OUT : 0);
+  int ready =
+      (events & UV_READABLE ? CURL_CSELECT_IN : 0) | (events & UV_WRITABLE ? CURL_CSELECT_OUT : 0);
   /* With no events, curl looks at the socket itself and so names the real error. */
   advance(watch->client, watch->fd, status < 0 ? 0 : ready);
 }

@@ -14,14 +14,27 @@ local M = {}
 
 ---Ansible marks text with these.
 M.TAGS = { ["!unsafe"] = true, ["!vault"] = true }
-local NOT_INVENTORIES =
-  require("moonherd.base.tables").set({ "bak", "cfg", "md", "orig", "pyc", "retry", "rst", "swp", "txt" })
+local NOT_INVENTORIES = require("moonherd.base.tables").set({
+  "bak",
+  "cfg",
+  "md",
+  "orig",
+  "pyc",
+  "retry",
+  "rst",
+  "swp",
+  "txt",
+})
 
 ---Ansible's top level is a map of groups, or names one of its plugins.
 ---@param document table
 ---@return "bolt"|"yaml"|"listing"
 local function format_of(document)
-  if data.is_reference(document) or data.is_list(document.targets) or data.is_list(document.groups) then
+  if
+    data.is_reference(document)
+    or data.is_list(document.targets)
+    or data.is_list(document.groups)
+  then
     return "bolt"
   elseif document._meta then
     return "listing"
@@ -92,7 +105,11 @@ local function collect_parts(inventory, directory, parts)
     elseif kind then
       local part = part_of_file(inventory, path)
       if part.format == "bolt" and (part.content.targets or part.content.groups) then
-        inventory.sources:fail(part.content, nil, "Name this file itself: only Ansible's inventories can be a directory.")
+        inventory.sources:fail(
+          part.content,
+          nil,
+          "Name this file itself: only Ansible's inventories can be a directory."
+        )
       end
       part.format = part.format == "bolt" and "yaml" or part.format
       parts[#parts + 1] = part
@@ -107,7 +124,11 @@ local function load_part(inventory, part)
   if part.format == "bolt" then
     return bolt.load(inventory, part.content)
   end
-  require("moonherd.inventory.ansible").load(inventory, { part }, part.path and files.dirname(part.path))
+  require("moonherd.inventory.ansible").load(
+    inventory,
+    { part },
+    part.path and files.dirname(part.path)
+  )
 end
 
 ---@async

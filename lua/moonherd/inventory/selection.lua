@@ -260,7 +260,13 @@ local function narrow(inventory, list, given)
   end)
   if list[1] and not kept[1] and not config.shard then
     local more = list[2] and (" and %d more"):format(#list - 1) or ""
-    inventory.sources:warn(nil, nil, "The limit or filter leaves out %s%s, so none is chosen.", list[1], more)
+    inventory.sources:warn(
+      nil,
+      nil,
+      "The limit or filter leaves out %s%s, so none is chosen.",
+      list[1],
+      more
+    )
   end
   return kept
 end

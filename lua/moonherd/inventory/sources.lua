@@ -91,7 +91,8 @@ end
 ---@param line integer
 ---@param text string
 function Sources:note(container, key, file, line, text)
-  self.places[container] = self.places[container] or { file = file, node = { line = line, fields = {} } }
+  self.places[container] = self.places[container]
+    or { file = file, node = { line = line, fields = {} } }
   self.places[container].node.fields[key] = { line = line, text = text }
 end
 

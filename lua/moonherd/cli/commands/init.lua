@@ -14,6 +14,8 @@ M.NAMES = {
   "file",
   "inventory",
   "group",
+  "secret",
+  "plugin",
   "pool",
   "project",
   "completion",

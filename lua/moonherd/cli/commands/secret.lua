@@ -14,7 +14,8 @@ local function calling(hook, key)
         or require("moonherd.fiber.terminal").ask(call.runtime.events, "Text", { sensitive = true })
       arguments[key] = sensitive.new(typed)
     end
-    local answer = sensitive.reveal(call.runtime.plugins:call(call.flags.plugin or "pkcs7", hook, arguments))
+    local answer =
+      sensitive.reveal(call.runtime.plugins:call(call.flags.plugin or "pkcs7", hook, arguments))
     if call.json then
       call.json:value(answer)
     else
@@ -47,7 +48,9 @@ return {
       summary = "Decrypt a value",
       arguments = { { name = "text", indirect = true } },
       flags = { PLUGIN },
-      examples = { { "Show a value from the inventory", "moonherd secret decrypt 'ENC[PKCS7,MIIB...]'" } },
+      examples = {
+        { "Show a value from the inventory", "moonherd secret decrypt 'ENC[PKCS7,MIIB...]'" },
+      },
       run = calling("secret_decrypt", "encrypted_value"),
     },
   },

@@ -63,12 +63,13 @@ function M.load(runtime, name, file)
   for _, hook in ipairs(catalog.HOOKS) do
     local task, validator = hooks[hook], hook == "resolve_reference" and hooks[VALIDATE]
     ---@async
-    plugin[hook] = task and function(_, arguments, given)
-      if validator then
-        task_plugin.run(runtime, validator.name, parameters_of(validator, arguments, given))
+    plugin[hook] = task
+      and function(_, arguments, given)
+        if validator then
+          task_plugin.run(runtime, validator.name, parameters_of(validator, arguments, given))
+        end
+        return task_plugin.value(runtime, task.name, parameters_of(task, arguments, given))
       end
-      return task_plugin.value(runtime, task.name, parameters_of(task, arguments, given))
-    end
   end
   return plugin
 end

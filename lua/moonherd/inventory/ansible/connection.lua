@@ -64,7 +64,13 @@ end
 ---@param format string
 ---@param ... any
 local function fail(host, variable, format, ...)
-  host.inventory.sources:fail(layer_of(host, variable), variable, "%s %s", variable, format:format(...))
+  host.inventory.sources:fail(
+    layer_of(host, variable),
+    variable,
+    "%s %s",
+    variable,
+    format:format(...)
+  )
 end
 
 ---Of Jinja, only `{{ variable }}` and `{{ lookup('env', 'NAME') }}` are known.
@@ -81,21 +87,30 @@ local function render(host, variable, depth)
   if text:find("^%$ANSIBLE_VAULT") then
     fail(host, variable, "is encrypted with Ansible Vault. Use a _plugin reference in its place.")
   end
-  return (text:gsub("{[{%%].-[}%%]}", function(expression)
-    local name = expression:match("^{{%s*([%w_]+)%s*}}$")
-    local from_environment = expression:gsub("%s", ""):match("^{{lookup%(['\"][%w.]*env['\"],['\"]([%w_]+)['\"]%)}}$")
-    return name == "inventory_hostname" and host.name
-      or from_environment and (os.getenv(from_environment) or "")
-      or name and layer_of(host, name) and render(host, name, depth + 1)
-      or fail(host, variable, "has a template that is more than a known variable or lookup('env', ...).")
-  end))
+  return (
+    text:gsub("{[{%%].-[}%%]}", function(expression)
+      local name = expression:match("^{{%s*([%w_]+)%s*}}$")
+      local from_environment =
+        expression:gsub("%s", ""):match("^{{lookup%(['\"][%w.]*env['\"],['\"]([%w_]+)['\"]%)}}$")
+      return name == "inventory_hostname" and host.name
+        or from_environment and (os.getenv(from_environment) or "")
+        or name and layer_of(host, name) and render(host, name, depth + 1)
+        or fail(
+          host,
+          variable,
+          "has a template that is more than a known variable or lookup('env', ...)."
+        )
+    end)
+  )
 end
 
 ---@param host moonherd.AnsibleHost
 ---@param variable string
 ---@return any value
 local function read(host, variable)
-  local layer, wanted = layer_of(host, variable) --[[@as table]], BY_VARIABLE[variable].shape
+  local layer, wanted =
+    layer_of(host, variable), --[[@as table]]
+    BY_VARIABLE[variable].shape
   local value = layer[variable]
   if type(value) == "string" and (value:find("{[{%%]") or value:find("^%$ANSIBLE_VAULT")) then
     layer = { [variable] = render(host, variable, 0) }
@@ -108,9 +123,16 @@ end
 ---@param settings table
 local function add_ssh_arguments(host, settings)
   local words = literal.words((settings.common_args or "") .. " " .. (settings.extra_args or ""))
-    or fail(host, host.variables.common_args or host.variables.extra_args, "has a quote that is not closed.")
-  local rest = (" " .. table.concat(words, " ")):gsub(" %-J ?", " -oProxyJump="):gsub(" %-o ", " -o")
-  local jump, unchecked = rest:match(" %-oProxyJump=(%S+)"), rest:find(" %-oStrictHostKeyChecking=no%f[%W]")
+    or fail(
+      host,
+      host.variables.common_args or host.variables.extra_args,
+      "has a quote that is not closed."
+    )
+  local rest = (" " .. table.concat(words, " "))
+    :gsub(" %-J ?", " -oProxyJump=")
+    :gsub(" %-o ", " -o")
+  local jump, unchecked =
+    rest:match(" %-oProxyJump=(%S+)"), rest:find(" %-oStrictHostKeyChecking=no%f[%W]")
   rest = rest:gsub(" %-oProxyJump=%S+", ""):gsub(" %-oStrictHostKeyChecking=no%f[%W]", "")
   if unchecked then
     settings["host-key-check"] = false
@@ -181,7 +203,12 @@ function M.define(inventory, name, layers, vars)
   local address = inventory.open(settings.host) or name
   address = tostring(sensitive.unwrap(address))
   if not uri.is_host(address) then
-    fail(host, host.variables.host or "ansible_host", "of %s must be a host name or an address.", name)
+    fail(
+      host,
+      host.variables.host or "ansible_host",
+      "of %s must be a host name or an address.",
+      name
+    )
   end
   local accepted = inventory.runtime.transport_options[transport or "ssh"].keys
   for key, value in pairs(settings) do

@@ -49,7 +49,13 @@ function Reader:begin(name, suffix)
   if name:find("[%s,]") or not name:find("^[^!&]") then
     self:fail("A group's name must not be empty, hold a space or a comma, or start with ! or &.")
   elseif not (section == "hosts" or section == "vars" or section == "children") then
-    self:fail("A section is [%s], [%s:vars] or [%s:children].%s", name, name, name, suggest.hint(section, { "vars", "children" }))
+    self:fail(
+      "A section is [%s], [%s:vars] or [%s:children].%s",
+      name,
+      name,
+      name,
+      suggest.hint(section, { "vars", "children" })
+    )
   end
   self.group, self.section = self:mention(name), section
   if section == "vars" then
@@ -101,7 +107,11 @@ function Reader:check_defined()
   end
   if first then
     self.line, self.model.groups[first] = self.undefined[first], nil
-    self:fail("The group %s has no section of hosts or children.%s", first, suggest.hint(first, self.model.groups))
+    self:fail(
+      "The group %s has no section of hosts or children.%s",
+      first,
+      suggest.hint(first, self.model.groups)
+    )
   end
 end
 

@@ -122,7 +122,10 @@ local function add_hosts(inventory, model)
     local group = inventory.group_list[index]
     for _, name in ipairs(model.groups[group.name].hosts) do
       if index > 2 or not inventory.targets[name] then
-        groups.add(index > 2 and group or ungrouped, inventory.targets[name] or inventory:add_target(name))
+        groups.add(
+          index > 2 and group or ungrouped,
+          inventory.targets[name] or inventory:add_target(name)
+        )
       end
     end
   end
@@ -133,13 +136,17 @@ end
 ---@param model moonherd.AnsibleModel
 ---@param directory string?
 local function define_hosts(inventory, model, directory)
-  local group_vars = vars_directory(inventory.sources, directory and files.join(directory, "group_vars"))
-  local host_vars = vars_directory(inventory.sources, directory and files.join(directory, "host_vars"))
+  local group_vars =
+    vars_directory(inventory.sources, directory and files.join(directory, "group_vars"))
+  local host_vars =
+    vars_directory(inventory.sources, directory and files.join(directory, "host_vars"))
   local from_files, inherited = {}, {}
   for _, group in ipairs(inventory.group_list) do
     from_files[group] = group_vars(group.name)
     -- For targets that a plan adds, or that only a pattern names.
-    group.layer.vars = tables.merge(table.unpack(tables.extend(tables.merge(model.groups[group.name].vars), from_files[group])))
+    group.layer.vars = tables.merge(
+      table.unpack(tables.extend(tables.merge(model.groups[group.name].vars), from_files[group]))
+    )
   end
 
   ---Every `group_vars` beats all that the inventory itself says of groups.
@@ -154,15 +161,25 @@ local function define_hosts(inventory, model, directory)
 
   for _, target in ipairs(groups.collect(inventory.all, {}, {})) do
     local name, memberships = target.name, target.memberships
-    local key = table.concat(tables.map(memberships, function(group)
-      return group.rank
-    end), " ")
+    local key = table.concat(
+      tables.map(memberships, function(group)
+        return group.rank
+      end),
+      " "
+    )
     inherited[key] = inherited[key] or layers_of(memberships)
-    local layers = tables.extend(tables.extend(tables.merge(inherited[key]), model.hosts[name]), host_vars(name))
-    local definition = connection.define(inventory, name, layers, tables.merge(table.unpack(layers)))
+    local layers =
+      tables.extend(tables.extend(tables.merge(inherited[key]), model.hosts[name]), host_vars(name))
+    local definition =
+      connection.define(inventory, name, layers, tables.merge(table.unpack(layers)))
     target.definitions[1], target.address = definition, definition.uri
     if inventory.groups[name] then
-      inventory.sources:warn(nil, nil, "%s is both a host and a group; a pattern means the group.", name)
+      inventory.sources:warn(
+        nil,
+        nil,
+        "%s is both a host and a group; a pattern means the group.",
+        name
+      )
     end
   end
 end
@@ -174,7 +191,11 @@ end
 function M.load(inventory, parts, directory)
   local model = Model.new()
   for _, part in ipairs(parts) do
-    require("moonherd.inventory.ansible." .. READERS[part.format]).read(inventory.sources, model, part)
+    require("moonherd.inventory.ansible." .. READERS[part.format]).read(
+      inventory.sources,
+      model,
+      part
+    )
   end
   add_groups(inventory, model)
   add_hosts(inventory, model)

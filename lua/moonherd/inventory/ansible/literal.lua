@@ -11,7 +11,8 @@ local digits = R("09") * (P("_") ^ -1 * R("09")) ^ 0
 local exponent = S("eE") * S("+-") ^ -1 * digits
 local float = (digits * "." * digits ^ -1 + "." * digits) * exponent ^ -1 + digits * exponent
 local decimal = P("0") ^ 1 + R("19") * (P("_") ^ -1 * R("09")) ^ 0
-local based = P("0") * (S("xX") * R("09", "af", "AF") ^ 1 + S("oO") * R("07") ^ 1 + S("bB") * S("01") ^ 1)
+local based = P("0")
+  * (S("xX") * R("09", "af", "AF") ^ 1 + S("oO") * R("07") ^ 1 + S("bB") * S("01") ^ 1)
 
 local BASES = { x = 16, o = 8, b = 2 }
 
@@ -67,17 +68,15 @@ local EMPTY = Ct(blank)
 local LITERAL = P({
   V("tuple") * (P("#") + -P(1)),
   tuple = series(V("value")) / to_tuple,
-  value = blank * (
-    C(S("+-") ^ -1) * C(based + float + decimal) / to_number
-    + quoted("'")
-    + quoted('"')
-    + P("True") * Cc(true)
-    + P("False") * Cc(false)
-    + P("None") * Cc(json.null)
-    + "[" * (series(V("value")) / 1 + EMPTY) / json.array * "]"
-    + "(" * (V("tuple") + EMPTY / json.array) * ")"
-    + "{" * (series(V("value") * ":" * V("value")) / 1 + EMPTY) / to_map * "}"
-  ) * blank,
+  value = blank
+    * (C(S("+-") ^ -1) * C(based + float + decimal) / to_number + quoted("'") + quoted('"') + P(
+      "True"
+    ) * Cc(true) + P("False") * Cc(false) + P("None") * Cc(json.null) + "[" * (series(
+      V("value")
+    ) / 1 + EMPTY) / json.array * "]" + "(" * (V("tuple") + EMPTY / json.array) * ")" + "{" * (series(
+      V("value") * ":" * V("value")
+    ) / 1 + EMPTY) / to_map * "}")
+    * blank,
 })
 
 ---@param text string

@@ -30,7 +30,8 @@ end
 ---@param parent moonherd.AnsibleGroup?
 local function read_groups(sources, model, entries, parent)
   for _, name in ipairs(json.keys(entries)) do
-    local group, entry = model:group(name), map_at(sources, entries, name, "The group " .. name) or {}
+    local group, entry =
+      model:group(name), map_at(sources, entries, name, "The group " .. name) or {}
     if parent then
       table.insert(parent.children, name)
     end
@@ -57,7 +58,8 @@ end
 ---@param part moonherd.InventoryPart
 function M.read(sources, model, part)
   if type(part.content.plugin) == "string" then
-    local msg = "Only Ansible can run its plugin %s. Name a script that runs: ansible-inventory -i FILE --list"
+    local msg =
+      "Only Ansible can run its plugin %s. Name a script that runs: ansible-inventory -i FILE --list"
     sources:fail(part.content, "plugin", msg, part.content.plugin)
   end
   read_groups(sources, model, part.content)

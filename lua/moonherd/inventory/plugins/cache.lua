@@ -27,7 +27,8 @@ end
 
 ---@return string
 local function users_key()
-  local path = files.absolute("moonherd/plugin-cache.key", os.getenv("XDG_STATE_HOME") or "~/.local/state")
+  local path =
+    files.absolute("moonherd/plugin-cache.key", os.getenv("XDG_STATE_HOME") or "~/.local/state")
   local key = files.kind(path) and files.read(path)
   if not key or #key ~= KEY_BYTES then
     key = crypto.random_bytes(KEY_BYTES)
@@ -76,7 +77,10 @@ function M.fetch(runtime, question, ttl, ask)
   value = ask()
   if not sensitive.within(value) then
     local written, err = pcall(function()
-      write_private(path, crypto.encrypt(key, json.encode({ time = os.time(), value = value }), digest))
+      write_private(
+        path,
+        crypto.encrypt(key, json.encode({ time = os.time(), value = value }), digest)
+      )
     end)
     if not written then
       warn(err)

@@ -18,8 +18,7 @@ local M = {}
 
 M.HOOKS = { "resolve_reference", "secret_encrypt", "secret_decrypt", "secret_createkeys" }
 
-local BUILT_IN =
-  tables.set({ "env_var", "exec", "pkcs7", "prompt", "terraform", "vault", "yaml" })
+local BUILT_IN = tables.set({ "env_var", "exec", "pkcs7", "prompt", "terraform", "vault", "yaml" })
 
 ---@param name string
 ---@param plugin moonherd.Plugin
@@ -48,7 +47,10 @@ local function locate(runtime, name)
   local module = runtime.modules:find(name)
   local candidates = { files.join(runtime.project.directory, "plugins", name .. ".lua") }
   if module then
-    tables.extend(candidates, { files.join(module, "plugin.lua"), files.join(module, "bolt_plugin.json") })
+    tables.extend(
+      candidates,
+      { files.join(module, "plugin.lua"), files.join(module, "bolt_plugin.json") }
+    )
   end
   return name:find("^[%w_]+$") and tables.filter(candidates, files.kind)[1] or nil
 end
@@ -74,7 +76,8 @@ end
 ---@param name string
 ---@return moonherd.BuiltInPlugin
 function M.find(runtime, name)
-  local ours = BUILT_IN[name] and "moonherd.inventory.plugins." .. name or runtime.HIGHER_PLUGINS[name]
+  local ours = BUILT_IN[name] and "moonherd.inventory.plugins." .. name
+    or runtime.HIGHER_PLUGINS[name]
   if ours then
     return (require(ours))
   end

@@ -76,7 +76,8 @@ end
 ---@return table arguments The project's settings for the plugin, under those given.
 function Plugins:arguments(name, given)
   local sources, options = self.runtime.inventory.sources, self:get(name).options
-  local accepted = options and { keys = tables.merge(options, { _plugin = {}, _cache = {} }) } or { values = {} }
+  local accepted = options and { keys = tables.merge(options, { _plugin = {}, _cache = {} }) }
+    or { values = {} }
   local settings = (self.runtime.project.settings.plugins or {})[name] or {}
   local arguments = tables.merge(
     shape.check_map(sources, accepted, self:open(settings), name),
@@ -110,7 +111,8 @@ function Plugins:invoke(name, hook, given)
   local arguments = self:arguments(name, given)
   ---@async
   local function ask()
-    local value = plugin[hook](runtime, plugin.options and sensitive.reveal(arguments) or arguments, given)
+    local value =
+      plugin[hook](runtime, plugin.options and sensitive.reveal(arguments) or arguments, given)
     return value == nil and json.null or value
   end
   if hook ~= "resolve_reference" then
@@ -118,7 +120,8 @@ function Plugins:invoke(name, hook, given)
   elseif plugin.secret then
     return conceal(ask())
   end
-  local cache = given._cache and shape.check(runtime.inventory.sources, CACHE, given, "_cache", "_cache")
+  local cache = given._cache
+    and shape.check(runtime.inventory.sources, CACHE, given, "_cache", "_cache")
   local ttl = (cache or runtime.project.settings["plugin-cache"] or {}).ttl or 0
   if plugin.cacheable and ttl > 0 then
     return require("moonherd.inventory.plugins.cache").fetch(runtime, { name, arguments }, ttl, ask)
@@ -141,9 +144,12 @@ function Plugins:call(name, hook, given)
     error(value)
   end
   local own = value.kind == "bolt/unknown-plugin" or value.kind == "bolt/unsupported-hook"
-  local elsewhere = value.kind == errors.MISTAKE or value.kind == "bolt/file-error" and value.details.line
-  local msg = own and value.msg or ("Error executing plugin %s: %s"):format(name, elsewhere and value or value.msg)
-  local err = self.runtime.inventory.sources:error(given, "_plugin", msg, own and value.kind or PLUGIN_ERROR)
+  local elsewhere = value.kind == errors.MISTAKE
+    or value.kind == "bolt/file-error" and value.details.line
+  local msg = own and value.msg
+    or ("Error executing plugin %s: %s"):format(name, elsewhere and value or value.msg)
+  local err =
+    self.runtime.inventory.sources:error(given, "_plugin", msg, own and value.kind or PLUGIN_ERROR)
   err.details.plugin = name
   error(err)
 end
@@ -165,7 +171,8 @@ end
 ---@param reference table
 ---@return any
 function Plugins:answer(reference)
-  local sources, name, depth = self.runtime.inventory.sources, reference._plugin, self.depths[reference] or 0
+  local sources, name, depth =
+    self.runtime.inventory.sources, reference._plugin, self.depths[reference] or 0
   if type(name) ~= "string" then
     sources:fail(reference, "_plugin", "_plugin must be a plugin's name, not %s.", data.kind(name))
   elseif depth >= MAX_DEPTH then

@@ -47,8 +47,9 @@ end
 
 function M.secret_decrypt(runtime, arguments)
   local text = support.need(arguments, "encrypted_value"):gsub("%s", "")
-  local der = hash.base64_decode(text:match("^ENC%[PKCS7,(.*)%]$") or text:match("^ENC%[(.*)%]$") or "?")
-    or support.fail("the encrypted value is not of the form ENC[PKCS7,<base64>]")
+  local der = hash.base64_decode(
+    text:match("^ENC%[PKCS7,(.*)%]$") or text:match("^ENC%[(.*)%]$") or "?"
+  ) or support.fail("the encrypted value is not of the form ENC[PKCS7,<base64>]")
   local plain, why = crypto.pkcs7_decrypt(
     der,
     read_key(runtime, arguments, "private_key"),

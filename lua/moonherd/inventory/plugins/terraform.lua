@@ -28,7 +28,10 @@ local function read_state(arguments)
   if not files.kind(directory) then
     support.fail("there is no directory %s", directory)
   elseif arguments.backend == "remote" then
-    state = support.decode(program.output({ arguments.executable, "state", "pull" }, directory), "the state")
+    state = support.decode(
+      program.output({ arguments.executable, "state", "pull" }, directory),
+      "the state"
+    )
   elseif files.kind(path) then
     state = support.decode(files.to_text(files.read(path)), path)
   end

@@ -86,7 +86,8 @@ local function call(session, arguments, path, token, body)
   elseif reply.status ~= 200 then
     local answer = json.decode(reply.body)
     local said = data.dig(answer, "errors.0") or data.dig(answer, "warnings.0")
-    said = said and ": " .. require("moonherd.base.text").trim(tostring(said):gsub("%s+", " ")) or ""
+    said = said and ": " .. require("moonherd.base.text").trim(tostring(said):gsub("%s+", " "))
+      or ""
     support.fail("Vault answered %d for %s%s", reply.status, path, said)
   end
   return support.decode(reply.body, "Vault's answer")
@@ -102,12 +103,21 @@ local function log_in(session, arguments)
   local key = json.encode({ arguments.server_url, arguments.namespace or "", user, password })
   local _ <close> = session.logging_in:acquire()
   if not session.logins[key] then
-    local ok, answer =
-      fiber.try(call, session, arguments, "auth/userpass/login/" .. user, nil, { password = password })
-    session.logins[key] = ok and { token = data.dig(answer, "auth.client_token") } or { failure = answer }
+    local ok, answer = fiber.try(
+      call,
+      session,
+      arguments,
+      "auth/userpass/login/" .. user,
+      nil,
+      { password = password }
+    )
+    session.logins[key] = ok and { token = data.dig(answer, "auth.client_token") }
+      or { failure = answer }
   end
   local login = session.logins[key]
-  return login.token or login.failure and error(login.failure) or support.fail("Vault gave no token")
+  return login.token
+    or login.failure and error(login.failure)
+    or support.fail("Vault gave no token")
 end
 
 ---@async
