@@ -164,6 +164,15 @@ function M.open(connection, store)
 end
 
 ---@async
+---@param connection moonherd.PoolConnection
+---@return moonherd.PoolConnection masked With a stand-in for each secret, to check the rest by.
+function M.mask(connection)
+  return map_secrets(connection, function()
+    return sensitive.new("secret")
+  end, {})
+end
+
+---@async
 ---@param connection moonherd.PoolConnection As stored.
 ---@return moonherd.PoolConnection shown With `{ _stored = true }` for each secret.
 function M.conceal(connection)

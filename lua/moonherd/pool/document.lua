@@ -1,7 +1,7 @@
 ---Yorc's file of hosts, in YAML or JSON.
+local definition = require("moonherd.pool.definition")
 local errors = require("moonherd.base.errors")
 local files = require("moonherd.base.files")
-local hosts = require("moonherd.pool.hosts")
 local json = require("moonherd.core.json")
 local tables = require("moonherd.base.tables")
 local yaml = require("moonherd.core.yaml")
@@ -20,7 +20,7 @@ end
 
 ---@param node moonherd.YamlNode
 ---@param convert fun(node: moonherd.YamlNode, key: string): any
----@return any map Or the value, for `hosts.check` to refuse, if it is not a map.
+---@return any map Or the value, for the check to refuse, if it is not a map.
 local function map_of(node, convert)
   if node.kind ~= "mapping" then
     return node.value ~= json.null and (node.value or "") or nil
@@ -55,9 +55,11 @@ local function part(node, key)
   return spelling(node)
 end
 
+---@async
+---@param runtime moonherd.Runtime
 ---@param path string
 ---@return moonherd.HostDefinition[]
-function M.read(path)
+function M.read(runtime, path)
   local root, _, line, cause = yaml.parse(files.read_text(path), { name = path })
   local list = root and root.kind == "mapping" and root.fields.hosts
   if root and not (list and list.kind == "sequence" and #root.keys == 1) then
@@ -71,7 +73,7 @@ function M.read(path)
   local definitions = tables.map(list.items, function(node)
     return map_of(node, part) or {}
   end)
-  hosts.check(definitions, function(position, field, key)
+  definition.check(runtime, definitions, function(position, field, key)
     local node = list.items[position]
     node = field and node.fields[field] or node
     node = key and node.fields[key] or node

@@ -28,7 +28,7 @@ local function echo(shell, executor)
   end
 end
 
----A fault in this controller's own set-up, such as a missing key, raises and blames no host.
+---A fault in this controller's own set-up, such as an unset variable, raises and blames no host.
 ---@async
 ---@param runtime moonherd.Runtime
 ---@param hosts moonherd.PoolHost[] As loaded.
@@ -39,6 +39,9 @@ function M.test(runtime, hosts)
     local target = targets.get(runtime, host)
     local _ = target.transport_config -- Resolves its plugin references.
     local ok, err = fiber.try(executor.using, executor, target, echo, executor)
+    if not ok and err.kind == errors.MISTAKE then
+      error(err)
+    end
     verdicts[host.name] = ok or stores.is_text(err.msg) and err.msg or "Failed to connect"
   end)
   return verdicts

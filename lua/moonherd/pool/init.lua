@@ -155,10 +155,10 @@ function Pool:apply(source, opts)
   opts = options.check("pool:apply", opts, tables.merge(CHECK, { checkpoint = options.count }))
   local list
   if type(source) == "string" then
-    list = require("moonherd.pool.document").read(source)
+    list = require("moonherd.pool.document").read(self.runtime, source)
   else
     list = options.expect("pool:apply", "'hosts'", source.hosts, options.list_of(options.any))
-    hosts.check(list)
+    require("moonherd.pool.definition").check(self.runtime, list)
   end
   return tested(self.runtime, hosts.apply(self.runtime, list, opts.checkpoint), opts)
 end

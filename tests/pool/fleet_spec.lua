@@ -1,0 +1,110 @@
+local docs = require("tests.support.docs")
+local files = require("tests.support.files")
+local fleets = require("tests.support.fleet")
+local process = require("tests.support.process")
+local support = require("tests.support.pool")
+
+local names, failure = support.names, support.failure
+
+describe("a pool of SSH hosts", function()
+  local fleet, place, herd, pool
+
+  setup(function()
+    fleet = fleets.start({ hosts = 3 })
+  end)
+
+  before_each(function()
+    place = files.scratch() .. "/store.db"
+    local it = support.open(place, { inventory = fleet:inventory() })
+    herd, pool = it.herd, it.pool
+  end)
+  after_each(support.close_all)
+
+  local function host(name, number, port)
+    local connection = { host = fleet.addresses[number], user = "ops", port = port or fleet.port }
+    connection.private_key = fleet.key
+    return { name = name, connection = connection }
+  end
+
+  it("marks an unreachable host and passes it over", function()
+    local closed = process.free_port()
+    pool:add({ host("a", 1, closed), host("b", 2), host("c", 3) }, { check = false })
+    local lease = pool:allocate({ count = 2 })
+    assert.equal("c b", names(lease))
+    assert.equal("ops", herd.run_command("id -un", lease)[1].text)
+    assert.equal("error", pool:show("a").status)
+    lease:release()
+
+    local err = failure(pool.allocate, pool, { count = 3 })
+    assert.matches("^No matching host.*being unreachable ruled out 1. Failed to connect to a", err.msg)
+    assert.equal("b c", names(pool:list({ status = "free" })))
+    assert.same({}, pool:update("a", { port = fleet.port }).unreachable)
+    assert.equal("free", pool:show("a").status)
+  end)
+
+  it("keeps a host that fails its first test, and tests again on release", function()
+    assert.matches("refused", pool:add(host("a", 1, process.free_port())).unreachable.a)
+    assert.equal("error", pool:show("a").status)
+    pool:add(host("b", 2))
+    local lease = pool:allocate()
+    fleet:stop()
+    lease:release()
+    fleet:restart()
+    assert.equal("error", pool:show("b").status)
+    assert.equal("b", names(pool:allocate())) -- It is back.
+    assert.equal("allocated", pool:show("b").status)
+  end)
+
+  it("logs in with an encrypted password, an encrypted key or a reference", function()
+    local hosts = { host("a", 1), host("b", 2), host("c", 3) }
+    local reference = { _plugin = "env_var", var = "UNSET", default = "ops-secret" }
+    hosts[1].connection.private_key, hosts[1].connection.password = nil, "ops-secret"
+    hosts[2].connection.private_key = files.read(fleet.key)
+    hosts[3].connection.private_key, hosts[3].connection.password = nil, reference
+    assert.same({}, pool:add(hosts).unreachable)
+  end)
+
+  it("takes a group from the inventory, with labels from facts", function()
+    assert.same({ "h1", "h2", "h3" }, pool:add_targets("fleet", { labels = { rack = "a" } }).added)
+    local labels = pool:show("h1").labels
+    assert.equal(process.check({ "uname", "-m" }), labels["os.architecture"] .. "\n")
+    local opts = { cpus = 1, memory = "64 MiB", disk = "1 MB", os = "linux", filters = "rack = a" }
+    local lease = pool:allocate(opts)
+    assert.equal(herd.get_target("h1"), lease.targets[1])
+    local endpoint = { ip_address = fleet.addresses[1], port = fleet.port, user = "ops" }
+    assert.same(endpoint, lease.instances[1].endpoint)
+    local stranger = support.open(place).pool
+    assert.matches("which has no such target", failure(stranger.allocate, stranger).msg)
+    assert.equal("h2 h3", names(pool:list({ status = "free" })))
+  end)
+
+  for _, signal in ipairs({ "sigint", "sigterm" }) do
+    it("releases a plan's hosts on " .. signal, function()
+      pool:add({ host("a", 1), host("b", 2) }, { check = false })
+      local project = fleet:project({
+        ["hold.lua"] = [[
+          local herd = require("moonherd")
+          return herd.plan({ run = function()
+            local lease <close> = herd.pool():allocate()
+            herd.pool():allocate()
+            print("holding")
+            herd.run_command("sleep 600", lease)
+          end })]],
+      })
+      local argv = { files.build .. "/bin/moonherd", "plan", "run", "hold.lua", "--store", place }
+      local plan = process.start(argv, { cwd = project })
+      process.wait_until(function()
+        return plan:stdout():find("holding") or not plan:running()
+      end)
+      assert.equal("a b", names(pool:list({ status = "allocated" })))
+      plan:signal(signal)
+      assert.is_true(plan:wait().status > 128)
+      assert.equal("a b", names(pool:list({ status = "free" })))
+    end)
+  end
+
+  it("runs the examples of the manual", function()
+    docs.run("docs/pool.md", { cwd = fleet:project() })
+    docs.run("docs/store.md")
+  end)
+end)
