@@ -97,7 +97,10 @@ postgres.on_both(describe, function(new_place)
       assert.equal("h1", names(pool:list({ filters = text })))
     end
     assert.equal("h2", names(pool:list({ filters = "!x" })))
-    assert.equal("h1", names(pool:list({ cpu_frequency = "2400MHz", os = { version = "7.3.1611" } })))
+    assert.equal(
+      "h1",
+      names(pool:list({ cpu_frequency = "2400MHz", os = { version = "7.3.1611" } }))
+    )
   end)
 
   it("places shared requests by either policy", function()

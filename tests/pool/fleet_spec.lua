@@ -36,7 +36,10 @@ describe("a pool of SSH hosts", function()
     lease:release()
 
     local err = failure(pool.allocate, pool, { count = 3 })
-    assert.matches("^No matching host.*being unreachable ruled out 1. Failed to connect to a", err.msg)
+    assert.matches(
+      "^No matching host.*being unreachable ruled out 1. Failed to connect to a",
+      err.msg
+    )
     assert.equal("b c", names(pool:list({ status = "free" })))
     assert.same({}, pool:update("a", { port = fleet.port }).unreachable)
     assert.equal("free", pool:show("a").status)

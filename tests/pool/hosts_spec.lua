@@ -22,12 +22,18 @@ postgres.on_both(describe, function(new_place, database)
   end)
 
   it("adds with defaults, updates, labels and removes", function()
-    pool:add({ name = "h1", connection = { private_key = "keys/a" }, labels = { a = 1 } }, UNCHECKED)
+    pool:add(
+      { name = "h1", connection = { private_key = "keys/a" }, labels = { a = 1 } },
+      UNCHECKED
+    )
     assert.matches("already has", failure(pool.add, pool, { { name = "h2" }, { name = "h1" } }).msg)
     pool:update("h1", { user = "", port = 2222, private_key = "-" }, UNCHECKED)
     pool:label("h1", { a = false, b = "2" })
     local connection = { host = "h1", user = "root", port = 2222 }
-    assert.same({ { name = "h1", connection = connection, labels = { b = "2" } } }, pool:export().hosts)
+    assert.same(
+      { { name = "h1", connection = connection, labels = { b = "2" } } },
+      pool:export().hosts
+    )
     assert.equal("moonherd/pool-unknown-host", failure(pool.remove, pool, { "h1", "h9" }).kind)
     assert.same({ "h1" }, pool:remove("h1").removed)
     assert.same({}, (pool:list()))
@@ -45,7 +51,10 @@ postgres.on_both(describe, function(new_place, database)
     local hosts = support.hosts({ x = "y" }, {}, {}, {})
     table.remove(hosts, 3)
     local changes = pool:apply({ hosts = hosts }, UNCHECKED)
-    assert.same({ { "h4" }, { "h1" }, { "h3" } }, { changes.added, changes.changed, changes.removed })
+    assert.same(
+      { { "h4" }, { "h1" }, { "h3" } },
+      { changes.added, changes.changed, changes.removed }
+    )
     assert.equal("h1", names(pool:list({ owner = "a", status = "quarantined" })))
   end)
 
@@ -110,7 +119,10 @@ describe("a pool file", function()
   end)
 
   it("keeps labels as they are spelt, however it was saved", function()
-    apply(pool, "\u{FEFF}hosts:\r\n- name: 007\r\n  connection: {port: '22'}\r\n  labels: {v: 7.10, gpu: no, e: }\r\n")
+    apply(
+      pool,
+      "\u{FEFF}hosts:\r\n- name: 007\r\n  connection: {port: '22'}\r\n  labels: {v: 7.10, gpu: no, e: }\r\n"
+    )
     assert.same({ v = "7.10", gpu = "no", e = "" }, pool:show("007").labels)
     apply(pool, '{"hosts": [{"name": "j", "connection": {"host": "::1"}, "labels": {"n": 4}}]}')
     assert.equal("::1", pool:allocate(UNCHECKED).targets[1].host)

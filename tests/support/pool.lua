@@ -29,7 +29,8 @@ end
 function M.hosts(...)
   local hosts = {}
   for i, labels in ipairs({ ... }) do
-    hosts[i] = { name = "h" .. i, connection = { config = { transport = "local" } }, labels = labels }
+    hosts[i] =
+      { name = "h" .. i, connection = { config = { transport = "local" } }, labels = labels }
   end
   return hosts
 end

@@ -5,6 +5,9 @@ local stores = require("moonherd.store")
 
 local M = {}
 
+---@class moonherd.Context
+---@field previewing boolean? A dry run that `pool:preview` asked for, and so is not shown.
+
 ---@type moonherd.StoreSchema
 local SCHEMA = {
   name = "pool",
@@ -52,10 +55,9 @@ end
 
 ---Runs `fn` alone among all who change this pool. In a dry run its changes are undone.
 ---@async
----@generic T
 ---@param runtime moonherd.Runtime
----@param fn async fun(transaction: moonherd.Transaction): T
----@return T
+---@param fn async fun(transaction: moonherd.Transaction): any?
+---@return any
 function M.change(runtime, fn)
   local undo, value = runtime:is_noop() and errors.new("moonherd/dry-run", "Undone"), nil
   local store = M.store(runtime)

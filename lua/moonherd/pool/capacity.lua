@@ -70,6 +70,7 @@ function M.pick(label, wanted)
   if type(wanted) == "number" then
     return #ids >= wanted and table.move(ids, 1, wanted, 1, {}) or nil
   end
+  ---@cast wanted string[]
   local present = tables.set(ids)
   for _, id in ipairs(wanted) do
     if not present[id] then

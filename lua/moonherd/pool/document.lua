@@ -40,7 +40,7 @@ local function setting(node, key)
   if node.value == json.null then
     return nil
   elseif key == "port" and type(value) == "string" then
-    return value:find("^%d+$") and math.tointeger(tonumber(value)) or value
+    return value:find("^%d+%.?0*$") and math.tointeger(tonumber(value)) or value
   end
   return key == "inventory" and node.value or value
 end

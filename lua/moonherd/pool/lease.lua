@@ -22,7 +22,7 @@ local text = require("moonherd.base.text")
 ---@field instances moonherd.PoolInstance[] In the same order.
 ---@field skipped boolean Nothing was allocated: these are the hosts that it would have had.
 ---@field private claim moonherd.Claim
----@field private keep boolean?
+---@field package keep boolean?
 ---@field private cleanup moonherd.Deferred
 ---@field private renewer moonherd.Future?
 ---@field private ended boolean?
@@ -69,7 +69,7 @@ function Lease:keep_renewing(ttl)
 end
 
 ---@async
----@private
+---@package
 ---@param give_back boolean
 ---@param check boolean
 function Lease:finish(give_back, check)
@@ -215,7 +215,7 @@ end
 ---@return moonherd.Lease
 function Lease.new(runtime, request, opts)
   local token, skipped = system.token(), runtime:is_noop()
-  local owner = opts.owner or "lease-" .. token:sub(1, 12)
+  local owner = opts.owner or ("lease-%.12s"):format(token)
   request.check = request.check and not skipped
   local self = setmetatable({
     owner = owner,

@@ -18,8 +18,9 @@ local READ = "SELECT salt, proof FROM moonherd_key"
 
 ---@param format string
 ---@param ... any
+---@return any never
 local function fail(format, ...)
-  errors.raise("moonherd/store-key", format:format(...))
+  return errors.raise("moonherd/store-key", format:format(...))
 end
 
 ---@param key string

@@ -5,7 +5,7 @@ local uv = require("luv")
 
 ---@class moonherd.Lock
 ---@field name string
----@field private hold moonherd.Hold?
+---@field package hold moonherd.Hold?
 ---@field private cleanup moonherd.Deferred
 local Lock = { __name = "moonherd.Lock" }
 Lock.__index = Lock
