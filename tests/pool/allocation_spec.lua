@@ -1,6 +1,7 @@
 local postgres = require("tests.support.postgres")
 local support = require("tests.support.pool")
 local tables = require("moonherd.base.tables")
+local timers = require("moonherd.fiber.timers")
 
 local names, failure = support.names, support.failure
 
@@ -181,18 +182,27 @@ postgres.on_both(describe, function(new_place)
     assert.equal("allocated", pool:show("h1").status)
   end)
 
-  it("renews a ttl while the holder lives, and then lets it run out", function()
+  it("renews a ttl while the holder lives", function()
     add({})
-    do
-      local _ <close> = take({ ttl = 1.5, keep = true })
-      local function expiry()
-        return pool:show("h1").allocations[1].expires
-      end
-      local first = expiry()
-      while expiry() == first do
-        herd.sleep(0.05)
-      end
+    timers.use_virtual_clock(true)
+    finally(function()
+      timers.use_virtual_clock(false)
+    end)
+    local _ <close> = take({ ttl = 3600 })
+    local function expiry()
+      return pool:show("h1").allocations[1].expires
     end
+    local first, deadline = expiry(), os.time() + 60
+    while expiry() == first and os.time() < deadline do
+      herd.sleep(1300)
+    end
+    assert.is_true(expiry() > first)
+  end)
+
+  it("lets a ttl run out once nobody renews it #plain", function()
+    add({})
+    take({ ttl = 1, keep = true })
+    herd.close()
     assert.equal("h1", names(take({ wait = 60 })))
   end)
 

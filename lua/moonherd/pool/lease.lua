@@ -169,7 +169,7 @@ local function reconcile(claim, resize)
     taken[it.instance], started[it.instance] = true, it.state == "started" or nil
   end
   local index = 0
-  for _ = #held + 1, runtime:is_noop() and 0 or math.min(count, 1 << 16) do
+  for _ = #held + 1, runtime:is_noop() and 0 or count do
     repeat
       index = index + 1
     until not taken[index]

@@ -41,10 +41,12 @@ M.SELECTION = {
 }
 
 M.ALLOCATION = tables.merge(M.SELECTION, {
-  owner = options.kind("a string that is not empty", function(value)
-    return type(value) == "string" and value ~= ""
+  owner = options.kind("a string of 1 to 1,000 bytes", function(value)
+    return type(value) == "string" and value ~= "" and #value <= 1000
   end),
-  count = options.count,
+  count = options.kind("a whole number from 0 to 100,000", function(value)
+    return options.count.accepts(value) and value <= 100000
+  end),
   resize = options.boolean,
   shareable = options.boolean,
   placement = options.one_of("bin_packing", "weight_balanced"),
