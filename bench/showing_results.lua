@@ -29,6 +29,7 @@ display:results(set, 1)
 
 local JSON = [[
 local json = require("moonherd.output.json").new(require("moonherd.output.console").new().out)
+json:open_items()
 for _, result in ipairs(set) do
   json:item(result)
 end

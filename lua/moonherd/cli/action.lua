@@ -46,6 +46,9 @@ function M.perform(call, act)
   if not targets[1] then
     events:log("warn", "No target was chosen")
   end
+  if call.json then
+    call.json:open_items()
+  end
   local finish ---@type moonherd.Event?
   events:subscribe(function(event)
     if event.type == "step_finish" and not event.parent then

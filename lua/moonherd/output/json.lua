@@ -36,24 +36,20 @@ function Json:value(value)
   self.ended = true
 end
 
----@private
+---Begins an action's document.
 function Json:open_items()
-  if not self.items then
-    self.items = 0
-    self.stream:write('{ "items": [\n')
-  end
+  self.items = 0
+  self.stream:write('{ "items": [\n')
 end
 
 ---@param result moonherd.Result
 function Json:item(result)
-  self:open_items()
   self.stream:write((self.items > 0 and ",\n" or "") .. encode(result) .. "\n")
   self.items = self.items + 1
 end
 
 ---@param seconds number
 function Json:close_items(seconds)
-  self:open_items()
   local ending = '],\n"target_count": %d, "elapsed_time": %d }\n'
   self.stream:write(ending:format(self.items, math.floor(seconds)))
   self.ended = true

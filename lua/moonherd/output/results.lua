@@ -31,6 +31,12 @@ local function fate_of(result)
   return STOPPED[result.error.kind] or FAILED
 end
 
+---@param result moonherd.Result
+---@return boolean stopped Whether it was interrupted or never started.
+function M.is_stopped(result)
+  return not result.ok and fate_of(result) ~= FAILED
+end
+
 ---@param value any
 ---@return string
 local function indented(value)
@@ -88,15 +94,26 @@ local function in_ranges(names)
   return format.line(table.concat(format.ranges(names), ", "))
 end
 
----Many errors name their target, and are otherwise the same.
----@param result moonherd.Result
----@return string? reason
-local function anonymous_reason(result)
-  if result.ok then
-    return nil
+local TRANSFERS = tables.set({ "upload", "download" })
+
+---Our own messages often name their target, and are otherwise the same.
+---@param message string
+---@param target moonherd.Target
+---@return string
+local function anonymous(message, target)
+  for _, name in ipairs({ target.safe_name, rawget(target, "host") }) do
+    if message:find(name, 1, true) then
+      message = message:gsub("%f[%w]" .. name:gsub("%p", "%%%0") .. "%f[^%w_.-]", "<target>")
+    end
   end
-  local name = "%f[%S]" .. result.target.safe_name:gsub("%p", "%%%0") .. "%f[%s:\0]"
-  return (tostring(result.error.msg):gsub(name, "<target>"))
+  return message
+end
+
+---@param result moonherd.Result
+---@return string? reason Without a start that the heading says already.
+local function short_reason(result)
+  return result.error
+    and (tostring(result.error.msg):gsub("^" .. fate_of(result).heading .. ": ", ""))
 end
 
 ---One block for all targets that fared the same: the commonest first, and failures last.
@@ -107,13 +124,18 @@ end
 function M.folded(stream, results, streamed)
   local by_fate, by_content = {}, {}
   for i, result in ipairs(results) do
-    local fate, reason = fate_of(result), anonymous_reason(result)
+    local fate, reason, target = fate_of(result), short_reason(result), result.target
     local output = streamed[result] and "" or output_of(stream, result)
-    local key = ("%s\0%s\0"):format(fate.heading, reason) .. output
-    if not by_content[key] then
+    local common_reason = reason and anonymous(reason, target)
+    local common_output = TRANSFERS[result.action] and anonymous(output, target) or output
+    local key = fate.heading .. "\0" .. (common_reason or "") .. "\0" .. common_output
+    local fold = by_content[key]
+    if not fold then
       by_content[key] = { reason = reason, output = output, first = i }
       by_fate[fate] = by_fate[fate] or {}
       table.insert(by_fate[fate], by_content[key])
+    elseif reason ~= fold.reason or output ~= fold.output then
+      fold.reason, fold.output = common_reason, common_output
     end
     table.insert(by_content[key], result.target.safe_name)
   end
@@ -124,13 +146,8 @@ function M.folded(stream, results, streamed)
       return #a > #b or (#a == #b and a.first < b.first)
     end)
     for _, fold in ipairs(folds) do
-      local who, reason = in_ranges(fold), fold.reason
-      if #fold > 1 then
-        who = ("%s (%d)"):format(who, #fold)
-      elseif reason then
-        reason = tostring(results[fold.first].error.msg)
-      end
-      blocks[#blocks + 1] = block(stream, fate, who, reason, fold.output)
+      local who = in_ranges(fold) .. (fold[2] and (" (%d)"):format(#fold) or "")
+      blocks[#blocks + 1] = block(stream, fate, who, fold.reason, fold.output)
     end
   end
   return table.concat(blocks)

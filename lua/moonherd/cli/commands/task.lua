@@ -7,9 +7,11 @@ local tables = require("moonherd.base.tables")
 ---@param call moonherd.Call
 local function run(call)
   local name = call.arguments.task
-  local task = require("moonherd.executor.task.loader").load(call.runtime, name)
   local params = inputs.parameters(call, function(texts)
-    return require("moonherd.executor.task.parameters").from_cli(call.runtime, task, texts)
+    -- An orchestrator may know a task that we do not, so only `run_task` can refuse the name.
+    local known, task = pcall(require("moonherd.executor.task.loader").load, call.runtime, name)
+    local from_cli = require("moonherd.executor.task.parameters").from_cli
+    return from_cli(call.runtime, known and task or {}, texts)
   end)
   return action.perform(call, function(targets, opts)
     opts.noop = call.flags.noop

@@ -1,6 +1,7 @@
 ---Plans, steps and their results: Bolt's lines in a pipe, and one line for each step on a terminal.
 local format = require("moonherd.output.format")
 local log = require("moonherd.output.log")
+local results = require("moonherd.output.results")
 local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
 
@@ -34,7 +35,9 @@ local function step_headline(display, description, list, seconds)
   local time = format.duration(seconds)
   if failed > 0 then
     local share = #list > 1 and failed .. " of " or ""
-    headline(display, "red", "failed", description, ("failed on %s%s, %s"):format(share, who, time))
+    local stopped = #tables.filter(list, results.is_stopped) == failed
+    local detail = ("%s on %s%s, %s"):format(stopped and "stopped" or "failed", share, who, time)
+    headline(display, stopped and "yellow" or "red", "failed", description, detail)
   elseif list[1].skipped then
     headline(display, "cyan", "skipped", description, "skipped on " .. who)
   else
