@@ -1,5 +1,4 @@
 ---An SSH agent: its keys, its signatures, and forwarding it to a host. Nothing here blocks the loop.
-local closer = require("moonherd.base.closer")
 local encoding = require("moonherd.transport.ssh.encoding")
 local fiber = require("moonherd.fiber")
 local uv = require("luv")
@@ -10,7 +9,6 @@ local MESSAGE_MAX = 256 << 10
 local LIST_SECONDS = 10
 ---Signing may wait for a person to confirm it, or to touch a key.
 local SIGN_SECONDS = 120
-local REFUSAL = "\5"
 local FORWARDED_MAX = 32
 
 ---@class moonherd.Agent
@@ -59,8 +57,11 @@ end
 function Agent:ask(request, seconds)
   local _ <close> = self.turn:acquire()
   local pipe = assert(uv.new_pipe())
-  local _ <close> = closer(function()
-    pipe:close()
+  ---@async
+  local _ <close> = fiber.defer(function()
+    fiber.await(function(closed) -- luv crashes if Lua ends while a handle is closing.
+      pipe:close(closed)
+    end)
   end)
   local _, reply = fiber.within(seconds, fiber.await, function(done)
     pipe:connect(self.path, function(err)
@@ -123,7 +124,11 @@ local function relay(path, stream, closed)
     elseif request and stream:wants_input() then
       received, busy = received:sub(at), true
       converse(pipe, request, function(reply)
-        stream:write(encoding.strings(reply or REFUSAL))
+        if reply then
+          stream:write(encoding.strings(reply))
+        else
+          stream:close()
+        end
         busy = false
         advance()
       end)

@@ -8,8 +8,6 @@ local tokens = require("moonherd.transport.ssh.tokens")
 
 local M = {}
 
-local RIVALS = { proxyjump = "proxycommand", proxycommand = "proxyjump" }
-
 ---Values by keyword in lower case. `unknown_criterion` names a Match that we cannot judge.
 ---@class moonherd.SshOptions: moonherd.SshNames
 ---@field [string] any
@@ -85,6 +83,15 @@ local function applies(block, pass)
   return not block.hosts or patterns.any(block.hosts, pass.host)
 end
 
+---Of ProxyJump and ProxyCommand the first wins, except that "ProxyJump none" stops no command.
+---@param options table
+---@param keyword string
+---@return boolean
+local function has_rival(options, keyword)
+  return keyword == "proxyjump" and options.proxycommand ~= nil
+    or keyword == "proxycommand" and (options.proxyjump or "none") ~= "none"
+end
+
 ---@param options table
 ---@param keyword string
 ---@param value any
@@ -98,7 +105,7 @@ local function set(options, keyword, value)
       end
     end
     values[#values + 1] = value
-  elseif options[keyword] == nil and not options[RIVALS[keyword]] then
+  elseif options[keyword] == nil and not has_rival(options, keyword) then
     options[keyword] = value
   end
 end

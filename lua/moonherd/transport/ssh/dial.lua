@@ -71,6 +71,7 @@ function M.tcp(attempt)
   failure.raise("CONNECT_ERROR", "%s: %s. %s", route:address(), why, advice)
 end
 
+---@async
 ---@param attempt moonherd.SshAttempt
 function M.command(attempt)
   local options = attempt.route.options
@@ -90,13 +91,18 @@ function M.command(attempt)
   end)
   uv.fs_close(ends[2])
   if not child then
-    stderr:close()
+    fiber.await(function(closed)
+      stderr:close(closed)
+    end)
     return failure.raise("CONNECT_ERROR", "cannot start %s for the ProxyCommand: %s", argv[1], pid)
   end
   child:unref()
   stderr:unref()
   stderr:read_start(function(_, bytes)
     said, silent = (said .. (bytes or "")):sub(-COMPLAINT_MAX), not bytes
+    if silent then
+      stderr:close()
+    end
   end)
 
   ---@async
@@ -108,7 +114,6 @@ function M.command(attempt)
     return said:find("%S") and "its ProxyCommand said: " .. text.trim(said) or nil
   end
   function attempt.release()
-    stderr:close()
     if not child:is_closing() then
       uv.kill(-pid, "sighup")
     end

@@ -1,0 +1,113 @@
+local accounts = require("tests.support.accounts")
+local files = require("tests.support.files")
+local fleets = require("tests.support.fleet")
+local process = require("tests.support.process")
+local ssh = require("tests.transport.ssh.helpers")
+
+-- OpenSSH finds its files through the account's home, not $HOME, so these use the system's.
+local SYSTEM_HOSTS, SYSTEM_CONFIG = "/etc/ssh/ssh_known_hosts", "/etc/ssh/ssh_config"
+local NATIVE = { ["native-ssh"] = true }
+
+describe("connecting through OpenSSH", function()
+  local fleet
+
+  local function has_master()
+    return table.concat(files.list("/tmp"), " "):find("moonherd%-ssh") ~= nil
+  end
+
+  setup(function()
+    fleet = fleets.start({ trusted = false })
+  end)
+
+  before_each(function()
+    files.write(SYSTEM_HOSTS, files.read(fleet.known_hosts))
+    files.write(SYSTEM_CONFIG, "")
+    files.write(fleet.log_file, "")
+    if fleet.config[1] then
+      fleet:restart({ config = {} })
+    end
+  end)
+
+  it("logs in once, and leaves nothing behind", function()
+    local herd = fleet:herd(NATIVE)
+    local result =
+      herd.run_command("cat; exit 3", "h1", { raw = true, stdin = "~.\n", ok_codes = { 3 } })[1]
+    assert.same({ 3, "~.\n", "" }, { result.exit_code, result.stdout, result.stderr })
+    assert.is_true(has_master())
+    ssh.succeeds(ssh.run_on(herd, "h1")[1])
+    assert.equal(1, ssh.logged(fleet, "Accepted publickey"))
+    process.wait_until(function()
+      return not has_master() and ssh.logged(fleet, "Disconnected from user") == 1
+    end)
+  end)
+
+  it("leaves no master when we are killed", function()
+    local argv = { files.build .. "/bin/moonherd", "command", "run", "sleep 600", "-t", "h1" }
+    local run = process.start(argv, { cwd = fleet:project({}, NATIVE) })
+    process.wait_until(has_master)
+    run:signal("sigkill")
+    process.wait_until(function()
+      return not has_master()
+    end)
+  end)
+
+  it("tells a refused login from an unknown host", function()
+    local wrong = { ["native-ssh"] = true, ["private-key"] = accounts.new_key("ed25519") }
+    ssh.fails(ssh.run(fleet, wrong), "AUTH_ERROR", "Permission denied")
+    files.write(SYSTEM_HOSTS, "")
+    ssh.fails(ssh.run(fleet, NATIVE), "HOST_KEY_ERROR")
+  end)
+
+  it("runs ssh-command", function()
+    local directory =
+      files.directory({ wrapper = '#!/bin/sh\necho used >>"$0.log"\nexec ssh "$@"\n' })
+    ssh.succeeds(
+      ssh.run(fleet, { ["native-ssh"] = true, ["ssh-command"] = directory .. "/wrapper" })
+    )
+    assert.matches("used", files.read(directory .. "/wrapper.log"))
+    local missing = { ["native-ssh"] = true, ["ssh-command"] = "/no/wrapper" }
+    ssh.fails(ssh.run(fleet, missing), "CONNECT_ERROR", "cannot run /no/wrapper")
+  end)
+
+  it("is chosen for a host that only an authority vouches for", function()
+    local authority, key = accounts.new_key("ed25519"), fleet.host_key
+    process.check({
+      "ssh-keygen",
+      "-q",
+      "-s",
+      authority,
+      "-h",
+      "-I",
+      "spec",
+      "-n",
+      "127.1.0.1",
+      key,
+    })
+    fleet:restart({ config = { "HostCertificate " .. key .. "-cert.pub" } })
+    files.write(SYSTEM_HOSTS, "@cert-authority * " .. ssh.public(authority) .. "\n")
+    local results = ssh.run_on(fleet:herd(), "h1,h2")
+    ssh.succeeds(results[1])
+    ssh.fails(results[2], "HOST_KEY_ERROR", "OpenSSH was used, as a certificate authority")
+  end)
+
+  it("is chosen for a key exchange that libssh2 lacks", function()
+    fleet:restart({ config = { "KexAlgorithms sntrup761x25519-sha512@openssh.com" } })
+    ssh.succeeds(ssh.run(fleet))
+  end)
+
+  it("is chosen for a setting that only it knows", function()
+    files.write(SYSTEM_CONFIG, "BindAddress 127.7.7.7\n")
+    assert.matches("^127.7.7.7 ", ssh.run(fleet, nil, "echo $SSH_CLIENT").stdout)
+  end)
+
+  it("is chosen for the user's own master, where we have no way in", function()
+    local socket = files.shared_directory() .. "/master"
+    files.write(SYSTEM_CONFIG, "ControlPath " .. socket .. "\n")
+    local master = process.start({ "ssh", "-F", fleet.ssh_config, "-MN", "-S", socket, "h1" })
+    process.wait_until(function()
+      return files.exists(socket)
+    end)
+    ssh.succeeds(ssh.run(fleet, { ["private-key"] = fleets.UNSET }))
+    assert.is_true(master:running())
+  end)
+end)
