@@ -243,7 +243,6 @@ void mh_ssh_channel_lose(mh_ssh_channel *channel) {
   char why[2 * MH_SSH_TEXT_MAX];
   snprintf(why, sizeof why, "%s%s", channel->is_tunnel ? "the jump host was lost: " : "",
            channel->ssh->failure);
-  if (!channel->lib && channel->open_sent) try_open(channel); /* Fails, and frees what it holds. */
   finish(channel,
          (mh_ending){.exit_code = -1, .failure = why, .unstarted = channel->stage < STARTING});
   forget(channel);

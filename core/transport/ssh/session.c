@@ -3,44 +3,21 @@
 
 #include <errno.h>
 #include <limits.h>
-#include <stdalign.h>
-#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum {
-  MEMORY_MAX = 128 << 20, /* libssh2 keeps every packet that nobody asks for. */
-  UNSENT_MAX = 16 << 20,  /* It also answers requests, whether or not the host reads. */
+  UNSENT_MAX = 16 << 20, /* libssh2 answers requests whether or not the host reads. */
   GRACE_TICK_MS = 200,
   MSG_NEWKEYS = 21,
   MESSAGE_OFFSET = 5, /* In a packet that is not encrypted. */
-  HEADER = alignof(max_align_t),
 };
 
 struct mh_ssh_timer {
   uv_timer_t uv;
   mh_ssh *ssh;
 };
-
-static void *reallocate(void *old, size_t size, void **abstract) {
-  mh_ssh *ssh = *abstract;
-  size_t *block = old ? (size_t *)((char *)old - HEADER) : NULL;
-  size_t others = ssh->memory - (block ? *block : 0);
-  if (size > MEMORY_MAX - others || !(block = realloc(block, HEADER + size))) return NULL;
-  *block = size;
-  ssh->memory = others + size;
-  return (char *)block + HEADER;
-}
-
-void *mh_ssh_allocate(size_t size, void **abstract) { return reallocate(NULL, size, abstract); }
-
-static void release(void *memory, void **abstract) {
-  if (!memory) return;
-  size_t *block = (size_t *)((char *)memory - HEADER);
-  ((mh_ssh *)*abstract)->memory -= *block;
-  free(block);
-}
 
 static LIBSSH2_SEND_FUNC(on_send) {
   (void)socket, (void)flags;
@@ -108,6 +85,7 @@ static void destroy(mh_ssh *ssh) {
   mh_ssh_channels_free(ssh);
   libssh2_session_free(ssh->lib);
   ssh->lib = NULL;
+  mh_ssh_release_all(ssh);
   mh_buffer_free(&ssh->to_sign);
   close_timer(&ssh->keepalive);
   close_timer(&ssh->grace);
@@ -174,7 +152,8 @@ static struct mh_ssh_timer *new_timer(mh_ssh *ssh, uv_loop_t *loop) {
 }
 
 bool mh_ssh_init(mh_ssh *ssh, uv_loop_t *loop) {
-  LIBSSH2_SESSION *lib = libssh2_session_init_ex(mh_ssh_allocate, release, reallocate, ssh);
+  LIBSSH2_SESSION *lib =
+      libssh2_session_init_ex(mh_ssh_allocate, mh_ssh_release, mh_ssh_reallocate, ssh);
   if (!lib) return false;
   ssh->lib = lib;
   libssh2_session_set_blocking(lib, false);

@@ -35,8 +35,9 @@ struct mh_ssh {
   char failure[MH_SSH_TEXT_MAX];
   mh_wire wire;
   mh_waker waker;
-  size_t memory; /* What libssh2 holds. */
-  bool muted;    /* It is being freed: libssh2's last words go nowhere. */
+  struct mh_ssh_block *blocks; /* What libssh2 holds, */
+  size_t memory;               /* and its size. */
+  bool muted;                  /* It is being freed: libssh2's last words go nowhere. */
 
   enum { MH_SSH_PLAIN, MH_SSH_KEYS_SENT, MH_SSH_ENCRYPTED, MH_SSH_READY } phase;
   lua_State *caller; /* During a login step, for libssh2's callbacks. */
@@ -55,8 +56,7 @@ struct mh_ssh {
 };
 
 /* session.c */
-bool mh_ssh_init(mh_ssh *ssh, uv_loop_t *loop);      /* False when memory is out. */
-void *mh_ssh_allocate(size_t size, void **abstract); /* For what libssh2 will free. */
+bool mh_ssh_init(mh_ssh *ssh, uv_loop_t *loop); /* False when memory is out. */
 void mh_ssh_start_keepalive(mh_ssh *ssh, uint64_t milliseconds, int limit);
 void mh_ssh_start_grace(mh_ssh *ssh);
 
@@ -68,6 +68,12 @@ void mh_ssh_fail(mh_ssh *ssh, const char *why);
 
 /* Whether `rc` is a success. Any error but EAGAIN fails the session. */
 bool mh_ssh_done(mh_ssh *ssh, ssize_t rc);
+
+/* memory.c: libssh2's allocator. `abstract` points to the session. */
+void *mh_ssh_allocate(size_t size, void **abstract);
+void *mh_ssh_reallocate(void *old, size_t size, void **abstract);
+void mh_ssh_release(void *memory, void **abstract);
+void mh_ssh_release_all(mh_ssh *ssh);
 
 /* wire.c. The first two return 0 or a libuv error; the wire owns `fd` either way. */
 int mh_wire_dial(mh_ssh *ssh, uv_loop_t *loop, const char *address, const char *port);
