@@ -11,6 +11,7 @@ local AREAS = {
   "inventory",
   "output",
   "plans",
+  "plays",
   "resources",
   "results",
   "tasks",
@@ -29,6 +30,7 @@ for _, area in ipairs(AREAS) do
   end
 end
 
+local NAMES = options.either(options.string, options.list_of(options.string))
 local CONFIG = {
   project = options.string,
   inventory = options.either(options.string, options.table),
@@ -42,6 +44,10 @@ local CONFIG = {
   shard = options.string,
   noop = options.boolean,
   stream = options.boolean,
+  tags = NAMES,
+  skip_tags = NAMES,
+  start_at_task = options.string,
+  list_tasks = options.boolean,
 }
 
 ---Tables of functions that act on the instance.

@@ -19,6 +19,10 @@ local uv = require("luv")
 ---@field where moonherd.Where? What a target's vars and facts must be, for it to be chosen.
 ---@field shard string? "K/N": only the Kth of N parts of the targets is chosen.
 ---@field noop boolean? A dry run.
+---@field tags (string|string[])? Plays run only the steps with these tags.
+---@field skip_tags (string|string[])? Plays leave out the steps with these.
+---@field start_at_task string? Plays leave out the steps before the one of this name.
+---@field list_tasks boolean? Plays only publish their steps, and all else is a dry run.
 ---@field stream boolean? Publish output as it comes, as `node_output` events.
 
 ---@class moonherd.Runtime
@@ -120,7 +124,7 @@ end
 
 ---@return boolean noop Whether the running code is in a dry run.
 function Runtime:is_noop()
-  return fiber.context().noop or self.config.noop or false
+  return fiber.context().noop or self.config.noop or self.config.list_tasks or false
 end
 
 ---Has `cleanup` run when the instance closes, newest first, or earlier if its value is closed.

@@ -51,6 +51,12 @@ function M.explain_encoding(outcome, content)
     err.msg = err.msg .. ". The file starts with a byte order mark (BOM); save it without one"
   elseif err and content:find("^[^\n\0]*\r\n") then
     err.msg = err.msg .. ". The file has Windows (CRLF) line endings; save it with LF"
+  elseif err and outcome.exit_code == 127 and outcome.output:stderr():find("^moonherd: ") then
+    local interpreter = content:match("^#!%s*(%S+)")
+    err.msg = ("%s. Its interpreter %s is not on the target; see the option interpreters"):format(
+      err.msg,
+      interpreter or ""
+    )
   end
   return outcome
 end

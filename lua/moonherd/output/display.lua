@@ -14,6 +14,7 @@ local RENDERERS = {
   "steps",
   "resources",
   "pool",
+  "play",
 }
 
 ---Gives a display's handlers by event type, and perhaps `close`; or nil if it has no part to play.

@@ -112,7 +112,7 @@ describe("hosts as they are", function()
       local link, target = process.check("readlink -f /bin/sh"):match("[^\n]+"), host({})
       process.check({ "mount", "--bind", needs.program(shell), link })
       finally(function()
-        process.check({ "umount", "--lazy", link })
+        assert(os.execute("/bin/umount --lazy " .. link)) -- BusyBox's sh prefers its own tools.
       end)
       exercise(target)
     end)

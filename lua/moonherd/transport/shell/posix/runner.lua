@@ -86,7 +86,7 @@ function Runner:with_input(body, input)
   end
   local word = type(input) == "string" and #input <= EMBEDDED_INPUT_BYTES and quote.bytes(input)
   if word and #word <= EMBEDDED_INPUT_BYTES then
-    return ("_put %s|{ %s;}"):format(word, body)
+    return ("trap : TERM;_put %s|{ %s;}"):format(word, body) -- The trap is for a job's `kill 0`.
   elseif not self.tty then
     return body, input
   elseif not input then

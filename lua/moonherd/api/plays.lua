@@ -1,0 +1,19 @@
+---Rolling changes out.
+local Runtime = require("moonherd.runtime")
+
+---@class moonherd.Herd
+local herd = {}
+
+---The step of a play that runs the handlers notified so far.
+herd.flush_handlers = require("moonherd.play.flush")
+
+---Takes hosts through steps, in batches, with rescue, handlers and a budget of failures. Raises
+---`moonherd/play-failure`, with the recap in its details, unless every host got through.
+---@async
+---@param spec moonherd.PlaySpec
+---@return moonherd.Recap
+function herd.play(spec)
+  return (require("moonherd.play").run(Runtime.current(), spec))
+end
+
+return herd

@@ -1,0 +1,153 @@
+---A play: a line for each step, the output of what failed, and the recap.
+local format = require("moonherd.output.format")
+local tables = require("moonherd.base.tables")
+local text = require("moonherd.base.text")
+
+local COUNTERS = { "ok", "changed", "failed", "rescued", "ignored", "skipped", "unreachable" }
+local COLOURS = {
+  ok = "green",
+  changed = "yellow",
+  failed = "red",
+  rescued = "yellow",
+  ignored = "cyan",
+  skipped = "cyan",
+  unreachable = "red",
+  stopped = "yellow",
+  never_started = "yellow",
+}
+local MARKS = { red = "failed", cyan = "skipped" }
+local NAMES_SHOWN = 5
+
+---@param names string[]
+---@return string
+local function who(names)
+  local ranges = format.ranges(names)
+  return #ranges > NAMES_SHOWN and text.count(#names, "host")
+    or format.line(table.concat(ranges, ", "))
+end
+
+---@param display moonherd.Display
+---@param event moonherd.Event
+local function headline(display, event)
+  local names, parts, worst = {}, {}, "cyan"
+  for _, outcome in ipairs(event.outcomes) do
+    local counter = outcome.handled or outcome.status
+    names[counter] = tables.extend(names[counter] or {}, { outcome.target.safe_name })
+  end
+  local paint = display.err.paint
+  for _, counter in ipairs(COUNTERS) do
+    if names[counter] then
+      parts[#parts + 1] = paint(COLOURS[counter], counter .. ": " .. who(names[counter]))
+      worst = counter ~= "skipped" and worst ~= "red" and COLOURS[counter] or worst
+    end
+  end
+  worst = names.rescued and "red" or worst
+  local mark = paint(worst, display.console.marks[MARKS[worst] or "ok"])
+  local name = (event.handler and "handler " or "") .. format.shorten(format.line(event.name), 60)
+  local time = paint("dim", format.duration(event.duration))
+  display.err:write(("%s %s  %s  %s\n"):format(mark, name, table.concat(parts, "  "), time))
+end
+
+---@param display moonherd.Display
+---@param outcomes moonherd.StepOutcome[]
+local function details(display, outcomes)
+  local core, blocks, causes = require("moonherd.core.result"), {}, {}
+  for _, outcome in ipairs(outcomes) do
+    local result, err = outcome.result, outcome.error
+    local notable = outcome.failed and outcome.handled ~= "ignored"
+    if core.is_result(result) and (notable or display.verbose) and (result.error == err) then
+      blocks[#blocks + 1] = result
+    elseif notable and err and err.details.result_set then
+      tables.extend(blocks, err.details.result_set.error_set.results)
+    elseif notable then
+      causes[tostring(err)] =
+        tables.extend(causes[tostring(err)] or {}, { outcome.target.safe_name })
+    end
+  end
+  display:blocks(blocks)
+  for _, cause in ipairs(tables.sorted_keys(causes)) do
+    display:print(("Failed on %s:\n  %s"):format(who(causes[cause]), cause), "red")
+  end
+end
+
+---On a terminal, hosts that fared alike share a row.
+---@param display moonherd.Display
+---@param recap moonherd.Recap
+local function show_recap(display, recap)
+  local rows, by_text, width, paint = {}, {}, 0, display.out.paint
+  for _, name in ipairs(recap.names) do
+    local line = recap.hosts[name]
+    local cells = tables.map(COUNTERS, function(counter)
+      return paint(
+        line[counter] > 0 and COLOURS[counter] or "dim",
+        ("%s=%d"):format(counter, line[counter])
+      )
+    end)
+    local status = ("%-13s"):format((line.status:gsub("_", " ")))
+    local said = paint(COLOURS[line.status], status) .. "  " .. table.concat(cells, " ")
+    local row = display.fold and by_text[said]
+    if not row then
+      row = { said = said }
+      rows[#rows + 1], by_text[said] = row, row
+    end
+    row[#row + 1] = name
+  end
+  for _, row in ipairs(rows) do
+    row.who = format.line(table.concat(format.ranges(row), ", "))
+    width = math.max(width, math.min(#row.who, 30))
+  end
+  display.out:write(paint("bold", "Recap") .. "\n" .. table.concat(tables.map(rows, function(row)
+    return ("  %s%s  %s\n"):format(row.who, (" "):rep(width - #row.who), row.said)
+  end)))
+end
+
+---@param display moonherd.Display
+---@return table<string, function>
+return function(display)
+  local handlers = {}
+
+  function handlers.play_start(event)
+    display:note(("Play %s, on %s"):format(event.name, text.count(#event.targets, "host")), "bold")
+  end
+
+  function handlers.play_batch(event)
+    if event.count > 1 then
+      local names = tables.map(event.targets, function(target)
+        return target.safe_name
+      end)
+      display:note(("Batch %d of %d: %s"):format(event.number, event.count, who(names)), "bold")
+    end
+  end
+
+  function handlers.play_soak(event)
+    display:note("Soaking for " .. format.duration(event.seconds), "dim")
+  end
+
+  function handlers.play_step_finish(event)
+    if event.outcomes[1] then
+      headline(display, event)
+      details(display, event.outcomes)
+    end
+  end
+
+  function handlers.play_finish(event)
+    display.shown[event.recap] = true
+    show_recap(display, event.recap)
+  end
+
+  function handlers.play_list(event)
+    display:print("Play " .. event.name, "bold")
+    display.out:write(format.columns(tables.map(event.steps, function(step)
+      return { step.name, step.tags[1] and "tags: " .. table.concat(step.tags, ", ") or "" }
+    end)))
+  end
+
+  for type, handler in pairs(handlers) do
+    handlers[type] = function(event)
+      if not event.quiet then
+        handler(event)
+      end
+    end
+  end
+  return handlers
+end

@@ -1,0 +1,57 @@
+---How many failed hosts a play puts up with.
+local text = require("moonherd.base.text")
+
+---@class moonherd.Budget
+---@field spec moonherd.PlaySpec
+---@field limited boolean Whether it can be spent before a batch ends.
+---@field charged table<moonherd.PlayHost, true>
+---@field total integer
+---@field in_batch integer
+---@field batch_size integer
+local Budget = {}
+Budget.__index = Budget
+
+---@param spec moonherd.PlaySpec
+---@return moonherd.Budget
+function Budget.new(spec)
+  local limited = (spec.any_errors_fatal or spec.max_failures or spec.max_fail_percentage) and true
+  return setmetatable({ spec = spec, limited = limited or false, charged = {}, total = 0 }, Budget)
+end
+
+---@param size integer
+function Budget:begin_batch(size)
+  self.in_batch, self.batch_size = 0, size
+end
+
+---@param host moonherd.PlayHost
+---@param rescued boolean?
+function Budget:charge(host, rescued)
+  if not self.charged[host] and (self.spec.count_rescued or not rescued) then
+    self.charged[host], self.total, self.in_batch = true, self.total + 1, self.in_batch + 1
+  end
+end
+
+---@return string? reason Why the play must stop now, if it must.
+function Budget:spent()
+  local spec = self.spec
+  if spec.any_errors_fatal and self.total > 0 then
+    return "a host failed, and any_errors_fatal is set"
+  elseif spec.max_failures and self.total > spec.max_failures then
+    return ("%s failed, and max_failures is %d"):format(
+      text.count(self.total, "host"),
+      spec.max_failures
+    )
+  elseif
+    spec.max_fail_percentage and self.in_batch * 100 > spec.max_fail_percentage * self.batch_size
+  then
+    local reason = "%d of a batch of %d failed, and max_fail_percentage is %g"
+    return reason:format(self.in_batch, self.batch_size, spec.max_fail_percentage)
+  end
+end
+
+---@return string? reason Why the play must not go on to another batch, if so.
+function Budget:spent_by_batch()
+  return self:spent() or self.in_batch == self.batch_size and "every host of a batch failed" or nil
+end
+
+return Budget

@@ -1,0 +1,180 @@
+---A play: its batches, one after another, until they or the budget run out.
+local Budget = require("moonherd.play.budget")
+local Compiler = require("moonherd.play.compiler")
+local Host = require("moonherd.play.host")
+local Machine = require("moonherd.play.machine")
+local batching = require("moonherd.play.batches")
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local options = require("moonherd.base.options")
+local recaps = require("moonherd.play.recap")
+local run_batch = require("moonherd.play.strategy")
+local schema = require("moonherd.play.schema")
+local selection = require("moonherd.play.selection")
+local tables = require("moonherd.base.tables")
+local text = require("moonherd.base.text")
+
+local M = {}
+
+---@class moonherd.Play
+---@field runtime moonherd.Runtime
+---@field spec moonherd.PlaySpec
+---@field name string
+---@field compiler moonherd.PlayCompiler
+---@field root moonherd.PlayBlock
+---@field hosts moonherd.PlayHost[]
+---@field budget moonherd.Budget
+---@field stopped string? Why it ended early.
+
+local GATHERING = { [true] = "always", [false] = "never" }
+
+---@param runtime moonherd.Runtime
+---@param spec moonherd.PlaySpec
+---@return moonherd.PlayCompiler
+---@return moonherd.PlayBlock
+local function compile(runtime, spec)
+  local gathering = GATHERING[spec.gather_facts] or spec.gather_facts or "missing"
+  ---@async
+  local function gather(target)
+    runtime.herd.facts(target, { refresh = gathering == "always" })
+  end
+  local setup = gathering ~= "never" and { name = "gather facts", gather } or nil
+  local compiler, root = Compiler.compile(spec, setup)
+  for _, step in ipairs(root.setup) do
+    -- Whether facts were missing depends on what ran before, which the recap should not.
+    step.gathers, step.uncounted = true, gathering == "missing"
+  end
+  return compiler, root
+end
+
+---@async
+---@param play moonherd.Play
+---@param info moonherd.BatchInfo
+---@return boolean go_on
+local function pause(play, info)
+  local between, runtime = play.spec.between_batches, play.runtime
+  if type(between) == "function" then
+    return between(info) ~= false
+  elseif not between or runtime:is_noop() then
+    return true
+  elseif between ~= "ask" then
+    runtime.events:publish({ type = "play_soak", seconds = between })
+    fiber.sleep(between --[[@as number]])
+    return true
+  end
+  local question = ("Batch %d of %d is done. Go on with %s? (yes/no)"):format(
+    info.number,
+    info.count,
+    text.count(#info.next, "host")
+  )
+  local answer = text.trim(require("moonherd.fiber.terminal").ask(runtime.events, question, {}))
+  return answer:lower() == "y" or answer:lower() == "yes"
+end
+
+---@async
+---@param play moonherd.Play
+---@param batches moonherd.Target[][]
+local function roll(play, batches)
+  local host_of = {}
+  for _, host in ipairs(play.hosts) do
+    host_of[host.target] = host
+  end
+  for number, targets in ipairs(batches) do
+    local hosts = tables.map(targets, function(target)
+      host_of[target].ctx.batch = targets
+      return host_of[target]
+    end)
+    play.runtime.events:publish({
+      type = "play_batch",
+      number = number,
+      count = #batches,
+      targets = targets,
+    })
+    play.budget:begin_batch(#hosts)
+    run_batch(play, hosts)
+    local following = batches[number + 1]
+    play.stopped = following and play.budget:spent_by_batch() or play.budget:spent()
+    if following and not play.stopped then
+      local info = { number = number, count = #batches, done = targets, next = following }
+      play.stopped = not pause(play, info) and "it was told not to go on" or nil
+    end
+    if play.stopped then
+      return
+    end
+  end
+end
+
+---@param play moonherd.Play
+local function list_steps(play)
+  local steps = {}
+  Machine.walk(play.root, function(step)
+    if not (step.handler or step.gathers) then
+      steps[#steps + 1] =
+        { id = step.id, name = step.name, tags = tables.sorted_keys(step.tag_set) }
+    end
+  end)
+  play.runtime.events:publish({ type = "play_list", name = play.name, steps = steps })
+end
+
+---@async
+---@param runtime moonherd.Runtime
+---@param spec moonherd.PlaySpec
+---@return moonherd.Recap
+function M.run(runtime, spec)
+  options.check("play", options.expect("play", "the definition", spec, options.table), schema.PLAY)
+  options.expect(
+    "play",
+    "targets",
+    spec.targets,
+    options.kind("a pattern, a Target or a list", options.any.accepts)
+  )
+  local compiler, whole = compile(runtime, spec)
+  local targets, root =
+    runtime.inventory:get_targets(spec.targets), selection.choose(runtime, whole)
+  local batches, contexts = batching.cut(targets, spec), {}
+  local name = spec.name or type(spec.targets) == "string" and spec.targets or "play"
+  ---@type moonherd.Play
+  local play = {
+    runtime = runtime,
+    spec = spec,
+    name = name:gsub(":[^:@/]*@", "@") --[[@as string]],
+    compiler = compiler,
+    root = root or { tasks = {} },
+    hosts = {},
+    budget = Budget.new(spec),
+  }
+  if runtime.config.list_tasks then
+    list_steps(play)
+  end
+  if runtime.config.list_tasks or not root then
+    return recaps.new(play)
+  end
+  play.hosts = tables.map(targets, function(target)
+    return Host.new(target, contexts)
+  end)
+
+  local events, began = runtime.events, fiber.now()
+  local id = events:next_id()
+  events:publish({ type = "play_start", id = id, name = play.name, targets = targets })
+  local ok, err = xpcall(fiber.with, errors.capture, { span = id, play = id }, roll, play, batches)
+  if not ok then
+    play.stopped = fiber.cancelled() and "it was cancelled" or "of an error: " .. err.msg
+  end
+  local recap = recaps.new(play)
+  events:publish({
+    type = "play_finish",
+    id = id,
+    name = play.name,
+    recap = recap,
+    result = recap.result_set,
+    duration = fiber.now() - began,
+  })
+  if not ok then
+    error(err)
+  elseif not (recap.ok or spec.catch_errors) then
+    recaps.raise(play.name, recap)
+  end
+  return recap
+end
+
+return M

@@ -1,0 +1,228 @@
+---Where each host is in a play. It runs nothing, and knows of steps only their `id`.
+---
+---A position is a chain of frames that is never changed in place, so a peek cannot move a host.
+
+---@class moonherd.PlayBlock
+---@field setup moonherd.PlayNode[]? Only the outermost block has it.
+---@field tasks moonherd.PlayNode[]
+---@field rescue moonherd.PlayNode[]?
+---@field always moonherd.PlayNode[]?
+
+---@alias moonherd.PlayNode moonherd.PlayBlock|moonherd.PlayStep
+---@alias moonherd.PlayPhase "setup"|"tasks"|"rescue"|"always"|"complete"
+
+---@class moonherd.PlayFrame
+---@field block moonherd.PlayBlock
+---@field phase moonherd.PlayPhase
+---@field index integer Of the node of that list that the host is at; 0 before the first.
+---@field parent moonherd.PlayFrame?
+---@field failed boolean? The block will end as a failure.
+
+---@class moonherd.PlayMachine
+---@field private root moonherd.PlayBlock
+---@field private hosts any[]
+---@field private frames table<any, moonherd.PlayFrame>
+---@field private ahead table<any, moonherd.PlayFrame> What the last peek found.
+local Machine = {}
+Machine.__index = Machine
+
+local NONE = {}
+local PHASES = { "setup", "tasks", "rescue", "always" }
+
+---@param from moonherd.PlayFrame
+---@param phase moonherd.PlayPhase
+---@param index integer
+---@param failed boolean?
+---@return moonherd.PlayFrame
+local function moved(from, phase, index, failed)
+  return { block = from.block, phase = phase, index = index, parent = from.parent, failed = failed }
+end
+
+---@param frame moonherd.PlayFrame
+---@return moonherd.PlayNode[]
+local function list_of(frame)
+  return frame.block[frame.phase] or NONE
+end
+
+---@param frame moonherd.PlayFrame
+---@return boolean
+local function has_rescue_ahead(frame)
+  return frame.phase == "tasks" and (frame.block.rescue or NONE)[1] ~= nil
+end
+
+---@param frame moonherd.PlayFrame One whose present node has failed.
+---@return moonherd.PlayFrame
+local function after_failure(frame)
+  if has_rescue_ahead(frame) then
+    return moved(frame, "rescue", 0)
+  end
+  local in_always = frame.phase == "always" and frame.index > 0
+  return moved(frame, "always", in_always and #list_of(frame) or 0, true)
+end
+
+---@param frame moonherd.PlayFrame
+---@return moonherd.PlayFrame frame At the next step, or complete.
+local function seek(frame)
+  while frame.phase ~= "complete" do
+    local node = list_of(frame)[frame.index + 1]
+    if node then
+      frame = moved(frame, frame.phase, frame.index + 1, frame.failed)
+      if not node.tasks then
+        break
+      end
+      frame = { block = node, phase = "tasks", index = 0, parent = frame }
+    elseif frame.phase ~= "always" then
+      frame = moved(frame, frame.phase == "setup" and "tasks" or "always", 0)
+    elseif frame.parent then
+      frame = frame.failed and after_failure(frame.parent) or frame.parent
+    else
+      frame = moved(frame, "complete", 0, frame.failed)
+    end
+  end
+  return frame
+end
+
+---@param frame moonherd.PlayFrame
+---@param kept table<moonherd.PlayPhase, true>
+---@return moonherd.PlayFrame frame With nothing left of any list outside those that are kept.
+---@return boolean inside_kept
+local function cut_short(frame, kept)
+  local parent, inside_kept = nil, false
+  if frame.parent then
+    parent, inside_kept = cut_short(frame.parent, kept)
+  end
+  inside_kept = inside_kept or kept[frame.phase] or frame.phase == "complete"
+  local cut = moved(frame, frame.phase, frame.index, frame.failed)
+  if not inside_kept and frame.phase == "tasks" and kept.rescue then
+    cut.index = #list_of(frame) -- A failure inside it can still be rescued.
+  elseif not inside_kept then
+    cut = moved(frame, "always", 0, frame.phase == "rescue")
+  end
+  cut.parent = parent
+  return cut, inside_kept
+end
+
+---Calls `visit` for each step, in the order in which a host could meet them.
+---@param block moonherd.PlayBlock
+---@param visit fun(step: moonherd.PlayStep)
+function Machine.walk(block, visit)
+  for _, phase in ipairs(PHASES) do
+    for _, node in ipairs(block[phase] or NONE) do
+      if node.tasks then
+        Machine.walk(node, visit)
+      else
+        visit(node)
+      end
+    end
+  end
+end
+
+---@param root moonherd.PlayBlock
+---@param hosts any[]
+---@return moonherd.PlayMachine
+function Machine.new(root, hosts)
+  local frames, start = {}, { block = root, phase = "setup", index = 0 }
+  for _, host in ipairs(hosts) do
+    frames[host] = start
+  end
+  return setmetatable({ root = root, hosts = hosts, frames = frames, ahead = {} }, Machine)
+end
+
+---@private
+---@param host any
+---@return moonherd.PlayFrame
+function Machine:frame(host)
+  return self.frames[host] or error("the host is not in this play")
+end
+
+---@private
+---@param host any
+---@param frame moonherd.PlayFrame
+function Machine:place(host, frame)
+  self.frames[host], self.ahead[host] = frame, nil
+end
+
+---@param host any
+---@return moonherd.PlayStep? step The host's next; nil at the end.
+---@return moonherd.PlayPhase phase The list that it is in.
+function Machine:peek(host)
+  local frame = self.ahead[host] or seek(self:frame(host))
+  self.ahead[host] = frame
+  return list_of(frame)[frame.index], frame.phase
+end
+
+---@param host any
+---@return fun(): moonherd.PlayStep? steps All that the host would still run, if none failed.
+function Machine:ahead_of(host)
+  local frame = self:frame(host)
+  return function()
+    frame = seek(frame)
+    return list_of(frame)[frame.index]
+  end
+end
+
+---Moves the host to what `peek` gives, and returns the same.
+---@param host any
+---@return moonherd.PlayStep? step
+---@return moonherd.PlayPhase phase
+function Machine:advance(host)
+  local step, phase = self:peek(host)
+  self:place(host, self.ahead[host])
+  return step, phase
+end
+
+---The step that the host is at has failed.
+---@param host any
+---@return boolean rescued Whether a rescue will take the failure.
+function Machine:fail(host)
+  local frame = self:frame(host)
+  self:place(host, after_failure(frame))
+  while frame.parent and not has_rescue_ahead(frame) do
+    frame = frame.parent
+  end
+  return has_rescue_ahead(frame)
+end
+
+---Has these run next on the host, under the rescue and always of the step that it is at.
+---@param host any
+---@param nodes moonherd.PlayNode[]
+function Machine:add(host, nodes)
+  self:place(
+    host,
+    { block = { tasks = nodes }, phase = "tasks", index = 0, parent = self:frame(host) }
+  )
+end
+
+---Leaves the host only the `always` of the blocks that it is in.
+---@param host any
+---@param finish_rescue boolean? Leave it their rescues too, if it has failed.
+function Machine:stop(host, finish_rescue)
+  self:place(host, (cut_short(self:frame(host), { always = true, rescue = finish_rescue or nil })))
+end
+
+---Ends the host's part as a failure, with no rescue or always.
+---@param host any
+function Machine:drop(host)
+  self:place(host, { block = self.root, phase = "complete", index = 0, failed = true })
+end
+
+---@param id integer
+---@return moonherd.PlayStep?
+function Machine:find(id)
+  local found
+  Machine.walk(self.root, function(step)
+    found = step.id == id and step or found
+  end)
+  return found
+end
+
+---@return any[] hosts Those that are at their end with a failure that nothing rescued.
+function Machine:failed_hosts()
+  local failed = {}
+  for _, host in ipairs(self.hosts) do
+    failed[#failed + 1] = not self:peek(host) and self.ahead[host].failed and host or nil
+  end
+  return failed
+end
+
+return Machine

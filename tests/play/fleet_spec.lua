@@ -1,0 +1,108 @@
+local docs = require("tests.support.docs")
+local files = require("tests.support.files")
+local fleets = require("tests.support.fleet")
+local json = require("moonherd.core.json")
+local process = require("tests.support.process")
+
+local PLAN = [[
+local herd, std = require("moonherd"), require("moonherd.stdlib")
+return herd.plan({ parameters = { targets = "TargetSpec", dir = "String" }, run = function(params)
+  local conf = std.file(function(target) return { path = params.dir .. "/" .. target.name, content = "x" } end)
+  return herd.play({
+    targets = params.targets, serial = 1,
+    tasks = {
+      { name = "configure", conf, notify = "restart", tags = "conf" },
+      { name = "check", "case $SSH_CONNECTION in *127.1.0.2*) test -e " .. params.dir .. "/mended || { echo unwell; exit 3; }; esac" },
+    },
+    handlers = { { name = "restart", "echo >>" .. params.dir .. "/restarts" } },
+  })
+end })
+]]
+
+describe("a play on real hosts", function()
+  local fleet
+
+  setup(function()
+    fleet = fleets.start({ hosts = 4 })
+  end)
+
+  it("judges commands and resources, and delegates", function()
+    local herd <close>, directory = fleet:herd(), files.shared_directory()
+    local std = require("moonherd.stdlib")
+    local seen = {}
+    local recap = herd.play({
+      targets = "h1,h2",
+      tasks = {
+        {
+          "exit 1",
+          register = "grep",
+          changed_when = false,
+          failed_when = function(outcome)
+            return outcome.exit_code > 1
+          end,
+        },
+        {
+          'echo "$MOONHERD_HOST on ${SSH_CONNECTION#* * }"',
+          delegate_to = "h3",
+          register = "where",
+        },
+        function(target, ctx)
+          seen[target.name] = ("%s, %d, %s"):format(
+            ctx.where.text:match("^.* on %S+"),
+            ctx.grep.exit_code,
+            target.facts.os and "facts"
+          )
+          herd.apply(target, { std.file(directory .. "/" .. target.name, { content = "" }) })
+        end,
+      },
+    })
+    assert.same({ h1 = "h1 on 127.1.0.3, 1, facts", h2 = "h2 on 127.1.0.3, 1, facts" }, seen)
+    assert.same({ 3, 2 }, { recap.hosts.h1.ok, recap.hosts.h1.changed })
+  end)
+
+  it("counts a host that cannot be reached against the budget", function()
+    local herd <close> = fleet:herd()
+    local recap = herd.play({
+      targets = "ssh://127.1.0.1:1,h1",
+      any_errors_fatal = true,
+      tasks = { "true" },
+      catch_errors = true,
+    })
+    assert.equal("unreachable", recap.hosts[recap.names[1]].status)
+    assert.equal("never_started", recap.hosts.h1.status)
+  end)
+
+  it("is listed, tried, run and run again from the command line", function()
+    local project, directory = fleet:project({ ["p.lua"] = PLAN }), files.shared_directory()
+    local function run(...)
+      return process.moonherd(
+        { "plan", "run", "p.lua", "dir=" .. directory, ... },
+        { cwd = project }
+      )
+    end
+    assert.matches("configure +tags: conf\n +check", run("-t", "fleet", "--list-tasks").stdout)
+    local tried = run("-t", "fleet", "--noop")
+    assert.equal(0, tried.status, tried.stderr)
+    assert.matches("h4 +ok +ok=1 changed=1 .* skipped=2", tried.stdout)
+    assert.same({}, files.list(directory))
+
+    local failed = run("-t", "fleet")
+    assert.equal(1, failed.status)
+    assert.matches("Failed on h2:.*unwell.*h1 +ok .*h2 +failed .*h3 +never started", failed.stdout)
+    assert.matches(
+      "p%.lua:%d+: Play 'fleet' stopped, because every host of a batch failed",
+      failed.stderr
+    )
+
+    files.write(directory .. "/mended", "")
+    local again = run("--rerun", "failure", "--format", "json")
+    assert.same({ "h2", "h3", "h4" }, json.keys(json.decode(again.stdout).hosts))
+    assert.equal("\n\n\n", files.read(directory .. "/restarts"))
+  end)
+
+  for _, page in ipairs({ "plays", "plans" }) do
+    it("runs the examples of docs/" .. page .. ".md", function()
+      docs.run("docs/" .. page .. ".md", { cwd = fleet:project() })
+    end)
+  end
+end)
