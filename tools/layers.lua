@@ -42,7 +42,8 @@ local function check(file)
     -- Any quoted module name counts, because tables of names are how modules load lazily.
     local code = line:gsub("^%s*%-%-.*", "")
     for before, module in code:gmatch('([%w_]*)%(?"(moonherd[%w_.]*)"') do
-      local cause = (module ~= "moonherd" or before == "require") and objection(file, module)
+      local loads = before == "require" or module ~= "moonherd" and before ~= "searchpath"
+      local cause = loads and objection(file, module)
       if cause then
         complain(file, number, cause)
       end

@@ -6,7 +6,7 @@ local uv = require("luv")
 local parser = argparse("./dev lint", "Checks format, likely faults, types and layering.")
 parser:argument("path", "Files or directories. The types are then left unchecked."):args("*")
 parser:flag("--fix", "Format the files first.")
-parser:flag("--types", "Check the whole source's types, even with a path.")
+parser:flag("--types", "Check the types of the given paths too, which takes much longer.")
 local args = parser:parse()
 
 local function append(list, more)
@@ -86,8 +86,29 @@ local function plain(output)
   return (output:gsub("\27%[[%d;]*m", ""):gsub("[^\r\n]*\r", ""))
 end
 
+---The type checker sees the whole source. This keeps its findings about the chosen files.
+local function narrow_types(job)
+  local chosen, kept, keeping, found = {}, {}, false, false
+  for _, file in ipairs(files) do
+    chosen[file] = true
+  end
+  for line in plain(job.output):gmatch("[^\n]+") do
+    local file = line:match("^(%S+):%d+:%d+ ")
+    if file then
+      keeping, found = chosen[file], true
+    end
+    kept[#kept + 1] = keeping and line or nil
+  end
+  if found then
+    job.output, job.status = table.concat(kept, "\n"), #kept
+  end
+end
+
 local failed = 0
 jobs.run(queue, jobs.cores, function(job)
+  if job.name == "lua-language-server" and #args.path > 0 then
+    narrow_types(job)
+  end
   if job.status ~= 0 then
     failed = failed + 1
     io.stdout:write(("== %s\n%s\n"):format(job.name, plain(job.output))):flush()

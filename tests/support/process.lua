@@ -38,7 +38,8 @@ end
 
 ---The words that run `command`, a list or sh text, under `opts.cwd`, `.env` and `.clean_env`.
 function M.argv(command, opts)
-  local argv = { "env", "--default-signal", "--chdir=" .. (opts.cwd or uv.cwd()) }
+  -- By its path, because a spec may have made BusyBox the shell, which has an env of its own.
+  local argv = { "/usr/bin/env", "--default-signal", "--chdir=" .. (opts.cwd or uv.cwd()) }
   argv[#argv + 1] = opts.clean_env and "--ignore-environment" or nil
   for name, value in pairs(opts.env or {}) do
     table.insert(argv, value and #argv + 1 or 2, value and name .. "=" .. value or "-u" .. name)
