@@ -12,13 +12,13 @@ local SHELLS = {
 
 -- What is typed before each Tab, and what the line then ends with.
 local LINES = {
-  { { "pl", "plan" }, { "r", "run" }, { "shop::d", "shop::deploy" }, { "ta", "targets=" } },
+  { { "plan r", "plan run" }, { "shop::d", "shop::deploy" }, { "ta", "targets=" } },
   {
     { "task run shop::l", "shop::login" },
     { "--targ", "--targets" },
     { "web1,db1,web2,a", ",all" },
   },
-  { { "script run 'a b' --format=j", "=json" }, { "-i invento", "inventory.yaml" } },
+  { { "scr", "script" }, { "run 'a b' --format=j", "=json" }, { "-i invento", "inventory.yaml" } },
   { { "command run x -i other.yaml -t sta", "staging" } },
 }
 

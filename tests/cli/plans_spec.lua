@@ -86,6 +86,16 @@ describe("plan run", function()
     end
   end)
 
+  it("shows a play's steps and recap once, and keeps the hosts that it never started", function()
+    local project = with_plan(([[
+      return herd.play({ targets = params.targets, serial = 1, max_failures = 0, catch_errors = true,
+        tasks = { { name = "make", %q } } })]]):format(Project.FIRST_ONLY))
+    local run = project:run({ "plan", "run", "shop::p", "-t", "web" })
+    assert.not_matches("Starting: command", run.stderr)
+    assert.not_matches("{", run.stdout)
+    assert.same({ "web2", "web3" }, failed_names(project))
+  end)
+
   it("refuses targets that it would have to drop", function()
     local project = Project.new({ ["p.lua"] = 'return require("moonherd").plan({ run = print })' })
     assert.matches(

@@ -49,14 +49,16 @@ function M.perform(call, act)
   if call.json then
     call.json:open_items()
   end
-  local finish ---@type moonherd.Event?
+  local step, finish -- The action's own, not those of what it runs within itself.
   events:subscribe(function(event)
-    if event.type == "step_finish" and not event.parent then
+    if event.type == "step_start" and not (event.parent or event.quiet) then
+      step = event.id
+    elseif event.type == "step_finish" and event.id == step then
       finish = event
-    elseif event.type == "node_result" and call.json and not event.quiet then
+    elseif event.type == "node_result" and event.step == step and call.json then
       call.json:item(event.result)
     end
-  end, { "node_result", "step_finish" })
+  end, { "step_start", "node_result", "step_finish" })
 
   local opts = { catch_errors = true, timeout = call.flags.timeout, env_vars = environment(call) }
   local ok, outcome = xpcall(act, errors.capture, targets, opts)

@@ -207,16 +207,16 @@ function Call:show(data, sections)
     return self.json:value(data)
   end
   local format, out, parts = require("moonherd.output.format"), self.console.out, {}
+  local columns = out:size() or (self.command.standalone and 80 or nil)
   for i, section in ipairs(sections) do
-    local heading, body = section[1], section[2]
-    parts[i] = (heading ~= "" and out.paint("bold", format.line(heading)) .. "\n" or "")
-      .. (
-        type(body) == "table"
-          and format.columns(body, out:size() or self.command.standalone and 80 or nil)
-        or require("moonherd.core.terminal")
-          .clean(body, heading ~= "" and "  " or "")
-          :gsub("\n +\n", "\n\n")
-      )
+    local heading, body = format.line(section[1]), section[2]
+    if type(body) == "table" then
+      body = format.columns(body, columns)
+    else
+      body = require("moonherd.core.terminal").clean(body, heading ~= "" and "  " or "")
+    end
+    heading = heading ~= "" and out.paint("bold", heading) .. "\n" or ""
+    parts[i] = heading .. body:gsub("\n +\n", "\n\n")
   end
   out:write(table.concat(parts, "\n"))
 end

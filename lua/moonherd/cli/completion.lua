@@ -90,7 +90,7 @@ function SOURCES.task_parameters(call, words)
   return rows
 end
 
----@param command moonherd.Command?
+---@param command moonherd.CliCommand?
 ---@return string[][]
 local function flag_rows(command)
   local rows, spellings = {}, flags.spellings(command)
@@ -129,7 +129,7 @@ local function classify(call, args)
   elseif not runnable then
     return "commands", 1, before
   end
-  parser.assign(command --[[@as moonherd.Command]], words)
+  parser.assign(command --[[@as moonherd.CliCommand]], words)
   return last.argument and last.argument.complete, 1, before
 end
 

@@ -140,13 +140,13 @@ M.GROUPS = {
   },
 }
 
----@param flag moonherd.Flag
+---@param flag { name: string }
 ---@return string key In `call.flags`.
 function M.key(flag)
   return (flag.name:gsub("-", "_"))
 end
 
----@param command moonherd.Command?
+---@param command moonherd.CliCommand?
 ---@return moonherd.Flag[] flags All that it takes; its own come last.
 function M.of(command)
   local all = {}
@@ -157,7 +157,7 @@ function M.of(command)
   return table.move(own, 1, #own, #all + 1, all)
 end
 
----@param command moonherd.Command?
+---@param command moonherd.CliCommand?
 ---@return table<string, moonherd.Flag> flags By each way to write them in full.
 function M.spellings(command)
   local spellings = {}

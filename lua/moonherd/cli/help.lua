@@ -21,7 +21,7 @@ local ENVIRONMENT = {
   { "NO_COLOR", "If set, no colour is used" },
 }
 
----@param command moonherd.Command
+---@param command moonherd.CliCommand
 ---@return string
 local function usage(command)
   local words = { command.title }
@@ -47,7 +47,7 @@ local function flag_rows(list)
   return rows
 end
 
----@param family moonherd.Command?
+---@param family moonherd.CliCommand?
 ---@return string[][]
 local function command_rows(family)
   return tables.map(commands.all(family), function(command)
@@ -55,7 +55,7 @@ local function command_rows(family)
   end)
 end
 
----@param command moonherd.Command
+---@param command moonherd.CliCommand
 ---@return string
 local function examples(command)
   local lines = tables.map(command.examples or {}, function(example)
@@ -64,7 +64,7 @@ local function examples(command)
   return table.concat(lines, "\n\n")
 end
 
----@param command moonherd.Command? nil for the whole program.
+---@param command moonherd.CliCommand? nil for the whole program.
 ---@param columns integer
 ---@return moonherd.Section[]
 function M.sections(command, columns)
@@ -84,7 +84,7 @@ function M.sections(command, columns)
   sections[#sections + 1] = command.examples and { "Examples", examples(command) } or nil
   sections[#sections + 1] = command.flags and { "Flags", flag_rows(command.flags) } or nil
   local used = tables.set(command.uses or {})
-  used.project, used.display = not command.standalone, not command.standalone
+  used["project"], used["display"] = not command.standalone, not command.standalone
   for _, group in ipairs(flags.GROUPS) do
     sections[#sections + 1] = used[group.name] and { group.title, flag_rows(group) } or nil
   end

@@ -19,7 +19,7 @@ local M = {}
 ---@class moonherd.CommandLine
 ---@field args string[]
 ---@field tokens moonherd.Token[]
----@field command moonherd.Command
+---@field command moonherd.CliCommand
 ---@field flags table<string, any> By name, with `_` for `-`.
 ---@field arguments table<string, any> By name.
 
@@ -69,7 +69,7 @@ local function read_flag(args, index, spellings)
 end
 
 ---@param args string[]
----@param command moonherd.Command?
+---@param command moonherd.CliCommand?
 ---@return moonherd.Token[] tokens
 ---@return moonherd.Token[] words Those that are not flags.
 function M.scan(args, command)
@@ -91,7 +91,7 @@ end
 
 ---Looks for the command's words. Its own flags are not known yet, so their values are passed over.
 ---@param args string[]
----@return moonherd.Command? command A family, if no action of it is named.
+---@return moonherd.CliCommand? command A family, if no action of it is named.
 ---@return string? stray The word that stands where a command or an action should.
 function M.find_command(args)
   local tokens, found = M.scan(args), nil
@@ -122,7 +122,7 @@ function M.secret_start(token)
 end
 
 ---Gives each word that follows the command's own its argument.
----@param command moonherd.Command
+---@param command moonherd.CliCommand
 ---@param words moonherd.Token[]
 function M.assign(command, words)
   local declared = command.arguments or {}
@@ -133,7 +133,7 @@ function M.assign(command, words)
 end
 
 ---@param token moonherd.Token
----@param command moonherd.Command
+---@param command moonherd.CliCommand
 local function refuse_flag(token, command)
   local name, spellings =
     token.unknown, --[[@as string]]
@@ -176,11 +176,11 @@ end
 ---@param declared moonherd.Flag|moonherd.Argument
 ---@param value any
 local function store(values, declared, value)
-  local key = declared.name:gsub("-", "_")
+  local key = flags.key(declared)
   values[key] = declared.many and tables.extend(values[key] or {}, { value }) or value
 end
 
----@param family moonherd.Command?
+---@param family moonherd.CliCommand?
 ---@param word string?
 function M.refuse_command(family, word)
   local name = family and word and family.name .. " " .. word or word
@@ -227,7 +227,7 @@ end
 ---@return moonherd.CommandLine
 function M.parse(args, conceal)
   local found, stray = M.find_command(args)
-  local command = found or commands.find("help") --[[@as moonherd.Command]]
+  local command = found or commands.find("help") --[[@as moonherd.CliCommand]]
   local tokens, words = M.scan(args, command)
   M.assign(command, words)
   for _, token in ipairs(tokens) do

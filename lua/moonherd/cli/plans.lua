@@ -30,7 +30,7 @@ end
 local function fill_targets(call, plan, params)
   local name = definition.targets_parameter(plan)
   if not name then
-    call.refuse(
+    return call.refuse(
       "The plan %s cannot be given targets: it needs one parameter for them, either 'targets' of "
         .. "type TargetSpec or 'nodes'. --limit narrows any plan.",
       plan.name
@@ -122,7 +122,7 @@ function M.run(call)
   local tally = rerun.tally()
   call.runtime.events:subscribe(function(event)
     tally:add(event.result)
-  end, { "step_finish" })
+  end, { "step_finish", "play_finish" })
   local ok, value = xpcall(run_in_time, errors.capture, call, plan, params)
   if not ok then
     tally:blame(value, targets or named_targets(call, plan, params))
@@ -131,14 +131,14 @@ function M.run(call)
   elseif results.is_set(value) then
     rerun.tally():add(value):save(call, targets and true)
   else
-    tally:save(call)
+    tally:save(call, targets and call.display.shown[value])
   end
 
   if call.json then
     call.json:value(value)
   elseif value == nil or value == call.herd.null then
     call.display:print("Plan completed successfully with no result")
-  else
+  elseif not call.display.shown[value] or results.is_result(value) then -- A play shows its recap.
     call.display:value(value)
   end
 end
@@ -160,6 +160,7 @@ function M.show(call)
   end
   local module_dir = plan.file:match("^(.*)/plans/")
   local about = { name = plan.name, description = plan.description or call.herd.null }
+  about.docstring, about.summary = about.description, call.herd.null
   about.parameters, about.private, about.module_dir = data, plan.private or false, module_dir
   catalog.describe(call, about, {
     name = plan.name,

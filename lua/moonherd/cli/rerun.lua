@@ -111,7 +111,8 @@ end
 ---@param call moonherd.Call
 ---@param can_retry boolean? Whether the command takes its targets from the flags.
 function Tally:save(call, can_retry)
-  if not self.names[1] or call.flags.noop or call:setting("save-rerun") == false then
+  local is_dry = call.flags.noop or call.flags.list_tasks
+  if not self.names[1] or is_dry or call:setting("save-rerun") == false then
     return
   end
   local path, lines, failures = path_of(call), {}, 0

@@ -8,7 +8,7 @@ local device = require("moonherd.core.terminal")
 ---@field fd integer
 ---@field is_terminal boolean
 ---@field paint fun(colour: moonherd.Colour, text: string): string
----@field failure { why: string, code: string }? Why writing stopped.
+---@field failure { why: string?, code: string? }? Why writing stopped.
 ---@field private console moonherd.Console
 local Stream = {}
 Stream.__index = Stream

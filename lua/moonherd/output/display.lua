@@ -35,7 +35,7 @@ local RENDERERS = {
 ---@field fold boolean
 ---@field opts moonherd.DisplayOpts
 ---@field streamed table<moonherd.Result, true> Results whose output was shown as it came.
----@field shown table<moonherd.Result, true> Results whose blocks are on the screen already.
+---@field shown table<any, true> The Results and recaps that are on the screen already.
 ---@field private events moonherd.Events
 ---@field private handlers table<string, function[]>
 ---@field private notify moonherd.Subscriber
@@ -75,7 +75,7 @@ function Display.new(events, opts)
 end
 
 function Display:close()
-  self.notify({ type = "close" } --[[@as moonherd.Event]])
+  self.notify({ type = "close", time = os.time() })
   self.events:unsubscribe(self.notify)
 end
 

@@ -54,11 +54,11 @@ M.UNSUPPORTED = {
 ---@field complete moonherd.Completion?
 
 ---A family with `actions`, or a command with `run`.
----@class moonherd.Command
+---@class moonherd.CliCommand
 ---@field name string An action's; a family has its file's.
 ---@field summary string One line.
 ---@field description string?
----@field actions moonherd.Command[]?
+---@field actions moonherd.CliCommand[]?
 ---@field arguments moonherd.Argument[]?
 ---@field flags moonherd.Flag[]? Its own. Every command also takes those of `cli/flags.lua`.
 ---@field uses string[]? Which groups of those its help lists, besides "project" and "display".
@@ -70,9 +70,9 @@ M.UNSUPPORTED = {
 ---@field words string[] Filled in: how it is called.
 ---@field title string Filled in: the same, after "moonherd".
 
----@param command moonherd.Command
+---@param command moonherd.CliCommand
 ---@param words string[]
----@return moonherd.Command
+---@return moonherd.CliCommand
 local function named(command, words)
   command.name, command.words = words[#words], words
   command.title = "moonherd " .. table.concat(words, " ")
@@ -83,8 +83,8 @@ local function named(command, words)
 end
 
 ---@param word string
----@param family moonherd.Command? Look among its actions.
----@return moonherd.Command?
+---@param family moonherd.CliCommand? Look among its actions.
+---@return moonherd.CliCommand?
 function M.find(word, family)
   if family then
     return tables.filter(family.actions or {}, function(action)
@@ -94,8 +94,8 @@ function M.find(word, family)
   return tables.set(M.NAMES)[word] and named(require("moonherd.cli.commands." .. word), { word })
 end
 
----@param family moonherd.Command? By default all.
----@return moonherd.Command[] commands Those that can be run.
+---@param family moonherd.CliCommand? By default all.
+---@return moonherd.CliCommand[] commands Those that can be run.
 function M.all(family)
   if family and not family.actions then
     return { family }

@@ -127,7 +127,7 @@ return function(display)
   local handlers = (display.fold and folded or plain)(display)
   for type, handler in pairs(handlers) do
     handlers[type] = function(event)
-      if not event.quiet then
+      if not (event.quiet or event.play) then -- Plays have a renderer of their own.
         handler(event)
       end
     end
