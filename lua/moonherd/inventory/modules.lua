@@ -13,8 +13,8 @@ local NAME = "^[a-z][a-z0-9_]*$"
 
 ---@return string? directory
 local function bundled()
-  local init = package.searchpath("moonherd.init", package.path)
-  return init and files.absolute(files.join(files.dirname(init), "stdlib/modules"))
+  local this_file = package.searchpath("moonherd.inventory.modules", package.path)
+  return this_file and files.absolute("../stdlib/modules", files.dirname(this_file))
 end
 
 ---@param runtime moonherd.Runtime
