@@ -15,6 +15,25 @@ function M.localhost()
   return require("moonherd").new({ project = files.scratch() }).get_target("localhost")
 end
 
+---A target whose programs start behind the words of `prefix`, such as those of `chroot`.
+function M.behind(prefix)
+  local target, connection = M.localhost(), { user = "root", close = function() end }
+  function connection.alive()
+    return true
+  end
+  function connection.exec(_, command)
+    local line = type(command) == "table" and process.quote(command) or command
+    local script = ("exec %s sh -c %s"):format(prefix, process.quote(line))
+    return require("moonherd.core.process").spawn({ "sh", "-c", script })
+  end
+  require("moonherd.transport").register(target.runtime, "local", {
+    connect = function()
+      return connection
+    end,
+  })
+  return target
+end
+
 ---Names, kinds, modes, owners, times, inodes and content of all under the paths.
 function M.snapshot(...)
   local script = [[
@@ -54,7 +73,9 @@ function M.remove(target, resource, opts)
   return target.runtime:enter(function()
     local record = engine.record(engine.resolve(resource, target))
     local stored = json.encode(record)
-    record = stored:find("\\x", 1, true) and record or json.decode(stored) -- JSON is not for bytes.
+    if not (stored:find("\\x", 1, true) or stored:find("redacted")) then -- These need more than JSON.
+      record = json.decode(stored)
+    end
     local outcomes, failure = engine.remove(target, { engine.restore(record) }, opts)
     assert(not failure, tostring(failure))
     return outcomes[1]

@@ -7,6 +7,7 @@ local M = {}
 
 local DIFF_COLOURS = { ["+"] = "green", ["-"] = "red", ["@"] = "cyan", ["\\"] = "dim" }
 local DIFF_LINES = 400
+local BRIEF_OUTPUT = 400
 local STATUSES = { "changed", "unchanged", "failed", "skipped" }
 
 ---@param value any
@@ -86,7 +87,10 @@ function M.outcome(stream, outcome)
     stream.paint(colour, ("%s %s"):format(mark, format.shorten(format.line(outcome.resource), 200)))
   local note = notes[1] and " " .. stream.paint("dim", "(" .. table.concat(notes, "; ") .. ")")
     or ""
+  local output = outcome.status == "changed" and type(outcome.output) == "string" and outcome.output or ""
+  local is_brief = #output > 0 and #output <= BRIEF_OUTPUT
   return ("  %s%s\n"):format(title, note) .. M.changes(stream, outcome.changes or {}, "      ")
+    .. (is_brief and clean(output, "      | ") or "")
 end
 
 ---Lists all but the unchanged resources, and counts them.

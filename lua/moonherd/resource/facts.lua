@@ -82,7 +82,9 @@ function M.gather(runtime, targets, opts, script)
       end
       state.ended:notify_all()
     end)
-    failures = runtime.executor:run(action_for(state, script()), missing, opts).error_set
+    local executor, action = runtime.executor, action_for(state, script())
+    local context = { quiet = fiber.context().has_slot or nil } -- It is part of another step.
+    failures = fiber.with(context, executor.run, executor, action, missing, opts).error_set
   end
   local by_name = {}
   for _, target in ipairs(targets) do

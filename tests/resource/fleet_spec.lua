@@ -1,0 +1,183 @@
+local files = require("tests.support.files")
+local fleets = require("tests.support.fleet")
+local process = require("tests.support.process")
+local resources = require("tests.support.resources")
+local std = require("moonherd.stdlib")
+
+local fleet, herd, h1, dir
+
+setup(function()
+  fleet = fleets.start({ hosts = 2, latency = 10 })
+  herd = fleet:herd({ ["sudo-password"] = fleet.password })
+  h1 = herd.get_target("h1")
+  h1:run_command("true")
+end)
+
+teardown(function()
+  if herd then
+    herd.close()
+  end
+end)
+
+before_each(function()
+  dir = files.shared_directory()
+end)
+
+describe("herd.apply over SSH", function()
+  local function round_trips(list)
+    return fleet.relay:round_trips(function()
+      resources.apply(h1, list)
+    end)
+  end
+
+  it("changes 20 files in two round trips, and sees in one that nothing is to do", function()
+    local list = {}
+    for i = 1, 20 do
+      list[i] = std.file(dir .. "/" .. i, { content = "setting = " .. i, mode = i % 2 == 0 and "0640" or "0600" })
+    end
+    assert.equal(2, round_trips(list))
+    for i = 21, 300 do
+      list[i] = i % 10 == 0 and std.command("false", { creates = dir }) or std.file(dir .. "/no" .. i, { absent = true })
+    end
+    assert.equal(1, round_trips(list))
+  end)
+
+  it("does not send content that is there", function()
+    local file = std.file(dir .. "/big", { content = ("\0\1"):rep(1 << 19) })
+    resources.apply(h1, file)
+    assert.equal(1, round_trips(file))
+    assert.is_true(fleet.relay:counts().up + fleet.relay:counts().down < 20000)
+  end)
+
+  it("leaves no half of a file when the connection is cut", function()
+    local instance <close> = fleet:herd()
+    local target, path = instance.get_target("h1"), dir .. "/f"
+    resources.apply(target, std.file(path, { content = "old" }))
+    fleet.relay:cut("up", 1 << 20)
+    local result = target:apply(std.file(path, { content = ("x"):rep(4 << 20) }), { catch_errors = true })
+    fleet.relay:heal()
+    assert.equal("failed", resources.statuses(result))
+    process.wait_until(function()
+      return #files.list(dir) == 1
+    end)
+    assert.equal("old", files.read(path))
+  end)
+
+  it("stops only the host that fails", function()
+    local set = herd.apply("fleet", function(target)
+      return { std.command("test " .. target.name .. " = h2"), std.file(dir .. "/" .. target.name) }
+    end, { catch_errors = true })
+    assert.same({ "failed skipped", "changed changed" }, { resources.statuses(set[1]), resources.statuses(set[2]) })
+    assert.same({ "h2" }, files.list(dir))
+  end)
+
+  it("does not take what it may not see for absent", function()
+    files.write(dir .. "/closed/f", "")
+    process.check({ "chmod", "700", dir .. "/closed" })
+    assert.matches("permission denied", resources.failure(h1, std.file(dir .. "/closed/f", { absent = true })))
+  end)
+
+  it("works under sudo, and logs in afresh once the groups have changed", function()
+    resources.apply(h1, std.user("ops", { groups = { "adm" } }), { run_as = "root" })
+    assert.matches("adm", h1:run_command("id -Gn").text)
+  end)
+end)
+
+describe("herd.facts", function()
+  it("gathers in one round trip, once", function()
+    local facts
+    local function gather()
+      facts = herd.facts("h1").h1
+    end
+    h1:run_command("true")
+    assert.equal(1, fleet.relay:round_trips(gather))
+    assert.equal(0, fleet.relay:round_trips(gather))
+    local expected = process.check(". /etc/os-release; echo $ID $(uname -m) $(getconf _NPROCESSORS_ONLN)")
+    assert.equal(expected, ("%s %s %d\n"):format(facts.os.distro.id, facts.architecture, facts.cpus))
+    assert.equal(files.read("/proc/meminfo"):match("%d+") * 1024, facts.memory)
+    assert.equal("/", facts.disks[1].mount)
+    assert.equal(facts.cpus, h1.facts.cpus)
+  end)
+
+  it("goes on past a dead host only with catch_errors", function()
+    local targets = { "h2", "ssh://127.0.0.1:" .. process.free_port() }
+    assert.equal("bolt/run-failure", select(2, pcall(herd.facts, targets)).kind)
+    local facts, failures = herd.facts(targets, { catch_errors = true })
+    assert.same({ "h2" }, require("moonherd.base.tables").sorted_keys(facts))
+    assert.same({ targets[2] }, failures.names)
+  end)
+
+  it("is gathered once when every host's template asks about all", function()
+    local instance <close>, gathered = fleet:herd(), 0
+    instance.subscribe(function(event)
+      gathered = gathered + (event.type == "node_result" and event.result.action == "facts" and 1 or 0)
+    end)
+    local template = files.write(dir .. "/t", "<%= herd.facts('fleet').h2.kernel %>")
+    instance.apply("fleet", function(target)
+      return std.file(dir .. "/" .. target.name, { template = template })
+    end)
+    assert.same({ 2, "Linux" }, { gathered, files.read(dir .. "/h1") })
+  end)
+end)
+
+describe("remote_exec", function()
+  it("runs inline lines in one shell, streams them, and leaves nothing behind", function()
+    local before, streamed = files.list("/tmp"), ""
+    local function listen(event)
+      streamed = streamed .. (event.type == "node_output" and event.bytes or "")
+    end
+    herd.subscribe(listen)
+    assert.equal("/usr", h1:remote_exec({ inline = { "cd /usr", "false", "pwd" } }).text)
+    herd.unsubscribe(listen)
+    assert.equal("/usr\n", streamed)
+    assert.same(before, files.list("/tmp"))
+  end)
+
+  it("stops at the first script that fails, and names it", function()
+    files.write_tree(dir, { a = "", b = "#!/bin/bash\necho $BASH; exit 4", c = "echo late" })
+    local result = h1:remote_exec({ scripts = { dir .. "/a", dir .. "/b", dir .. "/c" } }, { catch_errors = true })
+    assert.equal(("Script '%s/b' exited with non-zero exit status: 4"):format(dir), result.error.msg)
+    assert.equal("/bin/bash", result.text)
+  end)
+
+  it("refuses a wrong spec before anything runs", function()
+    local ran = files.write(dir .. "/a", "touch " .. dir .. "/ran")
+    for spec, message in pairs({
+      [{}] = "Must provide one of",
+      [{ inline = "a", script = ran }] = "Must provide one of",
+      [{ inlines = "a" }] = "Did you mean 'inline'",
+      [{ scripts = { ran, "none.sh" } }] = "Failed to open script 'none.sh'",
+    }) do
+      assert.matches(message, select(2, pcall(herd.remote_exec, "h1", spec)).msg)
+    end
+    assert.same({ "a" }, files.list(dir))
+  end)
+
+  it("as a resource, waits for a host that is not up yet, and can run on removal", function()
+    local late <close> = fleets.start({ hosts = 1 })
+    local instance <close> = late:herd()
+    late:stop()
+    local script = files.write(files.directory() .. "/undo.sh", "rm " .. dir .. "/booted")
+    local boot = std.remote_exec({ inline = "touch " .. dir .. "/booted", retry_delay = 0.05, on_destroy = { script = script } })
+    local target = instance.get_target("h1")
+    assert.equal("changed", resources.statuses(resources.apply(target, boot, { noop = true })))
+    local work = instance.background(function()
+      return resources.apply(target, { boot, std.file(dir .. "/booted") })
+    end)
+    instance.sleep(0.2)
+    late:restart()
+    assert.equal("changed unchanged", resources.statuses(work:wait()))
+    assert.equal("changed", resources.remove(target, boot).status)
+    assert.same({}, files.list(dir))
+  end)
+
+  it("gives up on a dead host in time, and on rejected credentials at once", function()
+    local spec = { inline = "true", connect_timeout = 0.2, retry_delay = 0.05 }
+    local dead = herd.remote_exec("ssh://127.0.0.1:" .. process.free_port(), spec, { catch_errors = true })
+    assert.equal("CONNECT_ERROR", dead[1].error.issue_code)
+    local stranger <close> = fleet:herd({ user = "nobody" })
+    fleet.relay:reset()
+    local refused = stranger.remote_exec("h1", { inline = "true" }, { catch_errors = true })
+    assert.same({ "AUTH_ERROR", 1 }, { refused[1].error.issue_code, fleet.relay:counts().connections })
+  end)
+end)

@@ -1,0 +1,66 @@
+local files = require("tests.support.files")
+local herd = require("moonherd")
+
+local function render(text, vars, target)
+  return herd.render({ text = text }, vars, target)
+end
+
+local function refusal(text)
+  local ok, err = pcall(herd.render, files.write(files.scratch() .. "/t.conf", text), { name = "a" })
+  assert.is_false(ok)
+  assert.equal("moonherd/template-error", err.kind)
+  return err.msg:match("/(t%.conf.*)")
+end
+
+describe("herd.render", function()
+  for text, expected in pairs({
+    [""] = "",
+    ["<%= 1 + 1 %> <%= false %> <%= ('%d%%'):format(5) %>"] = "2 false 5%",
+    ["<% for i = 1, 2 do %>\n  <%= i %>\n  <% end %>\nz"] = "  1\n  2\nz",
+    ["a <% if true then %>b<% else %>c<% end %>\n"] = "a b\n",
+    ["<% if true then -- why %>a<% end %><%= 1 -- one %><%= '--' %>"] = "a1--",
+    ["<%# two\nlines %>\na<%%= b %>"] = "a<%= b %>",
+    ["<%= 1 -%>\n2"] = "12",
+    ["]] \"\\ \0 \xFF %s"] = "]] \"\\ \0 \xFF %s",
+    ["\u{FEFF}<% do %>\r\na\r\n<% end %>\r\n"] = "a\n",
+    ["<%= vars.missing or 80 %>"] = "80",
+  }) do
+    it(("renders %q"):format(text):gsub("[^ -~]", "?"), function()
+      assert.equal(expected, render(text))
+    end)
+  end
+
+  it("does not render what it inserts", function()
+    assert.equal("<%= a %>", render("<%= a %>", { a = "<%= a %>" }))
+  end)
+
+  it("names the file and line of a mistake", function()
+    assert.equal("t.conf:3: 'nmae' is not defined. Did you mean 'name'?", refusal("a\n<%# b %>\n<%= nmae %>"))
+    assert.equal("t.conf:2: 'debugging' is not defined.", refusal("\r\n<% if debugging then %><% end %>"))
+    assert.equal("t.conf:2: the value to insert is not defined", refusal("\n<%= vars.port %>"))
+    assert.equal("t.conf:1: the value to insert is a table", refusal("<%= {} %>"))
+    assert.equal("t.conf:2: this '<%' has no '%>'", refusal("\n<%= a\n"))
+    assert.matches("^t.conf:2: 'end' expected", refusal("<% if name then %>\na"))
+    assert.matches("^t.conf:2: sleep: ", refusal("\n<% herd.sleep('a') %>"))
+  end)
+
+  it("keeps a secret secret", function()
+    local text = render("pw=<%= password %>", { password = herd.sensitive("hunter2") })
+    assert.equal("pw=hunter2", text:unwrap())
+    assert.is_nil(tostring(text):find("hunter2"))
+  end)
+
+  it("has the target, its vars, its facts and its peers in scope", function()
+    local instance <close> = herd.new({
+      project = files.scratch(),
+      inventory = {
+        config = { transport = "local" },
+        vars = { port = 80, role = "web" },
+        groups = { { name = "web", targets = { { name = "w1" }, { name = "w2" } } } },
+      },
+    })
+    local text = "<%= target.name %> <%= role %> <%= port %> <%= facts.kernel %>"
+      .. "<% for _, peer in ipairs(herd.get_targets('web')) do %> <%= peer.name %><% end %>"
+    assert.equal("w2 web 81 Linux w1 w2", instance.render({ text = text }, { port = 81 }, instance.get_target("w2")))
+  end)
+end)

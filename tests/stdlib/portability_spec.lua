@@ -1,0 +1,104 @@
+local files = require("tests.support.files")
+local needs = require("tests.support.needs")
+local process = require("tests.support.process")
+local resources = require("tests.support.resources")
+local std = require("moonherd.stdlib")
+
+local apply, statuses = resources.apply, resources.statuses
+
+describe("on a host with nothing but BusyBox", function()
+  local root, target
+
+  setup(function()
+    needs.root()
+    root = files.directory({ bin = {}, dev = { null = "" }, proc = {}, tmp = {}, ["etc/passwd"] = "root:x:0:0::/:/bin/sh\n" })
+    local install = [[cp "$1" bin/; chroot . /bin/busybox --install -s /bin
+      mount --rbind /dev dev; mount -t proc proc proc]]
+    process.check({ "sh", "-ec", install, "sh", needs.program("busybox") }, { cwd = root })
+    target = resources.behind("chroot " .. root)
+  end)
+
+  it("manages files", function()
+    local dir = "/srv/" .. resources.HOSTILE
+    local packed = files.directory({ ["top/a"] = "1" })
+    process.check("tar czf a.tgz top", { cwd = packed })
+    local function list(text, to)
+      return {
+        std.directory(dir, { mode = "0750" }),
+        std.file(dir .. "/f", { content = text, mode = "0640", owner = 7, backup = true }),
+        std.file(dir .. "/binary", { content = text .. "\0" }),
+        std.line(dir .. "/lines", { line = "k=" .. text, match = "^k", create = true }),
+        std.link(dir .. "/l", { to = to }),
+        std.archive(dir .. "/app", { source = packed .. "/a.tgz", strip = 1, group = #text }),
+      }
+    end
+    for text, to in pairs({ one = "/bin", three = "/tmp" }) do
+      apply(target, list(text, to))
+      assert.is_false(apply(target, list(text, to)).changed)
+      local tree = files.read_tree(root .. dir)
+      assert.same({ text, text .. "\0", "k=" .. text .. "\n", "-> " .. to, "1" }, { tree.f, tree.binary, tree.lines, tree.l, tree["app/a"] })
+    end
+  end)
+
+  it("gives its facts", function()
+    local facts = target.runtime:enter(require("moonherd").facts, target).localhost
+    assert.same({ "Linux", "sysv" }, { facts.os.name, facts.init_system })
+    assert.is_true(facts.cpus > 0 and facts.memory > 0)
+  end)
+end)
+
+describe("with fakes of other systems' tools", function()
+  ---A host whose only package manager and init system are these scripts. Each logs how it is called.
+  local function faking(scripts)
+    local bin = files.directory({ log = "" })
+    process.check("cd " .. bin .. "; for name in sh cat head sed rm env; do ln -s $(command -v $name) .; done")
+    for name, script in pairs(scripts) do
+      local logged = '#!/bin/sh\ncd %s\nchange() { echo "%s $*" >>log; }\n%s'
+      files.write(bin .. "/" .. name, logged:format(bin, name, script), "755")
+    end
+    return resources.behind("env PATH=" .. bin), bin .. "/log"
+  end
+
+  for manager, case in pairs({
+    dnf = {
+      tools = {
+        dnf = 'change "$@"; : >a; : >b',
+        rpm = [[case $1 in -e) change "$@"; rm a b ;; *) [ -e "$5" ] && printf '1.0-2 ' || { echo "package $5 is not installed"; exit 1; } ;; esac]],
+      },
+      log = "dnf -y install a b-1.0\nrpm -e -- a b\n",
+    },
+    apk = {
+      tools = { apk = [[case $1 in add) change "$@"; : >a; : >b ;; del) change "$@"; rm a b ;; *) [ -e "$4" ] && echo "$4-1.0" ;; esac]] },
+      log = "apk add --update-cache a b=1.0\napk del a b\n",
+    },
+    pkg = {
+      tools = { pkg = [[case $1:$2 in install:*) change "$@"; : >a; : >b ;; delete:*) change "$@"; rm a b ;; query:%v) [ -e "$3" ] && echo 1.0 ;; esac]] },
+      log = "pkg install -y a b-1.0\npkg delete -y a b\n",
+    },
+  }) do
+    it("std.package drives " .. manager, function()
+      local target, log = faking(case.tools)
+      local list = { std.package("a"), std.package("b", { version = "1.0" }) }
+      assert.equal("changed changed", statuses(apply(target, list)))
+      assert.is_false(apply(target, list).changed)
+      apply(target, { std.package("a", { absent = true }), std.package("b", { absent = true }) })
+      assert.equal(case.log, files.read(log))
+    end)
+  end
+
+  it("std.service drives OpenRC", function()
+    needs.root()
+    files.make_directories("/run/openrc")
+    files.make_directories("/etc/runlevels/default")
+    files.write("/etc/init.d/app", "", "755")
+    local target, log = faking({
+      ["rc-service"] = 'case $2 in status) [ -e up ] ;; start) change "$@"; : >up ;; *) change "$@"; rm up ;; esac',
+      ["rc-update"] = 'change "$@"; f=/etc/runlevels/default/app; if [ $1 = add ]; then : >$f; else rm $f; fi',
+    })
+    local service = std.service("app", { running = true, enabled = true })
+    apply(target, service)
+    assert.is_false(apply(target, service).changed)
+    resources.remove(target, service)
+    assert.equal("rc-update add app default\nrc-service app start\nrc-service app stop\nrc-update --all del app\n", files.read(log))
+  end)
+end)

@@ -1,0 +1,132 @@
+local files = require("tests.support.files")
+local resources = require("tests.support.resources")
+local std = require("moonherd.stdlib")
+local systemd = require("tests.support.systemd")
+
+local apply, failure, statuses = resources.apply, resources.failure, resources.statuses
+
+local UNIT = "[Service]\nExecStart=/bin/sleep %d\nExecReload=/bin/touch /opt/reloaded\n[Install]\nWantedBy=multi-user.target\n"
+
+describe("on a host with systemd and apt #plain", function()
+  local host, target
+
+  local function installed()
+    return host:sh([[dpkg-query -W -f '${db:Status-Status} ${Package}=${Version}\n' | sed -n 's/^installed //p' | xargs]])
+  end
+
+  setup(function()
+    host = systemd.start()
+    target = host.target
+    host:publish({
+      { "tool", "1.0" },
+      { "tool", "2.0" },
+      { "lib", "1", Provides = "virtual" },
+      { "app", "1", { ["etc/systemd/system/app.service"] = UNIT:format(999) }, Depends = "lib" },
+    })
+  end)
+
+  teardown(function()
+    if host then
+      host:stop()
+    end
+  end)
+
+  it("std.package goes through its life, starting with no lists", function()
+    resources.lifecycle(target, {
+      resource = std.package("tool", { version = "1.0" }),
+      snapshot = function()
+        return resources.snapshot(host.root .. "/var", host.root .. "/opt")
+      end,
+      absent = function()
+        assert.equal("", installed())
+      end,
+      present = function()
+        assert.equal("1.0", files.read(host.root .. "/opt/tool"))
+      end,
+      drifts = {
+        function()
+          host:sh("apt-get -qy install tool=2.0")
+        end,
+      },
+    })
+  end)
+
+  it("std.package fails as one, and for a name that is only provided", function()
+    local result = target:apply({ std.package("tool"), std.package("none") }, { catch_errors = true })
+    assert.equal("failed failed", statuses(result))
+    assert.matches("Unable to locate package none", result.error.msg)
+    assert.equal("", installed())
+    assert.matches("not installed after all", failure(target, std.package("virtual")))
+  end)
+
+  it("installs neighbours in one transaction, and then starts what they brought", function()
+    local function transactions()
+      return tonumber(host:sh("grep -c ^Start-Date /var/log/apt/history.log"))
+    end
+    local list = { std.package("tool"), std.package("lib"), std.package("app"), std.service("app", { running = true }) }
+    local before, predicted = transactions(), apply(target, list, { noop = true })
+    assert.is_true(predicted.resources[4].uncertain)
+    assert.equal(statuses(predicted), statuses(apply(target, list)))
+    assert.equal(before + 1, transactions())
+    assert.same({ "app=1 lib=1 tool=2.0", "active" }, { installed(), host:sh("systemctl is-active app") })
+    assert.is_false(apply(target, list).changed)
+  end)
+
+  it("std.package removes nothing that was not named", function()
+    assert.matches("app depends on lib", failure(target, std.package("lib", { absent = true })))
+    assert.equal("app=1 lib=1 tool=2.0", installed())
+  end)
+
+  it("std.service goes through its life", function()
+    files.write(host.root .. "/etc/systemd/system/web@.service", UNIT:format(999))
+    local name = [[web@a\x2db]]
+    local function state()
+      return host:sh(("systemctl is-active '%s' || :; systemctl is-enabled '%s' || :"):format(name, name))
+    end
+    local function drift(verb)
+      return function()
+        host:sh(("systemctl %s '%s'"):format(verb, name))
+      end
+    end
+    resources.lifecycle(target, {
+      resource = std.service(name, { running = true, enabled = true }),
+      snapshot = function()
+        return state() .. host:sh(("systemctl show -p MainPID '%s'"):format(name))
+      end,
+      absent = function()
+        assert.equal("inactive\ndisabled", state())
+      end,
+      present = function()
+        assert.equal("active\nenabled", state())
+      end,
+      drifts = { drift("stop"), drift("disable") },
+    })
+  end)
+
+  it("std.service restarts or reloads when what it watches changes, with its new unit", function()
+    local function converge(seconds, reload)
+      local unit = std.file("/etc/systemd/system/job.service", { content = UNIT:format(seconds) })
+      local service = std.service("job", { running = true, watch = { unit }, reload = reload })
+      local changes = apply(target, { unit, service }).resources[2].changes
+      return changes and next(changes), host:sh("ps -o pid=,args= $(systemctl show --value -p MainPID job)")
+    end
+    local change, process = converge(100)
+    assert.equal("running", change)
+    assert.same({ nil, process }, { converge(100) })
+    change, process = converge(200)
+    assert.equal("restart", change)
+    assert.matches("sleep 200", process)
+    assert.same({ "reload", process }, { converge(300, true) })
+    assert.is_true(files.exists(host.root .. "/opt/reloaded"))
+  end)
+
+  it("std.service says that there is no such service", function()
+    assert.matches("no such service", failure(target, std.service("none", { running = true })))
+    assert.is_false(apply(target, std.service("none", { running = false })).changed)
+  end)
+
+  it("gives its facts", function()
+    local facts = target.runtime:enter(require("moonherd").facts, target)[target.name]
+    assert.same({ "systemd", "apt" }, { facts.init_system, facts.package_manager })
+  end)
+end)

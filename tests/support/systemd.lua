@@ -1,0 +1,91 @@
+---A container that boots systemd, with apt and a repository of its own. It borrows this machine's
+---/usr, read-only, so there is no image to fetch; its packages install under /opt.
+local files = require("tests.support.files")
+local needs = require("tests.support.needs")
+local process = require("tests.support.process")
+local resources = require("tests.support.resources")
+
+local M = {}
+
+local Container = {}
+Container.__index = Container
+
+local CONFIG = [[
+[containers]
+default_ulimits = ["nofile=4096:4096", "nproc=4096:4096"]
+[engine]
+runtime = "runc"
+cgroup_manager = "cgroupfs"
+events_logger = "file"
+tmp_dir = "%s/tmp"
+]]
+
+local STORAGE = '[storage]\ndriver = "vfs"\ngraphroot = "%s/graph"\nrunroot = "%s/run"\n'
+
+local ROOT = [[
+mkdir -p usr opt root tmp srv/repo etc/apt/apt.conf.d etc/apt/preferences.d etc/apt/sources.list.d \
+  var/lib/dpkg/info var/lib/dpkg/updates var/lib/apt/lists/partial var/cache/apt/archives/partial \
+  var/log/apt etc/systemd/system
+chmod 1777 tmp
+for name in bin sbin lib lib64; do ln -s usr/$name $name; done
+cp -a /etc/alternatives /etc/passwd /etc/group /etc/os-release etc/
+touch var/lib/dpkg/status etc/machine-id
+echo 'deb [trusted=yes] file:/srv/repo ./' >etc/apt/sources.list
+printf '[Unit]\nRequires=systemd-journald.socket\n' >etc/systemd/system/multi-user.target
+printf '[Unit]\n' | tee etc/systemd/system/basic.target >etc/systemd/system/sysinit.target
+for target in multi-user basic sysinit; do
+  mkdir etc/systemd/system/$target.target.wants
+  for unit in /usr/lib/systemd/system/$target.target.wants/*; do
+    ln -s /dev/null "etc/systemd/system/$target.target.wants/${unit##*/}"
+  done
+done
+]]
+
+---Runs shell text in it, and gives what that printed, trimmed.
+function Container:sh(script)
+  local words = { "nsenter", "--all", "--root", "--wd", "--target", self.pid, "sh", "-ec", script }
+  return process.check(words):match("^%s*(.-)%s*$")
+end
+
+---Adds packages, each `{ name, version, tree?, Field = value }`, to its repository.
+function Container:publish(packages)
+  for _, package in ipairs(packages) do
+    local control = ("Package: %s\nVersion: %s\n"):format(package[1], package[2])
+    for field, value in pairs(package) do
+      control = control .. (type(field) == "string" and field .. ": " .. value .. "\n" or "")
+    end
+    local tree = package[3] or { ["opt/" .. package[1]] = package[2] }
+    tree["DEBIAN/control"] = control .. "Architecture: all\nMaintainer: none\nDescription: test\n"
+    process.check({ "dpkg-deb", "-Znone", "-b", files.directory(tree), self.root .. "/srv/repo" })
+  end
+  process.check("dpkg-scanpackages -m . >Packages", { cwd = self.root .. "/srv/repo" })
+end
+
+function Container:stop()
+  process.check(self.podman .. " rm --force --time 0 " .. self.id)
+end
+
+---Starts it, or skips the spec where it cannot. `target` reaches it.
+function M.start()
+  needs.root()
+  needs.program("/usr/lib/systemd/systemd")
+  local home, self = files.scratch(), setmetatable({ root = files.scratch() }, Container)
+  self.podman = process.quote({
+    "env",
+    "CONTAINERS_CONF=" .. files.write(home .. "/containers.conf", CONFIG:format(home)),
+    "CONTAINERS_STORAGE_CONF=" .. files.write(home .. "/storage.conf", STORAGE:format(home, home)),
+    needs.program("podman"),
+  })
+  process.check({ "sh", "-ec", ROOT }, { cwd = self.root })
+  local run = " run -d --network none --systemd always -v /usr:/usr:ro --rootfs %s /usr/lib/systemd/systemd --unit multi-user.target"
+  self.id = process.check(self.podman .. run:format(self.root)):match("%x+")
+  self.pid = process.check(self.podman .. " inspect -f {{.State.Pid}} " .. self.id):match("%d+")
+  process.wait_until(function()
+    return self:sh("systemctl is-system-running 2>&1 || :") == "running"
+  end, "systemd to boot")
+
+  self.target = resources.behind(self.podman .. " exec -i " .. self.id)
+  return self
+end
+
+return M
