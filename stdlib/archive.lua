@@ -25,9 +25,12 @@ describe_unpacked() {
 }
 unpack() {
   mkdir tree
-  case $(head -c 2 "$1") in
-    PK) unzip -q "$1" -d tree ;;
-    *) tar -x -o -f "$1" -C tree ;;
+  case $(head -c 2 "$1" | od -An -tx1 | tr -d ' ') in
+    504b) unzip -q "$1" -d tree ;;
+    1f8b) tar -xzof "$1" -C tree ;;
+    425a) tar -xjof "$1" -C tree ;;
+    fd37) tar -xJof "$1" -C tree ;;
+    *) tar -xof "$1" -C tree ;;
   esac
 }
 strip_top() {

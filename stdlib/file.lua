@@ -11,7 +11,8 @@ end
 ---@param want table
 ---@return string? sha256 nil if the content is not managed.
 local function digest_of(want)
-  return want.sha256 or want.content and herd.sha256(want.content)
+  want.sha256 = want.sha256 or want.content and herd.sha256(want.content)
+  return want.sha256
 end
 
 ---@param want table
@@ -52,9 +53,7 @@ return herd.resource({
     diff = "Optional[Boolean]",
   },
   library = paths.LIBRARY,
-  touches = function(want) -- `validate` may read anything, such as a file that this one includes.
-    return not want.validate and { want.path } or nil
-  end,
+  touches = paths.touches,
 
   check = function(want)
     if rules.given(want, "content", "source", "template") > 1 then
@@ -127,7 +126,7 @@ return herd.resource({
           kind = "file",
           mode = want.default_mode or "0644",
           text = managed and content_of(want) or have.text,
-          sha256 = managed and herd.sha256(content_of(want)) or have.sha256,
+          sha256 = digest_of(want) or have.sha256 or herd.sha256(""),
         })
       or nil
   end,

@@ -120,7 +120,7 @@ describe("herd.apply", function()
     assert.equal("the probe ended with exit code 1: no", outcomes[4].error.msg)
   end)
 
-  it("ends as applying one at a time does, and as the dry run said", function()
+  local function compare_with_single_steps(cases)
     local PATHS = { "a", "b", "d", "d/a", "d/b", "d/e", "d/e/a", "via/a", "l", "l/a", "hard" }
     local function declare(r, root)
       local path, word = root .. "/" .. r:pick(PATHS), r:pick({ "x", "y" })
@@ -151,7 +151,7 @@ describe("herd.apply", function()
       return tree
     end
 
-    random.check(15, function(r)
+    random.check(cases, function(r)
       local seed, together, alone = r:integer(), prepare(), prepare()
       local one, other, list, expected, failed = random.new(seed), random.new(seed), {}, {}, false
       for i = 1, 8 do
@@ -170,9 +170,17 @@ describe("herd.apply", function()
         assert.equal(expected[i], outcome.status)
       end
     end)
+  end
+
+  it("ends as applying one at a time does, and as the dry run said #plain", function()
+    compare_with_single_steps(14)
   end)
 
-  it("probes far less than the square of a list in which everything changes", function()
+  it("does so for many more lists #long", function()
+    compare_with_single_steps(300)
+  end)
+
+  it("probes far less than the square of a list in which everything changes #plain", function()
     local list, log = {}, dir .. "/probes"
     for i = 1, 60 do
       list[i] = std.command("true", { unless = "printf . >>" .. log .. "; false" })

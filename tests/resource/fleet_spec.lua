@@ -45,6 +45,7 @@ describe("herd.apply over SSH", function()
   it("does not send content that is there", function()
     local file = std.file(dir .. "/big", { content = ("\0\1"):rep(1 << 19) })
     resources.apply(h1, file)
+    h1:run_command("true") -- A long input uses up the runner.
     assert.equal(1, round_trips(file))
     assert.is_true(fleet.relay:counts().up + fleet.relay:counts().down < 20000)
   end)

@@ -15,6 +15,7 @@ local tables = require("moonherd.base.tables")
 ---@field reconnect boolean?
 ---@field private steps moonherd.BatchStep[]
 ---@field private footprint moonherd.Footprint
+---@field private failed_step moonherd.BatchStep?
 ---@field private has_input boolean?
 local Batch = {}
 Batch.__index = Batch
@@ -92,6 +93,27 @@ function Batch:add_to(script)
     end
     script:include(definition.library)
     step.piece = script:change(work --[[@as string]], first.input)
+  end
+end
+
+---Corrects a verdict's Outcome by what happened. Call it for each in order, once the batch has run.
+---@param verdict moonherd.Verdict
+---@param interruption moonherd.Error? Why the job or the call ended early.
+function Batch:conclude(verdict, interruption)
+  local entry, outcome, step = verdict.entry, verdict.outcome, self.step_of[verdict]
+  local piece = step and step.piece
+  if self.failed_step and step ~= self.failed_step then
+    verdict.outcome = entry:outcome("skipped")
+  elseif step then
+    outcome.output = piece and verdict == step.verdicts[1] and entry:shown(piece.stdout) or nil
+    if not (piece and piece.exit_code) then
+      outcome.error = interruption
+    elseif piece.exit_code ~= 0 then
+      outcome.error = entry:failure("the change", piece, piece.stdout)
+    end
+    if outcome.error then
+      outcome.status, self.failed_step = "failed", step
+    end
   end
 end
 

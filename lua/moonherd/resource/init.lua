@@ -41,9 +41,6 @@ local M = {
 ---@field outcomes moonherd.ResourceOutcome[]? Filled in as it goes, for callers that may be cancelled.
 ---@field before (async fun(indexes: integer[], outcomes: moonherd.ResourceOutcome[]))? Called before each batch of changes, with what the Items at those indexes are about to become.
 
----Whether each resource that was applied changed, by Resource and by identity.
----@alias moonherd.Seen table<moonherd.Resource|string, boolean>
-
 ---Converges the Items in order, in as few round trips as leaves the outcome the same. After a
 ---failure, a lost connection included, the rest are skipped. It raises only when cancelled, and
 ---publishes no step: for that, call `herd.apply`, which takes Items too.

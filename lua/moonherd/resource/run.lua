@@ -2,14 +2,14 @@
 ---decided, and then the probes for what comes after them.
 local Batch = require("moonherd.resource.batch")
 local Entry = require("moonherd.resource.entry")
-local Footprint = require("moonherd.resource.footprint")
+local Forecast = require("moonherd.resource.forecast")
 local Script = require("moonherd.resource.script")
 local Survey = require("moonherd.resource.survey")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
-local items = require("moonherd.resource.item")
 local jobs = require("moonherd.executor.job")
 local tables = require("moonherd.base.tables")
+local watching = require("moonherd.resource.watching")
 
 ---@class moonherd.ResourceRun
 ---@field private target moonherd.Target
@@ -19,7 +19,7 @@ local tables = require("moonherd.base.tables")
 ---@field private job moonherd.Job
 ---@field private outcomes moonherd.ResourceOutcome[]
 ---@field private seen moonherd.Seen
----@field private predicted table<string, moonherd.FileStatus|false>
+---@field private forecast moonherd.Forecast
 ---@field private position integer The first entry that is not settled.
 ---@field private probed integer The last entry whose probe still holds.
 ---@field private rounds integer
@@ -49,7 +49,7 @@ function Run.new(target, list, opts)
     job = opts.job or jobs.new(target.runtime.executor, {}),
     outcomes = outcomes,
     seen = opts.seen or {},
-    predicted = {},
+    forecast = Forecast.new(),
     position = 1,
     probed = 0,
     rounds = 0,
@@ -61,6 +61,7 @@ end
 ---@param outcome moonherd.ResourceOutcome
 function Run:settle(index, outcome)
   self.outcomes[index], self.position = outcome, index + 1
+  watching.note(self.seen, self.items[index], outcome)
   if outcome.error and not self.failure then
     local cause, resource = outcome.error, self.items[index].resource or {}
     local details = tables.merge({ file = resource.file, line = resource.line }, cause.details)
@@ -87,43 +88,14 @@ function Run:fail(index, err)
 end
 
 ---@private
----@param verdict moonherd.Verdict
-function Run:remember(verdict)
-  local item, seen = verdict.entry.item, self.seen
-  for _, key in pairs({ item.resource, item.identity }) do
-    seen[key] = seen[key] or verdict.outcome.status == "changed"
-  end
-end
-
----@private
----@async
----@param item moonherd.Item
----@return boolean notified
-function Run:notified(item)
-  local notified = false
-  for _, resource in ipairs(item.watch) do
-    local changed = self.seen[resource]
-    if changed == nil then
-      changed = self.seen[items.resolve(resource, self.target).identity or resource]
-    end
-    if changed == nil then
-      local msg = ("it watches %s, which was not applied before it"):format(resource)
-      error(errors.new("moonherd/invalid-resource", msg))
-    end
-    notified = notified or changed
-  end
-  return notified
-end
-
----@private
 ---@async
 ---@param entry moonherd.Entry
----@param alone boolean? As if nothing that it watches had changed.
+---@param seen moonherd.Seen? Without it, nothing that it watches has changed.
 ---@return moonherd.Verdict
-function Run:decide(entry, alone)
+function Run:decide(entry, seen)
   local ok, verdict = fiber.try(function()
-    local notified = entry.item.watch and not alone and self:notified(entry.item)
-    return entry:decide(notified, self.predicted)
+    local notified = entry.item.watch and seen ~= nil and watching.notified(seen, entry.item, self.target)
+    return entry:decide(notified, self.forecast.paths)
   end)
   if ok then
     return verdict
@@ -165,44 +137,28 @@ end
 ---@async
 ---@return moonherd.Batch batch As much as can be decided on what is known.
 function Run:gather()
-  local batch = Batch.new()
+  local batch, seen = Batch.new(), watching.draft(self.seen)
   for index = self.position, #self.entries do
     local entry = self.entries[index]
     if index > self.probed and not entry.blind then
       break
     end
-    local verdict = self:decide(entry)
+    local verdict = self:decide(entry, seen)
     if not batch:take(verdict) or verdict.outcome.error then
       break
     end
-    self:remember(verdict)
+    watching.note(seen, entry.item, verdict.outcome)
   end
   return batch
 end
 
----Settles the batch's resources, up to the first step that did not succeed.
 ---@private
 ---@param batch moonherd.Batch
----@param interruption moonherd.Error? Why the job or the call ended early.
+---@param interruption moonherd.Error?
 function Run:settle_batch(batch, interruption)
-  local failed_step
   for _, verdict in ipairs(batch.verdicts) do
-    local entry, outcome, step = verdict.entry, verdict.outcome, batch.step_of[verdict]
-    local piece = step and step.piece
-    if failed_step and step ~= failed_step then
-      outcome = self.outcomes[entry.index]
-    elseif step then
-      outcome.output = piece and verdict == step.verdicts[1] and entry:shown(piece.stdout) or nil
-      if not (piece and piece.exit_code) then
-        outcome.error = interruption
-      elseif piece.exit_code ~= 0 then
-        outcome.error = entry:failure("the change", piece, piece.stdout)
-      end
-      if outcome.error then
-        outcome.status, failed_step = "failed", step
-      end
-    end
-    self:settle(entry.index, outcome)
+    batch:conclude(verdict, interruption)
+    self:settle(verdict.entry.index, verdict.outcome)
   end
 end
 
@@ -256,43 +212,13 @@ function Run:make_changes()
 end
 
 ---@private
----@param verdict moonherd.Verdict
-function Run:foresee(verdict)
-  local entry = verdict.entry
-  local status = entry.type.predict(entry.want, verdict.have)
-  self.predicted[entry.path] = status or false
-  local directory = Survey.parent(entry.path)
-  while status and directory and not self.predicted[directory] do
-    if not entry.survey.statuses[directory .. "/."] or self.predicted[directory] == false then
-      self.predicted[directory] = { kind = "directory", mode = "0755" }
-    end
-    directory = Survey.parent(directory)
-  end
-end
-
----@private
 ---@async
 function Run:predict_changes()
-  local all, unforeseen = Footprint.new(), Footprint.new()
   self:probe()
   while self.entries[self.position] and not self.failure do
-    local entry = self.entries[self.position]
-    local verdict, reach = self:decide(entry), entry:reach()
-    local outcome, foreseen = verdict.outcome, entry.type.predict and entry.path
-    outcome.uncertain = not entry.blind and (foreseen and unforeseen or all):overlaps(reach) or nil
-    if outcome.error and outcome.uncertain and outcome.error.kind == "moonherd/resource-failed" then
-      outcome.status, outcome.error, outcome.output = "changed", nil, outcome.error.msg
-    end
-    if outcome.status == "changed" then
-      all:add(reach)
-      if foreseen and verdict.work then
-        self:foresee(verdict)
-      else
-        unforeseen:add(reach)
-      end
-    end
-    self:remember(verdict)
-    self:settle(entry.index, outcome)
+    local verdict = self:decide(self.entries[self.position], self.seen)
+    self.forecast:add(verdict)
+    self:settle(self.position, verdict.outcome)
   end
 end
 
@@ -334,7 +260,7 @@ function Run:inspect()
   return self:attempt(function()
     self:probe()
     for index, entry in ipairs(self.entries) do
-      self.outcomes[index] = self:decide(entry, true).outcome
+      self.outcomes[index] = self:decide(entry).outcome
     end
   end)
 end

@@ -10,7 +10,7 @@ local text = require("moonherd.base.text")
 ---@field group string?
 ---@field uid integer?
 ---@field gid integer?
----@field inode string?
+---@field inode string? Of a file that has several names.
 ---@field sha256 string? If it was asked for, and the file can be read.
 ---@field text string? If it was asked for, and the file is not too large.
 
@@ -54,7 +54,7 @@ herd_stat() {
     set -- "$@" "$path"
   done
   echo "$there"
-  stat -c '%f %u %g %d:%i %U/%G' "$@" 2>/dev/null || stat -f '%Xp %u %g %d:%i %Su/%Sg' "$@"
+  stat -c '%f %u %g %h %d:%i %U/%G' "$@" 2>/dev/null || stat -f '%Xp %u %g %l %d:%i %Su/%Sg' "$@"
 }
 herd_readable() { [ -f "$1" ] && [ ! -h "$1" ] && [ -r "$1" ]; }
 herd_sums() {
@@ -130,8 +130,8 @@ function Survey:read_statuses(paths, output)
   local lines = output:gmatch("[^\n]+")
   local there = lines() or ""
   for i, path in ipairs(paths) do
-    local bits, uid, gid, inode, owner, group = (lines() or ""):match(
-      "^(%x+) (%d+) (%d+) (%S+) (.*)/(.*)$"
+    local bits, uid, gid, links, inode, owner, group = (lines() or ""):match(
+      "^(%x+) (%d+) (%d+) (%d+) (%S+) (.*)/(.*)$"
     )
     if not bits then
       error(errors.new("moonherd/probe-failed", "The target's stat gave nothing for " .. path))
@@ -145,7 +145,7 @@ function Survey:read_statuses(paths, output)
         group = group,
         uid = tonumber(uid),
         gid = tonumber(gid),
-        inode = inode,
+        inode = links ~= "1" and bits & 0xF000 == 0x8000 and inode or nil,
       }
   end
 end
@@ -241,7 +241,10 @@ function Survey:aliases(path)
   if place == "unknown" or place == "denied" or status and status.kind == "link" then
     return nil
   end
-  return { path, place .. path:match("/[^/]*$"), status and status.inode or nil }
+  local names, physical = { path }, place .. path:match("/[^/]*$")
+  names[2] = physical ~= path and physical or nil
+  names[#names + 1] = status and status.inode or nil
+  return names
 end
 
 return Survey
