@@ -16,7 +16,10 @@ before_each(function()
     ["site/conf.in"] = "a\n<%= facts.kernel %>\27[2J\n",
     ["site/web.lua"] = ([[
       local std = require("moonherd.stdlib")
-      return { std.file("%s/conf", { template = "conf.in" }), std.directory("%s") }]]):format(dir, dir),
+      return { std.file("%s/conf", { template = "conf.in" }), std.directory("%s") }]]):format(
+      dir,
+      dir
+    ),
     ["tasks/careful.sh"] = '#!/bin/sh\necho "noop=$PT__noop"',
     ["tasks/careful.json"] = '{"supports_noop": true}',
     ["tasks/rash.sh"] = "#!/bin/sh\ntouch " .. dir .. "/task",
@@ -42,20 +45,36 @@ end)
 
 describe("moonherd apply", function()
   it("shows the diff, and exits with 2 for a change only when asked", function()
-    local run = moonherd("apply", "site/web.lua", "-t", "localhost", "--noop", "--detailed-exitcodes")
+    local run =
+      moonherd("apply", "site/web.lua", "-t", "localhost", "--noop", "--detailed-exitcodes")
     assert.equal(2, run.status)
-    assert.matches("^Finished on localhost:\n  ~ file " .. dir:gsub("%p", "%%%0") .. "/conf\n", run.stdout)
-    assert.matches("\n       a\n      %-b\n      %+Linux[^\27\n]*\n  1 would change, 1 unchanged\n", run.stdout)
+    assert.matches(
+      "^Finished on localhost:\n  ~ file " .. dir:gsub("%p", "%%%0") .. "/conf\n",
+      run.stdout
+    )
+    assert.matches(
+      "\n       a\n      %-b\n      %+Linux[^\27\n]*\n  1 would change, 1 unchanged\n",
+      run.stdout
+    )
     assert.equal("a\nb\n", files.read(dir .. "/conf"))
 
     run = moonherd("apply", "site/web.lua", "-t", "localhost", "--format", "json")
     local items = json.decode(run.stdout).items
-    assert.same({ 0, 1, "changed unchanged" }, { run.status, #items, resources.statuses(items[1].value) })
-    assert.equal(0, moonherd("apply", "site/web.lua", "-t", "localhost", "--detailed-exitcodes").status)
+    assert.same(
+      { 0, 1, "changed unchanged" },
+      { run.status, #items, resources.statuses(items[1].value) }
+    )
+    assert.equal(
+      0,
+      moonherd("apply", "site/web.lua", "-t", "localhost", "--detailed-exitcodes").status
+    )
   end)
 
   it("exits with 1 for a failure, whatever changed", function()
-    files.write(project .. "/bad.lua", 'local std = require("moonherd.stdlib") return { std.command("true"), std.command("false") }')
+    files.write(
+      project .. "/bad.lua",
+      'local std = require("moonherd.stdlib") return { std.command("true"), std.command("false") }'
+    )
     local run = moonherd("apply", "bad.lua", "-t", "localhost", "--detailed-exitcodes")
     assert.equal(1, run.status)
     assert.matches("1 changed, 1 failed", run.stdout)

@@ -85,7 +85,10 @@ describe("herd.apply", function()
 
   it("fails on watching what has not been applied", function()
     local conf = std.file(dir .. "/conf")
-    assert.matches("not applied before it", failure(target, { std.command("true", { watch = conf }), conf }))
+    assert.matches(
+      "not applied before it",
+      failure(target, { std.command("true", { watch = conf }), conf })
+    )
   end)
 
   it("still lists what it changed when it times out", function()
@@ -98,7 +101,8 @@ describe("herd.apply", function()
   end)
 
   it("hides diffs and output with the option sensitive", function()
-    local list = { std.file(dir .. "/a", { content = "hunter2" }), std.command("cat a", { cwd = dir }) }
+    local list =
+      { std.file(dir .. "/a", { content = "hunter2" }), std.command("cat a", { cwd = dir }) }
     assert.is_nil(herd.json.encode(apply(target, list, { sensitive = true })):find("hunter2"))
   end)
 
@@ -115,7 +119,10 @@ describe("herd.apply", function()
       end,
       change = error,
     })
-    local outcomes = engine.inspect(target, items(rude("cd /; exit 0"), rude("if '"), note(dir .. "/n"), rude("echo no >&2; false")))
+    local outcomes = engine.inspect(
+      target,
+      items(rude("cd /; exit 0"), rude("if '"), note(dir .. "/n"), rude("echo no >&2; false"))
+    )
     assert.equal("unchanged failed changed failed", statuses(outcomes))
     assert.equal("the probe ended with exit code 1: no", outcomes[4].error.msg)
   end)
@@ -157,11 +164,15 @@ describe("herd.apply", function()
       for i = 1, 8 do
         list[i] = declare(one, together)
         local resource = declare(other, alone)
-        expected[i] = failed and "skipped" or statuses(target:apply(resource, { catch_errors = true }))
+        expected[i] = failed and "skipped"
+          or statuses(target:apply(resource, { catch_errors = true }))
         failed = failed or expected[i] == "failed"
       end
       local predicted = target:apply(list, { catch_errors = true, noop = true }).resources
-      assert.equal(table.concat(expected, " "), statuses(target:apply(list, { catch_errors = true })))
+      assert.equal(
+        table.concat(expected, " "),
+        statuses(target:apply(list, { catch_errors = true }))
+      )
       assert.same(state(alone), state(together))
       for i, outcome in ipairs(predicted) do
         if outcome.uncertain then
@@ -242,7 +253,10 @@ end)
 describe("the engine", function()
   it("gives two declarations of one thing one identity", function()
     local list = items(std.file("/a//b/"), std.link("/a/./b", { to = "c" }), std.command("a"))
-    assert.same({ "path:/a/b", "path:/a/b" }, { list[1].identity, list[2].identity, list[3].identity })
+    assert.same(
+      { "path:/a/b", "path:/a/b" },
+      { list[1].identity, list[2].identity, list[3].identity }
+    )
   end)
 
   it("checks a deferred value once it is known", function()
@@ -265,40 +279,58 @@ describe("the engine", function()
       local pair = items(old, new)
       return engine.compare(engine.record(pair[1]), engine.record(pair[2]))
     end
-    local changes, replacing = compare(std.file("/a", { content = "1" }), std.file("/a", { content = "2" }))
+    local changes, replacing =
+      compare(std.file("/a", { content = "1" }), std.file("/a", { content = "2" }))
     assert.same({ "sha256:" .. herd.sha256("2"), {} }, { changes.content.to, replacing })
     assert.same({ "path" }, select(2, compare(std.file("/a"), std.file("/b"))))
-    local old, new = std.remote_exec({ inline = "a", triggers = { 1 } }), std.remote_exec({ inline = "b", triggers = { 2 } })
+    local old, new =
+      std.remote_exec({ inline = "a", triggers = { 1 } }),
+      std.remote_exec({ inline = "b", triggers = { 2 } })
     assert.same({ "triggers" }, select(2, compare(old, new)))
   end)
 
   it("finds a standard type that has not been loaded, and says which other is missing", function()
     assert.equal("cron", engine.restore({ type = "cron", properties = {} }).type.name)
-    assert.equal("moonherd/unknown-resource-type", select(2, pcall(engine.restore, { type = "lost" })).kind)
+    assert.equal(
+      "moonherd/unknown-resource-type",
+      select(2, pcall(engine.restore, { type = "lost" })).kind
+    )
   end)
 
   it("removes a directory after its files, as its dry run said", function()
     local directory, file = std.directory(dir .. "/d"), std.file(dir .. "/d/f")
     apply(target, { directory, file })
-    assert.equal("changed changed", statuses((engine.remove(target, items(file, directory), { noop = true }))))
+    assert.equal(
+      "changed changed",
+      statuses((engine.remove(target, items(file, directory), { noop = true })))
+    )
     assert.equal("changed changed", statuses((engine.remove(target, items(file, directory)))))
     assert.same({}, files.list(dir))
   end)
 
   it("announces each batch before it runs", function()
     local batches = {}
-    engine.apply(target, items(std.directory(dir .. "/d"), std.file(dir .. "/d/a"), std.file(dir .. "/d/b")), {
-      before = function(indexes, outcomes)
-        batches[#batches + 1] = { indexes, outcomes[1].existed, #files.list(dir) }
-      end,
-    })
+    engine.apply(
+      target,
+      items(std.directory(dir .. "/d"), std.file(dir .. "/d/a"), std.file(dir .. "/d/b")),
+      {
+        before = function(indexes, outcomes)
+          batches[#batches + 1] = { indexes, outcomes[1].existed, #files.list(dir) }
+        end,
+      }
+    )
     assert.same({ { { 1 }, false, 0 }, { { 2, 3 }, false, 1 } }, batches)
   end)
 
   it("lets watch see across calls, but not a change that never came about", function()
     local seen, made, late = {}, std.file(dir .. "/made"), std.file(files.directory() .. "/late")
-    engine.apply(target, items(made, std.file(dir .. "/bad", { owner = "no-such-user" }), late), { seen = seen })
-    local watchers = items(std.command("true", { watch = made }), std.command("true", { watch = late }))
+    engine.apply(
+      target,
+      items(made, std.file(dir .. "/bad", { owner = "no-such-user" }), late),
+      { seen = seen }
+    )
+    local watchers =
+      items(std.command("true", { watch = made }), std.command("true", { watch = late }))
     assert.equal("changed unchanged", statuses((engine.apply(target, watchers, { seen = seen }))))
   end)
 
@@ -316,7 +348,10 @@ it("herd.sh makes each value exactly one word", function()
   for i = 1, 100 do
     words[i] = r:text(8)
   end
-  assert.equal(table.concat(words, "\0") .. "\0", process.check(herd.sh([[printf '%%s\0' %s]], words)))
+  assert.equal(
+    table.concat(words, "\0") .. "\0",
+    process.check(herd.sh([[printf '%%s\0' %s]], words))
+  )
   assert.equal("a 'b c'", herd.sh("a %s", herd.sensitive("b c")):unwrap())
   assert.matches("value 2 must be", select(2, pcall(herd.sh, "%s %s", "a")).msg)
   assert.matches("no %%s for value 1", select(2, pcall(herd.sh, "%d", 1)).msg)

@@ -10,7 +10,10 @@ describe("the manual's examples #plain", function()
 
   for _, page in ipairs({ "resources", "resource-types", "templates" }) do
     it("work in " .. page, function()
-      docs.run("docs/" .. page .. ".md", { cwd = fleet:project({}, { ["sudo-password"] = fleet.password }) })
+      docs.run(
+        "docs/" .. page .. ".md",
+        { cwd = fleet:project({}, { ["sudo-password"] = fleet.password }) }
+      )
     end)
   end
 end)

@@ -33,11 +33,15 @@ describe("herd.apply over SSH", function()
   it("changes 20 files in two round trips, and sees in one that nothing is to do", function()
     local list = {}
     for i = 1, 20 do
-      list[i] = std.file(dir .. "/" .. i, { content = "setting = " .. i, mode = i % 2 == 0 and "0640" or "0600" })
+      list[i] = std.file(
+        dir .. "/" .. i,
+        { content = "setting = " .. i, mode = i % 2 == 0 and "0640" or "0600" }
+      )
     end
     assert.equal(2, round_trips(list))
     for i = 21, 300 do
-      list[i] = i % 10 == 0 and std.command("false", { creates = dir }) or std.file(dir .. "/no" .. i, { absent = true })
+      list[i] = i % 10 == 0 and std.command("false", { creates = dir })
+        or std.file(dir .. "/no" .. i, { absent = true })
     end
     assert.equal(1, round_trips(list))
   end)
@@ -55,7 +59,8 @@ describe("herd.apply over SSH", function()
     local target, path = instance.get_target("h1"), dir .. "/f"
     resources.apply(target, std.file(path, { content = "old" }))
     fleet.relay:cut("up", 1 << 20)
-    local result = target:apply(std.file(path, { content = ("x"):rep(4 << 20) }), { catch_errors = true })
+    local result =
+      target:apply(std.file(path, { content = ("x"):rep(4 << 20) }), { catch_errors = true })
     fleet.relay:heal()
     assert.equal("failed", resources.statuses(result))
     process.wait_until(function()
@@ -68,14 +73,20 @@ describe("herd.apply over SSH", function()
     local set = herd.apply("fleet", function(target)
       return { std.command("test " .. target.name .. " = h2"), std.file(dir .. "/" .. target.name) }
     end, { catch_errors = true })
-    assert.same({ "failed skipped", "changed changed" }, { resources.statuses(set[1]), resources.statuses(set[2]) })
+    assert.same(
+      { "failed skipped", "changed changed" },
+      { resources.statuses(set[1]), resources.statuses(set[2]) }
+    )
     assert.same({ "h2" }, files.list(dir))
   end)
 
   it("does not take what it may not see for absent", function()
     files.write(dir .. "/closed/f", "")
     process.check({ "chmod", "700", dir .. "/closed" })
-    assert.matches("permission denied", resources.failure(h1, std.file(dir .. "/closed/f", { absent = true })))
+    assert.matches(
+      "permission denied",
+      resources.failure(h1, std.file(dir .. "/closed/f", { absent = true }))
+    )
   end)
 
   it("works under sudo, and logs in afresh once the groups have changed", function()
@@ -93,8 +104,12 @@ describe("herd.facts", function()
     h1:run_command("true")
     assert.equal(1, fleet.relay:round_trips(gather))
     assert.equal(0, fleet.relay:round_trips(gather))
-    local expected = process.check(". /etc/os-release; echo $ID $(uname -m) $(getconf _NPROCESSORS_ONLN)")
-    assert.equal(expected, ("%s %s %d\n"):format(facts.os.distro.id, facts.architecture, facts.cpus))
+    local expected =
+      process.check(". /etc/os-release; echo $ID $(uname -m) $(getconf _NPROCESSORS_ONLN)")
+    assert.equal(
+      expected,
+      ("%s %s %d\n"):format(facts.os.distro.id, facts.architecture, facts.cpus)
+    )
     assert.equal(files.read("/proc/meminfo"):match("%d+") * 1024, facts.memory)
     assert.equal("/", facts.disks[1].mount)
     assert.equal(facts.cpus, h1.facts.cpus)
@@ -111,7 +126,8 @@ describe("herd.facts", function()
   it("is gathered once when every host's template asks about all", function()
     local instance <close>, gathered = fleet:herd(), 0
     instance.subscribe(function(event)
-      gathered = gathered + (event.type == "node_result" and event.result.action == "facts" and 1 or 0)
+      gathered = gathered
+        + (event.type == "node_result" and event.result.action == "facts" and 1 or 0)
     end)
     local template = files.write(dir .. "/t", "<%= herd.facts('fleet').h2.kernel %>")
     instance.apply("fleet", function(target)
@@ -136,8 +152,14 @@ describe("remote_exec", function()
 
   it("stops at the first script that fails, and names it", function()
     files.write_tree(dir, { a = "", b = "#!/bin/bash\necho $BASH; exit 4", c = "echo late" })
-    local result = h1:remote_exec({ scripts = { dir .. "/a", dir .. "/b", dir .. "/c" } }, { catch_errors = true })
-    assert.equal(("Script '%s/b' exited with non-zero exit status: 4"):format(dir), result.error.msg)
+    local result = h1:remote_exec(
+      { scripts = { dir .. "/a", dir .. "/b", dir .. "/c" } },
+      { catch_errors = true }
+    )
+    assert.equal(
+      ("Script '%s/b' exited with non-zero exit status: 4"):format(dir),
+      result.error.msg
+    )
     assert.equal("/bin/bash", result.text)
   end)
 
@@ -159,7 +181,11 @@ describe("remote_exec", function()
     local instance <close> = late:herd()
     late:stop()
     local script = files.write(files.directory() .. "/undo.sh", "rm " .. dir .. "/booted")
-    local boot = std.remote_exec({ inline = "touch " .. dir .. "/booted", retry_delay = 0.05, on_destroy = { script = script } })
+    local boot = std.remote_exec({
+      inline = "touch " .. dir .. "/booted",
+      retry_delay = 0.05,
+      on_destroy = { script = script },
+    })
     local target = instance.get_target("h1")
     assert.equal("changed", resources.statuses(resources.apply(target, boot, { noop = true })))
     local work = instance.background(function()
@@ -174,11 +200,15 @@ describe("remote_exec", function()
 
   it("gives up on a dead host in time, and on rejected credentials at once", function()
     local spec = { inline = "true", connect_timeout = 0.2, retry_delay = 0.05 }
-    local dead = herd.remote_exec("ssh://127.0.0.1:" .. process.free_port(), spec, { catch_errors = true })
+    local dead =
+      herd.remote_exec("ssh://127.0.0.1:" .. process.free_port(), spec, { catch_errors = true })
     assert.equal("CONNECT_ERROR", dead[1].error.issue_code)
     local stranger <close> = fleet:herd({ user = "nobody" })
     fleet.relay:reset()
     local refused = stranger.remote_exec("h1", { inline = "true" }, { catch_errors = true })
-    assert.same({ "AUTH_ERROR", 1 }, { refused[1].error.issue_code, fleet.relay:counts().connections })
+    assert.same(
+      { "AUTH_ERROR", 1 },
+      { refused[1].error.issue_code, fleet.relay:counts().connections }
+    )
   end)
 end)

@@ -6,7 +6,8 @@ local function render(text, vars, target)
 end
 
 local function refusal(text)
-  local ok, err = pcall(herd.render, files.write(files.scratch() .. "/t.conf", text), { name = "a" })
+  local ok, err =
+    pcall(herd.render, files.write(files.scratch() .. "/t.conf", text), { name = "a" })
   assert.is_false(ok)
   assert.equal("moonherd/template-error", err.kind)
   return err.msg:match("/(t%.conf.*)")
@@ -21,7 +22,7 @@ describe("herd.render", function()
     ["<% if true then -- why %>a<% end %><%= 1 -- one %><%= '--' %>"] = "a1--",
     ["<%# two\nlines %>\na<%%= b %>"] = "a<%= b %>",
     ["<%= 1 -%>\n2"] = "12",
-    ["]] \"\\ \0 \xFF %s"] = "]] \"\\ \0 \xFF %s",
+    [']] "\\ \0 \xFF %s'] = ']] "\\ \0 \xFF %s',
     ["\u{FEFF}<% do %>\r\na\r\n<% end %>\r\n"] = "a\n",
     ["<%= vars.missing or 80 %>"] = "80",
   }) do
@@ -35,8 +36,14 @@ describe("herd.render", function()
   end)
 
   it("names the file and line of a mistake", function()
-    assert.equal("t.conf:3: 'nmae' is not defined. Did you mean 'name'?", refusal("a\n<%# b %>\n<%= nmae %>"))
-    assert.equal("t.conf:2: 'debugging' is not defined.", refusal("\r\n<% if debugging then %><% end %>"))
+    assert.equal(
+      "t.conf:3: 'nmae' is not defined. Did you mean 'name'?",
+      refusal("a\n<%# b %>\n<%= nmae %>")
+    )
+    assert.equal(
+      "t.conf:2: 'debugging' is not defined.",
+      refusal("\r\n<% if debugging then %><% end %>")
+    )
     assert.equal("t.conf:2: the value to insert is not defined", refusal("\n<%= vars.port %>"))
     assert.equal("t.conf:1: the value to insert is a table", refusal("<%= {} %>"))
     assert.equal("t.conf:2: this '<%' has no '%>'", refusal("\n<%= a\n"))
@@ -61,6 +68,9 @@ describe("herd.render", function()
     })
     local text = "<%= target.name %> <%= role %> <%= port %> <%= facts.kernel %>"
       .. "<% for _, peer in ipairs(herd.get_targets('web')) do %> <%= peer.name %><% end %>"
-    assert.equal("w2 web 81 Linux w1 w2", instance.render({ text = text }, { port = 81 }, instance.get_target("w2")))
+    assert.equal(
+      "w2 web 81 Linux w1 w2",
+      instance.render({ text = text }, { port = 81 }, instance.get_target("w2"))
+    )
   end)
 end)

@@ -11,7 +11,13 @@ describe("on a host with nothing but BusyBox", function()
 
   setup(function()
     needs.root()
-    root = files.directory({ bin = {}, dev = { null = "" }, proc = {}, tmp = {}, ["etc/passwd"] = "root:x:0:0::/:/bin/sh\n" })
+    root = files.directory({
+      bin = {},
+      dev = { null = "" },
+      proc = {},
+      tmp = {},
+      ["etc/passwd"] = "root:x:0:0::/:/bin/sh\n",
+    })
     local install = [[cp "$1" bin/; chroot . /bin/busybox --install -s /bin
       mount --rbind /dev dev; mount -t proc proc proc]]
     process.check({ "sh", "-ec", install, "sh", needs.program("busybox") }, { cwd = root })
@@ -36,7 +42,10 @@ describe("on a host with nothing but BusyBox", function()
       apply(target, list(text, to))
       assert.is_false(apply(target, list(text, to)).changed)
       local tree = files.read_tree(root .. dir)
-      assert.same({ text, text .. "\0", "k=" .. text .. "\n", "-> " .. to, "1" }, { tree.f, tree.binary, tree.lines, tree.l, tree["app/a"] })
+      assert.same(
+        { text, text .. "\0", "k=" .. text .. "\n", "-> " .. to, "1" },
+        { tree.f, tree.binary, tree.lines, tree.l, tree["app/a"] }
+      )
     end
   end)
 
@@ -51,7 +60,9 @@ describe("with fakes of other systems' tools", function()
   ---A host whose only package manager and init system are these scripts. Each logs how it is called.
   local function faking(scripts)
     local bin = files.directory({ log = "" })
-    process.check("cd " .. bin .. "; for name in sh cat head sed rm env; do ln -s $(command -v $name) .; done")
+    process.check(
+      "cd " .. bin .. "; for name in sh cat head sed rm env; do ln -s $(command -v $name) .; done"
+    )
     for name, script in pairs(scripts) do
       local logged = '#!/bin/sh\ncd %s\nchange() { echo "%s $*" >>log; }\n%s'
       files.write(bin .. "/" .. name, logged:format(bin, name, script), "755")
@@ -68,11 +79,15 @@ describe("with fakes of other systems' tools", function()
       log = "dnf -y install a b-1.0\nrpm -e -- a b\n",
     },
     apk = {
-      tools = { apk = [[case $1 in add) change "$@"; : >a; : >b ;; del) change "$@"; rm a b ;; *) [ -e "$4" ] && echo "$4-1.0" ;; esac]] },
+      tools = {
+        apk = [[case $1 in add) change "$@"; : >a; : >b ;; del) change "$@"; rm a b ;; *) [ -e "$4" ] && echo "$4-1.0" ;; esac]],
+      },
       log = "apk add --update-cache a b=1.0\napk del a b\n",
     },
     pkg = {
-      tools = { pkg = [[case $1:$2 in install:*) change "$@"; : >a; : >b ;; delete:*) change "$@"; rm a b ;; query:%v) [ -e "$3" ] && echo 1.0 ;; esac]] },
+      tools = {
+        pkg = [[case $1:$2 in install:*) change "$@"; : >a; : >b ;; delete:*) change "$@"; rm a b ;; query:%v) [ -e "$3" ] && echo 1.0 ;; esac]],
+      },
       log = "pkg install -y a b-1.0\npkg delete -y a b\n",
     },
   }) do
@@ -99,6 +114,9 @@ describe("with fakes of other systems' tools", function()
     apply(target, service)
     assert.is_false(apply(target, service).changed)
     resources.remove(target, service)
-    assert.equal("rc-update add app default\nrc-service app start\nrc-service app stop\nrc-update --all del app\n", files.read(log))
+    assert.equal(
+      "rc-update add app default\nrc-service app start\nrc-service app stop\nrc-update --all del app\n",
+      files.read(log)
+    )
   end)
 end)

@@ -65,7 +65,10 @@ describe("std.user", function()
   it("goes through its life", function()
     local hash = "$6$salt$abc./DEF"
     resources.lifecycle(target, {
-      resource = std.user("ann", { uid = 4000, groups = { "adm" }, shell = "/bin/dash", comment = HOSTILE, password = hash }),
+      resource = std.user(
+        "ann",
+        { uid = 4000, groups = { "adm" }, shell = "/bin/dash", comment = HOSTILE, password = hash }
+      ),
       snapshot = accounts,
       absent = prints("getent passwd ann; ls /home", ""),
       present = prints(
@@ -88,7 +91,10 @@ describe("std.user", function()
   it("keeps a home that holds other data", function()
     apply(target, std.user("cy"))
     files.write("/home/cy/notes", "mine")
-    assert.equal("its home /home/cy holds other data", resources.remove(target, std.user("cy")).kept)
+    assert.equal(
+      "its home /home/cy holds other data",
+      resources.remove(target, std.user("cy")).kept
+    )
     assert.same({ "", "mine" }, { sh("getent passwd cy"), files.read("/home/cy/notes") })
   end)
 
@@ -100,7 +106,8 @@ describe("std.user", function()
 end)
 
 describe("std.authorized_key", function()
-  local KEY, KEYS = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOne+/ " .. HOSTILE, "/home/eve/.ssh/authorized_keys"
+  local KEY, KEYS =
+    "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOne+/ " .. HOSTILE, "/home/eve/.ssh/authorized_keys"
 
   setup(function()
     apply(target, std.user("eve"))
@@ -140,7 +147,10 @@ describe("std.authorized_key", function()
   it("needs its user, who may come just before it", function()
     local key = std.authorized_key("flo", { key = KEY })
     assert.matches("no such user", failure(target, key))
-    assert.equal("changed changed", resources.statuses(apply(target, { std.user("flo"), key }, { noop = true })))
+    assert.equal(
+      "changed changed",
+      resources.statuses(apply(target, { std.user("flo"), key }, { noop = true }))
+    )
     apply(target, { std.user("flo"), key })
     assert.equal(KEY .. "\n", files.read("/home/flo/.ssh/authorized_keys"))
   end)
@@ -151,7 +161,10 @@ describe("std.cron", function()
     local theirs = "MAILTO=a\n1 1 * * * theirs"
     process.check({ needs.program("crontab"), "-u", "daemon", "-" }, { stdin = theirs .. "\n" })
     resources.lifecycle(target, {
-      resource = std.cron(HOSTILE, { user = "daemon", schedule = "*/5 * * * mon-fri", command = "date +%F" }),
+      resource = std.cron(
+        HOSTILE,
+        { user = "daemon", schedule = "*/5 * * * mon-fri", command = "date +%F" }
+      ),
       snapshot = snapshot_of("/var/spool/cron"),
       absent = prints("crontab -u daemon -l", theirs),
       present = prints(
@@ -167,7 +180,10 @@ describe("std.cron", function()
 
   it("starts a crontab, and passes on cron's refusal", function()
     needs.program("crontab")
-    assert.matches("bad minute", failure(target, std.cron("j", { schedule = "99 * * * *", command = "a" })))
+    assert.matches(
+      "bad minute",
+      failure(target, std.cron("j", { schedule = "99 * * * *", command = "a" }))
+    )
     apply(target, std.cron("j", { schedule = "@daily", command = "a" }))
     assert.equal("# moonherd: j\n@daily a", sh("crontab -l"))
   end)
@@ -185,7 +201,10 @@ describe("std.sysctl", function()
         return resources.snapshot("/etc/sysctl.d") .. sh("sysctl " .. name)
       end,
       absent = prints("ls " .. FILE, ""),
-      present = prints(("sysctl -n %s; cat %s"):format(name, FILE), "20000\t50000\n" .. name .. " = 20000 50000"),
+      present = prints(
+        ("sysctl -n %s; cat %s"):format(name, FILE),
+        "20000\t50000\n" .. name .. " = 20000 50000"
+      ),
       drifts = { doing("sysctl -w " .. name .. "='30000 40000'"), doing("sed -i s/2/3/ " .. FILE) },
     })
   end)
@@ -214,6 +233,9 @@ case $1 in start) touch /run/old ;; stop) rm /run/old ;; status) [ -e /run/old ]
     snapshot = snapshot_of("/run/old", "/etc/rc3.d"),
     absent = prints(state, "0"),
     present = prints(state, "2"),
-    drifts = { doing("/etc/init.d/old stop"), doing(needs.program("update-rc.d") .. " old disable") },
+    drifts = {
+      doing("/etc/init.d/old stop"),
+      doing(needs.program("update-rc.d") .. " old disable"),
+    },
   })
 end)

@@ -5,13 +5,16 @@ local systemd = require("tests.support.systemd")
 
 local apply, failure, statuses = resources.apply, resources.failure, resources.statuses
 
-local UNIT = "[Service]\nExecStart=/bin/sleep %d\nExecReload=/bin/touch /opt/reloaded\n[Install]\nWantedBy=multi-user.target\n"
+local UNIT =
+  "[Service]\nExecStart=/bin/sleep %d\nExecReload=/bin/touch /opt/reloaded\n[Install]\nWantedBy=multi-user.target\n"
 
 describe("on a host with systemd and apt #plain", function()
   local host, target
 
   local function installed()
-    return host:sh([[dpkg-query -W -f '${db:Status-Status} ${Package}=${Version}\n' | sed -n 's/^installed //p' | xargs]])
+    return host:sh(
+      [[dpkg-query -W -f '${db:Status-Status} ${Package}=${Version}\n' | sed -n 's/^installed //p' | xargs]]
+    )
   end
 
   setup(function()
@@ -52,7 +55,10 @@ describe("on a host with systemd and apt #plain", function()
   end)
 
   it("std.package fails as one, and for a name that is only provided", function()
-    local result = target:apply({ std.package("tool"), std.package("none") }, { catch_errors = true })
+    local result = target:apply(
+      { std.package("tool"), std.package("none") },
+      { catch_errors = true }
+    )
     assert.equal("failed failed", statuses(result))
     assert.matches("Unable to locate package none", result.error.msg)
     assert.equal("", installed())
@@ -63,12 +69,20 @@ describe("on a host with systemd and apt #plain", function()
     local function transactions()
       return tonumber(host:sh("grep -c ^Start-Date /var/log/apt/history.log"))
     end
-    local list = { std.package("tool"), std.package("lib"), std.package("app"), std.service("app", { running = true }) }
+    local list = {
+      std.package("tool"),
+      std.package("lib"),
+      std.package("app"),
+      std.service("app", { running = true }),
+    }
     local before, predicted = transactions(), apply(target, list, { noop = true })
     assert.is_true(predicted.resources[4].uncertain)
     assert.equal(statuses(predicted), statuses(apply(target, list)))
     assert.equal(before + 1, transactions())
-    assert.same({ "app=1 lib=1 tool=2.0", "active" }, { installed(), host:sh("systemctl is-active app") })
+    assert.same(
+      { "app=1 lib=1 tool=2.0", "active" },
+      { installed(), host:sh("systemctl is-active app") }
+    )
     assert.is_false(apply(target, list).changed)
   end)
 
@@ -81,7 +95,9 @@ describe("on a host with systemd and apt #plain", function()
     files.write(host.root .. "/etc/systemd/system/web@.service", UNIT:format(999))
     local name = [[web@a\x2db]]
     local function state()
-      return host:sh(("systemctl is-active '%s' || :; systemctl is-enabled '%s' || :"):format(name, name))
+      return host:sh(
+        ("systemctl is-active '%s' || :; systemctl is-enabled '%s' || :"):format(name, name)
+      )
     end
     local function drift(verb)
       return function()
@@ -108,7 +124,8 @@ describe("on a host with systemd and apt #plain", function()
       local unit = std.file("/etc/systemd/system/job.service", { content = UNIT:format(seconds) })
       local service = std.service("job", { running = true, watch = { unit }, reload = reload })
       local changes = apply(target, { unit, service }).resources[2].changes
-      return changes and next(changes), host:sh("ps -o pid=,args= $(systemctl show --value -p MainPID job)")
+      return changes and next(changes),
+        host:sh("ps -o pid=,args= $(systemctl show --value -p MainPID job)")
     end
     local change, process = converge(100)
     assert.equal("running", change)

@@ -77,7 +77,8 @@ function M.start()
     needs.program("podman"),
   })
   process.check({ "sh", "-ec", ROOT }, { cwd = self.root })
-  local run = " run -d --network none --systemd always -v /usr:/usr:ro --rootfs %s /usr/lib/systemd/systemd --unit multi-user.target"
+  local run =
+    " run -d --network none --systemd always -v /usr:/usr:ro --rootfs %s /usr/lib/systemd/systemd --unit multi-user.target"
   self.id = process.check(self.podman .. run:format(self.root)):match("%x+")
   self.pid = process.check(self.podman .. " inspect -f {{.State.Pid}} " .. self.id):match("%d+")
   process.wait_until(function()

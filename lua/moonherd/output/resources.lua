@@ -87,9 +87,11 @@ function M.outcome(stream, outcome)
     stream.paint(colour, ("%s %s"):format(mark, format.shorten(format.line(outcome.resource), 200)))
   local note = notes[1] and " " .. stream.paint("dim", "(" .. table.concat(notes, "; ") .. ")")
     or ""
-  local output = outcome.status == "changed" and type(outcome.output) == "string" and outcome.output or ""
+  local output = outcome.status == "changed" and type(outcome.output) == "string" and outcome.output
+    or ""
   local is_brief = #output > 0 and #output <= BRIEF_OUTPUT
-  return ("  %s%s\n"):format(title, note) .. M.changes(stream, outcome.changes or {}, "      ")
+  return ("  %s%s\n"):format(title, note)
+    .. M.changes(stream, outcome.changes or {}, "      ")
     .. (is_brief and clean(output, "      | ") or "")
 end
 

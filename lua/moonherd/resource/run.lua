@@ -94,7 +94,9 @@ end
 ---@return moonherd.Verdict
 function Run:decide(entry, seen)
   local ok, verdict = fiber.try(function()
-    local notified = entry.item.watch and seen ~= nil and watching.notified(seen, entry.item, self.target)
+    local notified = entry.item.watch
+      and seen ~= nil
+      and watching.notified(seen, entry.item, self.target)
     return entry:decide(notified, self.forecast.paths)
   end)
   if ok then
