@@ -84,7 +84,7 @@ describe("an action's command", function()
   it("streams whole lines", function()
     local script = "printf 'o'; printf 'ne\\n'; printf two >&2"
     local run = project:run({ "command", "run", script, "-t", "db1", "--stream", "--fold" })
-    assert.matches("^%[db1%] out: one\n%[db1%] err: two\nFinished on db1:\n\nSucc", run.stdout)
+    assert.matches("^%[db1%] out: one\n%[db1%] err: two\nFinished on db1\n\nSucc", run.stdout)
   end)
 
   it("stops a target at --timeout", function()

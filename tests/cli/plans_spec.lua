@@ -96,6 +96,19 @@ describe("plan run", function()
     assert.same({ "web2", "web3" }, failed_names(project))
   end)
 
+  it("never advises a retry that would make another host the plan's target", function()
+    local project = with_plan([[
+      herd.run_command("false", "db", { catch_errors = true })
+      herd.run_command("false", params.targets)]])
+    assert.matches(
+      "To retry 3 targets",
+      project:run({ "plan", "run", "shop::p", "-t", "web" }).stderr
+    )
+    assert.same({ "web1", "web2", "web3" }, failed_names(project))
+    project = with_plan('herd.run_command("false", "db")')
+    assert.not_matches("To retry", project:run({ "plan", "run", "shop::p", "-t", "web" }).stderr)
+  end)
+
   it("refuses targets that it would have to drop", function()
     local project = Project.new({ ["p.lua"] = 'return require("moonherd").plan({ run = print })' })
     assert.matches(

@@ -71,7 +71,7 @@ function M.perform(call, act)
   else
     call.display:summary(set, seconds)
   end
-  rerun.tally():add(set):save(call, true)
+  rerun.tally():add(set):save(call, targets)
   return set.ok
 end
 

@@ -135,24 +135,25 @@ end
 ---@param token moonherd.Token
 ---@param command moonherd.CliCommand
 local function refuse_flag(token, command)
-  local name, spellings =
-    token.unknown, --[[@as string]]
-    flags.spellings(command)
+  local name, spellings = assert(token.unknown), flags.spellings(command)
   local candidates = starting_with(spellings, name)
   if candidates[2] then
     M.refuse("'%s' could be %s.", name, table.concat(candidates, " or "))
   elseif commands.UNSUPPORTED[name] then
     M.refuse("'%s' %s", name, commands.UNSUPPORTED[name])
   end
-  M.refuse("Unknown argument '%s'.%s See '%s --help'.", name, hint(name, spellings), command.title)
+  M.refuse(
+    "Unknown argument '%s'.%s See '%s --help'.",
+    name,
+    #name > 2 and hint(name, spellings) or "",
+    command.title
+  )
 end
 
 ---@param token moonherd.Token
 ---@return any
 local function flag_value(token)
-  local flag, value =
-    token.flag, --[[@as moonherd.Flag]]
-    token.value --[[@as string]]
+  local flag, value = assert(token.flag), token.value --[[@as string]]
   if value == nil then
     M.refuse("--%s needs a value: %s.", flag.name, flag.value)
   elseif not flag.value and type(value) == "string" then

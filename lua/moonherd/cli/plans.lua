@@ -124,14 +124,14 @@ function M.run(call)
     tally:add(event.result)
   end, { "step_finish", "play_finish" })
   local ok, value = xpcall(run_in_time, errors.capture, call, plan, params)
+  tally = tally:within(targets or named_targets(call, plan, params), not ok)
   if not ok then
-    tally:blame(value, targets or named_targets(call, plan, params))
-    tally:save(call, targets and true)
+    tally:blame(value):save(call, targets)
     error(value)
   elseif results.is_set(value) then
-    rerun.tally():add(value):save(call, targets and true)
+    rerun.tally():add(value):save(call, targets)
   else
-    tally:save(call, targets and call.display.shown[value])
+    tally:save(call, call.display.shown[value] and targets)
   end
 
   if call.json then

@@ -70,21 +70,37 @@ function Tally:add(results)
   return self
 end
 
----Marks the targets that a plan's error blames, even if cleanup succeeded on them later, and those
----that the plan did not reach, unless it reached none.
----@param err any
----@param intended moonherd.Target[]
-function Tally:blame(err, intended)
-  for _, target in ipairs(self.names[1] and intended or {}) do
-    self:note(target, self.ok[target.safe_name] or false)
+---Leaves out the hosts that a plan only called on, such as a load balancer: a rerun would make
+---them its targets. If the plan failed, those that it never reached count as failures.
+---@param intended moonherd.Target[] The plan's targets, if they are known.
+---@param failed boolean
+---@return moonherd.Tally
+function Tally:within(intended, failed)
+  if not (intended[1] and self.names[1]) then
+    return self
   end
-  if errors.is(err) and require("moonherd.core.result").is_set(err.details.result_set) then
+  local narrowed = M.tally()
+  for _, target in ipairs(intended) do
+    local ok = self.ok[target.safe_name]
+    if ok ~= nil or failed then
+      narrowed:note(target, ok or false)
+    end
+  end
+  return narrowed
+end
+
+---Marks the targets that a plan's error blames, even if cleanup succeeded on them later.
+---@param err any
+---@return moonherd.Tally self
+function Tally:blame(err)
+  if errors.is(err) and err.kind == "bolt/run-failure" and err.details.result_set then
     self:add(err.details.result_set.error_set)
   elseif errors.is(err) and err.kind == "bolt/parallel-failure" then
     for _, item in pairs(err.details.results or {}) do
-      self:blame(item, {})
+      self:blame(item)
     end
   end
+  return self
 end
 
 local CHOOSING = tables.set({ "targets", "rerun" })
@@ -109,17 +125,20 @@ end
 
 ---Writes the file, and advises how to retry. A run that changed nothing leaves the last one's.
 ---@param call moonherd.Call
----@param can_retry boolean? Whether the command takes its targets from the flags.
-function Tally:save(call, can_retry)
+---@param chosen moonherd.Target[]? By the flags. A retry is advised only if it stays among them.
+function Tally:save(call, chosen)
   local is_dry = call.flags.noop or call.flags.list_tasks
   if not self.names[1] or is_dry or call:setting("save-rerun") == false then
     return
   end
   local path, lines, failures = path_of(call), {}, 0
+  local is_chosen, can_retry = tables.set(tables.map(chosen or {}, tostring)), true
   for i, name in ipairs(self.names) do
     local status = self.ok[name] and "success" or "failure"
     lines[i] = ('{"target":%s,"status":"%s"}'):format(json.encode(name), status)
-    failures = failures + (self.ok[name] and 0 or 1)
+    if not self.ok[name] then
+      failures, can_retry = failures + 1, can_retry and is_chosen[name]
+    end
   end
   local ok, err = pcall(function()
     files.make_directories(files.dirname(path))

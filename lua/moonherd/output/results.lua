@@ -74,7 +74,7 @@ end
 ---@param output string
 ---@return string
 local function block(stream, fate, who, reason, output)
-  local heading = stream.paint(fate.colour, ("%s on %s:"):format(fate.heading, who))
+  local heading = stream.paint(fate.colour, ("%s on %s"):format(fate.heading, who))
   local why = reason and stream.paint(fate.colour, indented(reason):sub(1, -2)) .. "\n" or ""
   return heading .. "\n" .. why .. output
 end
@@ -85,7 +85,7 @@ end
 function M.block(stream, result)
   local reason = result.error and tostring(result.error.msg)
   local output = output_of(stream, result)
-  return block(stream, fate_of(result), format.line(result.target.safe_name), reason, output)
+  return block(stream, fate_of(result), format.line(result.target.safe_name) .. ":", reason, output)
 end
 
 ---@param names string[]
@@ -147,7 +147,9 @@ function M.folded(stream, results, streamed)
     end)
     for _, fold in ipairs(folds) do
       local who = in_ranges(fold) .. (fold[2] and (" (%d)"):format(#fold) or "")
-      blocks[#blocks + 1] = block(stream, fate, who, fold.reason, fold.output)
+      local is_bare = not fold.reason and fold.output == ""
+      blocks[#blocks + 1] =
+        block(stream, fate, who .. (is_bare and "" or ":"), fold.reason, fold.output)
     end
   end
   return table.concat(blocks)
