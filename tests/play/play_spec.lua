@@ -175,12 +175,14 @@ describe("a play", function()
 
   it("stops a function at its timeout", function()
     local recap = t.play({
-      tasks = { {
-        timeout = 3,
-        function()
-          t.herd.sleep(100)
-        end,
-      } },
+      tasks = {
+        {
+          timeout = 3,
+          function()
+            t.herd.sleep(100)
+          end,
+        },
+      },
     })
     assert.equal("moonherd/timeout", recap.hosts.a.error.kind)
   end)
