@@ -78,6 +78,7 @@ static int run(lua_State *L) {
   int argc = (int)lua_tointeger(L, 1);
   char **argv = lua_touserdata(L, 2);
   luaL_openlibs(L);
+  lua_gc(L, LUA_GCGEN, 0, 0); /* As stock Lua does. Most of what an action makes dies young. */
   find_modules(L);
 
   lua_getglobal(L, "require");

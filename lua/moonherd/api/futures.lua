@@ -107,6 +107,9 @@ end
 ---@async
 ---@param seconds number
 function herd.sleep(seconds)
+  if seconds == 0 then
+    return fiber.yield()
+  end
   fiber.sleep(options.expect("sleep", "the time", seconds, options.seconds))
 end
 

@@ -15,7 +15,8 @@ local tables = require("moonherd.base.tables")
 
 ---@class moonherd.Events
 ---@field private stamp fun(event: table)
----@field private subscriptions { notify: moonherd.Subscriber, types: table?, except: table? }[]
+---@field private subscriptions { notify: moonherd.Subscriber, types: table?, except: table }[]
+---@field private audiences table<string, moonherd.Subscriber[]>
 ---@field private last_id integer
 local Events = {}
 Events.__index = Events
@@ -23,7 +24,7 @@ Events.__index = Events
 ---@param stamp fun(event: table) Adds the time, and what only the publishing fiber knows.
 ---@return moonherd.Events
 function Events.new(stamp)
-  return setmetatable({ stamp = stamp, subscriptions = {}, last_id = 0 }, Events)
+  return setmetatable({ stamp = stamp, subscriptions = {}, audiences = {}, last_id = 0 }, Events)
 end
 
 ---@return integer
@@ -35,36 +36,51 @@ end
 ---@param notify moonherd.Subscriber
 ---@param types string[]? All, if nil.
 function Events:subscribe(notify, types)
-  -- A new list each time, so that a delivery in progress is not disturbed.
-  self.subscriptions = tables.merge(self.subscriptions)
-  table.insert(self.subscriptions, { notify = notify, types = types and tables.set(types) })
+  table.insert(self.subscriptions, { notify = notify, types = types and tables.set(types), except = {} })
+  self.audiences = {}
 end
 
 ---@param notify moonherd.Subscriber
 ---@param types string[]? All, if nil.
 function Events:unsubscribe(notify, types)
   self.subscriptions = tables.filter(self.subscriptions, function(subscription)
-    if subscription.notify ~= notify then
-      return true
+    if subscription.notify == notify and types then
+      subscription.except = tables.merge(subscription.except, tables.set(types))
     end
-    subscription.except = tables.merge(subscription.except, tables.set(types or {}))
-    return types ~= nil
+    return subscription.notify ~= notify or types
   end)
+  self.audiences = {}
+end
+
+---@param kind string
+---@return moonherd.Subscriber[] subscribers Never changed later, so safe to walk while they run.
+function Events:audience(kind)
+  local audience = self.audiences[kind]
+  if not audience then
+    audience = {}
+    for _, it in ipairs(self.subscriptions) do
+      if (not it.types or it.types[kind]) and not it.except[kind] then
+        audience[#audience + 1] = it.notify
+      end
+    end
+    self.audiences[kind] = audience
+  end
+  return audience
 end
 
 ---Calls the subscribers, in order. One that raises is dropped, since a broken display must not
 ---fail work on a host.
 ---@param event table
 function Events:publish(event)
-  self.stamp(event)
-  local kind = event.type
-  for _, it in ipairs(self.subscriptions) do
-    if (not it.types or it.types[kind]) and not (it.except and it.except[kind]) then
-      local ok, err = pcall(it.notify, event)
-      if not ok then
-        self:unsubscribe(it.notify)
-        self:log("warn", ("A subscriber failed on '%s' and was dropped: %s"):format(kind, err))
-      end
+  local audience = self:audience(event.type)
+  if audience[1] then
+    self.stamp(event)
+  end
+  for i = 1, #audience do
+    local ok, err = pcall(audience[i], event)
+    if not ok then
+      self:unsubscribe(audience[i])
+      self:log("warn", ("A subscriber failed on '%s' and was dropped: %s"):format(event.type, err))
     end
   end
 end

@@ -14,18 +14,10 @@ local transports = require("moonherd.transport")
 ---@field action moonherd.Action
 ---@field opts moonherd.ProcessOpts
 ---@field job moonherd.Job
+---@field streamed boolean? Whether output is published as it comes.
 ---@field results table<moonherd.Target, moonherd.Result>
 local Step = {}
 Step.__index = Step
-
----@param kind string
----@param event table
-function Step:publish(kind, event)
-  if not self.action.silent then
-    event.type, event.step = kind, self.id
-    self.events:publish(event)
-  end
-end
 
 ---@param target moonherd.Target
 ---@param outcome moonherd.Outcome
@@ -40,20 +32,21 @@ function Step:report(target, outcome)
   outcome.conceal = self.opts.sensitive and sensitive.new or nil
   local result = results.new(outcome)
   self.results[target] = result
-  self:publish("node_result", { result = result })
+  if not self.action.silent then
+    self.events:publish({ type = "node_result", step = self.id, result = result })
+  end
 end
 
 ---@param target moonherd.Target
 ---@return moonherd.Job
 function Step:job_for(target)
-  local job, opts = tables.merge(self.job), self.opts
-  local streamed = (self.action.stream or self.executor.runtime.config.stream)
-    and not opts.sensitive
-  job.trace = {}
+  local job, opts, streamed = jobs.copy(self.job), self.opts, self.streamed
   if streamed or opts.on_output then
     function job.on_output(bytes, channel)
       if streamed then
-        self:publish("node_output", { target = target, channel = channel, bytes = bytes })
+        local event = { type = "node_output", step = self.id, target = target }
+        event.channel, event.bytes = channel, bytes
+        self.events:publish(event)
       end
       if opts.on_output then
         opts.on_output(opts.sensitive and sensitive.new(bytes) or bytes, channel, target)
@@ -61,7 +54,9 @@ function Step:job_for(target)
     end
   end
   function job.on_progress(done, total)
-    self:publish("node_progress", { target = target, done = done, total = total })
+    local event = { type = "node_progress", step = self.id, target = target }
+    event.done, event.total = done, total
+    self.events:publish(event)
   end
   return job
 end
@@ -85,8 +80,8 @@ end
 ---@param work async fun(self: moonherd.Step, targets: moonherd.Target[], job: moonherd.Job)
 function Step:attempt(targets, work)
   local job, timeout = self:job_for(targets[1]), self.opts.timeout
-  for _, target in ipairs(targets) do
-    self:publish("node_start", { target = target })
+  for i = 1, self.action.silent and 0 or #targets do
+    self.events:publish({ type = "node_start", step = self.id, target = targets[i] })
   end
   local ok, in_time = xpcall(fiber.within, errors.capture, timeout, work, self, targets, job)
   for _, target in ipairs(targets) do
@@ -129,9 +124,9 @@ function Step:perform(targets, job)
       self.executor.connections:use(target, self.action.perform, target, job)
     )
   end
-  local members = tables.set(targets)
+  local members = targets[2] and tables.set(targets)
   transport.batch(self.action, targets, job, function(reported, outcome)
-    if members[reported] then
+    if reported == target or members and members[reported] then
       self:report(reported, outcome)
     end
   end, runtime)
@@ -162,14 +157,16 @@ end
 function Step:work_through(batches)
   local executor = self.executor
   local work = self.action.attend and Step.attend or Step.perform
-  if self.action.attend and not self.action.counted then
-    return fiber.each(batches, nil, function(batch)
-      self:attempt(batch, work)
-    end)
+  local counted = self.action.counted or not self.action.attend
+  -- Inside work that has a slot, a second could be waited for for ever.
+  local slots = counted and not fiber.context().has_slot and executor.slots
+  ---@async
+  local function take_up(batch)
+    local _ <close> = slots and slots:acquire()
+    self:attempt(batch, work)
   end
-  fiber.each(batches, executor.concurrency, function(batch)
-    executor:in_slot(Step.attempt, self, batch, work)
-  end)
+  local context = { span = self.id, has_slot = counted or nil }
+  fiber.with(context, fiber.each, batches, counted and executor.concurrency or nil, take_up)
 end
 
 ---A cancelled step still returns, with each target finished, interrupted or not started.
@@ -193,6 +190,7 @@ function Step.run(executor, action, targets, opts)
     opts = opts,
     job = job,
     results = {},
+    streamed = (action.stream or executor.runtime.config.stream) and not opts.sensitive,
   }, Step)
   local skipped = executor.runtime:is_noop() and not (action.in_dry_run or opts.read_only)
   local batches = skipped and {} or self:batches(targets)
@@ -205,8 +203,7 @@ function Step.run(executor, action, targets, opts)
     description = description,
     targets = targets,
   })
-  local ok, err =
-    xpcall(fiber.with, errors.capture, { span = id }, Step.work_through, self, batches)
+  local ok, err = xpcall(Step.work_through, errors.capture, self, batches)
   local set = results.set(tables.map(targets, function(target)
     if skipped then
       self:report(target, { skipped = true })

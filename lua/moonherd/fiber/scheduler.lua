@@ -21,7 +21,8 @@ local running, isyieldable = coroutine.running, coroutine.isyieldable
 local M = {}
 
 ---What a fiber yields when it waits.
-M.WAIT = setmetatable({}, { __name = "moonherd.Wait" })
+local WAIT = setmetatable({}, { __name = "moonherd.Wait" })
+M.WAIT = WAIT
 
 ---Stands for code that runs in no fiber. Its waits drive the others.
 ---@type moonherd.Fiber
@@ -53,7 +54,7 @@ local function run_round()
     M.current = M.top
     if not ok then
       error(signal, 0)
-    elseif signal ~= M.WAIT and fiber.thread then -- A plain yield just takes a turn.
+    elseif signal ~= WAIT and fiber.thread then -- A plain yield just takes a turn.
       ready_count = ready_count + 1
       ready[ready_count] = fiber
     end
@@ -207,7 +208,7 @@ function M.suspend(outside)
   if fiber == M.top then
     drive(run_until_top_wakes)
   else
-    yield(M.WAIT)
+    yield(WAIT)
   end
   if counted then
     count_outside_wait(-1)
@@ -225,13 +226,13 @@ end
 ---@async
 function M.pass()
   local fiber = M.current
-  check_can_wait(fiber)
-  if fiber == M.top then
-    drive(poll_and_run_round)
-  else
+  if running() == fiber.inner and isyieldable() then
     ready_count = ready_count + 1
     ready[ready_count] = fiber
-    yield(M.WAIT)
+    yield(WAIT)
+  else
+    check_can_wait(fiber)
+    drive(poll_and_run_round)
   end
 end
 

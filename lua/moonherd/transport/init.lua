@@ -20,6 +20,14 @@ local function registered()
   return {}
 end
 
+---@type table<string, moonherd.Transport>
+local built_in = setmetatable({}, {
+  __index = function(loaded, name)
+    loaded[name] = require("moonherd.transport." .. name)
+    return loaded[name]
+  end,
+})
+
 ---Adds a transport to one instance, or replaces one of ours there.
 ---@param runtime moonherd.Runtime
 ---@param name string
@@ -39,7 +47,7 @@ end
 ---@param name string One that the inventory has checked.
 ---@return moonherd.Transport
 function M.get(runtime, name)
-  return M.custom(runtime, name) or require("moonherd.transport." .. name)
+  return M.custom(runtime, name) or built_in[name]
 end
 
 M.CONNECT_ERROR = "puppetlabs.tasks/connect-error"
