@@ -6,7 +6,10 @@ describe("a sensitive value", function()
 
   it("shows as redacted, also to what walks tables", function()
     assert.equal("Sensitive [value redacted]", tostring(secret))
-    assert.equal('{"a":"Sensitive [value redacted]"}', herd.json.encode({ a = secret }))
+    assert.equal(
+      '{"a":"Sensitive [value redacted]"}',
+      require("moonherd.core.json").encode({ a = secret })
+    )
     assert.is_nil(next(secret))
   end)
 

@@ -36,7 +36,7 @@ describe("a Result", function()
     assert.equal(
       [[{"target":"u@a","action":"command","object":"x","status":"success","value":]]
         .. [[{"stdout":"\u0000\\xFF","stderr":"13","merged_output":"1\u0000\\xFF3","exit_code":0}}]],
-      herd.json.encode(made)
+      require("moonherd.core.json").encode(made)
     )
   end)
 
@@ -44,7 +44,14 @@ describe("a Result", function()
     local it = result("a", '"hunter2"', { conceal = herd.sensitive })
     assert.not_matches(
       "hunter2",
-      herd.json.encode({ it, it.stdout, it.text, it.lines, it.json, it.merged_output })
+      require("moonherd.core.json").encode({
+        it,
+        it.stdout,
+        it.text,
+        it.lines,
+        it.json,
+        it.merged_output,
+      })
     )
     assert.equal("hunter2", it.json:unwrap())
   end)
@@ -86,7 +93,7 @@ describe("a ResultSet", function()
       return it.text
     end)
     assert.same({ "a", "c" }, groups.x.names)
-    assert.equal("[]", herd.json.encode(set.ok_set.error_set.names))
+    assert.equal("[]", require("moonherd.core.json").encode(set.ok_set.error_set.names))
   end)
 
   it("raises for a Result's field", function()

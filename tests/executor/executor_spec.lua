@@ -101,7 +101,7 @@ describe("the executor", function()
       { sensitive = true }
     )
     assert.equal("hunter2", err.details.result_set[1].text:unwrap())
-    assert.not_matches("hunter2", herd.json.encode({ events, err }))
+    assert.not_matches("hunter2", require("moonherd.core.json").encode({ events, err }))
   end)
 
   it("runs one at a time, in the caller's own coroutine, with concurrency 0", function()

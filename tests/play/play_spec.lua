@@ -264,6 +264,11 @@ describe("a play", function()
     end
   end)
 
+  it("is not rescued by a rescue that tags have emptied", function()
+    t.play({ tasks = { t.block("1!a", { { tags = "never", block = t.steps("r") } }) } })
+    stories({ a = "1! | failed: failed=1" })
+  end)
+
   it("says so if no step has the name to start at", function()
     t = harness.new("a", { start_at_task = "dran" })
     t.play({ tasks = t.steps("drain") })

@@ -36,7 +36,10 @@ end
 ---@param notify moonherd.Subscriber
 ---@param types string[]? All, if nil.
 function Events:subscribe(notify, types)
-  table.insert(self.subscriptions, { notify = notify, types = types and tables.set(types), except = {} })
+  table.insert(
+    self.subscriptions,
+    { notify = notify, types = types and tables.set(types), except = {} }
+  )
   self.audiences = {}
 end
 

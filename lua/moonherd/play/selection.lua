@@ -51,9 +51,14 @@ local function prune(block, keep, in_rescue)
   for _, phase in ipairs({ "tasks", "rescue", "always" }) do
     local nodes, rescuing = {}, in_rescue or phase == "rescue"
     for _, node in ipairs(block[phase] or {}) do
-      nodes[#nodes + 1] = node.tasks and prune(node, keep, rescuing)
-        or keep(node, rescuing) and node
-        or nil
+      local kept = node.tasks and prune(node, keep, rescuing)
+      -- A block left empty must go, or as a rescue it would clear a failure by doing nothing.
+      if
+        kept and (kept.tasks[1] or kept.rescue[1] or kept.always[1])
+        or not kept and keep(node, rescuing)
+      then
+        nodes[#nodes + 1] = kept or node
+      end
     end
     pruned[phase] = nodes
   end

@@ -1,0 +1,116 @@
+local files = require("tests.support.files")
+local fleets = require("tests.support.fleet")
+local moonherd = require("moonherd")
+local process = require("tests.support.process")
+local uv = require("luv")
+
+local function footprint()
+  collectgarbage()
+  collectgarbage()
+  return {
+    lua = collectgarbage("count"),
+    descriptors = #files.list("/proc/self/fd"),
+    resident = uv.resident_set_memory(),
+  }
+end
+
+---Runs `count` actions, with the futures, timeouts and plans that usually surround them.
+local function churn(herd, count)
+  local targets = herd.get_targets("fleet")
+  local plan = herd.plan({
+    run = function()
+      herd.parallelize(targets, function(target)
+        herd.timeout(600, function()
+          herd
+            .background(function()
+              target:run_command({ "true" }, { timeout = 600 })
+            end)
+            :wait()
+        end)
+      end)
+    end,
+  })
+  for _ = 1, count // #targets do
+    herd.run_plan(plan)
+  end
+end
+
+describe("at scale #plain", function()
+  local function stays_flat(count)
+    local herd <close> = fleets.start({ hosts = 4 }):herd()
+    churn(herd, 200)
+    local before = footprint()
+    churn(herd, count)
+    local after = footprint()
+    assert.equal(before.descriptors, after.descriptors)
+    assert.is_true(
+      after.lua - before.lua < 32,
+      ("Lua grew by %d KB"):format((after.lua - before.lua) // 1)
+    )
+    assert.is_true(after.resident - before.resident < 2 << 20)
+  end
+
+  it("1,000 actions leave memory and descriptors flat", function()
+    stays_flat(1000)
+  end)
+
+  it("100,000 actions do too #long", function()
+    stays_flat(100000)
+  end)
+
+  local function under_limit(hosts, limit)
+    local fleet = fleets.start({ hosts = hosts })
+    local command = ("ulimit -n %d; exec %s/bin/moonherd command run true -t fleet --format json"):format(
+      limit,
+      files.build
+    )
+    local run = process.run(
+      command,
+      { cwd = fleet:project(nil, { ["connect-timeout"] = 120 }), timeout = 1200 }
+    )
+    assert.equal(0, run.status, run.stdout:match('"status":"failure"[^\n]*') or run.stderr)
+    assert.equal(hosts, #moonherd.json.decode(run.stdout).items)
+  end
+
+  it("60 hosts are served under a limit of 64 open files", function()
+    under_limit(60, 64)
+  end)
+
+  it("10,000 hosts are served under a limit of 1,024 open files #long", function()
+    under_limit(10000, 1024)
+  end)
+
+  it("a host that floods or hangs does not hold up the others", function()
+    local herd <close> = fleets.start({ hosts = 3 }):herd()
+    local flooding
+    local others = herd.background(function()
+      herd.parallelize({ "h1", "h2" }, function(name)
+        herd.run_command(name == "h1" and "yes" or "sleep 600", name, {
+          capture = false,
+          on_output = function()
+            flooding = true
+          end,
+        })
+      end)
+    end)
+    while not flooding do
+      herd.sleep(0.01)
+    end
+    for i = 1, 20 do
+      assert.equal(tostring(i), herd.run_command({ "echo", i }, "h3")[1].text)
+    end
+    assert.equal("running", others.state)
+  end)
+
+  it("100,000 fibers run at once", function()
+    local herd <close>, turns = moonherd.new({}), 0
+    for _ = 1, 100000 do
+      herd.background(function()
+        herd.sleep(0)
+        turns = turns + 1
+      end)
+    end
+    herd.wait()
+    assert.equal(100000, turns)
+  end)
+end)
