@@ -26,11 +26,11 @@ find_program(LUA_PROGRAM NAMES lua5.4 lua54 lua REQUIRED)
 pkg_search_module(LUA REQUIRED IMPORTED_TARGET lua5.4 lua-5.4 lua54 lua>=5.4)
 pkg_check_modules(UV REQUIRED IMPORTED_TARGET libuv)
 find_library(LUV_LIBRARY NAMES lua5.4-luv luv REQUIRED)
-execute_process(COMMAND ${LUA_PROGRAM} -l luv -l lpeg -l cjson -l argparse -e ""
+execute_process(COMMAND ${LUA_PROGRAM} -l luv -l lpeg -l cjson -e ""
                 RESULT_VARIABLE missing ERROR_VARIABLE why)
 if(missing)
   string(REGEX MATCH "^[^\n]*" why "${why}")
-  message(FATAL_ERROR "Install luv, LPeg, lua-cjson and argparse for Lua 5.4.\n${why}")
+  message(FATAL_ERROR "Install luv, LPeg and lua-cjson for Lua 5.4.\n${why}")
 endif()
 
 include(cmake/modules.cmake)
