@@ -1,0 +1,142 @@
+---Bolt's YAML plans.
+local Document = require("moonherd.plan.yaml.document")
+local errors = require("moonherd.base.errors")
+local files = require("moonherd.base.files")
+local place = require("moonherd.plan.yaml.place")
+local steps = require("moonherd.plan.yaml.steps")
+local tables = require("moonherd.base.tables")
+local types = require("moonherd.base.types")
+local yaml = require("moonherd.core.yaml")
+
+local M = {}
+
+local SIZE_MAX = 1 << 20
+local PLAN_KEYS =
+  tables.set({ "steps", "parameters", "return", "description", "private", "version" })
+local PARAMETER_KEYS = tables.set({ "type", "default", "description" })
+
+---@param runtime moonherd.Runtime
+---@param document moonherd.PlanDocument
+---@param name string
+---@param node moonherd.YamlNode
+---@return moonherd.ParameterSpec
+local function read_parameter(runtime, document, name, node)
+  document:expect_mapping(node, ("Parameter '%s'"):format(name), PARAMETER_KEYS)
+  local default = Document.given(node.fields.default)
+  local spec = {
+    type = document:text(node, "type"),
+    description = document:text(node, "description"),
+    default = default and default.value,
+    required = not default,
+  }
+  local ok, wanted = pcall(types.parse, spec.type or "Any", function(alias)
+    return (runtime.modules:find_type_alias(alias))
+  end)
+  if not ok then
+    document:refuse(node.fields.type.line, "Parameter '%s': %s", name, errors.from(wanted).msg)
+  elseif default and default.kind == "scalar" and not wanted:check(default.value) then
+    -- As on the command line: 1.10 is text for a String, and is wrapped for a Sensitive.
+    spec.default = types.from_cli(default.text, wanted)
+  end
+  return spec
+end
+
+---@param runtime moonherd.Runtime
+---@param document moonherd.PlanDocument
+---@param node moonherd.YamlNode?
+---@return table<string, moonherd.ParameterSpec>
+local function read_parameters(runtime, document, node)
+  if not node then
+    return {}
+  end
+  document:expect_mapping(node, "'parameters'")
+  local parameters = {}
+  for _, name in ipairs(node.keys) do
+    local definition = node.fields[name]
+    document:declare(name, definition.key_line)
+    parameters[name] = Document.given(definition)
+        and read_parameter(runtime, document, name, definition)
+      or { required = true }
+  end
+  return parameters
+end
+
+---What cannot run is refused before the first step, not halfway through a change. It is not
+---refused on loading, so that such a plan can still be listed and shown.
+---@param runtime moonherd.Runtime
+---@param document moonherd.PlanDocument
+---@param list moonherd.YamlStep[]
+local function check_support(runtime, document, list)
+  for _, step in ipairs(list) do
+    if step.needs_puppet then
+      local msg = "A resources step needs Puppet, which moonherd does not use. "
+        .. "docs/coming-from-bolt.md shows herd.apply, which does the same work"
+      place(document.file, step.tree.line)(errors.raise, "bolt/not-supported-error", msg)
+    end
+  end
+  for _, call in ipairs(document.calls) do
+    place(document.file, call.line)(
+      require("moonherd.plan.yaml.functions").find,
+      runtime,
+      call.name
+    )
+  end
+  for _, warning in ipairs(document.warnings) do
+    runtime.events:log("warn", warning)
+  end
+end
+
+---Raises `bolt/invalid-plan`, with the file and line, for a mistake anywhere in it.
+---@param runtime moonherd.Runtime
+---@param file string
+---@return moonherd.PlanSpec
+function M.load(runtime, file)
+  local document = Document.new(file)
+  local root, _, line, cause = yaml.parse(files.read(file, SIZE_MAX))
+  if not root then
+    document:refuse(line or 1, "%s", cause)
+  end
+  ---@cast root -nil
+  document:expect_mapping(root, "A plan", PLAN_KEYS)
+  local fields = root.fields
+  local private = Document.given(fields["private"])
+  if private and type(private.value) ~= "boolean" then
+    document:refuse(private.line, "'private' must be true or false")
+  elseif not fields.steps or fields.steps.kind ~= "sequence" then
+    document:refuse((fields.steps or root).line, "Plan must specify an array of steps")
+  end
+  local description = document:text(root, "description")
+  local parameters = read_parameters(runtime, document, Document.given(fields.parameters))
+  local list = tables.map(fields.steps.items, function(step, number)
+    return steps.read(document, step, number)
+  end)
+  document.context = "Parse error in 'return': "
+  local result = fields["return"] and document:compile(fields["return"])
+
+  ---@async
+  local function run(params)
+    local evaluate = require("moonherd.plan.yaml.language.evaluate")
+    local values = require("moonherd.plan.yaml.language.values")
+    check_support(runtime, document, list)
+    local scope = { runtime = runtime, file = file, named = {} }
+    for name in pairs(parameters) do
+      scope.named[name] = values.from_lua(params[name])
+    end
+    for _, step in ipairs(list) do
+      local value = evaluate(step.tree, scope)
+      if step.name then
+        scope.named[step.name] = value
+      end
+    end
+    return values.to_lua(result and evaluate(result, scope))
+  end
+
+  return {
+    description = description,
+    private = private and private.value,
+    parameters = parameters,
+    run = run,
+  }
+end
+
+return M
