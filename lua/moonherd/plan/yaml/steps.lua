@@ -96,7 +96,7 @@ local function last_argument(document, step, kind)
   if not parameters then
     return options
   end
-  return Scanner.node("call", parameters.line, { parameters, options, name = "merge" })
+  return Scanner.node("parameters", parameters.line, { parameters, options })
 end
 
 ---@class moonherd.YamlStep

@@ -160,7 +160,6 @@ local function add_inventory(herd, M)
   for name, signature in pairs({
     get_target = { "TargetSpec" },
     vars = { "TargetSpec" },
-    facts = { "TargetSpec" },
     set_var = { "TargetSpec", "String", "Any" },
     add_facts = { "TargetSpec", "Hash" },
     set_feature = { "TargetSpec", "String", "?Boolean" },
@@ -170,6 +169,12 @@ local function add_inventory(herd, M)
     resolve_references = { "Any" },
   }) do
     M[name] = tables.merge(signature, { run = herd[name] })
+  end
+
+  M.facts = { "TargetSpec" }
+  ---@async
+  function M.facts.run(spec) -- What is known already; `herd.facts` would ask the target.
+    return herd.get_target(spec).facts
   end
 
   M.get_targets = { "TargetSpec" }

@@ -267,6 +267,16 @@ function RULES.call(node, scope)
   return functions.call(scope.runtime, node.name, arguments, lambda, known or nil)
 end
 
+---A step's parameters, with its options added.
+---@async
+function RULES.parameters(node, scope)
+  local parameters = evaluate(node[1], scope)
+  if values.kind(parameters) ~= "Hash" then
+    errors.misuse("'parameters' must be a hash, not %s", values.kind(parameters))
+  end
+  return operators["+"](parameters, evaluate(node[2], scope), scope)
+end
+
 ---One YAML scalar. Its variables are its own, and its mistakes are the plan's failure, which a
 ---calling plan may catch.
 ---@async

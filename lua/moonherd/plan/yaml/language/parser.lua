@@ -37,7 +37,7 @@ local OPERATOR = token(
       + (S("=?<>+*/%-") - "=>")
   )
 )
-local WORD, NUMBER = token(grammar.word), token(grammar.number)
+local WORD, NUMBER = token(C(grammar.word)), token(grammar.number)
 local SINGLE_QUOTED, REGEXP = token(grammar.single_quoted), token(grammar.regexp)
 local TYPE = token(C(grammar.type / 0))
 local OPENING = token(S(" \t") ^ 0 * C("(")) -- On a new line it would start a statement.

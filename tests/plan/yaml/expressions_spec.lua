@@ -1,0 +1,141 @@
+local errors = require("moonherd.base.errors")
+local files = require("tests.support.files")
+local json = require("moonherd.core.json")
+local needs = require("tests.support.needs")
+local process = require("tests.support.process")
+local random = require("tests.support.random")
+
+local CASES = {}
+for line in io.lines(files.root .. "/tests/plan/yaml/expressions.txt") do
+  local code, expected = line:match("^([^#].-) ==> (.*)$")
+  CASES[#CASES + 1] = code
+    and { code = code, value = expected, error = expected:match("^error (.*)") }
+end
+
+describe("a YAML plan's expression", function()
+  local herd, directory, count
+
+  setup(function()
+    directory, count = files.directory(), 0
+    herd = require("moonherd").new({ project = directory })
+  end)
+
+  teardown(function()
+    herd.close()
+  end)
+
+  local function evaluate(code)
+    count = count + 1
+    local file = ("%s/%d.yaml"):format(directory, count)
+    files.write(file, "steps: []\nreturn: |2\n  " .. code:gsub("\n", "\n  ") .. "\n")
+    local ok, value = pcall(herd.run_plan, file)
+    os.remove(file)
+    return ok, value
+  end
+
+  local function json_of(code)
+    local ok, value = evaluate(code)
+    assert(ok, value)
+    return json.encode(value)
+  end
+
+  for _, case in ipairs(CASES) do
+    it(case.code, function()
+      if case.error then
+        local ok, err = evaluate(case.code)
+        assert.is_false(ok)
+        assert.matches(case.error, err.msg, 1, true)
+        assert.equal(3, err.details.line)
+      else
+        assert.equal(case.value, json_of(case.code))
+      end
+    end)
+  end
+
+  it("gives what Puppet gives #long", function()
+    local puppet = needs.program("puppet")
+    local script = [[
+      require 'puppet'; require 'puppet_pal'; require 'json'
+      Puppet.initialize_settings; Puppet[:strict_variables] = true
+      Puppet::Pal.in_tmp_environment('x', modulepath: [], facts: {}) do |pal|
+        JSON.parse(STDIN.read).each do |code|
+          value = (pal.with_script_compiler { |c| c.evaluate_string(code) }.to_json rescue 'error')
+          puts value
+        end
+      end]]
+    local codes = require("moonherd.base.tables").map(CASES, function(case)
+      return case.code
+    end)
+    local run = puppet
+      and process.run({ "ruby", "-Ku", "-e", script }, { stdin = json.encode(codes) })
+    local answers, differences = run.stdout:gmatch("[^\n]+"), {}
+    for _, case in ipairs(CASES) do
+      local answer = assert(answers(), run.stderr)
+      if answer ~= (case.error and "error" or case.value) then
+        differences[#differences + 1] = case.code .. " ==> " .. answer
+      end
+    end
+    assert.equal("", table.concat(differences, "\n"))
+  end)
+
+  it("reads statements and comments over several lines", function()
+    assert.equal("[1,[2]]", json_of("$a = 1 # one\n$b = [2]\n  .map |$n| {\n $n }\n[$a, $b]"))
+    assert.equal(5, select(2, evaluate('$a = "\n"\n$b')).details.line)
+    assert.equal(4, select(2, evaluate("$a = 1\n$b = )")).details.line)
+  end)
+
+  it("has the commonest functions of Puppet's stdlib", function()
+    assert.equal(
+      [=[[[1,3],[1,2,3],{"a":2},true,"b",[2,1],"'a b' c",{"z":[1]},"{\"z\":1}"]]=],
+      json_of([[
+        [range(1, 4, 2), concat([1], [2], 3), merge({a => 1}, {a => 2}), member([a, b], b),
+         pick(undef, '', b), [1, 2].reverse, shell_join(['a b', c]), parsejson('{"z": [1]}'),
+         stdlib::to_json({z => 1})] ]])
+    )
+  end)
+
+  it("keeps secret what is made from a secret", function()
+    for code, plain in pairs({
+      ['"-p${s}"'] = "-pab",
+      ["[x, $s].join"] = "xab",
+      ["sprintf('%s!', $s)"] = "ab!",
+      ["$s.upcase"] = "AB",
+    }) do
+      assert.equal(plain, select(2, evaluate("$s = Sensitive(ab) " .. code)):unwrap())
+    end
+    assert.matches("unwrap it first", select(2, evaluate("Sensitive(ab).length")).msg)
+  end)
+
+  it("refuses deep nesting and endless ranges", function()
+    for _, opening in ipairs({ "(", "[", "!", '"${', "$a=", "if 1 {", "if 1 {} els" }) do
+      local code = opening:rep(5000) .. "1"
+      assert.matches("nested over 100 deep", select(2, evaluate(code)).msg)
+    end
+    assert.matches("at most", select(2, evaluate("9999999999.each |$n| { $n }")).msg)
+  end)
+
+  local PIECES = {}
+  for _, case in ipairs(CASES) do
+    for piece in case.code:gmatch("[%w_$]*%p?") do
+      PIECES[#PIECES + 1] = not piece:find("%d%d%d%d") and piece or nil
+    end
+  end
+
+  for name, rounds in pairs({ [""] = 1500, [" #long"] = 100000 }) do
+    it("has a value or a clear error after random edits" .. name, function()
+      random.check(rounds, function(r)
+        local code = r:pick(CASES).code
+        for _ = 1, r:integer(1, 2) do
+          local at = r:integer(0, #code)
+          code = code:sub(1, at) .. r:text(2, PIECES) .. code:sub(at + 1 + r:integer(0, 3))
+        end
+        local ok, err = evaluate(code)
+        -- Lua's own errors name a file of ours.
+        assert(
+          ok or (errors.is(err) and not tostring(err):find("%.lua:%d")),
+          code .. " => " .. tostring(err)
+        )
+      end)
+    end)
+  end
+end)
