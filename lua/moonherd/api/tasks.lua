@@ -35,7 +35,7 @@ local function run(verb, name, spec, given, opts)
     errors.misuse("%s: the targets are missing", verb)
   end
   local runtime = Runtime.current()
-  local targets = runtime.inventory:get_targets(spec)
+  local targets = runtime.inventory:get_targets(spec --[[@as moonherd.TargetSpec]])
   local action = require("moonherd.executor.task").action(runtime, name, targets, given, opts)
   return runtime.executor:run(action, targets, opts)
 end

@@ -198,6 +198,8 @@ describe("transfers", function()
     herd.upload_file(source, remote .. "/given", "h1", { owner = "app", run_as = "root" })
     assert.same(snapshot(source), snapshot(remote .. "/mine"))
     assert.same(snapshot(source), snapshot(remote .. "/given"))
+    herd.upload_file(source .. "/.", remote, "h1")
+    assert.same({ "777", "555" }, { files.mode(remote), files.mode(remote .. "/locked") })
   end)
 
   it("merges a tree into the one that is there, and deletes nothing", function()

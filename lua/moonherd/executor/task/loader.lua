@@ -158,13 +158,14 @@ end
 
 ---@param runtime moonherd.Runtime
 ---@param name string
+---@return moonherd.Error
 local function unknown(runtime, name)
   local known = {}
   each_task(runtime, function(module, _, stem)
     known[#known + 1] = full_name(module, stem)
   end)
   local msg = "Could not find a task named '%s'.%s For a list of tasks, run 'moonherd task show'."
-  errors.raise("bolt/unknown-task", msg:format(name, suggest.hint(name, known)))
+  return errors.locate(errors.new("bolt/unknown-task", msg:format(name, suggest.hint(name, known))))
 end
 
 ---It is read afresh each time, so that a REPL sees edits.
@@ -178,8 +179,8 @@ function M.load(runtime, name)
   end
   local module_dir = module and runtime.modules:find(module)
   local found = module_dir and scan(module_dir)[stem]
-  if not found then
-    unknown(runtime, name)
+  if not (module_dir and found) then
+    error(unknown(runtime, name))
   end
   local task, warnings = build(module, module_dir, stem, found)
   for _, warning in ipairs(warnings) do
@@ -190,7 +191,7 @@ end
 
 ---A task that cannot be loaded is left out, with a warning.
 ---@param runtime moonherd.Runtime
----@return moonherd.TaskSummary[] tasks Those that are not private, by name.
+---@return { name: string, description: string? }[] tasks Those that are not private, by name.
 function M.list(runtime)
   local listed = {}
   each_task(runtime, function(...)
@@ -206,9 +207,5 @@ function M.list(runtime)
   end)
   return listed
 end
-
----@class moonherd.TaskSummary
----@field name string
----@field description string?
 
 return M

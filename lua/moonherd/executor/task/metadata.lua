@@ -24,7 +24,7 @@ local M = {}
 ---@field files string[]?
 ---@field supports_noop boolean?
 ---@field remote boolean?
----@field private boolean?
+---@field ["private"] boolean?
 
 local object = options.kind("an object", function(value)
   return type(value) == "table" and not json.is_array(value)
@@ -80,7 +80,7 @@ end
 local function decode(path)
   local readable, content = pcall(files.read_text, path)
   if not readable then
-    M.refuse("unreadable-metadata", path, "%s", content.msg)
+    M.refuse("unreadable-metadata", path, "%s", errors.from(content).msg)
   end
   if not content:find("%S") then
     return {}

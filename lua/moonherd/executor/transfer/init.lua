@@ -20,7 +20,7 @@ local M = {}
 ---@field owner (string|integer)?
 ---@field group (string|integer)?
 ---@field inherit boolean? A file that is replaced hands on its mode, owner and group, where none is given.
----@field private boolean? A new file with no mode is for its owner alone.
+---@field secret boolean? A new file with no mode is for its owner alone.
 
 ---Where what comes from a target goes. `begin` is called once, before any `write`.
 ---@class moonherd.Sink
@@ -64,7 +64,7 @@ end
 ---@param shell moonherd.Shell
 ---@return moonherd.Carrier
 function M.carrier(shell)
-  return require("moonherd.executor.transfer." .. shell.kind)
+  return (require("moonherd.executor.transfer." .. shell.kind))
 end
 
 ---@param cause string

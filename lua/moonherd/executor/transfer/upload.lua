@@ -60,7 +60,7 @@ function M.of_content(content, destination, opts)
     owner = opts.owner,
     group = opts.group,
     inherit = true,
-    private = sensitive.is(content) or opts.sensitive,
+    secret = sensitive.is(content) or opts.sensitive,
   }
   return {
     name = "upload",

@@ -10,7 +10,7 @@ local function as_key(value)
   elseif type(value) == "string" then
     return value
   end
-  return (herd.json.encode(value):gsub('^"(.*)"$', "%1")) -- A secret is its placeholder.
+  return tostring(herd.json.encode(value)) -- A secret is its placeholder.
 end
 
 ---@async

@@ -120,7 +120,7 @@ local function opening(delivery)
     size = tostring(payload.size),
     owner = quote(transfer.ownership(delivery)),
     mode = payload.mode and octal(payload.mode) or "",
-    new_mode = delivery.private and "600" or "",
+    new_mode = delivery.secret and "600" or "",
   }) .. ENTER_STAGE
 end
 
@@ -144,16 +144,16 @@ end
 ---@param entries moonherd.TreeEntry[]
 ---@return string commands
 local function placement(entries)
-  local before, after = { '[ -z "$owner" ] || chown -Rh -- "$owner" new || exit $CHOWN\n' }, {}
+  local lines = { '[ -z "$owner" ] || chown -Rh -- "$owner" new || exit $CHOWN; set --\n' }
   for _, entry in ipairs(entries) do
     if entry.type == "file" and entry.mode & SET_ID ~= 0 then
-      before[#before + 1] = ("chmod %o %s || exit $CHMOD\n"):format(entry.mode, quote(entry.name))
+      lines[#lines + 1] = ("chmod %o %s || exit $CHMOD\n"):format(entry.mode, quote(entry.name))
     elseif entry.type == "directory" and entry.mode & OWNER_WRITE == 0 then
-      local inside = entry.name:match("/.*") or ""
-      after[#after + 1] = ('chmod u-w "$old"%s || exit $CHMOD\n'):format(quote(inside))
+      local path = '"$old"' .. quote(entry.name:match("/.*") or "")
+      lines[#lines + 1] = ('present %s || set -- "$@" %s\n'):format(path, path)
     end
   end
-  return table.concat(before) .. PLACE_TREE .. table.concat(after)
+  return table.concat(lines) .. PLACE_TREE .. '[ $# = 0 ] || chmod u-w "$@" || exit $CHMOD\n'
 end
 
 ---@param delivery moonherd.Delivery
