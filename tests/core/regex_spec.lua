@@ -1,0 +1,20 @@
+local regex = require("moonherd.core.regex")
+
+describe("core.regex", function()
+  it("finds a match and its groups, from a given byte", function()
+    local pattern = assert(regex.compile("(x)?(.)b", "i"))
+    assert.same({ 4, 6, { [0] = "éB", false, "é" } }, { pattern:find("ab\0éB", 2) })
+    assert.is_nil(pattern:find("ab", 9))
+    assert.equal(2, (pattern:find("\xFFab")))
+  end)
+
+  it("says why a pattern is wrong", function()
+    assert.same({ nil, "missing closing parenthesis at character 2" }, { regex.compile("(a") })
+  end)
+
+  it("gives up on endless backtracking, but not on a long text", function()
+    local slow = assert(regex.compile("^(a|aa)+$"))
+    assert.matches("match limit", select(2, pcall(slow.find, slow, ("a"):rep(80) .. "b")))
+    assert.equal(1, (slow:find(("a"):rep(200000))))
+  end)
+end)

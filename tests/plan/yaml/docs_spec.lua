@@ -1,0 +1,25 @@
+local docs = require("tests.support.docs")
+
+describe("the manual", function()
+  for _, page in ipairs({ "docs/yaml-plans.md", "docs/coming-from-bolt.md" }) do
+    it("has examples that work in " .. page, function()
+      assert.is_true(docs.run(page) > 0)
+    end)
+  end
+
+  it("lists every function of the language", function()
+    local herd <close> = require("moonherd").new({})
+    local page = require("tests.support.files").read(
+      require("tests.support.files").root .. "/docs/yaml-plans.md"
+    )
+    for _, area in ipairs({ "iteration", "data", "text", "actions", "controller" }) do
+      local functions = require("moonherd.plan.yaml.functions." .. area)
+      if type(functions) == "function" then
+        functions = functions(area == "actions" and herd or { herd = herd })
+      end
+      for name in pairs(functions) do
+        assert(page:find("`" .. name .. "`", 1, true), name)
+      end
+    end
+  end)
+end)
