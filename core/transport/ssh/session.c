@@ -120,7 +120,7 @@ static void on_keepalive(uv_timer_t *timer) {
   if (!ssh->channels) return;
   if (ssh->silent_intervals++ > ssh->silent_limit)
     mh_ssh_fail(ssh, "the host stopped answering keepalives");
-  else if (ssh->silent_intervals > 1)
+  else
     mh_ssh_done(ssh, libssh2_keepalive_send(ssh->lib, NULL));
   mh_ssh_pump(ssh, NULL);
 }

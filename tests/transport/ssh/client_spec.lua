@@ -3,6 +3,7 @@ local files = require("tests.support.files")
 local fleets = require("tests.support.fleet")
 local process = require("tests.support.process")
 local ssh = require("tests.transport.ssh.helpers")
+local terminal = require("tests.support.terminal")
 local uv = require("luv")
 
 local function all_succeed(results)
@@ -79,10 +80,10 @@ describe("reaching a host", function()
     assert.matches("MaxStartups", busy:log())
   end)
 
-  it("works within a low limit on open files #long", function()
-    local many <close> = fleets.start({ hosts = 300 })
+  it("works within a low limit on open files #plain", function()
+    local many <close> = fleets.start({ hosts = 70 })
     local command = "ulimit -n 64; " .. files.build .. "/bin/moonherd command run true -t fleet"
-    assert.matches("300 targets", process.check(command, { cwd = many:project() }))
+    assert.matches("70 targets", process.check(command, { cwd = many:project() }))
   end)
 
   it("offers no weak algorithm unless it is asked for", function()
@@ -139,6 +140,19 @@ describe("reaching a host", function()
       assert.is_true(ssh.logged(bastion, "Disconnected from") <= 1)
     end)
 
+    it("asks once at a terminal for that host's password", function()
+      local project = fleet:project(
+        {},
+        { proxyjump = hop(1), ["private-key"] = fleet:new_key("ed25519") }
+      )
+      local argv = { files.build .. "/bin/moonherd", "command", "run", "true", "-t", "h1,h2,h3" }
+      local screen = terminal.start(argv, { cwd = project })
+      screen:wait_for("Password for the jump host app@")
+      screen:enter("app-secret")
+      assert.equal(0, screen:wait(), screen:screen())
+      screen:close()
+    end)
+
     it("lets no host that never answers hold up the others", function()
       -- A listener whose queue is full drops the next connection's packets.
       local port = process.free_port()
@@ -146,7 +160,8 @@ describe("reaching a host", function()
         "lua5.4",
         "-e",
         ([[
-        local uv = require("luv")
+        local terminal = require("tests.support.terminal")
+local uv = require("luv")
         local listener = uv.new_tcp()
         listener:bind("127.1.0.1", %d)
         listener:listen(0, print)

@@ -109,6 +109,11 @@ describe("logging in", function()
       end
     end)
 
+    it("goes on past one that cannot be read", function()
+      home({ config = "IdentityFile /etc\nIdentityFile " .. rsa })
+      ssh.succeeds(ssh.run(fleet, NO_KEY))
+    end)
+
     it("names an encrypted one when there is no terminal", function()
       local key = converted(fleet.key, "sesame")
       local project = fleet:project({}, { ["private-key"] = key })

@@ -4,7 +4,6 @@ local fleets = require("tests.support.fleet")
 local process = require("tests.support.process")
 local ssh = require("tests.transport.ssh.helpers")
 
--- OpenSSH finds its files through the account's home, not $HOME, so these use the system's.
 local SYSTEM_HOSTS, SYSTEM_CONFIG = "/etc/ssh/ssh_known_hosts", "/etc/ssh/ssh_config"
 local NATIVE = { ["native-ssh"] = true }
 
@@ -49,6 +48,15 @@ describe("connecting through OpenSSH", function()
     process.wait_until(function()
       return not has_master()
     end)
+  end)
+
+  it("uses the same ~/.ssh as the built-in client", function()
+    files.write(SYSTEM_HOSTS, "")
+    ssh.home({ config = "User app", known_hosts = files.read(fleet.known_hosts) })
+    finally(ssh.home)
+    files.write(os.getenv("HOME") .. "/.ssh/id_ed25519", files.read(fleet.key), "600")
+    local bare = { ["native-ssh"] = true, ["private-key"] = fleets.UNSET, user = fleets.UNSET }
+    assert.equal("app", ssh.run(fleet, bare, "id -un").text)
   end)
 
   it("tells a refused login from an unknown host", function()

@@ -148,7 +148,7 @@ function M.resolve(sources, given)
   local pass, has_final = { options = given, host = given.alias }, false
   for _, file in ipairs(sources) do
     apply(file, pass)
-    has_final = has_final or file.has_final
+    has_final = has_final or file.has_final == true
   end
   local hostname = names_so_far(pass).hostname
   given.hostname = hostname:find("%%") and hostname or hostname:lower() -- A zone keeps its case.

@@ -86,7 +86,7 @@ local function glob_matches(name, part)
   local wildcards = { ["*"] = ".*", ["?"] = "." }
   local translated = (part .. "[]"):gsub("([^[]*)%[(!?)([^]]*)%]", function(plain, negation, set)
     plain = plain:gsub("%p", function(sign)
-      return wildcards[sign] or "%" .. sign
+      return wildcards[sign] or ("%" .. sign)
     end)
     set = set:gsub("[%%^]", "%%%0")
     return plain .. (set == "" and "" or "[" .. (negation == "" and "" or "^") .. set .. "]")

@@ -30,7 +30,7 @@ local function addresses_of(attempt)
     failure.raise("CONNECT_ERROR", "cannot look up %s: %s. Check the name.", host, list)
   end
   local addresses = {}
-  for address in list:gmatch("%Z+") do
+  for address in list:gmatch("[^\0]+") do
     addresses[#addresses + 1] = address
   end
   return addresses

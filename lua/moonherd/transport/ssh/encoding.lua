@@ -14,7 +14,7 @@ end
 ---@param bytes string A big-endian number that is not negative.
 ---@return string
 function M.mpint(bytes)
-  return (bytes:gsub("^%z+", ""):gsub("^[\128-\255]", "\0%0"))
+  return (bytes:gsub("^\0+", ""):gsub("^[\128-\255]", "\0%0"))
 end
 
 ---`string.unpack` that gives nothing for bytes that are cut short.

@@ -29,9 +29,14 @@ local function loaded()
 end
 
 ---@param path string
----@return string? text nil if there is no such file.
+---@return string? text
+---@return string? problem Why not, if there is such a file.
 local function read(path)
-  return files.kind(path) and files.to_text(files.read(path, FILE_MAX))
+  if not files.kind(path) then
+    return nil
+  end
+  local ok, outcome = pcall(files.read, path, FILE_MAX)
+  return ok and files.to_text(outcome) or nil, not ok and tostring(outcome) or nil
 end
 
 ---@param runtime moonherd.Runtime
@@ -40,15 +45,16 @@ end
 local function load_file(runtime, path)
   local cache = runtime:part(loaded)
   if cache[path] == nil then
-    local readable, text = pcall(read, path)
-    text = text or read(path .. ".pub")
-    local key = text and PrivateKey.parse(readable and text or "", path)
-    if key then
-      key.problem = not readable and text.msg or key.problem
-      key.blob = key.blob or encoding.parse_public(read(path .. ".pub") or "")
+    local text, problem = read(path)
+    local public = read(path .. ".pub")
+    cache[path] = false
+    if text or problem or public then
+      local key = PrivateKey.parse(text or public or "", path)
+      key.problem, key.blob =
+        problem or key.problem, key.blob or encoding.parse_public(public or "")
+      cache[path] =
+        { key = key, certificate = encoding.parse_public(read(path .. "-cert.pub") or "") }
     end
-    local certificate = key and encoding.parse_public(read(path .. "-cert.pub") or "")
-    cache[path] = key and { key = key, certificate = certificate } or false
   end
   return cache[path] or nil
 end
@@ -84,11 +90,19 @@ local function named_files(route)
 end
 
 ---@param route moonherd.SshRoute
+---@return string[] paths Where keys are looked for, unless ssh_config names some.
+function M.default_paths(route)
+  return tables.map(route.options.identityfile and {} or DEFAULT_NAMES, function(name)
+    return files.expand("~/.ssh/" .. name)
+  end)
+end
+
+---@param route moonherd.SshRoute
 ---@return moonherd.KeyFile[]
 local function default_files(route)
   local found = {}
-  for _, name in ipairs(route.options.identityfile and {} or DEFAULT_NAMES) do
-    found[#found + 1] = load_file(route.runtime, files.expand("~/.ssh/" .. name))
+  for _, path in ipairs(M.default_paths(route)) do
+    found[#found + 1] = load_file(route.runtime, path)
   end
   return found
 end

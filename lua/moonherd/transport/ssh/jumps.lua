@@ -125,7 +125,9 @@ function M.dial(attempt, connect)
 
   local why, place = attempt.session:failure(), route:address()
   if not why then
-    attempt:time_out(("connecting to %s from the jump host %s"):format(place, jump:address()))
+    return attempt:time_out(
+      ("connecting to %s from the jump host %s"):format(place, jump:address())
+    )
   end
   why = why:find("prohibited") and "it does not allow that; see its AllowTcpForwarding"
     or why:find("connect failed") and "the name is unknown there, or nothing listens"

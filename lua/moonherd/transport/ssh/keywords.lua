@@ -96,6 +96,7 @@ M.parsers = {
   kbdinteractiveauthentication = flag,
   preferredauthentications = one(),
   gssapiauthentication = flag,
+  batchmode = flag,
 
   ciphers = one(),
   macs = one(),

@@ -51,7 +51,7 @@ end
 function KnownHosts:add(line)
   self.lines = self.lines + 1
   local marker, start = line:match("^%s*(@%S*)()")
-  local names, key_type, key = line:match("^%s*([^#%s]%S*)%s+(%S+)%s+([%w+/]+=*)%f[%s%z]", start)
+  local names, key_type, key = line:match("^%s*([^#%s]%S*)%s+(%S+)%s+([%w+/]+=*)%f[%s\0]", start)
   if not names or (marker and marker ~= "@revoked" and marker ~= "@cert-authority") then
     return
   end

@@ -1,6 +1,7 @@
 ---Proving who we are: with keys, and then with the password.
 local encoding = require("moonherd.transport.ssh.encoding")
 local failure = require("moonherd.transport.ssh.failure")
+local fiber = require("moonherd.fiber")
 local files = require("moonherd.base.files")
 local identities = require("moonherd.transport.ssh.identities")
 local patterns = require("moonherd.transport.ssh.patterns")
@@ -90,11 +91,11 @@ function Login:try_key(identity)
   local verdict, label = self:run(step), identity.label
   if type(verdict) == "string" then
     signature = self:sign(identity, verdict) or false
-    label = signature and label or identity.agent and label .. ", which it would not sign with"
+    label = signature and label or label .. " (accepted, but it could not sign)"
     verdict = self:run(step)
   end
   if not verdict then
-    self.refused[#self.refused + 1] = label or nil
+    table.insert(self.refused, label)
   end
   return verdict ~= false
 end
@@ -120,6 +121,23 @@ function Login:ask_methods()
   end)
   self.offered = type(answer) == "string" and answer:gsub("[^%w,@.-]", "?") or self.offered
   return answer == true
+end
+
+---Only a jump host is worth a question: one login serves the run, and no target can go on without.
+---@async
+---@return string? answer
+function Login:ask_password()
+  local route = self.route
+  local is_password = self:is_offered("password")
+  local is_wanted = is_password or self:is_offered("keyboard-interactive")
+  if route.hops == 0 or route.options.batchmode or not is_wanted or self:hope() then
+    return nil
+  end
+  local what = is_password and "Password" or "Password or code"
+  local question = ("%s for the jump host %s@%s"):format(what, self.user, route.options.alias)
+  local ask = require("moonherd.fiber.terminal").ask
+  local asked, answer = fiber.try(ask, route.runtime.events, question, { sensitive = true })
+  return asked and answer ~= "" and answer or nil
 end
 
 ---It is sent once, by one method: a wrong one that is tried twice locks accounts sooner.
@@ -186,8 +204,11 @@ function M.perform(attempt)
   local login =
     { attempt = attempt, route = route, user = route.options.user, refused = {}, keys = {} }
   setmetatable(login, Login)
-  local password = sensitive.unwrap(route.settings.password)
-  if login:try_keys() or login:ask_methods() or (password and login:try_password(password)) then
+  if login:try_keys() or login:ask_methods() then
+    return
+  end
+  local password = sensitive.unwrap(route.settings.password) or login:ask_password()
+  if password and login:try_password(password) then
     return
   end
 

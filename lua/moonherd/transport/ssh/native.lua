@@ -2,11 +2,13 @@
 local failure = require("moonherd.transport.ssh.failure")
 local fiber = require("moonherd.fiber")
 local files = require("moonherd.base.files")
+local identities = require("moonherd.transport.ssh.identities")
 local process = require("moonherd.core.process")
 local system = require("moonherd.core.system")
 local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
 local tokens = require("moonherd.transport.ssh.tokens")
+local trust = require("moonherd.transport.ssh.trust")
 local uv = require("luv")
 
 local M = {}
@@ -52,6 +54,22 @@ function Native:close()
   end
 end
 
+---ssh looks in the account's home, and we in $HOME. Where those differ it is told of our files.
+---@param route moonherd.SshRoute
+---@param add fun(flag: string, value: any)
+local function add_home(route, add)
+  if uv.os_homedir() == (uv.os_get_passwd() or {}).homedir then
+    return
+  end
+  local config = files.expand("~/.ssh/config")
+  add("-F", route.settings["load-config"] ~= false and files.kind(config) and config)
+  for _, path in ipairs(identities.default_paths(route)) do
+    add("-i", files.kind(path) and path)
+  end
+  local known = table.concat(trust.user_files(route), '" "'):gsub("%%", "%%%%")
+  add("-o", known ~= "" and 'UserKnownHostsFile="' .. known .. '"')
+end
+
 ---@param route moonherd.SshRoute
 ---@return string[] argv ssh, with what the inventory says. It reads ssh_config by itself.
 local function command_for(route)
@@ -60,14 +78,14 @@ local function command_for(route)
   if type(key) == "table" then
     failure.raise("CONNECT_ERROR", "OpenSSH cannot take key-data; give private-key a path")
   end
-  local argv = tables.extend({}, type(program) == "string" and { program } or program)
+  local argv = tables.extend({}, type(program) == "table" and program or { program })
   local check, interval, count = settings["host-key-check"], route:keepalive()
   local function add(flag, value)
     tables.extend(argv, value and { flag, tostring(value) } or {})
   end
   add("-F", settings["load-config"] == false and "none")
   add("-l", settings.user)
-  add("-i", key and files.expand(key))
+  add("-i", key and files.expand(key --[[@as string]]))
   add("-J", settings.proxyjump)
   add("-o", settings.port and "Port=" .. settings.port)
   add("-o", settings["batch-mode"] ~= false and "BatchMode=yes")
@@ -78,6 +96,9 @@ local function command_for(route)
   add("-o", "ServerAliveCountMax=" .. count)
   add("-o", "ClearAllForwardings=yes")
   add("-o", "RemoteCommand=none")
+  if not settings["ssh-command"] then
+    add_home(route, add)
+  end
   return argv
 end
 

@@ -69,7 +69,9 @@ end
 function M.path(text, names)
   local expanded = files.expand(text):gsub("%${([%w_]+)}", function(name)
     local value = os.getenv(name)
-      or failure.raise("CONNECT_ERROR", "ssh_config uses ${%s}, which is not set", name)
+    if not value then
+      return failure.raise("CONNECT_ERROR", "ssh_config uses ${%s}, which is not set", name)
+    end
     return (value:gsub("%%", "%%%%"))
   end)
   return substitute(expanded, names)

@@ -41,12 +41,18 @@ local function paths_of(route, configured)
 end
 
 ---@param route moonherd.SshRoute
+---@return string[] paths Of the user's known_hosts files.
+function M.user_files(route)
+  return paths_of(route, route.options.userknownhostsfile or USER_FILES)
+end
+
+---@param route moonherd.SshRoute
 ---@param afresh boolean? Whether to look for changes on disk.
 ---@return moonherd.KnownHosts[] sources
 ---@return moonherd.KnownHosts? own The one that new keys go to.
 local function sources_of(route, afresh)
   local cache, options = route.runtime:part(by_path), route.options
-  local paths = paths_of(route, options.userknownhostsfile or USER_FILES)
+  local paths = M.user_files(route)
   local own = paths[1]
   tables.extend(paths, paths_of(route, options.globalknownhostsfile or SYSTEM_FILES))
   local sources = tables.map(paths, function(path)
