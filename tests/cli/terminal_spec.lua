@@ -1,4 +1,6 @@
 local Project = require("tests.cli.project")
+local files = require("tests.support.files")
+local process = require("tests.support.process")
 
 local GATE = "until [ -e go ]; do sleep 0.02; done"
 
@@ -113,15 +115,20 @@ To retry 1 target: moonherd script run s.sh --rerun failure -c 1
       [[
       herd.background(function() herd.prompt("Key", { sensitive = true }) end)
       herd.sleep(0)
+      local file = io.open("pid", "w")
+      file:write(require("luv").os_getpid()):close()
       io.open("up", "w"):close()
       while true do end]],
       "echo $?; stty -a"
     )
     project:wait_for("up")
-    require("tests.support.process").wait_until(function()
-      local screen = terminal:screen()
-      return screen:find("130") or terminal:press("C-c")
+    local pid = math.tointeger(tonumber(project:read("pid")))
+    require("luv").kill(pid, "sigint")
+    process.wait_until(function() -- Two signals that are pending together arrive as one.
+      return files.read(("/proc/%d/status"):format(pid)):find("ShdPnd:%s*0+\n")
     end)
-    assert.matches("130\n.* echo ", terminal:wait_for("echo"))
+    terminal:press("C-c")
+    terminal:wait()
+    assert.matches("130\n.* echo ", terminal:screen())
   end)
 end)

@@ -25,6 +25,7 @@ local M = {}
 
 ---@param format string
 ---@param ... any
+---@return any never
 function M.refuse(format, ...)
   error(errors.new("bolt/cli-error", format:format(...)))
 end

@@ -97,12 +97,12 @@ end
 ---@param family moonherd.CliCommand? By default all.
 ---@return moonherd.CliCommand[] commands Those that can be run.
 function M.all(family)
-  if family and not family.actions then
-    return { family }
+  if family then
+    return family.actions or { family }
   end
   local all = {}
-  for _, item in ipairs(family and family.actions or M.NAMES) do
-    tables.extend(all, M.all(family and item or M.find(item)))
+  for _, name in ipairs(M.NAMES) do
+    tables.extend(all, M.all(M.find(name)))
   end
   return all
 end
