@@ -21,7 +21,7 @@ describe("under faults", function()
       { arguments = { place.log }, catch_errors = true, run_as = "root" }
     )[1]
     results[2] = herd.upload_file(source, place.file, "h1", opts)[1]
-    results[3] = herd.download_file(source, "got", "h1", opts)[1]
+    results[3] = herd.download_file(source, files.scratch(), "h1", opts)[1]
   end
 
   local function open_descriptors()
