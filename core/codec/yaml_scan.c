@@ -24,10 +24,25 @@ void mh_yaml_fail(lua_State *L, mh_yaml_document *document, int line, const char
   lua_error(L);
 }
 
-static bool indented_with_tab(const scanner *s, size_t line) {
+/* `line` counts from 0. */
+static const char *start_of(const scanner *s, size_t line) {
   const char *at = s->text;
   for (; line > 0 && at < s->end; at++) line -= *at == '\n';
-  return at[strspn(at, " ")] == '\t';
+  return at;
+}
+
+/* Characters that look like spaces confuse libyaml, up to a line later, so its words mislead. */
+static void blame_false_spaces(const scanner *s, size_t line) {
+  const char *start = start_of(s, line);
+  if (start[strspn(start, " ")] == '\t')
+    mh_yaml_fail(s->L, s->document, (int)line + 1,
+                 "the line is indented with a tab; YAML needs spaces");
+  for (size_t suspect = line ? line - 1 : 0; suspect <= line; suspect++) {
+    start = start_of(s, suspect);
+    if (memmem(start, strcspn(start, "\n"), "\xC2\xA0", 2))
+      mh_yaml_fail(s->L, s->document, (int)suspect + 1,
+                   "the line has a non-breaking space; YAML needs plain ones");
+  }
 }
 
 static void fail_to_parse(const scanner *s) {
@@ -39,8 +54,7 @@ static void fail_to_parse(const scanner *s) {
       line += s->text[i] == '\n';
     mh_yaml_fail(s->L, s->document, line, "%s; the file must be text, in UTF-8", parser->problem);
   }
-  if (indented_with_tab(s, parser->problem_mark.line))
-    mh_yaml_fail(s->L, s->document, line, "the line is indented with a tab; YAML needs spaces");
+  blame_false_spaces(s, parser->problem_mark.line);
   if (!parser->context) mh_yaml_fail(s->L, s->document, line, "%s", parser->problem);
   mh_yaml_fail(s->L, s->document, line, "%s, %s that starts on line %d", parser->problem,
                parser->context, (int)parser->context_mark.line + 1);

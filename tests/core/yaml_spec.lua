@@ -80,6 +80,7 @@ describe("core.yaml", function()
     ["f:3: the key 'a' is repeated"] = "a: 1\nb: 2\na: 3",
     ["f:1: the key 'b' is repeated"] = "{<<: {b: 1}, b: 2, b: 3}",
     ["f:2: the line is indented with a tab; YAML needs spaces"] = "a:\n\tb: 1",
+    ["f:1: the line has a non-breaking space; YAML needs plain ones"] = "a:\u{A0}1\nb: 2",
     ["f:2: a second document starts here; remove the '---'"] = "a: 1\n---\nb: 2",
     ["f:1: the alias has no anchor; quote text that starts with *"] = "password: *hunter",
     ["f:1: the tag is not supported; quote text that starts with !"] = "password: !hunter",

@@ -179,6 +179,9 @@ function M.write(path, text, mode)
   ---@cast descriptor integer
   local ok
   ok, why = write_all(descriptor, text)
+  if old and not in_place then
+    uv.fs_fchown(descriptor, old.uid, old.gid) -- So that root does not take over a user's file.
+  end
   if ok and mode then
     ok, why = uv.fs_fchmod(descriptor, mode)
   end

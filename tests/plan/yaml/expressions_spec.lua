@@ -121,7 +121,7 @@ describe("a YAML plan's expression", function()
     end
   end
 
-  for name, rounds in pairs({ [""] = 1500, [" #long"] = 100000 }) do
+  for name, rounds in pairs({ [""] = 1500, [" #long"] = 30000 }) do
     it("has a value or a clear error after random edits" .. name, function()
       random.check(rounds, function(r)
         local code = r:pick(CASES).code

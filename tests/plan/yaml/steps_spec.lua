@@ -236,6 +236,8 @@ describe("a YAML plan", function()
     { "- { resources: [{ package: x }], targets: a }", "docs/coming-from-bolt.md" },
     { "- eval: $first + lookup(x)", "'lookup' needs Puppet" },
     { "- eval: |\n    apply(a) { include x }", "docs/coming-from-bolt.md", line = 4 },
+    { "- eval: $first.apply_prep", "'apply_prep' needs Puppet" },
+    { '- eval: "\\n\\n${Timestamp()}"', "there is no type named 'Timestamp'" },
     { "- eval: $first + my::own()", "Unknown function: 'my::own'" },
   }) do
     it("refuses before any step runs: " .. case[2], function()

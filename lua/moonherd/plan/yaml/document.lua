@@ -9,7 +9,7 @@ local tables = require("moonherd.base.tables")
 ---@class moonherd.PlanDocument
 ---@field file string
 ---@field names table<string, true> The parameters, and the steps so far.
----@field calls moonherd.Expression[]
+---@field uses moonherd.Expression[]
 ---@field warnings string[]
 ---@field context string What is being read, as the start of a message.
 local Document = {}
@@ -18,10 +18,7 @@ Document.__index = Document
 ---@param file string
 ---@return moonherd.PlanDocument
 function Document.new(file)
-  return setmetatable(
-    { file = file, names = {}, calls = {}, warnings = {}, context = "" },
-    Document
-  )
+  return setmetatable({ file = file, names = {}, uses = {}, warnings = {}, context = "" }, Document)
 end
 
 ---@param line integer
@@ -83,11 +80,10 @@ local BLOCK_HINT = ". A | block holds Puppet code; for plain text, use > or sing
 ---@return moonherd.Expression
 function Document:parse(node, parse)
   local is_block = node.style == "literal"
-  local scanner = Scanner.new(node.text, self.file, node.line + (is_block and 1 or 0), self.calls)
-  local ok, tree = pcall(parse, scanner)
+  local ok, tree = pcall(parse, Scanner.new(node, self.file, self.uses))
   if not ok then
     local err = errors.from(tree)
-    local line = is_block and err.details.file == self.file and err.details.line or node.line
+    local line = err.details.file == self.file and err.details.line or node.line
     self:refuse(line, "%s%s", err.msg, is_block and not err.msg:find("docs/") and BLOCK_HINT or "")
   end
   return Scanner.node("scalar", node.line, { tree })

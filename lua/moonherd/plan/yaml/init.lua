@@ -6,6 +6,7 @@ local place = require("moonherd.plan.yaml.place")
 local steps = require("moonherd.plan.yaml.steps")
 local tables = require("moonherd.base.tables")
 local types = require("moonherd.base.types")
+local values = require("moonherd.plan.yaml.language.values")
 local yaml = require("moonherd.core.yaml")
 
 local M = {}
@@ -29,9 +30,7 @@ local function read_parameter(runtime, document, name, node)
     default = default and default.value,
     required = not default,
   }
-  local ok, wanted = pcall(types.parse, spec.type or "Any", function(alias)
-    return (runtime.modules:find_type_alias(alias))
-  end)
+  local ok, wanted = pcall(values.parse_type, runtime, spec.type or "Any")
   if not ok then
     document:refuse(node.fields.type.line, "Parameter '%s': %s", name, errors.from(wanted).msg)
   elseif default and default.kind == "scalar" and not wanted:check(default.value) then
@@ -74,12 +73,14 @@ local function check_support(runtime, document, list)
       place(document.file, step.tree.line)(errors.raise, "bolt/not-supported-error", msg)
     end
   end
-  for _, call in ipairs(document.calls) do
-    place(document.file, call.line)(
-      require("moonherd.plan.yaml.functions").find,
-      runtime,
-      call.name
-    )
+  local functions = require("moonherd.plan.yaml.functions")
+  local members = require("moonherd.plan.yaml.language.members")
+  for _, use in ipairs(document.uses) do
+    if use.kind == "type" then
+      place(document.file, use.line)(values.parse_type, runtime, use.text)
+    elseif not (use.dotted and members.ANY[use.name]) then
+      place(document.file, use.line)(functions.find, runtime, use.name)
+    end
   end
   for _, warning in ipairs(document.warnings) do
     runtime.events:log("warn", warning)
@@ -116,7 +117,6 @@ function M.load(runtime, file)
   ---@async
   local function run(params)
     local evaluate = require("moonherd.plan.yaml.language.evaluate")
-    local values = require("moonherd.plan.yaml.language.values")
     check_support(runtime, document, list)
     local scope = { runtime = runtime, file = file, named = {} }
     for name in pairs(parameters) do

@@ -1,5 +1,6 @@
 ---Finds the language's functions and checks their arguments.
 local errors = require("moonherd.base.errors")
+local members = require("moonherd.plan.yaml.language.members")
 local sensitive = require("moonherd.base.sensitive")
 local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
@@ -46,15 +47,17 @@ local NEEDS_PUPPET = tables.set({
 
 ---@param runtime moonherd.Runtime
 ---@param name string
----@param members table? Other names that were possible in its place.
+---@param receiver any Its first argument.
 ---@return moonherd.Builtin
-function M.find(runtime, name, members)
+function M.find(runtime, name, receiver)
   local known = runtime:part(all)
   local found = known[name] or known[name:match("^stdlib::(.*)")]
   if found then
     return found
+  elseif members.ANY[name] and receiver ~= nil then
+    errors.misuse("%s values have no member '%s'", values.kind(receiver), name)
   end
-  local hint = suggest.hint(name, tables.merge(known, members))
+  local hint = suggest.hint(name, tables.merge(known, members.ANY))
   if NEEDS_PUPPET[name] then
     local msg = "'%s' needs Puppet, which moonherd does not use. docs/coming-from-bolt.md shows "
       .. "what to write instead"
@@ -96,10 +99,9 @@ end
 ---@param name string
 ---@param arguments any[]
 ---@param lambda moonherd.Lambda?
----@param members table? As for `find`.
 ---@return any
-function M.call(runtime, name, arguments, lambda, members)
-  local builtin = M.find(runtime, name, members)
+function M.call(runtime, name, arguments, lambda)
+  local builtin = M.find(runtime, name, arguments[1])
   check(name, builtin, arguments)
   if (lambda and not builtin.lambda) or (not lambda and builtin.lambda == "required") then
     errors.misuse("'%s' %s lambda", name, lambda and "takes no" or "needs a")

@@ -38,15 +38,6 @@ local function inner_scope(parent)
   return { runtime = runtime, file = file, groups = groups, named = {}, parent = parent }
 end
 
----@param text string
----@param scope moonherd.Variables
----@return moonherd.Type
-local function parse_type(text, scope)
-  return require("moonherd.base.types").parse(text, function(name)
-    return (scope.runtime.modules:find_type_alias(name))
-  end)
-end
-
 function RULES.literal(node)
   return node.value
 end
@@ -61,7 +52,7 @@ function RULES.regexp(node)
 end
 
 function RULES.type(node, scope)
-  node.value = node.value or parse_type(node.text, scope)
+  node.value = node.value or values.parse_type(scope.runtime, node.text)
   return node.value
 end
 
@@ -220,7 +211,7 @@ local function bind(lambda, scope, arguments)
       value = evaluate(parameter.default, scope)
     end
     if parameter.type then
-      parameter.parsed = parameter.parsed or parse_type(parameter.type, scope)
+      parameter.parsed = parameter.parsed or values.parse_type(scope.runtime, parameter.type)
       local fits, why = parameter.parsed:check(value)
       if not fits then
         errors.misuse("the lambda's parameter '%s' %s", parameter.name, why)
@@ -264,7 +255,7 @@ function RULES.call(node, scope)
     return members.get(arguments[1], node.name)
   end
   local lambda = node.lambda and close_over(node.lambda, scope)
-  return functions.call(scope.runtime, node.name, arguments, lambda, known or nil)
+  return functions.call(scope.runtime, node.name, arguments, lambda)
 end
 
 ---A step's parameters, with its options added.

@@ -27,6 +27,12 @@ M.NAMES = {
   Future = names("name state"),
 }
 
+---The members of all of them.
+M.ANY = {}
+for _, set in pairs(M.NAMES) do
+  M.ANY = tables.merge(M.ANY, set)
+end
+
 local LISTS = tables.set({ "results", "names", "targets", "features", "target_alias" })
 
 ---@async

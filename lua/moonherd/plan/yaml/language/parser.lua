@@ -86,6 +86,7 @@ end
 ---@param opened boolean Whether its parenthesis was taken.
 ---@return moonherd.Expression call
 local function finish_call(scanner, call, opened)
+  table.insert(scanner.uses, call)
   tables.extend(call, opened and scanner:list(")", item) or {})
   if call.name == "next" or call.name == "break" then
     scanner.escapes = scanner.escapes + 1
@@ -143,7 +144,6 @@ local function after_word(scanner, word, line)
   end
   local call = node("call", line, { name = word })
   if scanner:take(OPENING, true) then
-    scanner.calls[#scanner.calls + 1] = call
     return finish_call(scanner, call, true)
   elseif BARE_CALLS[word] and scanner.text:find("^[ \t]+[$'\"]", scanner.position) then
     repeat
@@ -170,7 +170,9 @@ local function primary(scanner)
   for _, form in ipairs(TOKENS) do
     local capture = scanner:take(form[1])
     if capture then
-      return node(form[2], line, { [form[3]] = capture })
+      local simple = node(form[2], line, { [form[3]] = capture })
+      scanner.uses[#scanner.uses + 1] = simple.kind == "type" and simple or nil
+      return simple
     end
   end
   local word = scanner:take(WORD)

@@ -10,7 +10,7 @@ local DEPTH_MAX = 100
 ---@field text string
 ---@field position integer Just after the last token.
 ---@field file string
----@field calls moonherd.Expression[] Those written `name(...)`, for checking before a run.
+---@field uses moonherd.Expression[] Its calls and types, for checking before a run.
 ---@field escapes integer How many calls of `next` and `break` it has passed.
 ---@field private line integer Of `counted`.
 ---@field private counted integer
@@ -18,14 +18,16 @@ local DEPTH_MAX = 100
 local Scanner = {}
 Scanner.__index = Scanner
 
----@param text string
+---@param scalar moonherd.YamlNode
 ---@param file string
----@param line integer Where the text starts.
----@param calls moonherd.Expression[]
+---@param uses moonherd.Expression[]
 ---@return moonherd.Scanner
-function Scanner.new(text, file, line, calls)
-  local self = { text = text, file = file, line = line, calls = calls }
-  self.position, self.counted, self.depth, self.escapes = 1, 1, 0, 0
+function Scanner.new(scalar, file, uses)
+  local self =
+    { text = scalar.text, file = file, uses = uses, position = 1, depth = 0, escapes = 0 }
+  -- Only a block's lines are the file's. It starts below its bar.
+  local is_block = scalar.style == "literal"
+  self.line, self.counted = scalar.line + (is_block and 1 or 0), is_block and 1 or #self.text
   return setmetatable(self, Scanner)
 end
 

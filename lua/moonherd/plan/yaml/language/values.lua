@@ -29,6 +29,15 @@ function M.regexp(source)
   return setmetatable({ source = source, regex = regex }, Regexp)
 end
 
+---@param runtime moonherd.Runtime
+---@param text string It may name the aliases of modules.
+---@return moonherd.Type
+function M.parse_type(runtime, text)
+  return require("moonherd.base.types").parse(text, function(name)
+    return (runtime.modules:find_type_alias(name))
+  end)
+end
+
 ---@param value any From Lua.
 ---@return any
 function M.from_lua(value)
