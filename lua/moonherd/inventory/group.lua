@@ -1,4 +1,6 @@
 ---Groups of targets. In Bolt's format they form a tree; in Ansible's one may have several parents.
+local tables = require("moonherd.base.tables")
+
 local M = {}
 
 ---What a group, or one definition of a target, says. Each part may be a plugin reference.
@@ -94,21 +96,61 @@ local function is_stronger(left, right)
   return left.rank < right.rank
 end
 
----@param groups moonherd.TargetGroup[]
----@return moonherd.TargetGroup[] lineage They and all their ancestors, strongest first.
-function M.lineage(groups)
-  local lineage, seen = {}, {}
-  local function visit(list)
-    for _, group in ipairs(list) do
-      if not seen[group] then
-        seen[group], lineage[#lineage + 1] = true, group
-        visit(group.parents)
+---Groups with all their ancestors, strongest first. Targets in the same groups share one.
+---@class moonherd.Lineage
+---@field [integer] moonherd.TargetGroup
+---@field layers table<string, any[]> By key, what the groups have under it.
+---@field longer table<moonherd.TargetGroup, moonherd.Lineage> By one more group.
+
+---@return moonherd.Lineage lineage That of no group.
+function M.no_lineage()
+  return { layers = {}, longer = {} }
+end
+
+---@param lineage moonherd.Lineage
+---@param group moonherd.TargetGroup
+---@return moonherd.Lineage
+local function lengthen(lineage, group)
+  local longer, seen = tables.extend(M.no_lineage(), lineage), tables.set(lineage)
+  local function visit(ancestor)
+    if not seen[ancestor] then
+      seen[ancestor], longer[#longer + 1] = true, ancestor
+      for _, parent in ipairs(ancestor.parents) do
+        visit(parent)
       end
     end
   end
-  visit(groups)
-  table.sort(lineage, is_stronger)
+  visit(group)
+  table.sort(longer, is_stronger)
+  return longer
+end
+
+---Plans change who is in a group, but not its parents or its data, so lineages stay true.
+---@param root moonherd.Lineage The inventory's, of no group.
+---@param groups moonherd.TargetGroup[]
+---@return moonherd.Lineage
+function M.lineage(root, groups)
+  local lineage = root
+  for _, group in ipairs(groups) do
+    lineage.longer[group] = lineage.longer[group] or lengthen(lineage, group)
+    lineage = lineage.longer[group]
+  end
   return lineage
+end
+
+---@param lineage moonherd.Lineage
+---@param key string
+---@return any[] values What its groups have under `key`. The list is shared.
+function M.layers(lineage, key)
+  local found = lineage.layers[key]
+  if not found then
+    found = {}
+    for _, group in ipairs(lineage) do
+      found[#found + 1] = group.layer[key]
+    end
+    lineage.layers[key] = found
+  end
+  return found
 end
 
 return M

@@ -55,21 +55,33 @@ local SHAPES = {
 
 ---Levels of maps that merge from file to file. Any other setting is replaced.
 local MERGE_DEPTHS = { plugins = 2, log = 1 }
+local MAY_HOLD_REFERENCES = { plugins = true, ["inventory-config"] = true }
+
+---@param value any
+---@return boolean
+local function holds_reference(value)
+  for _, item in pairs(data.is_table(value) and value or {}) do
+    if holds_reference(item) then
+      return true
+    end
+  end
+  return data.is_reference(value)
+end
 
 ---@param sources moonherd.Sources
 ---@param document table
 ---@param kind "project"|"defaults"
 ---@return table settings
 function M.check(sources, document, kind)
-  if data.is_reference(document) then
-    sources:fail(document, "_plugin", "A plugin cannot give a whole settings file.")
-  end
-  local settings = shape.check_map(sources, SHAPES[kind], document, "")
-  for key, value in pairs(settings) do
-    if data.is_reference(value) and SHAPES[kind].keys[key] ~= ANY and key ~= "inventory-config" then
-      sources:fail(document, key, "%s cannot come from a plugin.", key)
+  for key, value in pairs(document) do
+    if not MAY_HOLD_REFERENCES[key] and SHAPES[kind].keys[key] ~= ANY and holds_reference({ [key] = value }) then
+      sources:fail(document, key, "The setting %s cannot come from a plugin.", key)
     end
   end
+  if data.is_reference(document.plugins) then
+    sources:fail(document, "plugins", "Only each plugin's own settings can come from a plugin.")
+  end
+  local settings = shape.check_map(sources, SHAPES[kind], document, "")
   if settings.name and not settings.name:find("^[a-z][a-z0-9_]*$") then
     local msg =
       "The project's name must be lower-case letters, digits and _, starting with a letter."

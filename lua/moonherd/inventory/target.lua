@@ -35,14 +35,13 @@ local M = {}
 ---@field changes moonherd.Layer? What plans have set.
 ---@field memberships moonherd.TargetGroup[] The groups that list it themselves.
 ---@field detached boolean?
----@field lineage moonherd.TargetGroup[]
+---@field lineage moonherd.Lineage
 local methods = {}
 M.methods = methods
 
 local LOCALHOST = { config = { transport = "local" } }
 
 ---What the target's layers have under `key`, strongest first and unresolved.
----@package
 ---@param key string
 ---@return any[]
 function methods:layers(key)
@@ -53,10 +52,7 @@ function methods:layers(key)
   if self.name == "localhost" then
     found[#found + 1] = LOCALHOST[key]
   end
-  for _, group in ipairs(self.lineage) do
-    found[#found + 1] = group.layer[key]
-  end
-  return found
+  return tables.extend(found, groups.layers(self.lineage, key))
 end
 
 ---@param key string
@@ -123,10 +119,9 @@ function DERIVED.protocol(target)
 end
 
 function DERIVED.lineage(target)
-  local memberships = target.memberships
-  return groups.lineage(
-    (memberships[1] or target.detached) and memberships or { target.inventory.all }
-  )
+  local inventory, memberships = target.inventory, target.memberships
+  local is_ad_hoc = not memberships[1] and not target.detached
+  return groups.lineage(inventory.no_lineage, is_ad_hoc and { inventory.all } or memberships)
 end
 
 function DERIVED.groups(target)

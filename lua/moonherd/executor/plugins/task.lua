@@ -1,5 +1,6 @@
 ---The inventory's `task` plugin: the `value` that a task prints on the controller.
 local errors = require("moonherd.base.errors")
+local jobs = require("moonherd.executor.job")
 local sensitive = require("moonherd.base.sensitive")
 local support = require("moonherd.inventory.plugins.support")
 local tasks = require("moonherd.executor.task")
@@ -21,15 +22,14 @@ end
 ---@param parameters table
 ---@return table value What the task printed.
 function M.run(runtime, name, parameters)
-  local targets, opts = { runtime:part(new_controller) }, { catch_errors = true, read_only = true }
-  local action = tasks.action(runtime, name, targets, parameters, opts)
-  action.silent, action.metaparameters._noop = true, nil
-  action.metaparameters._boltdir = runtime.project.directory
-  local result = runtime.executor:run(action, targets, opts)[1]
-  if not result.ok then
-    error(errors.new(result.error.kind, result.error.msg))
+  local executor, controller = runtime.executor, runtime:part(new_controller)
+  local action = tasks.action(runtime, name, { controller }, parameters, {})
+  action.metaparameters._noop, action.metaparameters._boltdir = nil, runtime.project.directory
+  local outcome = executor:using(controller, action.perform, controller, jobs.new(executor, {}))
+  if outcome.error then
+    error(errors.new(outcome.error.kind, outcome.error.msg))
   end
-  return result.value
+  return outcome.value
 end
 
 ---@async

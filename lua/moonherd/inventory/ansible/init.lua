@@ -5,6 +5,7 @@ local errors = require("moonherd.base.errors")
 local files = require("moonherd.base.files")
 local groups = require("moonherd.inventory.group")
 local tables = require("moonherd.base.tables")
+local variables = require("moonherd.inventory.ansible.variables")
 
 local M = {}
 
@@ -40,8 +41,9 @@ end
 ---@return fun(name: string): table[] layers
 local function vars_directory(sources, directory)
   local present = tables.set(directory and files.list(directory) or {})
+  local suffixes = next(present) and SUFFIXES or {}
   return function(name)
-    for _, suffix in ipairs(next(present) and SUFFIXES or {}) do
+    for _, suffix in ipairs(suffixes) do
       if present[name .. suffix] then
         return read_vars(sources, files.join(directory --[[@as string]], name .. suffix), {})
       end
@@ -131,6 +133,7 @@ local function add_hosts(inventory, model)
   end
 end
 
+---Hosts in the same groups share one table of what they inherit.
 ---@async
 ---@param inventory moonherd.Inventory
 ---@param model moonherd.AnsibleModel
@@ -144,35 +147,27 @@ local function define_hosts(inventory, model, directory)
   for _, group in ipairs(inventory.group_list) do
     from_files[group] = group_vars(group.name)
     -- For targets that a plan adds, or that only a pattern names.
-    group.layer.vars = tables.merge(
-      table.unpack(tables.extend(tables.merge(model.groups[group.name].vars), from_files[group]))
-    )
+    local layers = tables.extend(tables.merge(model.groups[group.name].vars), from_files[group])
+    group.layer.vars = variables.merge(layers).vars
   end
 
   ---Every `group_vars` beats all that the inventory itself says of groups.
-  local function layers_of(memberships)
-    local lineage, inline, filed = groups.lineage(memberships), {}, {}
+  local function inherit(lineage)
+    local inline, filed = {}, {}
     for i = #lineage, 1, -1 do
       tables.extend(inline, model.groups[lineage[i].name].vars)
       tables.extend(filed, from_files[lineage[i]])
     end
-    return tables.extend(inline, filed)
+    return variables.merge(tables.extend(inline, filed))
   end
 
   for _, target in ipairs(groups.collect(inventory.all, {}, {})) do
-    local name, memberships = target.name, target.memberships
-    local key = table.concat(
-      tables.map(memberships, function(group)
-        return group.rank
-      end),
-      " "
-    )
-    inherited[key] = inherited[key] or layers_of(memberships)
-    local layers =
-      tables.extend(tables.extend(tables.merge(inherited[key]), model.hosts[name]), host_vars(name))
-    local definition =
-      connection.define(inventory, name, layers, tables.merge(table.unpack(layers)))
-    target.definitions[1], target.address = definition, definition.uri
+    local name, lineage = target.name, target.lineage
+    local shared = inherited[lineage] or inherit(lineage)
+    local own = variables.merge(tables.extend(model.hosts[name], host_vars(name)))
+    local definition = connection.define(inventory, name, own, shared)
+    inherited[lineage], target.address = shared, definition.uri
+    target.definitions = { definition, shared }
     if inventory.groups[name] then
       inventory.sources:warn(
         nil,
