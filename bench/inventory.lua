@@ -48,7 +48,8 @@ local function workload(title, format, count, seconds)
       local contenders = { peers.moonherd({ "inventory", "show", "-i", file, "-t", PATTERN }) }
       if format == "ansible" then
         local command = { "ansible", "-i", file, "--list-hosts", PATTERN }
-        contenders[2] = { name = "Ansible", needs = "ansible", command = command, env = { LC_ALL = "C.UTF-8" } }
+        contenders[2] =
+          { name = "Ansible", needs = "ansible", command = command, env = { LC_ALL = "C.UTF-8" } }
       end
       return contenders
     end,

@@ -56,7 +56,10 @@ describe("HTTP", function()
     assert.equal("limit", select(3, get("/", { body = ("x"):rep(101), limit = 100 })))
     assert.equal(100, #get("/", { body = ("x"):rep(100), limit = 100 }).body)
     assert.equal("timeout", select(3, get("/silent", { timeout = 0.05 })))
-    assert.equal("connect", select(3, get("", { url = "http://127.0.0.1:" .. process.free_port() })))
+    assert.equal(
+      "connect",
+      select(3, get("", { url = "http://127.0.0.1:" .. process.free_port() }))
+    )
   end)
 
   it("refuses a header that would become two", function()
@@ -92,7 +95,10 @@ describe("HTTP", function()
         .. "-subj /CN=test -addext subjectAltName=IP:127.0.0.1",
       { cwd = directory }
     )
-    local tls = process.start("exec openssl s_server -www -cert cert -key key -accept 127.0.0.1:" .. port, { cwd = directory })
+    local tls = process.start(
+      "exec openssl s_server -www -cert cert -key key -accept 127.0.0.1:" .. port,
+      { cwd = directory }
+    )
     finally(function()
       tls:stop()
     end)
@@ -101,6 +107,9 @@ describe("HTTP", function()
     assert.equal("tls", select(3, get("", { url = url })))
     assert.equal("tls", select(3, get("", { url = "https://localhost:" .. port, cacert = cacert })))
     assert.equal(200, get("", { url = url, verify = false }).status)
-    assert.equal(files.read(cacert), get("", { url = url, cacert = cacert, certificate = true }).certificate)
+    assert.equal(
+      files.read(cacert),
+      get("", { url = url, cacert = cacert, certificate = true }).certificate
+    )
   end)
 end)

@@ -94,33 +94,54 @@ describe("an Ansible inventory", function()
     INI = { "hosts", with_vars("hosts", INI) },
     YAML = { "hosts.yml", with_vars("hosts.yml", YAML) },
     ["a script"] = { "find", { find = SCRIPT:gsub("META", "") } },
-    ["a script with _meta"] = { "find", { find = SCRIPT:gsub("META", ', "_meta": {"hostvars": {"a": {"x": 2}}}') } },
-    ["a directory"] = { "all", { all = { ["1.yml"] = YAML, ["2"] = INI, ["README.md"] = "a b", ["group_vars/web"] = "who: filed" } } },
+    ["a script with _meta"] = {
+      "find",
+      { find = SCRIPT:gsub("META", ', "_meta": {"hostvars": {"a": {"x": 2}}}') },
+    },
+    ["a directory"] = {
+      "all",
+      {
+        all = {
+          ["1.yml"] = YAML,
+          ["2"] = INI,
+          ["README.md"] = "a b",
+          ["group_vars/web"] = "who: filed",
+        },
+      },
+    },
   }) do
-    it("has the groups and variables that ansible-inventory lists: " .. what .. " #plain", function()
-      local herd, directory = support.open(case[2], { file = case[1] })
-      local listing = process.check(
-        { needs.program("ansible-inventory"), "-i", case[1], "--list" },
-        { cwd = directory, env = { LC_ALL = "C.UTF-8", ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED = "1" } }
-      )
-      local theirs, expected, actual = json.decode(listing), {}, {}
-      local function visit(group, above)
-        local lineage = tables.merge(above, { [group] = true })
-        for _, host in ipairs((theirs[group] or {}).hosts or {}) do
-          expected[host] = expected[host] or { groups = {}, vars = theirs._meta.hostvars[host] or {} }
-          expected[host].groups = tables.merge(expected[host].groups, lineage)
+    it(
+      "has the groups and variables that ansible-inventory lists: " .. what .. " #plain",
+      function()
+        local herd, directory = support.open(case[2], { file = case[1] })
+        local listing = process.check(
+          { needs.program("ansible-inventory"), "-i", case[1], "--list" },
+          {
+            cwd = directory,
+            env = { LC_ALL = "C.UTF-8", ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED = "1" },
+          }
+        )
+        local theirs, expected, actual = json.decode(listing), {}, {}
+        local function visit(group, above)
+          local lineage = tables.merge(above, { [group] = true })
+          for _, host in ipairs((theirs[group] or {}).hosts or {}) do
+            expected[host] = expected[host]
+              or { groups = {}, vars = theirs._meta.hostvars[host] or {} }
+            expected[host].groups = tables.merge(expected[host].groups, lineage)
+          end
+          for _, child in ipairs((theirs[group] or {}).children or {}) do
+            visit(child, lineage)
+          end
         end
-        for _, child in ipairs((theirs[group] or {}).children or {}) do
-          visit(child, lineage)
+        visit("all", {})
+        for _, target in ipairs(herd.get_targets("all")) do
+          actual[target.name] =
+            { groups = tables.set(target.groups), vars = sensitive.reveal(target.vars) }
         end
+        assert.same(expected, actual)
+        assert.equal(#herd.get_targets("all"), #open(listing, "saved.json").get_targets("all"))
       end
-      visit("all", {})
-      for _, target in ipairs(herd.get_targets("all")) do
-        actual[target.name] = { groups = tables.set(target.groups), vars = sensitive.reveal(target.vars) }
-      end
-      assert.same(expected, actual)
-      assert.equal(#herd.get_targets("all"), #open(listing, "saved.json").get_targets("all"))
-    end)
+    )
   end
 
   it("gives the transport its settings, as they are spelt", function()
@@ -136,12 +157,44 @@ localhost:2200
     local a, b, c, d, e, forwarded = table.unpack(herd.get_targets("all"))
     assert.same({ "10.0.0.5", "no", "1.10" }, { a.host, a.user, a.password:unwrap() })
     local settings = a.transport_config
-    assert.same({ "root", "j", false }, { settings["run-as"], settings.proxyjump, settings["host-key-check"] })
+    assert.same(
+      { "root", "j", false },
+      { settings["run-as"], settings.proxyjump, settings["host-key-check"] }
+    )
     assert.is_true(sensitive.is(a.vars.ansible_ssh_pass))
-    assert.same({ "b.lan", 2222, "from env" }, { b.host, b.port, b.transport_config["sudo-password"]:unwrap() })
+    assert.same(
+      { "b.lan", 2222, "from env" },
+      { b.host, b.port, b.transport_config["sudo-password"]:unwrap() }
+    )
     assert.same({ "ssh", "-o", "ProxyCommand=ssh -W %h:%p j" }, c.transport_config["ssh-command"])
     assert.is_nil(c.transport_config["run-as"])
-    assert.same({ "docker", false, "ssh" }, { d.transport, e.transport_config.ssl, forwarded.transport })
+    assert.same(
+      { "docker", false, "ssh" },
+      { d.transport, e.transport_config.ssl, forwarded.transport }
+    )
+  end)
+
+  it("lets one host differ from the others of its group", function()
+    local herd = open("a\nb ansible_become=no\nc\n[all:vars]\nansible_become=yes")
+    assert.same(
+      { "root", false, "root" },
+      tables.map(herd.get_targets("all"), function(target)
+        return target.transport_config["run-as"] or false
+      end)
+    )
+  end)
+
+  it("takes no reference from a script, whose data comes from elsewhere", function()
+    local tags = '{"_plugin": "exec", "command": "echo ran"}'
+    local herd = open(
+      (
+        SCRIPT:gsub(
+          "META",
+          ', "_meta": {"hostvars": {"a": {"tags": ' .. tags .. '}, "b": ' .. tags .. "}}"
+        )
+      )
+    )
+    assert.same({ "exec", "echo ran" }, { herd.vars("a").tags._plugin, herd.vars("b").command })
   end)
 
   it("reads a plain list of hosts, with CRLF and a BOM", function()
@@ -175,7 +228,26 @@ localhost:2200
   end
 
   it("loads, or fails with a file and a cause, however it is damaged", function()
-    local pieces = { "[", "]", ":", "=", "'", '"', "\\", "#", "\n", " ", "{", "(", ",", "9", "\0", "\255", "all", "_" }
+    local pieces = {
+      "[",
+      "]",
+      ":",
+      "=",
+      "'",
+      '"',
+      "\\",
+      "#",
+      "\n",
+      " ",
+      "{",
+      "(",
+      ",",
+      "9",
+      "\0",
+      "\255",
+      "all",
+      "_",
+    }
     random.check(300, function(r)
       local text = INI
       for _ = 1, r:integer(1, 3) do
@@ -183,7 +255,10 @@ localhost:2200
         text = text:sub(1, at) .. r:text(3, pieces) .. text:sub(at + r:integer(1, 6))
       end
       local ok, err = pcall(open(text, "hosts.ini").get_targets, "all")
-      assert(ok or errors.is(err) and err.kind ~= errors.MISTAKE and err.details.file:find("hosts.ini$"), tostring(err))
+      assert(
+        ok or errors.is(err) and err.kind ~= errors.MISTAKE and err.details.file:find("hosts.ini$"),
+        tostring(err)
+      )
     end)
   end)
 end)

@@ -35,13 +35,16 @@ groups:
         features: [b, a]
         targets: [{name: h, vars: {own: true}}]
 ]]).get_target("h")
-    assert.same({ who = "early", which = "deep", only_all = 1, own = true, map = { x = 1 } }, target.vars)
+    assert.same(
+      { who = "early", which = "deep", only_all = 1, own = true, map = { x = 1 } },
+      target.vars
+    )
     assert.same({ os = { family = "Debian", release = { 3 } } }, target.facts)
     assert.same({ "b", "a" }, target.features)
     assert.same({ "early", "deep", "late", "all" }, target.groups)
   end)
 
-  it("takes the URI, the target, its groups, the instance and the defaults in that order", function()
+  it("ranks the URI, the target, its groups, the instance and the defaults", function()
     local herd = open(
       [[
 config: {ssh: {user: group, port: 1, tmpdir: /group, run-as: group}}
@@ -51,10 +54,14 @@ targets:
       { config = { ssh = { ["run-as"] = "flag", tty = true } } }
     )
     local settings = herd.get_target("h").transport_config
-    assert.same(
-      { "u@x", 3, "/own", "group", true, true },
-      { settings.user, settings.port, settings.tmpdir, settings["run-as"], settings.tty, settings.cleanup }
-    )
+    assert.same({ "u@x", 3, "/own", "group", true, true }, {
+      settings.user,
+      settings.port,
+      settings.tmpdir,
+      settings["run-as"],
+      settings.tty,
+      settings.cleanup,
+    })
   end)
 
   it("leaves to ssh_config what was not given", function()
@@ -79,8 +86,14 @@ targets:
     assert.equal("docker", herd.get_target("docker://web").transport)
     assert.equal("local", herd.get_target("localhost").transport)
     local api = herd.get_target("api")
-    assert.same({ "remote", "https", 8443, "t" }, { api.transport, api.protocol, api.port, api.transport_config.token })
-    assert.equal("bolt/unknown-transport", refuses("Did you mean 'ssh'?", herd.get_targets, "shh://h").kind)
+    assert.same(
+      { "remote", "https", 8443, "t" },
+      { api.transport, api.protocol, api.port, api.transport_config.token }
+    )
+    assert.equal(
+      "bolt/unknown-transport",
+      refuses("Did you mean 'ssh'?", herd.get_targets, "shh://h").kind
+    )
   end)
 
   it("gives a registered transport any options", function()
@@ -125,7 +138,12 @@ targets: ["ssh://u:hunter3@h"]
     local herd, _, warnings = open("targets: [a, b]\nconfig:\n  ssh:\n    run_as: root\n")
     assert.is_nil(herd.get_targets("all")[1].transport_config.run_as)
     assert.equal(1, #warnings)
-    assert.matches("inventory.yaml:4: Unknown option 'config.ssh.run_as'. Did you mean 'run-as'?", warnings[1], 1, true)
+    assert.matches(
+      "inventory.yaml:4: Unknown option 'config.ssh.run_as'. Did you mean 'run-as'?",
+      warnings[1],
+      1,
+      true
+    )
   end)
 
   for expected, text in pairs({

@@ -23,7 +23,10 @@ groups:
     assert.equal("web", a.vars.role)
     assert.equal(a, herd.set_var("a", "role", false))
     a:add_facts({ os = { name = "Debian" } }):add_facts({ os = { major = 12 } })
-    assert.same({ { role = false }, { os = { name = "Debian", major = 12 } } }, { herd.vars("a"), a.facts })
+    assert.same(
+      { { role = false }, { os = { name = "Debian", major = 12 } } },
+      { herd.vars("a"), a.facts }
+    )
   end)
 
   it("takes away a target's own feature, but not a group's", function()
@@ -41,6 +44,21 @@ groups:
     a:set_config({}, {})
     assert.same({ "ops" }, { a.user, a.port })
     refuses("must be a port number", herd.set_config, a, { "ssh", "port" }, "x")
+  end)
+
+  it("takes nothing that a host may have reported for a plugin reference", function()
+    local reported = { _plugin = "exec", command = "echo ran" }
+    a:add_facts({ x = reported })
+      :add_facts(reported)
+      :add_facts({ y = 1 })
+      :set_var("x", { reported })
+    assert.same({ reported, "exec", { reported } }, { a.facts.x, a.facts._plugin, a.vars.x })
+    assert.same(reported, herd.new_target({ uri = "c", facts = reported }).facts)
+    assert.equal("ran", herd.secret(reported):unwrap())
+  end)
+
+  it("keeps a Target in a var as it is", function()
+    assert.equal(a, herd.set_var("b", "peer", a).vars.peer)
   end)
 
   it("moves targets between groups, whose data follows", function()

@@ -31,7 +31,10 @@ config:
     password: {_plugin: spy, id: password, value: pw}
 ]])
     local targets = herd.get_targets("all")
-    assert.same({ "a", "own", {} }, { targets[1].host, targets[3].transport_config.password:unwrap(), asked })
+    assert.same(
+      { "a", "own", {} },
+      { targets[1].host, targets[3].transport_config.password:unwrap(), asked }
+    )
     require("moonherd.inventory.config").without_secrets(targets[1])
     assert.same({ "user" }, asked)
     herd.parallelize({ targets[1], targets[2] }, function(target)
@@ -42,7 +45,10 @@ config:
 
   it("fail once, at the reference's line, for all who need the value", function()
     local herd, asked = with_spy("targets: [a, b]\nvars:\n  x: {_plugin: spy, id: 1, fails: true}")
-    assert.equal("bolt/plugin-error", refuses("inventory.yaml:3: Error executing plugin spy", herd.vars, "a").kind)
+    assert.equal(
+      "bolt/plugin-error",
+      refuses("inventory.yaml:3: Error executing plugin spy", herd.vars, "a").kind
+    )
     refuses("locked", herd.vars, "b")
     assert.same({ 1 }, asked)
   end)
@@ -61,7 +67,10 @@ targets:
         port: {_plugin: env_var, var: {_plugin: env_var, var: WHICH}}
     vars: {list: [{_plugin: env_var, var: PORT, json: true}]}
 ]]).get_target("h")
-    assert.same({ "weak", "012345", 2222, { 2222 } }, { target.user, target.password:unwrap(), target.port, target.vars.list })
+    assert.same(
+      { "weak", "012345", 2222, { 2222 } },
+      { target.user, target.password:unwrap(), target.port, target.vars.list }
+    )
   end)
 
   it("splice lists, and keep the spelling in a YAML file", function()
@@ -76,11 +85,16 @@ targets:
   end)
 
   it("refuse cycles and unknown names", function()
-    refuses("keeps giving references", open({
-      ["inventory.yaml"] = "targets: {_plugin: yaml, filepath: loop.yaml}",
-      ["loop.yaml"] = "- {_plugin: yaml, filepath: loop.yaml}",
-    }).get_targets, "all")
-    local herd = open({ ["bolt-project.yaml"] = "plugins: {env_var: {default: {_plugin: env_var, var: A}}}" })
+    refuses(
+      "keeps giving references",
+      open({
+        ["inventory.yaml"] = "targets: {_plugin: yaml, filepath: loop.yaml}",
+        ["loop.yaml"] = "- {_plugin: yaml, filepath: loop.yaml}",
+      }).get_targets,
+      "all"
+    )
+    local herd =
+      open({ ["bolt-project.yaml"] = "plugins: {env_var: {default: {_plugin: env_var, var: A}}}" })
     refuses("form a cycle", herd.resolve_references, { _plugin = "env_var", var = "B" })
     refuses("Unknown plugin: 'valut'. Did you mean 'vault'?", herd.secret, { _plugin = "valut" })
     refuses("UNSET is not set", open({}).secret, { _plugin = "env_var", var = "UNSET" })
@@ -89,10 +103,29 @@ targets:
   it("run a password manager, and keep what it prints a secret", function()
     local herd = open([[vars: {key: {_plugin: exec, command: [printf, 'pw\nnotes\n'], line: 1}}]])
     assert.equal("pw", herd.vars("h").key:unwrap())
-    assert.equal("x", herd.secret({ _plugin = "exec", command = [[echo '{"a":["x"]}']], field = "a.0" }):unwrap())
-    local err = refuses("exit code 3: locked", herd.secret, { _plugin = "exec", command = "echo hunter; echo locked >&2; exit 3" })
+    assert.equal(
+      "x",
+      herd.secret({ _plugin = "exec", command = [[echo '{"a":["x"]}']], field = "a.0" }):unwrap()
+    )
+    local err = refuses(
+      "exit code 3: locked",
+      herd.secret,
+      { _plugin = "exec", command = "echo hunter; echo locked >&2; exit 3" }
+    )
     assert.not_matches("hunter", err.msg)
     refuses("could not run", herd.secret, { _plugin = "exec", command = { "/missing" } })
+  end)
+
+  it("are asked afresh by each call in a plan", function()
+    local herd, reference = open({}), { _plugin = "exec", command = "echo one" }
+    assert.equal("one", herd.secret(reference):unwrap())
+    reference.command = "echo two"
+    assert.equal("two", herd.secret(reference):unwrap())
+  end)
+
+  it("give passwords that are secrets in a target's config", function()
+    local target = open("config: {ssh: {password: {_plugin: env_var, var: HOME}}}").get_target("h")
+    assert.equal(os.getenv("HOME"), target.config.ssh.password:unwrap())
   end)
 
   it("prompt once, without echo", function()
@@ -100,7 +133,10 @@ targets:
       ["inventory.yaml"] = "targets: [a, b]\nvars: {pin: {_plugin: prompt, message: Your PIN}}",
       ["main.lua"] = 'local herd = require("moonherd") print(#(herd.vars("a").pin .. herd.vars("b").pin):unwrap() .. " long")',
     })
-    local session = terminal.start({ "lua5.4", "main.lua" }, { cwd = project, env = { BOLT_PROJECT = project } })
+    local session = terminal.start(
+      { "lua5.4", "main.lua" },
+      { cwd = project, env = { BOLT_PROJECT = project } }
+    )
     finally(function()
       session:close()
     end)
@@ -118,14 +154,14 @@ targets: [*tf, {<<: *tf, state: old.json}, {<<: *tf, state: none.json}, {<<: *tf
       ["tf/terraform.tfstate"] = [[{"version": 4, "resources": [
         {"type": "vm", "name": "db", "instances": [{"attributes": {"nic": [{"ip": "10.0.0.9"}]}}]},
         {"type": "vm", "name": "web", "instances": [
-          {"index_key": 0, "attributes": {"id": 7, "nic": [{"ip": "10.0.0.1"}]}},
+          {"index_key": 0, "attributes": {"id": {"_plugin": "tag"}, "nic": [{"ip": "10.0.0.1"}]}},
           {"index_key": 0, "deposed": "ab", "attributes": {"nic": [{"ip": "10.0.0.8"}]}},
           {"index_key": 1, "attributes": {"nic": []}}]}]}]],
       ["tf/old.json"] = [[{"version": 3, "modules": [{"resources": {"vm.web.0": {"primary": {"attributes": {"nic.0.ip": "10.0.0.2"}}}}}]}]],
       ["tf/pull"] = '#!/bin/sh\n[ "$*" = "state pull" ] && sed s/0.0.2/0.0.3/ old.json',
     })
     assert.equal("10.0.0.1 10.0.0.2 10.0.0.3", names(herd, "all"))
-    assert.equal(7, herd.vars("10.0.0.1").id)
+    assert.same({ _plugin = "tag" }, herd.vars("10.0.0.1").id)
     assert.matches("vm.web.1 is left out", warnings[1])
   end)
 
@@ -140,7 +176,11 @@ targets: [*tf, {<<: *tf, state: old.json}, {<<: *tf, state: none.json}, {<<: *tf
       events = events + 1
     end)
     assert.same({ "web1", 0 }, { names(herd, "all"), events })
-    refuses("printed no JSON object with a 'value'", herd.secret, { _plugin = "task", task = "cmdb::mute" })
+    refuses(
+      "printed no JSON object with a 'value'",
+      herd.secret,
+      { _plugin = "task", task = "cmdb::mute" }
+    )
   end)
 
   it("can be modules, whose hooks get the settings that they declare", function()
@@ -191,7 +231,10 @@ targets: [*tf, {<<: *tf, state: old.json}, {<<: *tf, state: none.json}, {<<: *tf
     assert.same({ "600" }, { files.mode(project .. "/" .. path), content:find("answer") })
     files.write(project .. "/" .. path, "damaged")
     assert.same({ "answer4", "answer4" }, { ask(600), ask(600) })
-    assert.equal(0, process.moonherd({ "group", "show", "--clear-cache", "--project", project }).status)
+    assert.equal(
+      0,
+      process.moonherd({ "group", "show", "--clear-cache", "--project", project }).status
+    )
     assert.equal("answer5", ask(600))
   end)
 
@@ -206,10 +249,13 @@ targets: [*tf, {<<: *tf, state: old.json}, {<<: *tf, state: none.json}, {<<: *tf
     assert.matches("--force", secret("createkeys").stderr, 1, true)
     local sealed = secret("encrypt", "pä ss").stdout
     assert.equal("pä ss\n", secret("decrypt", sealed).stdout)
-    assert.equal("pä ss", process.check(
-      "base64 -d | openssl smime -decrypt -inform DER -inkey keys/private_key.pkcs7.pem",
-      { cwd = project, stdin = sealed:match(",(.*)%]") }
-    ))
+    assert.equal(
+      "pä ss",
+      process.check(
+        "base64 -d | openssl smime -decrypt -inform DER -inkey keys/private_key.pkcs7.pem",
+        { cwd = project, stdin = sealed:match(",(.*)%]") }
+      )
+    )
     local wrapped = sealed:gsub(("."):rep(60), "%0\n  ")
     assert.equal("pä ss", herd.secret({ _plugin = "pkcs7", encrypted_value = wrapped }):unwrap())
     refuses("not of the form", herd.secret, { _plugin = "pkcs7", encrypted_value = "plain" })

@@ -23,7 +23,12 @@ describe("a project", function()
   end)
 
   it("is the one named, else $BOLT_PROJECT, else the nearest above", function()
-    local root = files.directory({ ["bolt-project.yaml"] = "", ["a/Boltdir/x"] = "", ["a/b/x"] = "", ["c/x"] = "" })
+    local root = files.directory({
+      ["bolt-project.yaml"] = "",
+      ["a/Boltdir/x"] = "",
+      ["a/b/x"] = "",
+      ["c/x"] = "",
+    })
     uv.chdir(root .. "/a/b")
     assert.equal(root .. "/a/Boltdir", project_of().directory)
     uv.chdir(root .. "/c")
@@ -59,9 +64,18 @@ describe("a project", function()
     }, { config = { ssh = { port = 3 } } })
     local target = herd.get_target("h")
     local settings = target.runtime.project.settings
-    assert.same({ 10, false, 9 }, { settings.concurrency, settings.color, settings["output-limit"] })
-    assert.same({ { a = 1, b = { y = 2 } }, { "x", "z" } }, { settings.plugins.vault, settings["disable-warnings"] })
-    assert.same({ "no", 3, directory .. "/keys/id" }, { target.user, target.port, target.transport_config["private-key"] })
+    assert.same(
+      { 10, false, 9 },
+      { settings.concurrency, settings.color, settings["output-limit"] }
+    )
+    assert.same(
+      { { a = 1, b = { y = 2 } }, { "x", "z" } },
+      { settings.plugins.vault, settings["disable-warnings"] }
+    )
+    assert.same(
+      { "no", 3, directory .. "/keys/id" },
+      { target.user, target.port, target.transport_config["private-key"] }
+    )
   end)
 
   it("names the line of a wrong setting, and warns of an unknown one", function()
@@ -76,7 +90,12 @@ describe("a project", function()
     end
     local herd, _, warnings = support.open({ ["bolt-project.yaml"] = "concurency: 1" })
     herd.get_targets("h")
-    assert.matches(":1: Unknown option 'concurency'. Did you mean 'concurrency'?", warnings[1], 1, true)
+    assert.matches(
+      ":1: Unknown option 'concurency'. Did you mean 'concurrency'?",
+      warnings[1],
+      1,
+      true
+    )
   end)
 
   it("finds itself, then its module path, then what is bundled", function()
@@ -90,11 +109,20 @@ describe("a project", function()
       [".modules/dep/x"] = "",
     })
     local modules, app = Runtime.new({ project = root }).modules, root .. "/one/app"
-    assert.same({ root, app, root .. "/.modules/dep" }, { modules:find("site"), modules:find("app"), modules:find("dep") })
+    assert.same(
+      { root, app, root .. "/.modules/dep" },
+      { modules:find("site"), modules:find("app"), modules:find("dep") }
+    )
     assert.matches("stdlib/modules/facts$", modules:find("facts"))
     assert.is_nil(modules:find("../two"))
-    assert.same({ name = "app", directory = app }, modules:list()[modules:find("aggregate") and 2 or 1])
-    assert.same({ app .. "/files/motd", app .. "/scripts/go.sh" }, { modules:find_file("app/motd"), modules:find_file("app/scripts/go.sh") })
+    assert.same(
+      { name = "app", directory = app },
+      modules:list()[modules:find("aggregate") and 2 or 1]
+    )
+    assert.same(
+      { app .. "/files/motd", app .. "/scripts/go.sh" },
+      { modules:find_file("app/motd"), modules:find_file("app/scripts/go.sh") }
+    )
     assert.equal("Integer[1, 9]\n", (modules:find_type_alias("App::Net::Port")))
   end)
 end)

@@ -69,7 +69,10 @@ describe("choosing targets", function()
 
   it("takes Targets, lists and whatever has targets", function()
     local web = herd.get_targets("web")
-    assert.equal("web03 web01 db1", names(herd, { web[3], { targets = web }, { "db1", "!frozen" } }))
+    assert.equal(
+      "web03 web01 db1",
+      names(herd, { web[3], { targets = web }, { "db1", "!frozen" } })
+    )
     refuses("targets must be", herd.get_targets, { 5 })
     refuses("'web' refers to 3 targets", herd.get_target, "web")
   end)
@@ -132,7 +135,8 @@ describe("choosing targets", function()
   it("matches a glob as a search with backtracking would", function()
     random.check(2000, function(r)
       local glob, name = r:text(6, { "a", "b", "*", "?", "." }), r:text(6, { "a", "b", "." })
-      local expected = name:find("^" .. glob:gsub(".", { ["*"] = ".*", ["?"] = ".", ["."] = "%." }) .. "$")
+      local expected =
+        name:find("^" .. glob:gsub(".", { ["*"] = ".*", ["?"] = ".", ["."] = "%." }) .. "$")
       assert.equal(expected ~= nil, pattern.glob(glob)(name), glob .. " " .. name)
     end)
   end)

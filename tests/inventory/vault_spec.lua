@@ -39,7 +39,11 @@ local function behaves_as_vault(settings)
   it("says what is wrong", function()
     refuses("Vault answered 404 for old/none", read, { path = "old/none" })
     refuses("has no field 'pwd'. Did you mean 'pw'?", read, { path = "old/my db", field = "pwd" })
-    refuses("permission denied", read, { path = "old/my db", auth = { method = "token", token = "bad" } })
+    refuses(
+      "permission denied",
+      read,
+      { path = "old/my db", auth = { method = "token", token = "bad" } }
+    )
   end)
 
   return read
@@ -77,7 +81,12 @@ describe("the vault plugin, on a stand-in", function()
   it("tries a wrong password once", function()
     local herd = support.open({})
     for _, path in ipairs({ "old/a", "old/b" }) do
-      refuses("invalid username", read, { path = path, auth = { method = "userpass", user = "ann", pass = "x" } }, herd)
+      refuses(
+        "invalid username",
+        read,
+        { path = path, auth = { method = "userpass", user = "ann", pass = "x" } },
+        herd
+      )
     end
     assert.equal(1, #server.requests)
   end)
@@ -106,7 +115,13 @@ describe("the vault plugin, on Vault over TLS #long", function()
         vault kv put secret/app/db pw=two; vault auth enable userpass
         echo 'path "old/*" { capabilities = ["read"] }' | vault policy write reader -
         vault write auth/userpass/users/ann password='p"w' policies=reader]],
-      { env = { VAULT_ADDR = settings.server_url, VAULT_CACERT = settings.cacert, VAULT_TOKEN = "root" } }
+      {
+        env = {
+          VAULT_ADDR = settings.server_url,
+          VAULT_CACERT = settings.cacert,
+          VAULT_TOKEN = "root",
+        },
+      }
     )
   end)
 

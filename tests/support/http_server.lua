@@ -23,7 +23,8 @@ end
 function M.start(answer)
   local listener, peers = uv.new_tcp(), {}
   assert(listener:bind("127.0.0.1", 0))
-  local server = { url = "http://127.0.0.1:" .. listener:getsockname().port, requests = {}, hangups = 0 }
+  local server =
+    { url = "http://127.0.0.1:" .. listener:getsockname().port, requests = {}, hangups = 0 }
   listener:listen(128, function()
     local peer, pending = uv.new_tcp(), ""
     peers[#peers + 1] = peer
@@ -37,7 +38,10 @@ function M.start(answer)
         table.insert(server.requests, request)
         local status, body, extra = answer(request)
         if status then
-          peer:write(("HTTP/1.1 %d X\r\nContent-Length: %d\r\n%s\r\n"):format(status, #body, extra or "") .. body)
+          peer:write(
+            ("HTTP/1.1 %d X\r\nContent-Length: %d\r\n%s\r\n"):format(status, #body, extra or "")
+              .. body
+          )
         end
       end
     end)

@@ -10,7 +10,8 @@ local instances, variables = {}, {}
 ---`tree` is the project's files, or the text of its inventory. Gives the instance, the project's
 ---directory, and a list that gets its warnings.
 function M.open(tree, config)
-  local directory = files.directory(type(tree) == "string" and { ["inventory.yaml"] = tree } or tree)
+  local directory =
+    files.directory(type(tree) == "string" and { ["inventory.yaml"] = tree } or tree)
   config = config or {}
   config.project = directory
   config.inventory = config.file and directory .. "/" .. config.file or config.inventory
@@ -52,7 +53,10 @@ end
 function M.refuses(expected, fn, ...)
   local ok, err = pcall(fn, ...)
   assert(not ok, "it did not raise: " .. expected)
-  assert(tostring(err):find(expected, 1, true), ("expected %q in %q"):format(expected, tostring(err)))
+  assert(
+    tostring(err):find(expected, 1, true),
+    ("expected %q in %q"):format(expected, tostring(err))
+  )
   return err
 end
 

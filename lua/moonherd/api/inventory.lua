@@ -174,7 +174,8 @@ Target.set_config = herd.set_config
 ---@param data any
 ---@return any
 function herd.resolve_references(data)
-  return Runtime.current().plugins:resolve(data)
+  -- Answers are remembered by table, and the caller may use the same one again with other keys.
+  return Runtime.current().plugins:resolve(require("moonherd.inventory.data").copy(data))
 end
 
 ---Asks a plugin for a value, such as `{ _plugin = "vault", path = "kv/db", field = "password" }`,

@@ -23,13 +23,21 @@ local function changed(target, key)
   return target.changes and target.changes[key] or {}
 end
 
+---A plan often passes on what a host reported, so only `config` may hold references.
+---@param entry table
+---@return table
+function M.entry_of_plan(entry)
+  return tables.merge(data.literal(entry), { config = entry.config })
+end
+
 ---Makes a target, or replaces all that was said of the one with that name. It stays in its groups.
 ---@async
 ---@param inventory moonherd.Inventory
 ---@param entry table As in an inventory's `targets`.
 ---@return moonherd.Target
 function M.define(inventory, entry)
-  local target, definition = require("moonherd.inventory.bolt").read_target(inventory:load(), entry)
+  local target, definition =
+    require("moonherd.inventory.bolt").read_target(inventory:load(), M.entry_of_plan(entry))
   target.definitions, target.changes, target.address = { definition }, nil, definition.uri
   if not target.memberships[1] then
     groups.add(inventory.all, target)
@@ -70,13 +78,13 @@ end
 ---@param key string
 ---@param value any
 function M.set_var(target, key, value)
-  change(target, "vars", tables.merge(changed(target, "vars"), { [key] = value }))
+  change(target, "vars", data.literal(tables.merge(changed(target, "vars"), { [key] = value })))
 end
 
 ---@param target moonherd.Target
 ---@param facts table
 function M.add_facts(target, facts)
-  change(target, "facts", data.merge(changed(target, "facts"), facts))
+  change(target, "facts", data.literal(data.merge(changed(target, "facts"), data.literal(facts))))
 end
 
 ---A feature that a group gives cannot be taken away.

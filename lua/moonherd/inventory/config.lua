@@ -131,7 +131,15 @@ end
 
 ---@async
 ---@param target moonherd.Target
----@return table config What the inventory and the plan say, with plugin references as written.
+---@return table config What the inventory and the plan say, for every transport.
+function M.resolved(target)
+  local merged = layers.merge(target:layers("config"), opener(target.inventory), math.huge)
+  return M.check(target.inventory, { merged or {} }, 1)
+end
+
+---@async
+---@param target moonherd.Target
+---@return table config The same, with plugin references as written.
 function M.unresolved(target)
   local merged, list = {}, target:layers("config")
   for i = #list, 1, -1 do

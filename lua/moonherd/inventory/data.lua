@@ -4,16 +4,21 @@ local sensitive = require("moonherd.base.sensitive")
 
 local M = {}
 
+---Tables that have a `_plugin` key, but are only data.
+local literals = setmetatable({}, { __mode = "k" })
+
 ---@param value any
 ---@return boolean
 function M.is_absent(value)
   return value == nil or value == json.null
 end
 
+---Secrets, Targets and other objects are single values, and are not looked into.
 ---@param value any
 ---@return boolean
 function M.is_table(value)
-  return type(value) == "table" and not sensitive.is(value)
+  local meta = type(value) == "table" and getmetatable(value)
+  return meta == nil or meta and not (meta.__index or meta.__name)
 end
 
 ---@param value any
@@ -32,7 +37,7 @@ end
 ---@param value any
 ---@return boolean reference Whether a plugin is to give the value.
 function M.is_reference(value)
-  return type(value) == "table" and rawget(value, "_plugin") ~= nil
+  return type(value) == "table" and rawget(value, "_plugin") ~= nil and not literals[value]
 end
 
 ---@param value any
@@ -49,15 +54,32 @@ end
 
 ---A copy of a map or list, in the same order, with each value converted.
 ---@param container table
----@param convert async fun(value: any, key: any): any
+---@param convert fun(value: any, key: any): any
 ---@return table
----@async
 function M.convert(container, convert)
   local copy = {}
   for key, value in pairs(container) do
     copy[key] = convert(value, key)
   end
   return setmetatable(copy, getmetatable(container))
+end
+
+---@param value any
+---@return any copy
+function M.copy(value)
+  return M.is_table(value) and M.convert(value, M.copy) or value
+end
+
+---For what a host or a cloud said: a `_plugin` key in it must not get a program run here.
+---@param value any
+---@return any copy In which nothing is a reference.
+function M.literal(value)
+  if not M.is_table(value) then
+    return value
+  end
+  local copy = M.convert(value, M.literal)
+  literals[copy] = copy._plugin ~= nil or nil
+  return copy
 end
 
 ---@param left any

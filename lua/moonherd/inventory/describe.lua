@@ -17,14 +17,14 @@ local ORDER =
 ---@param key any
 ---@return any
 local function redact(value, key)
-  if data.is_table(value) then
-    return data.convert(value, redact)
-  end
   local name = tostring(key):lower()
   for _, pattern in ipairs(SECRET_KEYS) do
     if name:find(pattern) and type(value) ~= "boolean" then
       return sensitive.PLACEHOLDER
     end
+  end
+  if data.is_table(value) then
+    return data.convert(value, redact)
   end
   return sensitive.is(value) and sensitive.PLACEHOLDER or value
 end

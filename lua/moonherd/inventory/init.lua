@@ -160,6 +160,7 @@ end
 ---@param entry table As in an inventory's `targets`.
 ---@return moonherd.Target
 function Inventory:detached_target(entry)
+  entry = require("moonherd.inventory.changes").entry_of_plan(entry)
   return targets.detached(self, require("moonherd.inventory.bolt").read_definition(self, entry))
 end
 

@@ -39,8 +39,11 @@ end
 ---@param name string
 ---@return boolean
 local function is_slip(typed, name)
+  if math.abs(#typed - #name) > 1 then
+    return false
+  end
   typed, name = typed:lower(), name:lower()
-  if typed == name or math.abs(#typed - #name) > 1 or #name < 3 then
+  if typed == name or #name < 3 then
     return typed == name
   elseif typed:gsub("%d", "") == name:gsub("%d", "") then
     return false

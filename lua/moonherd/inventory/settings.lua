@@ -74,7 +74,11 @@ end
 ---@return table settings
 function M.check(sources, document, kind)
   for key, value in pairs(document) do
-    if not MAY_HOLD_REFERENCES[key] and SHAPES[kind].keys[key] ~= ANY and holds_reference({ [key] = value }) then
+    if
+      not MAY_HOLD_REFERENCES[key]
+      and SHAPES[kind].keys[key] ~= ANY
+      and holds_reference({ [key] = value })
+    then
       sources:fail(document, key, "The setting %s cannot come from a plugin.", key)
     end
   end

@@ -94,7 +94,8 @@ end
 ---@param host moonherd.AnsibleHost
 ---@return string
 local function address_of(host)
-  local variable = variables.layer_of(host, "ansible_ssh_host") and "ansible_ssh_host" or "ansible_host"
+  local variable = variables.layer_of(host, "ansible_ssh_host") and "ansible_ssh_host"
+    or "ansible_host"
   local layer = variables.layer_of(host, variable)
   local given = layer and layer[variable] ~= json.null and variables.read(host, variable)
   local address = given and tostring(sensitive.unwrap(host.inventory.open(given))) or host.name
@@ -119,11 +120,12 @@ function M.define(inventory, name, own, inherited)
   local first = next(own.connecting)
   local is_usual = name ~= "localhost"
     and (not first or first == "ansible_host" and not next(own.connecting, first))
-  local config = is_usual and inherited.config
+  local config = is_usual and inherited.usual_config
   if not config then
     host.variables = {}
     config = config_of(host)
-    inherited.config = is_usual and not host.has_templates and config or inherited.config
+    inherited.usual_config = is_usual and not host.has_templates and config
+      or inherited.usual_config
   end
   local address = address_of(host)
   return { vars = own.vars, uri = { text = address, host = address }, config = config }

@@ -27,7 +27,7 @@ local function ask(argv)
   elseif not data.is_map(value) then
     fail(argv[1], "For %s it must print a JSON object, not %s.", argv[2], data.kind(value))
   end
-  return value
+  return data.literal(value)
 end
 
 ---@param path string?
@@ -49,7 +49,7 @@ end
 ---@param part moonherd.InventoryPart
 function M.read(_, model, part)
   local path = part.path --[[@as string]]
-  local listing, hosts, seen = part.content or ask({ path, "--list" }), {}, {}
+  local listing, hosts, seen = data.literal(part.content) or ask({ path, "--list" }), {}, {}
   for _, name in ipairs(json.keys(listing)) do
     local entry = data.is_map(listing[name]) and listing[name] or { hosts = listing[name] }
     if name ~= "_meta" then

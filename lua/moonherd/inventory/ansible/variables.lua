@@ -40,7 +40,7 @@ end
 
 ---Layers of variables, merged.
 ---@class moonherd.AnsibleVars
----@field config table? That of the hosts which inherit these and add nothing.
+---@field usual_config table? That of the hosts which inherit these and add nothing.
 ---@field vars table With its passwords as secrets.
 ---@field layers table[] As written, weakest first.
 ---@field connecting table<string, table> For each variable of a connection, the layer that gives it.
@@ -54,12 +54,15 @@ function M.merge(layers)
       local known = BY_VARIABLE[variable]
       if known then
         connecting[variable] = layers[i]
-        local is_secret = known.shape == SECRET and not data.is_table(value) and not data.is_absent(value)
+        local is_secret = known.shape == SECRET
+          and not data.is_table(value)
+          and not data.is_absent(value)
         value = is_secret and sensitive.new(value) or value
       end
       vars[variable] = value
     end
   end
+  vars._plugin = nil -- Or the whole of them would be a reference.
   return { vars = vars, layers = layers, connecting = connecting }
 end
 
@@ -152,7 +155,10 @@ function M.read_all(host, variables, settings)
   for variable in pairs(variables) do
     local known = BY_VARIABLE[variable]
     local rival = BY_VARIABLE[host.variables[known.setting]]
-    if not (rival and rival.rank >= known.rank) and M.layer_of(host, variable)[variable] ~= json.null then
+    if
+      not (rival and rival.rank >= known.rank)
+      and M.layer_of(host, variable)[variable] ~= json.null
+    then
       host.variables[known.setting], settings[known.setting] = variable, M.read(host, variable)
     end
   end

@@ -14,7 +14,8 @@ local tables = require("moonherd.base.tables")
 ---reference as it was written. It raises to fail.
 ---@class moonherd.BuiltInPlugin
 ---@field options table<string, moonherd.Shape>? The arguments that it takes; by default any.
----@field secret boolean? The texts that it gives are secrets.
+---@field secret boolean? The texts that it gives are secrets. It is `literal` too.
+---@field literal boolean? What it gives is never taken for a reference.
 ---@field cacheable boolean?
 ---@field resolve_reference (async fun(runtime: moonherd.Runtime, arguments: table, reference: table): any)?
 ---@field secret_encrypt (async fun(runtime: moonherd.Runtime, arguments: table): string)?
@@ -63,7 +64,7 @@ end
 ---@param value any
 ---@return any concealed With each text in it a secret.
 local function conceal(value)
-  if data.is_table(value) and not data.is_reference(value) then
+  if data.is_table(value) then
     return data.convert(value, conceal)
   end
   return type(value) == "string" and sensitive.new(value) or value
@@ -179,6 +180,9 @@ function Plugins:answer(reference)
     sources:fail(reference, "_plugin", "The %s plugin keeps giving references to plugins.", name)
   end
   local value = self:call(name, "resolve_reference", reference)
+  if self:get(name).literal or self:get(name).secret then
+    return data.literal(value)
+  end
   self:mark_references(value, depth + 1)
   return self:open(value)
 end
@@ -218,8 +222,7 @@ end
 ---@return any copy With the references at every depth replaced.
 function Plugins:resolve(value)
   value = self:open(value)
-  local meta = getmetatable(value)
-  if type(value) ~= "table" or meta and meta.__index then
+  if not data.is_table(value) then
     return value
   end
   ---@async

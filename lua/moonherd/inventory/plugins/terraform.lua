@@ -16,6 +16,7 @@ local M = {
     resource_type = support.TEXT,
     target_mapping = { values = {} },
   },
+  literal = true,
   cacheable = true,
 }
 
