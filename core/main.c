@@ -1,4 +1,5 @@
 /* The moonherd command: a Lua state that finds our modules and calls moonherd.cli. */
+#include <fcntl.h>
 #include <lauxlib.h>
 #include <limits.h>
 #include <lualib.h>
@@ -103,6 +104,9 @@ static int add_traceback(lua_State *L) {
 }
 
 int main(int argc, char **argv) {
+  /* libuv would take the place of a closed standard stream. Writing to these still fails. */
+  for (int fd = 0; fd <= 2; fd++)
+    if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY) < 0) return EXIT_FAILURE;
   signal(SIGPIPE, SIG_IGN);
   lua_State *L = luaL_newstate();
   if (!L) return EXIT_FAILURE;

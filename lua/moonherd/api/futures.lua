@@ -29,7 +29,7 @@ herd.coroutine = require("moonherd.fiber.coroutine")
 ---@overload fun(fn: async fun(): ...): moonherd.Future
 function herd.background(name, fn)
   if type(name) == "function" then
-    name, fn = nil, name
+    return herd.background(nil, name)
   end
   options.expect("background", "the name", name or "", options.string)
   options.expect("background", "the work", fn, options.func)

@@ -48,7 +48,8 @@ function herd.run_plan(name, targets, params, opts)
   options.expect("run_plan", "the parameters", params or {}, options.table)
   opts = options.check("run_plan", opts, RUN_PLAN)
   if not definition.is(name) then
-    plan = plans.load(runtime, options.expect("run_plan", "the name", name, options.string))
+    options.expect("run_plan", "the name", name, options.string)
+    plan = plans.load(runtime, name --[[@as string]])
   end
   ---@cast plan moonherd.Plan
   if targets ~= nil then
@@ -89,9 +90,7 @@ local KINDS = options.either(options.string, options.list_of(options.string))
 ---@overload async fun(fn: async fun(): ...): ...
 function herd.catch_errors(kinds, fn)
   if type(kinds) == "function" then
-    kinds, fn =
-      fn, --[[@as any]]
-      kinds
+    return herd.catch_errors(fn --[[@as any]], kinds)
   end
   options.expect("catch_errors", "the kinds", kinds or {}, KINDS)
   local outcome =

@@ -74,7 +74,8 @@ function M.command(command, opts)
   local secret, plain, shown = sensitive.within(command), sensitive.reveal(command), command
   if type(plain) == "table" then
     plain = plain_words(plain)
-    shown = sensitive.is(command) and command or text.shell_join(tables.map(command, tostring))
+    shown = sensitive.is(command) and command
+      or text.shell_join(tables.map(command --[[@as table]], tostring))
   end
   return {
     name = "command",

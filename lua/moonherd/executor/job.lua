@@ -23,7 +23,7 @@ local M = {}
 ---@field stdin (string|moonherd.Sensitive)? Without it, input ends at once.
 ---@field ok_codes integer[]? The exit codes that are success; by default only 0.
 ---@field tty boolean? Run on a terminal, where stderr is part of stdout.
----@field on_output fun(bytes: string, channel: moonherd.Channel, target: moonherd.Target)? Gets output as it comes.
+---@field on_output fun(bytes: string|moonherd.Sensitive, channel: moonherd.Channel, target: moonherd.Target)? Gets output as it comes.
 ---@field capture boolean? False keeps no output, for endless streams.
 ---@field output_limit integer? Bytes of output after which the target fails; by default 64 MiB.
 
@@ -65,7 +65,7 @@ end
 
 ---What is the same for all targets. Mistakes in the options raise here, before any is touched.
 ---@param executor moonherd.Executor
----@param opts moonherd.ProcessOpts|moonherd.ActionOpts
+---@param opts moonherd.CommandOpts|moonherd.ActionOpts
 ---@return moonherd.Job
 function M.new(executor, opts)
   return {

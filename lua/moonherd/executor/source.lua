@@ -20,7 +20,7 @@ function M.find(runtime, path)
   if not in_module then
     local msg = ("The file '%s' does not exist"):format(path)
     local tried = relative and (": it is not %s, nor in a module"):format(beside) or ""
-    errors.raise("bolt/file-error", msg .. tried, { path = path })
+    return errors.raise("bolt/file-error", msg .. tried, { path = path })
   end
   return in_module
 end

@@ -52,7 +52,7 @@ end
 local function run(executor, target, scripts, job)
   local outcome = executor:using(target, function(shell)
     if type(scripts) == "table" and scripts.posix then
-      return shell:run(scripts[shell.kind], jobs.plain(job))
+      return shell:run(scripts[shell.kind] --[[@as string]], jobs.plain(job))
     end
     return shell:command(scripts, jobs.plain(job))
   end)

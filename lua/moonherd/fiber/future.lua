@@ -120,7 +120,7 @@ end
 ---@async
 local function run()
   local self = scheduler.current --[[@as moonherd.Future]]
-  local body, arguments = self.body, self.arguments
+  local body, arguments = assert(self.body), self.arguments
   self.body, self.arguments = nil, nil
   if self.own_scope.reason then
     finish(self, false, self.own_scope.reason)
@@ -236,7 +236,7 @@ function Future:wait(opts)
   local timeout = options.check("future:wait", opts, { timeout = options.seconds }).timeout
   scopes.check()
   if not scopes.within(timeout, M.join, self) then
-    M.stop_all({ self }, M.timeout_error(self, timeout))
+    M.stop_all({ self }, M.timeout_error(self, assert(timeout)))
   end
   M.observe(self)
   if self.error then

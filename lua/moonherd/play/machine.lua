@@ -8,7 +8,7 @@
 ---@field rescue moonherd.PlayNode[]?
 ---@field always moonherd.PlayNode[]?
 
----@alias moonherd.PlayNode moonherd.PlayBlock|moonherd.PlayStep
+---@alias moonherd.PlayNode table A block, which has `tasks`, or a step.
 ---@alias moonherd.PlayPhase "setup"|"tasks"|"rescue"|"always"|"complete"
 
 ---@class moonherd.PlayFrame
@@ -73,17 +73,17 @@ local function seek(frame)
       frame = { block = node, phase = "tasks", index = 0, parent = frame }
     elseif frame.phase ~= "always" then
       frame = moved(frame, frame.phase == "setup" and "tasks" or "always", 0)
-    elseif frame.parent then
-      frame = frame.failed and after_failure(frame.parent) or frame.parent
-    else
+    elseif not frame.parent then
       frame = moved(frame, "complete", 0, frame.failed)
+    else
+      frame = frame.failed and after_failure(frame.parent) or assert(frame.parent)
     end
   end
   return frame
 end
 
 ---@param frame moonherd.PlayFrame
----@param kept table<moonherd.PlayPhase, true>
+---@param kept table<moonherd.PlayPhase, boolean?>
 ---@return moonherd.PlayFrame frame With nothing left of any list outside those that are kept.
 ---@return boolean inside_kept
 local function cut_short(frame, kept)
@@ -197,7 +197,7 @@ end
 ---@param host any
 ---@param finish_rescue boolean? Leave it their rescues too, if it has failed.
 function Machine:stop(host, finish_rescue)
-  self:place(host, (cut_short(self:frame(host), { always = true, rescue = finish_rescue or nil })))
+  self:place(host, (cut_short(self:frame(host), { always = true, rescue = finish_rescue })))
 end
 
 ---Ends the host's part as a failure, with no rescue or always.

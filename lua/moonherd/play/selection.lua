@@ -67,7 +67,7 @@ end
 
 ---Whether a play of this instance has reached `start_at_task`. Plays before that run nothing.
 ---@param runtime moonherd.Runtime
----@return { found: boolean?, passed: string[] }
+---@return { found: integer?, passed: string[] }
 local function starting_point(runtime)
   local point = { passed = {} }
   runtime:on_close(function()

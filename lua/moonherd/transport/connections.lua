@@ -126,11 +126,10 @@ end
 function Connections:reserve(target, transport)
   local cost, settings = transport.descriptors or PROCESS_DESCRIPTORS, target.transport_config
   while true do
-    local link = self.links[target]
-    if link and link.settings ~= settings then
+    if self.links[target] and self.links[target].settings ~= settings then
       self:drop(target)
-      link = nil
     end
+    local link = self.links[target]
     local charged = link and link.descriptors or 0
     local needed = cost.connection + cost.job * (link and link.users + 1 or 1) - charged
     if self:make_room(needed) and self.links[target] == link then

@@ -9,7 +9,7 @@ Local.__index = Local
 ---@param command string|string[]
 ---@return moonherd.Stream
 function Local.exec(_, command)
-  return process.spawn(type(command) == "string" and { "/bin/sh", "-c", command } or command)
+  return process.spawn(type(command) == "table" and command or { "/bin/sh", "-c", command })
 end
 
 function Local.alive()

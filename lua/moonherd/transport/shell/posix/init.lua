@@ -150,9 +150,10 @@ function Posix:command(command, job)
     return require("moonherd.transport.shell.posix.raw").run(self, command, self:user_for(job), job)
   end
   local ok, outcome = fiber.try(self.submit, self, job, function(runner)
-    local run = is_words and "exec " .. words(command)
-      or through_login_shell(runner, command, job.secret)
-    return self:preamble(job) .. run
+    if type(command) == "string" then
+      return self:preamble(job) .. through_login_shell(runner, command, job.secret)
+    end
+    return self:preamble(job) .. "exec " .. words(command)
   end)
   if ok then
     return outcome

@@ -17,11 +17,12 @@ local M = {}
 local function start(shell, command, user, job)
   local connection = shell.connection
   if job.cwd then
-    local run = type(command) == "string" and command or "exec " .. text.shell_join(command)
+    local run = type(command) == "string" and command
+      or "exec " .. text.shell_join(command --[[@as table]])
     command = { "/bin/sh", "-c", ("cd -- %s || exit\n%s"):format(text.shell_quote(job.cwd), run) }
   end
   if user then
-    local words = type(command) == "string" and { "/bin/sh", "-c", command } or command
+    local words = type(command) == "table" and command or { "/bin/sh", "-c", command }
     if launch.sudo_password(shell.target) then
       -- Only a ready mark tells whether sudo will ask, and so when the input may go.
       local opts = { user = user, tty = job.tty, script = 'exec "$@"', arguments = words }

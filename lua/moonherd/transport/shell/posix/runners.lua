@@ -54,9 +54,8 @@ end
 
 ---Calls `open` until the server grants it a channel, which it may not at first (MaxSessions).
 ---@async
----@generic T
----@param open async fun(): T? Gives nil when refused.
----@return T
+---@param open async fun(): any Gives nil when refused.
+---@return any opened
 function Runners:take_turn(open)
   local refusals = 0
   while true do
