@@ -17,7 +17,7 @@ M.Target = targets.methods
 ---@return moonherd.ResultSet
 function M.run(action, spec, opts)
   if spec == nil then
-    errors.misuse("%s: the targets are missing", action.verb)
+    return errors.misuse("%s: the targets are missing", action.verb)
   end
   local runtime = Runtime.current()
   return runtime.executor:run(action, runtime.inventory:get_targets(spec), opts)

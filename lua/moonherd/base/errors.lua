@@ -109,6 +109,7 @@ end
 ---@param msg string
 ---@param details table?
 ---@param issue_code string?
+---@return any never So that `return errors.raise(...)` suits any function.
 function M.raise(kind, msg, details, issue_code)
   error(M.locate(M.new(kind, msg, details, issue_code)))
 end
@@ -116,8 +117,9 @@ end
 ---Raises for a wrong call.
 ---@param format string
 ---@param ... any
+---@return any never
 function M.misuse(format, ...)
-  M.raise(M.MISTAKE, format:format(...))
+  return M.raise(M.MISTAKE, format:format(...))
 end
 
 ---Makes an Error of anything that was raised.

@@ -79,7 +79,7 @@ function M.find(runtime, name)
   local file = find_by_name(runtime, name)
   if not file then
     local msg = "Could not find a plan named '%s'.%s For a list of plans, run 'moonherd plan show'."
-    errors.raise("bolt/unknown-plan", msg:format(name, suggest.hint(name, M.all(runtime))))
+    return errors.raise("bolt/unknown-plan", msg:format(name, suggest.hint(name, M.all(runtime))))
   end
   return file
 end

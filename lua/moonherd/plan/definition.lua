@@ -16,7 +16,7 @@ local M = {}
 ---@field run async fun(params: table): any
 ---@field description string?
 ---@field parameters table<string, moonherd.ParameterSpec|string>? A string is just the type.
----@field private boolean? Left out of listings.
+---@field public private boolean? Left out of listings.
 
 ---@class moonherd.Parameter: moonherd.ParameterSpec
 ---@field name string
@@ -57,9 +57,9 @@ function M.parameters(caller, specs)
   local list = {}
   for name, spec in pairs(specs or {}) do
     options.expect(caller, "each key of parameters", name, options.string)
-    spec = type(spec) == "string" and { type = spec } or spec
-    options.check(("%s, parameter '%s'"):format(caller, name), spec, PARAMETER)
-    list[#list + 1] = tables.merge(spec --[[@as table]], { name = name })
+    local whole = type(spec) == "table" and spec or { type = spec }
+    options.check(("%s, parameter '%s'"):format(caller, name), whole, PARAMETER)
+    list[#list + 1] = tables.merge(whole, { name = name })
   end
   table.sort(list, function(a, b)
     return a.name < b.name

@@ -52,11 +52,11 @@ local function read(runtime, name, file)
     return cache[file]
   end
   local plan
-  if file:find("%.pp$") then
+  if file:lower():find("%.pp$") then
     local msg = "'%s' is written in the Puppet language, which moonherd does not run. "
       .. "docs/coming-from-bolt.md shows each function's Lua form"
     error(errors.new("bolt/not-supported-error", msg:format(name), { file = file }))
-  elseif file:find("%.ya?ml$") then
+  elseif file:lower():find("%.ya?ml$") then
     plan = definition.new(require("moonherd.plan.yaml").load(runtime, file))
   else
     plan = read_lua(runtime, file)

@@ -9,10 +9,9 @@ local M = {}
 ---@param total integer
 ---@return integer size
 local function size_of(serial, number, total)
-  local size = serial
-  if type(serial) == "table" then
-    size = serial[math.min(number, #serial)]
-  end
+  ---@type (integer|string)[]
+  local sizes = type(serial) == "table" and serial or { serial }
+  local size = sizes[math.min(number, #sizes)]
   if type(size) == "string" then
     local percent = tonumber(size:sub(1, -2)) --[[@as integer]]
     return math.max(total * percent // 100, 1)
@@ -51,6 +50,7 @@ function M.cut(targets, spec)
   -- the first batch that has any left.
   local quotas = {}
   for _, target in ipairs(targets) do
+    ---@type table<string, integer|false>
     local needs = { [""] = false }
     for name, limit in pairs(limits) do
       needs[value_of(target, name)] = limit

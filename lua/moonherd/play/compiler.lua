@@ -47,7 +47,7 @@ local DEPTH_MAX = 100
 ---@param value (string|string[])?
 ---@return string[]
 local function names(value)
-  return type(value) == "string" and { value } or value or {}
+  return type(value) == "table" and value or { value }
 end
 
 ---@param outer moonherd.StepScope

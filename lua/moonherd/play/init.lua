@@ -132,12 +132,15 @@ function M.run(runtime, spec)
   local targets, root =
     runtime.inventory:get_targets(spec.targets), selection.choose(runtime, whole)
   local batches, contexts = batching.cut(targets, spec), {}
-  local name = spec.name or type(spec.targets) == "string" and spec.targets or "play"
+  local pattern = spec.targets -- It names the play, unless it may be a URI with a password.
+  local name = spec.name
+    or type(pattern) == "string" and not pattern:find("@") and pattern
+    or "play"
   ---@type moonherd.Play
   local play = {
     runtime = runtime,
     spec = spec,
-    name = name:gsub(":[^:@/]*@", "@") --[[@as string]],
+    name = name --[[@as string]],
     compiler = compiler,
     root = root or { tasks = {} },
     hosts = {},

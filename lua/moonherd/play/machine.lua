@@ -178,7 +178,7 @@ function Machine:fail(host)
   local frame = self:frame(host)
   self:place(host, after_failure(frame))
   while frame.parent and not has_rescue_ahead(frame) do
-    frame = frame.parent
+    frame = assert(frame.parent)
   end
   return has_rescue_ahead(frame)
 end

@@ -85,7 +85,7 @@ local function show_recap(display, recap)
     end)
     local status = ("%-13s"):format((line.status:gsub("_", " ")))
     local said = paint(COLOURS[line.status], status) .. "  " .. table.concat(cells, " ")
-    local row = display.fold and by_text[said]
+    local row = display.fold and by_text[said] or nil
     if not row then
       row = { said = said }
       rows[#rows + 1], by_text[said] = row, row
