@@ -5,12 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "store/link.h"
 #include "store/statement.h"
-#include "support/class.h"
-#include "support/waker.h"
-#include "threads/pool.h"
 
-#define CONNECTION "moonherd.PostgresConnection"
+static const mh_class CONNECTION;
 
 /* From the server's pg_type, where they never change. */
 enum { BOOL = 16, BYTEA = 17, INT8 = 20, INT2 = 21, INT4 = 23 };
@@ -26,10 +24,7 @@ typedef struct {
 } socket_wait;
 
 typedef struct connection {
-  mh_work work;
-  mh_waker waker;
-  char *url;
-  bool connecting, abandoned;
+  mh_link link;
   PGconn *pg;
   socket_wait *wait;
   PGresult *result;     /* Held here while Lua allocates, which may raise. */
@@ -48,7 +43,7 @@ static void connect_blocking(mh_work *work) {
                               "dbname",
                               "client_encoding",
                               NULL};
-  const char *const values[] = {"10", "20", "60000", "moonherd", c->url, "UTF8", NULL};
+  const char *const values[] = {"10", "20", "60000", "moonherd", c->link.address, "UTF8", NULL};
   c->pg = PQconnectdbParams(keys, values, true);
   if (PQstatus(c->pg) != CONNECTION_OK) return;
   PQsetNoticeProcessor(c->pg, ignore_notice, NULL);
@@ -67,7 +62,7 @@ static void on_ready(uv_poll_t *poll, int status, int events) {
   connection *c = ((socket_wait *)poll)->owner;
   (void)status, (void)events;
   end_wait(c);
-  mh_wake(&c->waker);
+  mh_wake(&c->link.waker);
 }
 
 static void begin_wait(lua_State *L, connection *c, int events) {
@@ -83,34 +78,17 @@ static void begin_wait(lua_State *L, connection *c, int events) {
   uv_poll_start(&wait->uv, events, on_ready);
 }
 
-static void connection_free(connection *c) {
+static void connection_clear(mh_link *link) {
+  connection *c = (connection *)link;
   end_wait(c);
   PQclear(c->result);
   PQfreemem(c->bytes);
   PQfinish(c->pg);
-  free(c->url);
-  free(c);
-}
-
-static void connect_done(mh_work *work, bool ran) {
-  connection *c = (connection *)work;
-  (void)ran;
-  c->connecting = false;
-  if (c->abandoned)
-    connection_free(c);
-  else
-    mh_wake(&c->waker);
-}
-
-static connection *check_connection(lua_State *L) {
-  connection *c = *(connection **)luaL_checkudata(L, 1, CONNECTION);
-  luaL_argcheck(L, c, 1, "the connection is closed");
-  return c;
 }
 
 static connection *check_connected(lua_State *L) {
-  connection *c = check_connection(L);
-  luaL_argcheck(L, !c->connecting, 1, "it is still connecting");
+  connection *c = mh_link_check(L, &CONNECTION);
+  luaL_argcheck(L, !c->link.working, 1, "it is still connecting");
   end_wait(c);
   return c;
 }
@@ -122,8 +100,8 @@ static int push_failure(lua_State *L, const connection *c) {
 }
 
 static int connection_status(lua_State *L) {
-  connection *c = check_connection(L);
-  if (c->connecting) return 0;
+  connection *c = mh_link_check(L, &CONNECTION);
+  if (c->link.working) return 0;
   /* Twice, because a server that leaves says why before it closes the socket. */
   for (int i = 0; i < 2 && !c->wait; i++)
     if (PQstatus(c->pg) != CONNECTION_OK || !PQconsumeInput(c->pg)) return push_failure(L, c);
@@ -247,39 +225,14 @@ static int connection_results(lua_State *L) {
   return 1;
 }
 
-static int connection_watch(lua_State *L) {
-  mh_waker_set(L, &check_connection(L)->waker, 2);
-  return 0;
-}
-
-static int connection_close(lua_State *L) {
-  connection **box = luaL_checkudata(L, 1, CONNECTION);
-  connection *c = *box;
-  if (!c) return 0;
-  *box = NULL;
-  mh_waker_clear(&c->waker);
-  if (c->connecting)
-    c->abandoned = true;
-  else
-    connection_free(c);
-  return 0;
-}
+static const luaL_Reg METHODS[] = {{"status", connection_status},
+                                   {"send", connection_send},
+                                   {"results", connection_results},
+                                   {NULL, NULL}};
+static const mh_class CONNECTION = {"moonherd.PostgresConnection", NULL, METHODS};
 
 static int start_connecting(lua_State *L) {
-  static const luaL_Reg metamethods[] = {{"__gc", connection_close}, {NULL, NULL}};
-  static const luaL_Reg methods[] = {{"status", connection_status},   {"send", connection_send},
-                                     {"results", connection_results}, {"watch", connection_watch},
-                                     {"close", connection_close},     {NULL, NULL}};
-  static const mh_class type = {CONNECTION, metamethods, methods};
-  const char *url = luaL_checkstring(L, 1);
-  mh_pool *pool = mh_pool_of(L);
-  connection **box = mh_object_new(L, &type, sizeof(connection *), 2);
-  connection *c = *box = calloc(1, sizeof *c);
-  if (c) c->url = strdup(url);
-  if (!c || !c->url) return luaL_error(L, "out of memory");
-  c->work = (mh_work){.run = connect_blocking, .done = connect_done};
-  c->connecting = true;
-  mh_pool_submit(pool, &c->work);
+  mh_link_work(mh_link_new(L, &CONNECTION, sizeof(connection), connection_clear), connect_blocking);
   return 1;
 }
 

@@ -6,30 +6,20 @@
  *           a 0, and the number of rows changed */
 #include <errno.h>
 #include <sqlite3.h>
-#include <stdatomic.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 
+#include "store/link.h"
 #include "store/statement.h"
 #include "support/buffer.h"
-#include "support/class.h"
-#include "support/waker.h"
-#include "threads/pool.h"
 
-#define CONNECTION "moonherd.SqliteConnection"
+static const mh_class CONNECTION;
 
 enum { LONGEST_NAP_MS = 8, STEPS_BETWEEN_CHECKS = 10000 };
 
 typedef struct {
-  mh_work work;
-  mh_waker waker;
-  char *path;
+  mh_link link;
   int patience_ms;
-  bool running;
-  atomic_bool abandoned;
-
-  /* The worker's while `running`. */
   sqlite3 *db;
   mh_buffer input, output;
   int status, waited_ms;
@@ -54,12 +44,12 @@ static mh_value take(const char **at) {
   return value;
 }
 
-static int is_abandoned(void *argument) { return ((connection *)argument)->abandoned; }
+static int is_abandoned(void *argument) { return ((connection *)argument)->link.abandoned; }
 
 /* SQLite cannot sleep on another process's lock, so this naps. Returns whether to try again. */
 static int wait_for_lock(void *argument, int tries) {
   connection *c = argument;
-  if (c->abandoned || c->waited_ms >= c->patience_ms) return false;
+  if (c->link.abandoned || c->waited_ms >= c->patience_ms) return false;
   c->waited_ms += sqlite3_sleep(tries < LONGEST_NAP_MS ? tries + 1 : LONGEST_NAP_MS);
   return true;
 }
@@ -122,7 +112,8 @@ static int execute(connection *c, sqlite3_stmt *statement) {
 }
 
 static int open_database(connection *c) {
-  int status = sqlite3_open_v2(c->path, &c->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);
+  int status =
+      sqlite3_open_v2(c->link.address, &c->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);
   if (status != SQLITE_OK) return status;
   sqlite3_progress_handler(c->db, STEPS_BETWEEN_CHECKS, is_abandoned, c);
   return sqlite3_busy_handler(c->db, wait_for_lock, c);
@@ -134,7 +125,7 @@ static void run_batch(mh_work *work) {
   sqlite3_stmt *statement = NULL;
   mh_value prepared = {.bytes = ""};
   int status = c->db ? SQLITE_OK : open_database(c);
-  while (status == SQLITE_OK && at < end && !c->abandoned) {
+  while (status == SQLITE_OK && at < end && !c->link.abandoned) {
     mh_value sql = take(&at);
     if (sql.size != prepared.size || memcmp(sql.bytes, prepared.bytes, sql.size) != 0) {
       sqlite3_finalize(statement);
@@ -151,39 +142,20 @@ static void run_batch(mh_work *work) {
   snprintf(c->failure, sizeof c->failure, "%s",
            explained ? sqlite3_errmsg(c->db) : sqlite3_errstr(status));
   sqlite3_finalize(statement);
+  mh_buffer_free(&c->input);
 }
 
-static void connection_free(connection *c) {
+static void connection_clear(mh_link *link) {
+  connection *c = (connection *)link;
   sqlite3_close(c->db);
   mh_buffer_free(&c->input);
   mh_buffer_free(&c->output);
-  free(c->path);
-  free(c);
-}
-
-static void batch_done(mh_work *work, bool ran) {
-  connection *c = (connection *)work;
-  c->running = false;
-  if (c->abandoned) return connection_free(c);
-  if (!ran) {
-    c->status = SQLITE_ERROR;
-    snprintf(c->failure, sizeof c->failure, "no thread could start");
-  }
-  mh_buffer_free(&c->input);
-  mh_wake(&c->waker);
-}
-
-static connection *check_connection(lua_State *L) {
-  connection *c = *(connection **)luaL_checkudata(L, 1, CONNECTION);
-  luaL_argcheck(L, c, 1, "the connection is closed");
-  return c;
 }
 
 static int connection_send(lua_State *L) {
-  connection *c = check_connection(L);
-  luaL_argcheck(L, !c->running, 1, "the connection is busy");
+  connection *c = mh_link_check(L, &CONNECTION);
+  luaL_argcheck(L, !c->link.working, 1, "the connection is busy");
   luaL_checktype(L, 2, LUA_TTABLE);
-  mh_pool *pool = mh_pool_of(L);
   mh_buffer_free(&c->input);
   mh_buffer_free(&c->output);
   for (int i = 1; lua_rawgeti(L, 2, i) != LUA_TNIL; i++, lua_pop(L, 1)) {
@@ -192,10 +164,8 @@ static int connection_send(lua_State *L) {
     for (int n = 1; ok && n <= count; n++) ok = put(&c->input, mh_statement_value(L, n));
     if (!ok) return luaL_error(L, "out of memory");
   }
-  c->work = (mh_work){.run = run_batch, .done = batch_done};
   c->waited_ms = 0;
-  c->running = true;
-  mh_pool_submit(pool, &c->work);
+  mh_link_work(&c->link, run_batch);
   return 0;
 }
 
@@ -231,11 +201,11 @@ static void push_rows(lua_State *L, const char **at) {
 }
 
 static int connection_results(lua_State *L) {
-  connection *c = check_connection(L);
-  if (c->running) return 0;
-  if (c->status != SQLITE_OK) {
+  connection *c = mh_link_check(L, &CONNECTION);
+  if (c->link.working) return 0;
+  if (!c->link.ran || c->status != SQLITE_OK) {
     lua_pushboolean(L, false);
-    lua_pushstring(L, c->failure);
+    lua_pushstring(L, c->link.ran ? c->failure : "no thread could start");
     return 2;
   }
   lua_newtable(L);
@@ -248,39 +218,13 @@ static int connection_results(lua_State *L) {
   return 1;
 }
 
-static int connection_watch(lua_State *L) {
-  mh_waker_set(L, &check_connection(L)->waker, 2);
-  return 0;
-}
-
-static int connection_close(lua_State *L) {
-  connection **box = luaL_checkudata(L, 1, CONNECTION);
-  connection *c = *box;
-  if (!c) return 0;
-  *box = NULL;
-  mh_waker_clear(&c->waker);
-  if (c->running)
-    c->abandoned = true;
-  else
-    connection_free(c);
-  return 0;
-}
+static const luaL_Reg METHODS[] = {
+    {"send", connection_send}, {"results", connection_results}, {NULL, NULL}};
+static const mh_class CONNECTION = {"moonherd.SqliteConnection", NULL, METHODS};
 
 static int open_connection(lua_State *L) {
-  static const luaL_Reg metamethods[] = {{"__gc", connection_close}, {NULL, NULL}};
-  static const luaL_Reg methods[] = {{"send", connection_send},
-                                     {"results", connection_results},
-                                     {"watch", connection_watch},
-                                     {"close", connection_close},
-                                     {NULL, NULL}};
-  static const mh_class type = {CONNECTION, metamethods, methods};
-  const char *path = luaL_checkstring(L, 1);
   int patience_ms = (int)(luaL_checknumber(L, 2) * 1000);
-  mh_pool_of(L); /* Made first, it is finalized last: its threads must learn of our closing. */
-  connection **box = mh_object_new(L, &type, sizeof(connection *), 0);
-  connection *c = *box = calloc(1, sizeof *c);
-  if (c) c->path = strdup(path);
-  if (!c || !c->path) return luaL_error(L, "out of memory");
+  connection *c = mh_link_new(L, &CONNECTION, sizeof *c, connection_clear);
   c->patience_ms = patience_ms;
   return 1;
 }

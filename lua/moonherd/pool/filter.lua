@@ -133,7 +133,11 @@ function M.parse(text)
     refuse(text, ("'%s' must be followed by just %s"):format(operator, form.expected))
   end
   local test, why = form.build(operator, operand)
-  return { text = text, key = name, test = test or refuse(text, why --[[@as string]]) }
+  return {
+    text = text,
+    key = name,
+    test = test or refuse(text, why --[[@as string]]),
+  }
 end
 
 ---@param name string
