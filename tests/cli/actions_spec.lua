@@ -188,6 +188,11 @@ describe("an action's command", function()
     assert.same({ status = 141, stdout = "[db1] out: y\n", stderr = "Started on db1...\n" }, run)
   end)
 
+  it("works without stdin and stderr, and fails without stdout", function()
+    assert.equal(0, project:sh("moonherd command run true -t db <&- 2>&-").status)
+    assert.equal(1, project:sh("moonherd command run true -t db >&-").status)
+  end)
+
   it("fails when the disk is full", function()
     local run = project:sh("moonherd command run true -t db >/dev/full")
     assert.equal(1, run.status)
