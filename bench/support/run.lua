@@ -35,7 +35,7 @@ local function sample(workload, bench, contender)
   end
   workload.check(bench, run, contender)
   local wall, cpu, kibibytes = files.read(figures):match("(%S+) (%S+) (%S+)")
-  wall = contender.self_timed and run.stdout:match("(%S+)%s*$") or wall
+  wall = contender.self_timed and run.stdout:sub(-64):match("(%S+)%s*$") or wall
   return { wall = assert(tonumber(wall)), cpu = tonumber(cpu), memory = kibibytes * 1024 / 1e6 }
 end
 

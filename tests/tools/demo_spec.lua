@@ -30,10 +30,12 @@ describe("the demo #plain", function()
 
   it("needs no root", function()
     require("tests.support.accounts").add("visitor", "sh")
+    -- A copy, because the checkout may be where only root can read.
     local checkout = files.directory()
-    process.check({ "mount", "--bind", files.root, checkout })
+    process.check({ "cp", "-R", "tools", "plans", checkout })
+    process.check({ "cmake", "--install", files.build, "--prefix", checkout .. "/build" })
     local visitor = "setpriv --reuid visitor --regid visitor --clear-groups"
-    assert_runs(("cd %s && env -u LUA_PATH_5_4 %s tools/demo"):format(checkout, visitor))
+    assert_runs(("cd %s && %s tools/demo"):format(checkout, visitor))
   end)
 
   it("leaves nothing behind after Ctrl-C", function()
