@@ -1,5 +1,6 @@
 local files = require("tests.support.files")
 local fleets = require("tests.support.fleet")
+local install = require("tests.support.install")
 local needs = require("tests.support.needs")
 local process = require("tests.support.process")
 
@@ -68,7 +69,7 @@ describe("an installed moonherd #plain", function()
 
   it("works from cmake --install, after it is moved", function()
     local directory = files.directory()
-    process.check({ "cmake", "--install", files.build, "--prefix", directory .. "/first" })
+    install(directory .. "/first")
     local prefix = directory .. "/moved here"
     assert(os.rename(directory .. "/first", prefix))
     assert_works(prefix, lua_paths(prefix))
@@ -97,7 +98,7 @@ describe("an installed moonherd #plain", function()
     needs.program("dpkg")
     local directory = files.directory({ upper = {}, work = {} })
     local script = [[
-      cpack --config "$0/CPackConfig.cmake" -B .
+      flock "$0" cpack --config "$0/CPackConfig.cmake" -B .
       mount -t overlay -o "lowerdir=/usr,upperdir=$PWD/upper,workdir=$PWD/work" overlay /usr
       dpkg --install moonherd_*.deb
     ]]

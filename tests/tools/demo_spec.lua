@@ -1,4 +1,5 @@
 local files = require("tests.support.files")
+local install = require("tests.support.install")
 local needs = require("tests.support.needs")
 local process = require("tests.support.process")
 local terminals = require("tests.support.terminal")
@@ -33,7 +34,7 @@ describe("the demo #plain", function()
     -- A copy, because the checkout may be where only root can read.
     local checkout = files.directory()
     process.check({ "cp", "-R", "tools", "plans", checkout })
-    process.check({ "cmake", "--install", files.build, "--prefix", checkout .. "/build" })
+    install(checkout .. "/build")
     local visitor = "setpriv --reuid visitor --regid visitor --clear-groups"
     assert_runs(("cd %s && %s tools/demo"):format(checkout, visitor))
   end)
