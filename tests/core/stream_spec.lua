@@ -45,7 +45,7 @@ describe("a process's stream", function()
 
   it("finds exactly the marks, however reads split them", function()
     local near_misses =
-      { "@", "@@", "@T", "@TA", "TAG", "@TAX", "x", "\0", "@TAG" .. ("y"):rep(65) }
+      { "@", "@@", "@T", "@TA", "xTAG", "@TAX", "x", "\0", "@TAG" .. ("y"):rep(65) }
     random.check(30, function(r)
       local sent, data, marks = {}, {}, {}
       for i = 1, 8 do
