@@ -197,6 +197,12 @@ localhost:2200
     assert.same({ "exec", "echo ran" }, { herd.vars("a").tags._plugin, herd.vars("b").command })
   end)
 
+  it("warns of a variable in the wrong letter case, and takes an empty one as unset", function()
+    local herd, _, warnings = open("a Ansible_User=ops ansible_user=")
+    assert.is_nil(herd.get_target("a").user)
+    assert.matches("hosts:1: Ansible_User has no effect", warnings[1])
+  end)
+
   it("reads a plain list of hosts, with CRLF and a BOM", function()
     assert.equal("a b c", names(open("\u{FEFF}a\r\n\r\n\tb:22 \r\n[web]\r\nc\r\n"), "all"))
   end)
@@ -213,6 +219,7 @@ localhost:2200
     ["is among its own children"] = "[a:children]\nb\n[b:children]\na",
     ["hosts:3: ansible_port must be a port number"] = "a\n[all:vars]\nansible_port=ssh",
     ["hosts:1: ansible_host of a must be a host name"] = "a ansible_host=-oProxyCommand=x",
+    ["hosts:3: ansible_user has a comment"] = "a\n[all:vars]\nansible_user=ops  # checked",
     ["hosts:1: ansible_user has a template"] = "a ansible_user='{{ x | default(1) }}'",
     ["hosts:1: ansible_connection names 'network_cli'"] = "a ansible_connection=network_cli",
     ["hosts:2: A group has hosts, vars and children, but no 'host'"] = "all:\n  host: {a: }",

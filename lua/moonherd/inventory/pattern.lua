@@ -99,7 +99,7 @@ function M.expand(word, braces)
   end
   while true do
     local start, after, values, why = next_choice(rest, braces)
-    if not start then
+    if not (start and after) then
       break
     elseif not values then
       return nil, why
@@ -175,9 +175,10 @@ end
 
 ---@param word string
 ---@param why string
+---@return any never
 function M.refuse(word, why)
   local msg = ("Invalid target '%s': %s."):format(uri.without_password(word), why)
-  errors.raise("bolt.inventory/validation-error", msg)
+  error(errors.locate(errors.new("bolt.inventory/validation-error", msg)))
 end
 
 return M

@@ -125,7 +125,7 @@ local function take(item, list, seen)
   if not targets.is(item) then
     groups.collect(item --[[@as moonherd.TargetGroup]], list, seen)
   elseif not seen[item] then
-    seen[item], list[#list + 1] = true, item
+    seen[item], list[#list + 1] = true, item --[[@as moonherd.Target]]
   end
 end
 
@@ -144,13 +144,12 @@ end
 ---@param seen table
 ---@param operator string? After one, a name must be known, or a slip would widen the run.
 local function take_word(inventory, word, list, seen, operator)
-  local names, why = { word }, nil
+  local names = { word }
   if not known(inventory, word) then
-    names, why = pattern.expand(word, true)
+    local expanded, why = pattern.expand(word, true)
+    names = expanded or pattern.refuse(word, why --[[@as string]])
   end
-  for _, name in
-    ipairs(names or pattern.refuse(word, why --[[@as string]]))
-  do
+  for _, name in ipairs(names) do
     local item = known(inventory, name)
     if item then
       take(item, list, seen)
@@ -288,8 +287,10 @@ function M.choose(inventory, spec, scoped)
   if not list then
     -- Starting from `all` would turn an empty variable in "$GROUP,!frozen" into the whole fleet.
     local msg = "The pattern only narrows, and names no targets. To start from all, write all,%s"
-    return errors.raise(UNKNOWN, msg:format(uri.without_password(filters[1])))
-  elseif filters[1] then
+    errors.raise(UNKNOWN, msg:format(uri.without_password(filters[1])))
+  end
+  ---@cast list -nil
+  if filters[1] then
     list = tables.filter(list, compile_filters(inventory, filters))
   end
   local config = inventory.runtime.config

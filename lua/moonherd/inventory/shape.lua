@@ -85,7 +85,15 @@ local function check_scalar(sources, shape, container, key, label)
   local shown = text and not sensitive.is(given)
   local found = shown and ("'%s'"):format(text) or data.kind(given)
   local hint = shown and shape.one_of and suggest.hint(text, shape.one_of) or ""
-  sources:fail(container, key, "%s must be %s, not %s.%s", label, describe(shape), found, hint)
+  return sources:fail(
+    container,
+    key,
+    "%s must be %s, not %s.%s",
+    label,
+    describe(shape),
+    found,
+    hint
+  )
 end
 
 ---Gives a checked copy of `container[key]`. A wrong value raises; an unknown key warns and is left

@@ -13,7 +13,7 @@ local yaml = require("moonherd.core.yaml")
 ---@field private kind string That of its errors.
 ---@field private parent moonherd.Sources?
 ---@field private unplaced { text: string, opts: moonherd.YamlOpts, root: any }[]
----@field private places table<table, { file: string, node: moonherd.YamlNode }>
+---@field private places table<table, { file: string, node: table }>
 ---@field private warned table<string, true>
 local Sources = {}
 Sources.__index = Sources
@@ -52,7 +52,7 @@ function Sources:decode(text, file, tags)
 end
 
 ---@param root any What `decode` gave.
----@param file string
+---@param file string?
 ---@return table map An empty one for an empty file.
 function Sources:expect_map(root, file)
   if data.is_absent(root) then
@@ -141,6 +141,7 @@ end
 ---@param key any
 ---@param format string
 ---@param ... any
+---@return any never
 function Sources:fail(container, key, format, ...)
   error(self:error(container, key, format:format(...)))
 end

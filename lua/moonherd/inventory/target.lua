@@ -34,6 +34,7 @@ local M = {}
 ---@field definitions moonherd.Layer[] Strongest first.
 ---@field changes moonherd.Layer? What plans have set.
 ---@field memberships moonherd.TargetGroup[] The groups that list it themselves.
+---@field last_transport_config table?
 ---@field detached boolean?
 ---@field lineage moonherd.Lineage
 local methods = {}

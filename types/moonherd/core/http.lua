@@ -5,7 +5,7 @@ local http = {}
 ---@class moonherd.HttpOpts
 ---@field url string
 ---@field method string? By default GET, or POST with a body.
----@field headers table<string, string>? A line break in one raises.
+---@field headers table<string, string?>? A line break in one raises.
 ---@field body string?
 ---@field timeout number? Seconds for the whole exchange; by default no limit.
 ---@field connect_timeout number? Seconds to connect, TLS included; by default 10.

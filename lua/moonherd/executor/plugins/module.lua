@@ -1,6 +1,7 @@
 ---A module with a `bolt_plugin.json` is a plugin whose hooks are its tasks.
 local catalog = require("moonherd.inventory.plugins.catalog")
 local data = require("moonherd.inventory.data")
+local errors = require("moonherd.base.errors")
 local files = require("moonherd.base.files")
 local loader = require("moonherd.executor.task.loader")
 local suggest = require("moonherd.base.suggest")
@@ -24,7 +25,7 @@ local function find_hooks(runtime, name, file)
   for _, hook in ipairs(tables.extend({ VALIDATE }, catalog.HOOKS)) do
     local named = data.dig(declared, ("hooks.%s.task"):format(hook))
     local loaded, task = pcall(loader.load, runtime, named or name .. "::" .. hook)
-    if not loaded and (named or task.kind ~= "bolt/unknown-task") then
+    if not loaded and (named or errors.from(task).kind ~= "bolt/unknown-task") then
       error(task)
     end
     found[hook] = loaded and task or nil
@@ -59,6 +60,7 @@ function M.load(runtime, name, file)
     return parameters
   end
 
+  ---@type table<string, any>
   local plugin = { cacheable = true, secret = hooks.secret_decrypt ~= nil }
   for _, hook in ipairs(catalog.HOOKS) do
     local task, validator = hooks[hook], hook == "resolve_reference" and hooks[VALIDATE]

@@ -81,7 +81,7 @@ local function config_of(host)
   variables.read_all(host, host.inherited.connecting, settings)
   derive(host, settings)
   local transport = transport_of(host, settings)
-  local accepted = host.inventory.runtime.transport_options[transport or "ssh"].keys
+  local accepted = host.inventory.runtime.transport_options[transport or "ssh"].keys or {}
   for key, value in pairs(settings) do
     if accepted[key] and key ~= "host" then
       section[key] = value

@@ -20,6 +20,7 @@ Reader.__index = Reader
 ---No message repeats a value, which may be a password.
 ---@param format string
 ---@param ... any
+---@return any never
 function Reader:fail(format, ...)
   local details = { file = self.file, line = self.line }
   error(errors.new("bolt.inventory/validation-error", format:format(...), details))
@@ -30,7 +31,7 @@ end
 ---@param text string
 function Reader:set(vars, key, text)
   vars[key] = literal.parse(text)
-  if key:find("^ansible_") then
+  if key:lower():find("^ansible_") then
     self.sources:note(vars, key, self.file, self.line, text)
   end
 end

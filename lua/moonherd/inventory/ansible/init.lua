@@ -148,7 +148,7 @@ local function define_hosts(inventory, model, directory)
     from_files[group] = group_vars(group.name)
     -- For targets that a plan adds, or that only a pattern names.
     local layers = tables.extend(tables.merge(model.groups[group.name].vars), from_files[group])
-    group.layer.vars = variables.merge(layers).vars
+    group.layer.vars = variables.merge(inventory.sources, layers).vars
   end
 
   ---Every `group_vars` beats all that the inventory itself says of groups.
@@ -158,13 +158,14 @@ local function define_hosts(inventory, model, directory)
       tables.extend(inline, model.groups[lineage[i].name].vars)
       tables.extend(filed, from_files[lineage[i]])
     end
-    return variables.merge(tables.extend(inline, filed))
+    return variables.merge(inventory.sources, tables.extend(inline, filed))
   end
 
   for _, target in ipairs(groups.collect(inventory.all, {}, {})) do
     local name, lineage = target.name, target.lineage
     local shared = inherited[lineage] or inherit(lineage)
-    local own = variables.merge(tables.extend(model.hosts[name], host_vars(name)))
+    local own =
+      variables.merge(inventory.sources, tables.extend(model.hosts[name], host_vars(name)))
     local definition = connection.define(inventory, name, own, shared)
     inherited[lineage], target.address = shared, definition.uri
     target.definitions = { definition, shared }

@@ -39,15 +39,16 @@ for setting, row in pairs(VARIABLES) do
 end
 
 ---Layers of variables, merged.
----@class moonherd.AnsibleVars
+---@class moonherd.AnsibleVars: moonherd.Layer
 ---@field usual_config table? That of the hosts which inherit these and add nothing.
 ---@field vars table With its passwords as secrets.
 ---@field layers table[] As written, weakest first.
 ---@field connecting table<string, table> For each variable of a connection, the layer that gives it.
 
+---@param sources moonherd.Sources
 ---@param layers table[] Weakest first.
 ---@return moonherd.AnsibleVars
-function M.merge(layers)
+function M.merge(sources, layers)
   local vars, connecting = {}, {}
   for i = 1, #layers do
     for variable, value in pairs(layers[i]) do
@@ -58,6 +59,9 @@ function M.merge(layers)
           and not data.is_table(value)
           and not data.is_absent(value)
         value = is_secret and sensitive.new(value) or value
+      elseif variable:find("^A") and BY_VARIABLE[variable:lower()] then
+        local msg = "%s has no effect. Did you mean '%s'?"
+        sources:warn(layers[i], variable, msg, variable, variable:lower())
       end
       vars[variable] = value
     end
@@ -93,8 +97,9 @@ end
 ---@param variable string
 ---@param format string
 ---@param ... any
+---@return any never
 function M.fail(host, variable, format, ...)
-  host.inventory.sources:fail(
+  return host.inventory.sources:fail(
     M.layer_of(host, variable),
     variable,
     "%s %s",
@@ -143,7 +148,10 @@ function M.read(host, variable)
   if type(value) == "string" and (value:find("{[{%%]") or value:find("^%$ANSIBLE_VAULT")) then
     layer, host.has_templates = { [variable] = render(host, variable, 0) }, true
   elseif type(value) == "string" and wanted == TEXT then
-    return value
+    if value:find("%s[#;]") and not variable:find("_args$") then
+      M.fail(host, variable, "has a comment in its value. Put that on a line of its own.")
+    end
+    return value ~= "" and value or nil
   end
   return shape.check(host.inventory.sources, wanted, layer, variable, variable)
 end

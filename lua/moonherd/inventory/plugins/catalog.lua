@@ -24,6 +24,7 @@ local BUILT_IN = tables.set({ "env_var", "exec", "pkcs7", "prompt", "terraform",
 ---@param plugin moonherd.Plugin
 ---@return moonherd.BuiltInPlugin
 function M.adapt(name, plugin)
+  ---@type table<string, any>, boolean
   local adapted, has_hook = { secret = plugin.secret, cacheable = true }, false
   for _, hook in ipairs(M.HOOKS) do
     if type(plugin[hook]) == "function" then
@@ -85,8 +86,10 @@ function M.find(runtime, name)
   if not file then
     local hint = name == "puppetdb" and " It needs PuppetDB, which moonherd does not use."
       or suggest.hint(name, M.names(runtime))
-    return errors.raise("bolt/unknown-plugin", ("Unknown plugin: '%s'.%s"):format(name, hint))
-  elseif not file:find("%.lua$") then
+    errors.raise("bolt/unknown-plugin", ("Unknown plugin: '%s'.%s"):format(name, hint))
+  end
+  ---@cast file string
+  if not file:find("%.lua$") then
     return require(runtime.MODULE_PLUGINS).load(runtime, name, file)
   end
   local chunk, why = loadfile(file, "t")

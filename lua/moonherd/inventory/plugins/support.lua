@@ -9,6 +9,7 @@ local M = {
 
 ---@param format string
 ---@param ... any
+---@return any never
 function M.fail(format, ...)
   error(errors.new("bolt/plugin-error", format:format(...)))
 end
