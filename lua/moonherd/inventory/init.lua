@@ -8,7 +8,6 @@ local files = require("moonherd.base.files")
 local groups = require("moonherd.inventory.group")
 local selection = require("moonherd.inventory.selection")
 local suggest = require("moonherd.base.suggest")
-local tables = require("moonherd.base.tables")
 local targets = require("moonherd.inventory.target")
 local uv = require("luv")
 
@@ -164,19 +163,14 @@ function Inventory:detached_target(entry)
   return targets.detached(self, require("moonherd.inventory.bolt").read_definition(self, entry))
 end
 
----For when a target's host cannot be found, since its name may be a slip.
+---For when a target's host cannot be found, since its name may be a slip for a group.
 ---@param target moonherd.Target
 ---@return string hint " Did you mean 'web'?", or nothing.
 function Inventory:hint(target)
   if target.memberships[1] or not self.loaded then
     return ""
   end
-  local names = tables.merge(self.aliases)
-  for name, other in pairs(self.targets) do
-    names[name] = other.memberships[1]
-  end
-  local hint = suggest.hint(target.name, self.groups)
-  return hint ~= "" and hint or suggest.hint(target.name, names)
+  return suggest.hint(target.name, self.groups)
 end
 
 return Inventory
