@@ -74,6 +74,38 @@ describe("reaching a host", function()
     ssh.succeeds(results[2])
   end)
 
+  it("gives up on a listener that floods, while the others go on", function()
+    local port = process.free_port()
+    local flood = process.start({
+      "lua5.4",
+      "-e",
+      ([[
+      local uv = require("luv")
+      local listener, noise = uv.new_tcp(), ("noise\n"):rep(10000)
+      listener:bind("127.1.0.1", %d)
+      listener:listen(8, function()
+        local peer = uv.new_tcp()
+        listener:accept(peer)
+        local function more(err)
+          return err or peer:write(noise, more)
+        end
+        more()
+      end)
+      io.stdout:write("up"):flush()
+      uv.run()]]):format(port),
+    })
+    process.wait_until(function()
+      return flood:stdout() == "up"
+    end)
+    local herd = fleet:herd()
+    herd.get_target("h1"):set_config({ "ssh", "port" }, port)
+    herd.get_target("h1"):set_config({ "ssh", "connect-timeout" }, 0.3)
+    local results = ssh.run_on(herd, "h1,h2")
+    flood:stop()
+    ssh.fails(results[1], "CONNECT_ERROR", "waiting for an SSH server")
+    ssh.succeeds(results[2])
+  end)
+
   it("comes back to a server that sheds connections", function()
     local busy <close> = fleets.start({ hosts = 20, config = { "MaxStartups 3" } })
     all_succeed(ssh.run_on(busy:herd({ ["connect-timeout"] = 60 }), "fleet"))
