@@ -56,9 +56,8 @@ return herd.resource({
   end,
 
   title = function(want)
-    local blob = blob_of(want.key)
     local comment = want.key:match("AAAA[%w+/]+=*%s+(.+)$")
-    return ("%s: %s"):format(want.user, comment or "..." .. blob:sub(-12))
+    return ("%s: %s"):format(want.user, comment or ("..." .. want.key:sub(-12)))
   end,
 
   identity = function(want)

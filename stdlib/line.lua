@@ -8,7 +8,9 @@ local rules = require("moonherd.stdlib.support.rules")
 ---@return integer? index Of the last line that matches.
 local function last_match(list, pattern)
   for index = pattern and #list or 0, 1, -1 do
-    if list[index]:find(pattern) then
+    if
+      list[index]:find(pattern --[[@as string]])
+    then
       return index
     end
   end

@@ -22,7 +22,7 @@ end
 
 ---Gives the text with some lines replaced, and every other byte as it was.
 ---@param text string
----@param edit fun(line: string, index: integer): (string|false)? A new line, false to drop it, or nil.
+---@param edit (fun(line: string, index: integer): string|false|nil) # A new line, false to drop it, or nil.
 ---@param added string? One more line.
 ---@param after integer? The index of the line that it follows; by default the last.
 ---@return string

@@ -71,7 +71,7 @@ function M.mode(want)
   return want.mode and ("0" .. want.mode):sub(-4)
 end
 
----Gives what is at the path, with `exists` and `public`. Another kind of thing is never replaced
+---Gives what is at the path, with `exists` and `reachable`. Another kind of thing is never replaced
 ---or followed.
 ---@param found moonherd.Found
 ---@param kind string
@@ -81,7 +81,7 @@ function M.read(found, kind)
   if file and file.kind ~= kind then
     error(("a %s is there, not a %s"):format(file.kind, kind), 0)
   end
-  local have = { exists = file ~= nil, public = found.public, has_parent = found.has_parent }
+  local have = { exists = file ~= nil, reachable = found.reachable, has_parent = found.has_parent }
   return setmetatable(have, { __index = file })
 end
 
@@ -116,7 +116,9 @@ end
 ---@param shown boolean? The user's choice.
 ---@return moonherd.Change
 function M.content_change(old, new, have, mode, shown)
-  local private = not have.public or mode:find("[0-3]$") or have.exists and have.mode:find("[0-3]$")
+  local private = not have.reachable
+    or mode:find("[0-3]$")
+    or have.exists and have.mode:find("[0-3]$")
   local hidden = shown == false and "as asked"
     or private and not shown and "others may not read the file"
     or (not old or #new > 1 << 20) and "too large"

@@ -134,7 +134,7 @@ function herd.render(template, vars, target)
   else
     local source = require("moonherd.resource.source").read(Runtime.current(), template)
     source.template = source.template or templates.compile(source.bytes, source.path)
-    name, compiled = source.path, source.template
+    name, compiled = source.path, source.template --[[@as function]]
   end
   return templates.render(compiled, name, require("moonherd"), vars, target)
 end
@@ -163,7 +163,7 @@ local WORDS = options.either(options.word, options.list_of(options.word))
 ---`%%` is a percent sign.
 ---@param format string
 ---@param ... string|number|moonherd.Sensitive|(string|number|moonherd.Sensitive)[]
----@return string|moonherd.Sensitive text Sensitive if a value is.
+---@return string text It is sensitive if a value is.
 function herd.sh(format, ...)
   local values, used = table.pack(...), 0
   local script = options
@@ -181,7 +181,7 @@ function herd.sh(format, ...)
   elseif script:find("\0", 1, true) then
     errors.misuse("sh: shell text cannot hold a NUL byte")
   end
-  return sensitive.within(values) and sensitive.new(script) or script
+  return sensitive.within(values) and sensitive.new(script) --[[@as string]] or script
 end
 
 ---Tells whether this code runs in a dry run.

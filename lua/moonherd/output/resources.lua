@@ -92,7 +92,7 @@ function M.outcome(stream, outcome)
   local is_brief = #output > 0 and #output <= BRIEF_OUTPUT
   return ("  %s%s\n"):format(title, note)
     .. M.changes(stream, outcome.changes or {}, "      ")
-    .. (is_brief and clean(output, "      | ") or "")
+    .. (is_brief and clean(tostring(output), "      | ") or "")
 end
 
 ---Lists all but the unchanged resources, and counts them.

@@ -30,6 +30,18 @@ local function flatten(given, list, place)
   return list
 end
 
+---@async
+---@param list any[] Resources, and Items that are resolved already.
+---@param target moonherd.Target
+---@return moonherd.Item[]
+local function resolve_all(list, target)
+  local resolved = {}
+  for i, resource in ipairs(list) do
+    resolved[i] = items.is(resource) and resource or engine.resolve(resource, target)
+  end
+  return resolved
+end
+
 ---The value of an apply's Result.
 ---@param outcomes moonherd.ResourceOutcome[]
 ---@param noop boolean
@@ -47,6 +59,7 @@ end
 ---@return moonherd.Action
 function M.new(given, opts)
   local fixed = type(given) ~= "function" and flatten(given, {}, "resources") or nil
+  local for_target = given --[[@as function]]
   return {
     name = "apply",
     verb = "apply",
@@ -55,10 +68,7 @@ function M.new(given, opts)
     counted = true,
     ---@async
     attend = function(target, job)
-      ---@async
-      local list = tables.map(fixed or flatten(given(target), {}, "resources"), function(resource)
-        return items.is(resource) and resource or engine.resolve(resource, target)
-      end)
+      local list = resolve_all(fixed or flatten(for_target(target), {}, "resources"), target)
       local outcomes, noop = json.array(), opts.noop or target.runtime:is_noop()
       local _ <close> = closer(function()
         job.trace.value = summary(outcomes, noop) -- For a timeout or an interruption.

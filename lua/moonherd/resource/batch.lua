@@ -72,7 +72,7 @@ function Batch:take(verdict)
     self.footprint:add(entry:reach())
     self.has_input = self.has_input or verdict.input ~= nil
     self.reconnect = self.reconnect or entry.type.reconnect
-    self.call = type(verdict.work) == "function" and verdict.work or nil
+    self.call = type(verdict.work) == "function" and verdict.work --[[@as function]] or nil
   end
   return true
 end

@@ -186,7 +186,7 @@ end
 ---@param target moonherd.Target
 ---@return table declared
 function M.declared(resource, target)
-  local given = resource.given
+  local given = resource.given --[[@as any]]
   given = type(given) == "function" and with_key(resource, given(target)) or tables.merge(given)
   for name, value in pairs(given) do
     if type(value) == "function" then

@@ -52,6 +52,7 @@ local M = {}
 ---@class moonherd.ResourceType: moonherd.ResourceDefinition
 ---@field properties table<string, moonherd.Property>
 ---@overload fun(key: any, properties: (table|fun(target: moonherd.Target): table)?): moonherd.Resource
+
 local Type = { __name = "moonherd.ResourceType", __call = declarations.new }
 
 local DEFINITION = {
@@ -98,9 +99,9 @@ local function properties_of(definition)
     if RESERVED[name] then
       errors.misuse("%s: no property can be called '%s'", caller, name)
     end
-    property = type(property) == "string" and { type = property } or property
-    properties[name] = tables.merge(options.check(caller, property, PROPERTY))
-    options.expect(caller, ("the type of '%s'"):format(name), property.type, options.string)
+    local spec = type(property) == "string" and { type = property } or property --[[@as table]]
+    properties[name] = tables.merge(options.check(caller, spec, PROPERTY))
+    options.expect(caller, ("the type of '%s'"):format(name), spec.type, options.string)
   end
   if definition.key then
     if not properties[definition.key] then

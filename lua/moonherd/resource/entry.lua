@@ -21,7 +21,7 @@ local text = require("moonherd.base.text")
 ---@field text string The same without the white space around it.
 ---@field file moonherd.FileStatus? What is at the type's `file`.
 ---@field has_parent boolean? Whether the directory for that exists.
----@field public boolean? Whether everyone may go through the directories above it.
+---@field reachable boolean? Whether everyone may go through the directories above it.
 ---@field predicted table<string, moonherd.FileStatus|false> In a dry run, what earlier changes would have left at each path.
 
 ---What should be done about an Item.
@@ -60,13 +60,22 @@ function Entry.new(item, index)
   self.secret = sensitive.within(item.properties)
   if definition.remove or not want.absent then
     self.touches = definition.touches and definition.touches(want)
-    self.probe = definition.probe and definition.probe(want)
+    self.probe = definition.probe and self:open(definition.probe(want))
     if definition.file then
       self.path, self.known = definition.file(want)
     end
   end
   self.blind = not (self.probe or self.path or self.touches)
   return self
+end
+
+---A type may build its scripts from secrets of its own.
+---@private
+---@param value any
+---@return any plain
+function Entry:open(value)
+  self.secret = self.secret or sensitive.is(value)
+  return sensitive.unwrap(value)
 end
 
 ---@param script moonherd.Script
@@ -87,7 +96,7 @@ end
 
 ---@return string[]? paths All the names of what it touches; nil if that could be anything.
 function Entry:reach()
-  local reach = self.touches and {}
+  local reach = {}
   for _, path in ipairs(self.touches or {}) do
     local aliases = self.survey:aliases(path)
     if not aliases then
@@ -95,7 +104,7 @@ function Entry:reach()
     end
     tables.extend(reach, aliases)
   end
-  return reach
+  return self.touches and reach
 end
 
 ---@param status string
@@ -149,12 +158,12 @@ function Entry:found(predicted)
   if self.survey.places[parent] == "denied" then
     error(errors.new("moonherd/resource-failed", "permission denied above " .. path))
   end
-  found.file, found.public = statuses[path] or nil, true
+  found.file, found.reachable = statuses[path] or nil, true
   found.has_parent = (predicted[parent] or statuses[parent .. "/."]) and true or false
   local directory = parent
   while directory do
     local status = predicted[directory] or statuses[directory .. "/."]
-    found.public = found.public and not (status and status.mode:find("[0246]$"))
+    found.reachable = found.reachable and not (status and status.mode:find("[0246]$"))
     if predicted[directory] == false then
       found.file, found.has_parent = nil, false
     end
@@ -239,15 +248,16 @@ function Entry:decide(notified, predicted)
     end
     if changes and next(changes) then
       verdict.work, verdict.input = definition.change(want, verdict.have, changes)
-      if type(verdict.work) ~= "string" and type(verdict.work) ~= "function" then
+      if type(sensitive.unwrap(verdict.work)) ~= "string" and type(verdict.work) ~= "function" then
         errors.misuse("its type's change must give shell text or a function")
       end
     end
   end
   if verdict.work then
+    verdict.work, verdict.input = self:open(verdict.work), self:open(verdict.input)
     verdict.together = definition.together and definition.together(want, verdict.have)
     verdict.outcome.status, verdict.outcome.changes = "changed", {}
-    for name, change in pairs(changes) do
+    for name, change in pairs(changes or {}) do
       verdict.outcome.changes[name] = self:present(name, change)
     end
   end

@@ -62,8 +62,9 @@ end
 function Run:settle(index, outcome)
   self.outcomes[index], self.position = outcome, index + 1
   watching.note(self.seen, self.items[index], outcome)
-  if outcome.error and not self.failure then
-    local cause, resource = outcome.error, self.items[index].resource or {}
+  local cause = outcome.error
+  if cause and not self.failure then
+    local resource = self.items[index].resource or {}
     local details = tables.merge({ file = resource.file, line = resource.line }, cause.details)
     local msg = ("%s: %s"):format(outcome.resource, cause.msg)
     self.failure = errors.new(cause.kind, msg, details, cause.issue_code)

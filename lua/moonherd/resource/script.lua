@@ -135,7 +135,7 @@ function Script:run(target, job)
   elseif outcome.exit_code ~= 0 then
     local msg = ("The target's shell ended with exit code %d: %s"):format(
       outcome.exit_code,
-      text.trim(output:stderr())
+      text.trim(outcome.output:stderr())
     )
     error(errors.new("moonherd/shell-failed", msg))
   end

@@ -130,13 +130,13 @@ function Survey:read_statuses(paths, output)
   local lines = output:gmatch("[^\n]+")
   local there = lines() or ""
   for i, path in ipairs(paths) do
-    local bits, uid, gid, links, inode, owner, group = (lines() or ""):match(
+    local hex, uid, gid, links, inode, owner, group = (lines() or ""):match(
       "^(%x+) (%d+) (%d+) (%d+) (%S+) (.*)/(.*)$"
     )
-    if not bits then
+    if not hex then
       error(errors.new("moonherd/probe-failed", "The target's stat gave nothing for " .. path))
     end
-    bits = tonumber(bits, 16)
+    local bits = tonumber(hex, 16)
     self.statuses[path] = there:sub(i, i) == "y"
       and {
         kind = KINDS[bits & 0xF000] or "special file",
@@ -217,7 +217,8 @@ function Survey:add_to(script)
     }
     for i, path in ipairs(some) do
       local limit, known = self:limit_for(path) + 1, self.known[path]
-      local words = text.shell_join({ known == true and "-" or known, tostring(limit), path })
+      local words =
+        text.shell_join({ known == true and "-" or tostring(known), tostring(limit), path })
       lines[#lines + 1] = ('herd_text "${%d}" %s'):format(i, words)
       script.allowance = script.allowance + limit
     end

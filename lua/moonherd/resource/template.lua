@@ -98,8 +98,8 @@ end
 function M.compile(bytes, name)
   local compiled, why = load(translate(files.to_text(bytes), name), "=template", "t")
   if not compiled then
-    local line, msg = why:match("^template:(%d+): (.*)")
-    fail(name, line, msg or why)
+    local line, msg = tostring(why):match("^template:(%d+): (.*)")
+    fail(name, line, msg or tostring(why))
   end
   return compiled --[[@as function]]
 end

@@ -13,7 +13,7 @@ local function apply(call)
   return require("moonherd.fiber").with({ directory = files.dirname(file) }, function()
     local resources = chunk()
     if resources == nil or require("moonherd.plan.definition").is(resources) then
-      call.refuse(
+      return call.refuse(
         "%s must return a list of resources, or a function of the target that does.",
         file
       )
