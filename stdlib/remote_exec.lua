@@ -22,17 +22,17 @@ end
 
 ---@param want table
 ---@param spec table
----@return async fun(target: moonherd.Target)
+---@return async fun(target: moonherd.Target, secret: boolean)
 local function runner(want, spec)
   ---@async
-  return function(target)
+  return function(target, secret)
     local result = target:remote_exec({
       inline = spec.inline,
       script = spec.script,
       scripts = spec.scripts,
       connect_timeout = want.connect_timeout,
       retry_delay = want.retry_delay,
-    }, { env_vars = want.env_vars, catch_errors = true })
+    }, { env_vars = want.env_vars, sensitive = secret, catch_errors = true })
     if not result.ok then
       error(result.error)
     end

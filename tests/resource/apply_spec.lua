@@ -91,19 +91,44 @@ describe("herd.apply", function()
     )
   end)
 
-  it("still lists what it changed when it times out", function()
-    local result = target:apply(
-      { std.file(dir .. "/a"), std.command("sleep 60"), std.file(dir .. "/b") },
-      { timeout = 2, catch_errors = true }
-    )
-    assert.equal("moonherd/timeout", result.error.kind)
-    assert.equal("changed failed skipped", statuses(result))
+  ---Calls `fn`, and gives the events of the target's instance meanwhile.
+  local function events_of(fn)
+    local events = {}
+    local function keep(event)
+      events[#events + 1] = event
+    end
+    target.runtime.events:subscribe(keep, { "node_output", "node_result" })
+    target.runtime:enter(fn)
+    target.runtime.events:unsubscribe(keep)
+    return events
+  end
+
+  it("still lists what it changed when it is interrupted", function()
+    local slow = std.command("touch begun; sleep 60", { cwd = dir })
+    local result = events_of(function()
+      local future = herd.background(function()
+        target:apply({ std.file(dir .. "/a"), std.directory(dir), slow, std.file(dir .. "/b") })
+      end)
+      while not files.exists(dir .. "/begun") do
+        herd.sleep(0.01)
+      end
+      future:cancel()
+      pcall(future.wait, future)
+    end)[1].result
+    assert.equal("moonherd/interrupted", result.error.kind)
+    assert.equal("changed unchanged failed skipped", statuses(result))
   end)
 
   it("hides diffs and output with the option sensitive", function()
-    local list =
-      { std.file(dir .. "/a", { content = "hunter2" }), std.command("cat a", { cwd = dir }) }
-    assert.is_nil(herd.json.encode(apply(target, list, { sensitive = true })):find("hunter2"))
+    local events = events_of(function()
+      apply(target, {
+        std.file(dir .. "/a", { content = "hunter2" }),
+        std.command("cat a", { cwd = dir }),
+        std.remote_exec({ inline = "cat " .. dir .. "/a" }),
+      }, { sensitive = true })
+    end)
+    assert.equal(2, #events)
+    assert.is_nil(herd.json.encode({ events[1].result, events[2].result }):find("hunter2"))
   end)
 
   it("keeps one probe's mistakes and state from the others", function()

@@ -189,7 +189,7 @@ describe("std.file", function()
   end)
 end)
 
-describe("std.directory", function()
+describe("std.directory #plain", function()
   it("goes through its life", function()
     local path = dir .. "/" .. HOSTILE
     resources.lifecycle(target, {
@@ -218,7 +218,7 @@ describe("std.directory", function()
   end)
 end)
 
-describe("std.link", function()
+describe("std.link #plain", function()
   it("goes through its life", function()
     local path = dir .. "/" .. HOSTILE
     resources.lifecycle(target, {
@@ -240,7 +240,7 @@ describe("std.link", function()
   end)
 end)
 
-describe("std.line", function()
+describe("std.line #plain", function()
   it("goes through its life", function()
     local path, line = files.write(dir .. "/" .. HOSTILE, "a\n"), "k=" .. HOSTILE:gsub("\n", "")
     resources.lifecycle(target, {
@@ -293,7 +293,7 @@ describe("std.line", function()
   end)
 end)
 
-describe("std.archive", function()
+describe("std.archive #plain", function()
   local function pack(command, tree)
     local work = files.directory(tree)
     process.check(command, { cwd = work })
@@ -344,7 +344,7 @@ describe("std.archive", function()
   end)
 end)
 
-describe("std.git", function()
+describe("std.git #plain", function()
   local repo
 
   local function commit(text, cwd)
@@ -412,7 +412,7 @@ describe("std.git", function()
   end)
 end)
 
-describe("std.command", function()
+describe("std.command #plain", function()
   it("goes through its life", function()
     local path = dir .. "/" .. HOSTILE
     resources.lifecycle(target, {

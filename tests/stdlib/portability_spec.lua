@@ -6,7 +6,7 @@ local std = require("moonherd.stdlib")
 
 local apply, statuses = resources.apply, resources.statuses
 
-describe("on a host with nothing but BusyBox", function()
+describe("on a host with nothing but BusyBox #plain", function()
   local root, target
 
   setup(function()
@@ -56,7 +56,7 @@ describe("on a host with nothing but BusyBox", function()
   end)
 end)
 
-describe("with fakes of other systems' tools", function()
+describe("with fakes of other systems' tools #plain", function()
   ---A host whose only package manager and init system are these scripts. Each logs how it is called.
   local function faking(scripts)
     local bin = files.directory({ log = "" })
@@ -115,7 +115,7 @@ describe("with fakes of other systems' tools", function()
     assert.is_false(apply(target, service).changed)
     resources.remove(target, service)
     assert.equal(
-      "rc-update add app default\nrc-service app start\nrc-service app stop\nrc-update --all del app\n",
+      "rc-update add app default\nrc-service app start\nrc-service app stop\nrc-update del app default\n",
       files.read(log)
     )
   end)

@@ -41,7 +41,7 @@ setup(function()
   target = resources.localhost()
 end)
 
-it("names that are options, patterns or shell text are refused", function()
+it("names that are options, patterns or shell text are refused #plain", function()
   for _, kind in ipairs({ "user", "group", "package", "service", "sysctl" }) do
     for _, name in ipairs({ "-rf", "a b", "a*", "$(id)", "a\nb", "../a" }) do
       local ok, err = pcall(std[kind], name, { absent = true })
@@ -51,7 +51,7 @@ it("names that are options, patterns or shell text are refused", function()
   end
 end)
 
-it("std.group goes through its life", function()
+it("std.group goes through its life #plain", function()
   resources.lifecycle(target, {
     resource = std.group("crew", { gid = 4321 }),
     snapshot = accounts,
@@ -61,7 +61,7 @@ it("std.group goes through its life", function()
   })
 end)
 
-describe("std.user", function()
+describe("std.user #plain", function()
   it("goes through its life", function()
     local hash = "$6$salt$abc./DEF"
     resources.lifecycle(target, {
@@ -105,7 +105,7 @@ describe("std.user", function()
   end)
 end)
 
-describe("std.authorized_key", function()
+describe("std.authorized_key #plain", function()
   local KEY, KEYS =
     "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOne+/ " .. HOSTILE, "/home/eve/.ssh/authorized_keys"
 
@@ -156,7 +156,7 @@ describe("std.authorized_key", function()
   end)
 end)
 
-describe("std.cron", function()
+describe("std.cron #plain", function()
   it("goes through its life beside other jobs", function()
     local theirs = "MAILTO=a\n1 1 * * * theirs"
     process.check({ needs.program("crontab"), "-u", "daemon", "-" }, { stdin = theirs .. "\n" })
@@ -190,7 +190,7 @@ describe("std.cron", function()
 end)
 
 -- The settings under net are the sandbox's own.
-describe("std.sysctl", function()
+describe("std.sysctl #plain", function()
   local FILE = "/etc/sysctl.d/99-moonherd.conf"
 
   it("goes through its life", function()
@@ -215,7 +215,7 @@ describe("std.sysctl", function()
   end)
 end)
 
-it("std.service goes through its life with SysV", function()
+it("std.service goes through its life with SysV #plain", function()
   local script = [[#!/bin/sh
 ### BEGIN INIT INFO
 # Provides: old

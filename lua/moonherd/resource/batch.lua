@@ -11,7 +11,7 @@ local tables = require("moonherd.base.tables")
 ---@class moonherd.Batch
 ---@field verdicts moonherd.Verdict[] In order, those with nothing to do included.
 ---@field step_of table<moonherd.Verdict, moonherd.BatchStep>
----@field call (async fun(target: moonherd.Target))? Work that is a function, which travels alone.
+---@field call moonherd.Verdict? One whose work is a function, which travels alone.
 ---@field reconnect boolean?
 ---@field private steps moonherd.BatchStep[]
 ---@field private footprint moonherd.Footprint
@@ -72,7 +72,7 @@ function Batch:take(verdict)
     self.footprint:add(entry:reach())
     self.has_input = self.has_input or verdict.input ~= nil
     self.reconnect = self.reconnect or entry.type.reconnect
-    self.call = type(verdict.work) == "function" and verdict.work --[[@as function]] or nil
+    self.call = type(verdict.work) == "function" and verdict or nil
   end
   return true
 end

@@ -15,8 +15,9 @@ local M = {}
 ---@field path boolean? An absolute path on the target, which is checked and tidied.
 ---@field content boolean? Text that may be long. A stack keeps only its digest.
 
----A change by shell text, with an optional input, or by a function that uses the API.
----@alias moonherd.Work string|async fun(target: moonherd.Target)
+---A change by shell text, with an optional input, or by a function that uses the API. That is
+---told whether its output may hold a secret.
+---@alias moonherd.Work string|async fun(target: moonherd.Target, secret: boolean)
 
 ---What there is to say about a removal, beside its work.
 ---@class moonherd.Removal

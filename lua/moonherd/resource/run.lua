@@ -188,7 +188,8 @@ function Run:carry_out(batch)
   self.probed = 0
   local ok, err = xpcall(function()
     if batch.call then
-      fiber.with({ run_as = self.job.run_as }, batch.call, self.target)
+      local work = batch.call.work --[[@as function]]
+      fiber.with({ run_as = self.job.run_as }, work, self.target, batch.call.entry.secret)
     end
     script:run(self.target, self.job)
   end, errors.capture)

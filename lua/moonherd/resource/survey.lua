@@ -32,7 +32,8 @@ Survey.TEXT_LIMIT = 16 << 20
 local KINDS = { [0x8000] = "file", [0x4000] = "directory", [0xA000] = "link" }
 
 -- A path that is not there is swapped for one that is, so that the lines stay in step with the
--- paths and no name needs to be parsed.
+-- paths and no name needs to be parsed. The lists are built as references to the arguments, since
+-- `set -- "$@" ...` copies them all each time.
 local LIBRARY = [[
 herd_newline='
 '
@@ -47,24 +48,25 @@ herd_place() {
   printf '%s\0' "${PWD%/}$rest"
 }
 herd_stat() {
-  there=
+  there= words= n=0
   for path do
-    shift
-    if [ -e "$path" ] || [ -h "$path" ]; then there=${there}y; else there=${there}n path=/; fi
-    set -- "$@" "$path"
+    n=$((n + 1))
+    if [ -e "$path" ] || [ -h "$path" ]; then there=${there}y words="$words \"\${$n}\""
+    else there=${there}n words="$words /"; fi
   done
+  eval "set -- $words"
   echo "$there"
   stat -c '%f %u %g %h %d:%i %U/%G' "$@" 2>/dev/null || stat -f '%Xp %u %g %l %d:%i %Su/%Sg' "$@"
 }
 herd_readable() { [ -f "$1" ] && [ ! -h "$1" ] && [ -r "$1" ]; }
 herd_sums() {
+  words= n=0
   for path do
-    shift
-    case $path in *"$herd_newline"*) path=/dev/null ;; esac
-    herd_readable "$path" || path=/dev/null
-    set -- "$@" "$path"
+    n=$((n + 1))
+    case $path in *"$herd_newline"*) path= ;; esac
+    if herd_readable "$path"; then words="$words \"\${$n}\""; else words="$words /dev/null"; fi
   done
-  sums=$(herd_sha256 "$@")
+  sums=$(eval "herd_sha256 $words")
 }
 herd_text() {
   printf '%s' "$herd_break"

@@ -60,7 +60,13 @@ service_do() {
       systemctl --no-ask-password "$1" -- "$2"
       ;;
     openrc:enable) rc-update add "$2" default ;;
-    openrc:disable) rc-update --all del "$2" ;;
+    openrc:disable)
+      # With --all, rc-update fails over each runlevel that the service is not in.
+      for link in /etc/runlevels/*/"$2"; do
+        link=${link%/*}
+        [ ! -d "$link" ] || rc-update del "$2" "${link##*/}" || return
+      done
+      ;;
     openrc:*) rc-service "$2" "$1" ;;
     sysv:enable | sysv:disable)
       if command -v update-rc.d >/dev/null; then
