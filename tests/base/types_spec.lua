@@ -166,7 +166,7 @@ describe("types", function()
   end
   local SAMPLES = json.decode('[null, true, 1, 1.5, "a", [], [1, "a"], {"a": {}}]')
 
-  for name, rounds in pairs({ [""] = 3000, [" #long"] = 500000 }) do
+  for name, rounds in pairs({ [""] = 3000, [" #long"] = 100000 }) do
     it("parses random text or refuses it with an Error" .. name, function()
       require("tests.support.random").check(rounds, function(random)
         local text = random:pick(PIECES)

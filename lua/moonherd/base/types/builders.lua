@@ -5,7 +5,7 @@ local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
 local values = require("moonherd.base.types.values")
 
----@type table<string, fun(self: moonherd.Type): moonherd.TypeTest>
+---@type table<string, fun(declared: moonherd.Type): moonherd.TypeTest>
 local M = tables.merge((require("moonherd.base.types.collections")))
 
 ---The types that are no more than a set of kinds.
@@ -24,8 +24,8 @@ local KINDS = {
 }
 
 for name, list in pairs(KINDS) do
-  M[name] = function(self)
-    arguments.at_most(self, 0)
+  M[name] = function(declared)
+    arguments.at_most(declared, 0)
     local kinds = tables.set(list)
     return function(value)
       return not kinds[values.kind(value)]
@@ -34,8 +34,8 @@ for name, list in pairs(KINDS) do
 end
 
 for name, wanted in pairs({ Integer = "integer", Float = "float", Numeric = false }) do
-  M[name] = function(self)
-    local least, most = arguments.bounds(self, 1)
+  M[name] = function(declared)
+    local least, most = arguments.bounds(declared, 1)
     return function(value)
       if type(value) ~= "number" or (wanted and math.type(value) ~= wanted) then
         return true
@@ -45,37 +45,40 @@ for name, wanted in pairs({ Integer = "integer", Float = "float", Numeric = fals
   end
 end
 
-function M.Any(self)
-  arguments.at_most(self, 0)
+function M.Any(declared)
+  arguments.at_most(declared, 0)
   return function() end
 end
 
-function M.Boolean(self)
-  local only = self.arguments[1]
-  arguments.at_most(self, type(only) == "boolean" and 1 or 0)
+function M.Boolean(declared)
+  local only = declared.arguments[1]
+  arguments.at_most(declared, type(only) == "boolean" and 1 or 0)
   return function(value)
     return type(value) ~= "boolean" or (only ~= nil and value ~= only and { got = tostring(value) })
   end
 end
 
-function M.String(self)
-  local least, most = arguments.bounds(self, 1)
+function M.String(declared)
+  local least, most = arguments.bounds(declared, 1)
   return function(value)
     if type(value) ~= "string" then
       return true
     end
-    local length = self.arguments[1] and values.length(value) or 0
+    local length = declared.arguments[1] and values.length(value) or 0
     local got = length > most and "a longer" or length == 0 and "an empty" or "a shorter"
     return (length < least or length > most) and { got = got .. " String" }
   end
 end
 
-function M.Enum(self)
-  local allowed, any_case = {}, self.arguments[#self.arguments] == true
-  for i = 1, #self.arguments - (any_case and 1 or 0) do
-    local word = self.arguments[i]
+function M.Enum(declared)
+  local allowed, any_case = {}, declared.arguments[#declared.arguments] == true
+  for i = 1, #declared.arguments - (any_case and 1 or 0) do
+    local word = declared.arguments[i]
     if type(word) ~= "string" then
-      arguments.refuse(self, "strings; put numbers, true, false and capitalised words in quotes")
+      arguments.refuse(
+        declared,
+        "strings; put numbers, true, false and capitalised words in quotes"
+      )
     end
     allowed[any_case and word:lower() or word] = true
   end
@@ -89,11 +92,11 @@ function M.Enum(self)
   end
 end
 
-function M.Pattern(self)
-  local regexes = tables.map(self.arguments, function(argument)
+function M.Pattern(declared)
+  local regexes = tables.map(declared.arguments, function(argument)
     local source = type(argument) == "table" and argument.regexp or argument
     if type(source) ~= "string" then
-      arguments.refuse(self, "regular expressions or strings")
+      arguments.refuse(declared, "regular expressions or strings")
     end
     return require("moonherd.base.types.regexp").compile(source)
   end)
@@ -110,49 +113,49 @@ function M.Pattern(self)
   end
 end
 
----@param self moonherd.Type
+---@param declared moonherd.Type
 ---@return moonherd.TypeTest test Of its one argument: a type, a literal string, or none.
-local function wrapped(self)
-  arguments.at_most(self, 1)
-  local literal = self.arguments[1]
+local function wrapped(declared)
+  arguments.at_most(declared, 1)
+  local literal = declared.arguments[1]
   if type(literal) == "string" then
     return function(value)
       return value ~= literal and (type(value) ~= "string" or { got = "another String" })
     end
   end
-  local inner = arguments.types(self, 1, 1)[1]
-  self.sensitive = inner and inner.sensitive
+  local inner = arguments.types(declared, 1, 1)[1]
+  declared.sensitive = inner and inner.sensitive
   return function(value, depth)
     return inner and inner:mismatch(value, depth)
   end
 end
 
-function M.Optional(self)
-  local fails = wrapped(self)
+function M.Optional(declared)
+  local fails = wrapped(declared)
   return function(value, depth)
     return value ~= nil and fails(value, depth)
   end
 end
 
-function M.NotUndef(self)
-  local fails = wrapped(self)
+function M.NotUndef(declared)
+  local fails = wrapped(declared)
   return function(value, depth)
     return value == nil or fails(value, depth)
   end
 end
 
-function M.Sensitive(self)
-  local fails = wrapped(self)
-  self.sensitive = true
+function M.Sensitive(declared)
+  local fails = wrapped(declared)
+  declared.sensitive = true
   return function(value, depth)
     return not sensitive.is(value)
       or (fails(value:unwrap(), depth) and { got = "a secret that does not match" })
   end
 end
 
-function M.Variant(self)
-  local choices = arguments.types(self, 1, math.huge)
-  arguments.at_most(self, #choices)
+function M.Variant(declared)
+  local choices = arguments.types(declared, 1, math.huge)
+  arguments.at_most(declared, #choices)
   return function(value, depth)
     local near = {} -- The choices that are for this kind of value.
     for _, choice in ipairs(choices) do
@@ -170,9 +173,9 @@ function M.Variant(self)
   end
 end
 
-function M.Error(self)
-  local kind = self.arguments[1]
-  arguments.at_most(self, type(kind) == "string" and 1 or 0)
+function M.Error(declared)
+  local kind = declared.arguments[1]
+  arguments.at_most(declared, type(kind) == "string" and 1 or 0)
   return function(value)
     return values.kind(value) ~= "Error"
       or (kind and value.kind ~= kind and { got = "another kind" })

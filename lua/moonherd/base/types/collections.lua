@@ -5,7 +5,7 @@ local suggest = require("moonherd.base.suggest")
 local text = require("moonherd.base.text")
 local values = require("moonherd.base.types.values")
 
----@type table<string, fun(self: moonherd.Type): moonherd.TypeTest>
+---@type table<string, fun(declared: moonherd.Type): moonherd.TypeTest>
 local M = {}
 
 ---@param failure moonherd.Mismatch
@@ -44,22 +44,22 @@ local function sequence(types, least, most)
   end
 end
 
-function M.Array(self)
-  local types = arguments.types(self, 0, 1)
-  return sequence(types, arguments.bounds(self, #types + 1))
+function M.Array(declared)
+  local types = arguments.types(declared, 0, 1)
+  return sequence(types, arguments.bounds(declared, #types + 1))
 end
 
-function M.Tuple(self)
-  local types = arguments.types(self, 1, math.huge)
-  if types[1] and #types == #self.arguments then
+function M.Tuple(declared)
+  local types = arguments.types(declared, 1, math.huge)
+  if types[1] and #types == #declared.arguments then
     return sequence(types, #types, #types)
   end
-  return sequence(types, arguments.bounds(self, #types + 1))
+  return sequence(types, arguments.bounds(declared, #types + 1))
 end
 
-function M.Hash(self)
-  local types = arguments.is_type(self.arguments[1]) and arguments.types(self, 2, 2) or {}
-  local least, most = arguments.bounds(self, #types + 1)
+function M.Hash(declared)
+  local types = arguments.is_type(declared.arguments[1]) and arguments.types(declared, 2, 2) or {}
+  local least, most = arguments.bounds(declared, #types + 1)
   return function(value, depth)
     if values.kind(value) ~= "Hash" then
       return true
@@ -79,20 +79,20 @@ function M.Hash(self)
   end
 end
 
-function M.Collection(self)
-  local least, most = arguments.bounds(self, 1)
+function M.Collection(declared)
+  local least, most = arguments.bounds(declared, 1)
   return function(value)
     local kind = values.kind(value)
     return (kind ~= "Array" and kind ~= "Hash") or wrong_size(#json.keys(value), least, most)
   end
 end
 
----@param self moonherd.Type
+---@param declared moonherd.Type
 ---@return { key: string, type: moonherd.Type, form: string? }[]
-local function struct_members(self)
-  local given, members = self.arguments[1], {}
-  if self.arguments[2] ~= nil or type(given) ~= "table" or not given.members then
-    arguments.refuse(self, "one hash, as in Struct[{name => String}]")
+local function struct_members(declared)
+  local given, members = declared.arguments[1], {}
+  if declared.arguments[2] ~= nil or type(given) ~= "table" or not given.members then
+    arguments.refuse(declared, "one hash, as in Struct[{name => String}]")
   end
   for i, member in ipairs(given.members) do
     local key, form = member[1], nil
@@ -100,18 +100,18 @@ local function struct_members(self)
       key, form = key.arguments[1], key.name
     end
     if type(key) ~= "string" or not arguments.is_type(member[2]) then
-      arguments.refuse(self, "a name before each => and a type after it")
+      arguments.refuse(declared, "a name before each => and a type after it")
     end
     members[i] = { key = key, type = member[2], form = form }
   end
   return members
 end
 
-function M.Struct(self)
-  if self.arguments[1] == nil then
-    return M.Hash(self)
+function M.Struct(declared)
+  if declared.arguments[1] == nil then
+    return M.Hash(declared)
   end
-  local members, known = struct_members(self), {}
+  local members, known = struct_members(declared), {}
   for _, member in ipairs(members) do
     known[member.key] = true
   end
@@ -141,8 +141,8 @@ end
 
 local DATA = { Undef = true, Boolean = true, Integer = true, Float = true, String = true }
 
-function M.Data(self)
-  arguments.at_most(self, 0)
+function M.Data(declared)
+  arguments.at_most(declared, 0)
   return function(value, depth)
     local kind = values.kind(value)
     if kind ~= "Array" and kind ~= "Hash" then
@@ -152,7 +152,7 @@ function M.Data(self)
       if kind == "Hash" and type(key) ~= "string" then
         return { got = "a Hash with a key that is not a String" }
       end
-      local failure = self:mismatch(item, depth)
+      local failure = declared:mismatch(item, depth)
       if failure and kind == "Hash" then
         return inside(failure, "entry '%s'", key)
       elseif failure then
@@ -162,9 +162,9 @@ function M.Data(self)
   end
 end
 
-function M.TargetSpec(self)
-  arguments.at_most(self, 0)
-  local list = sequence({ self }, 0, math.huge)
+function M.TargetSpec(declared)
+  arguments.at_most(declared, 0)
+  local list = sequence({ declared }, 0, math.huge)
   return function(value, depth)
     local kind = values.kind(value)
     if kind == "String" then

@@ -18,7 +18,8 @@ local DEPTH_MAX = 600
 ---@field expected moonherd.Type?
 ---@field got string?
 
----@alias moonherd.TypeTest fun(value: any, depth: integer): (boolean|moonherd.Mismatch)?
+---Gives nothing for a value that fits, true for one of quite another kind, or else a Mismatch.
+---@alias moonherd.TypeTest fun(value: any, depth: integer): any
 
 ---As text it is the type in its usual spelling.
 ---@class moonherd.Type
@@ -26,7 +27,7 @@ local DEPTH_MAX = 600
 ---@field text string
 ---@field arguments any[]
 ---@field sensitive boolean? Whether it takes only secrets, or else null.
----@field fails moonherd.TypeTest True if the value is of quite another kind.
+---@field fails moonherd.TypeTest
 local Type = { __name = "moonherd.Type" }
 Type.__index = Type
 
@@ -84,7 +85,10 @@ local function read(text)
     return { name = text }
   end
   local syntax, why = require("moonherd.base.types.grammar").parse(text)
-  return syntax or errors.misuse("'%s' is not a type: %s", text:sub(1, 200), why)
+  if not syntax then
+    errors.misuse("'%s' is not a type: %s", text:sub(1, 200), why)
+  end
+  return syntax --[[@as moonherd.TypeSyntax]]
 end
 
 local build
@@ -151,7 +155,10 @@ function build(syntax, scope)
   local name = syntax.name:gsub("^Boltlib::TargetSpec$", "TargetSpec")
   if not builders[name] then
     local found = alias(name, scope)
-    return syntax[1] == nil and found or errors.misuse("the type %s takes no arguments", name)
+    if syntax[1] ~= nil then
+      errors.misuse("the type %s takes no arguments", name)
+    end
+    return found
   end
   local arguments, texts = {}, {}
   for i, argument in ipairs(syntax) do

@@ -10,12 +10,12 @@ local values = require("moonherd.plan.yaml.language.values")
 ---@return table opts
 local function split(hash)
   local plain, opts = {}, {}
-  for _, key in ipairs(json.keys(hash or {})) do
-    local option = tostring(key):match("^_(.*)")
+  for _, pair in ipairs(values.pairs(hash or {})) do
+    local option = tostring(pair[1]):match("^_(.*)")
     if option then
-      opts[option] = values.to_lua(hash[key])
+      opts[option] = values.to_lua(pair[2])
     else
-      plain[#plain + 1] = { key, hash[key] }
+      plain[#plain + 1] = pair
     end
   end
   return values.hash(plain), opts

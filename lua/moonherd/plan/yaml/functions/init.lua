@@ -12,7 +12,7 @@ local M = {}
 ---Its items are the types of its arguments: "?Type" may be left out, and "*Type" repeats.
 ---@class moonherd.Builtin
 ---@field [integer] string
----@field run async fun(...: any): any
+---@field run function? Every one has it; most define it just below their arguments.
 ---@field lambda ("required"|"optional")? `run` then gets the lambda, or nil, first.
 ---@field secrets ("kept"|"passed")? Its value is then a secret if an argument is, or it hands
 ---them on. Otherwise only "Any" takes one.
@@ -45,16 +45,11 @@ local NEEDS_PUPPET = tables.set({
   "template",
 })
 
----@param runtime moonherd.Runtime
+---@param known table<string, moonherd.Builtin>
 ---@param name string
----@param receiver any Its first argument.
----@return moonherd.Builtin
-function M.find(runtime, name, receiver)
-  local known = runtime:part(all)
-  local found = known[name] or known[name:match("^stdlib::(.*)")]
-  if found then
-    return found
-  elseif members.ANY[name] and receiver ~= nil then
+---@param receiver any
+local function refuse(known, name, receiver)
+  if members.ANY[name] and receiver ~= nil then
     errors.misuse("%s values have no member '%s'", values.kind(receiver), name)
   end
   local hint = suggest.hint(name, tables.merge(known, members.ANY))
@@ -65,7 +60,20 @@ function M.find(runtime, name, receiver)
   elseif hint == "" then
     hint = " docs/yaml-plans.md lists the functions; those of Puppet modules are not run."
   end
-  return errors.misuse("Unknown function: '%s'.%s", name, hint)
+  errors.misuse("Unknown function: '%s'.%s", name, hint)
+end
+
+---@param runtime moonherd.Runtime
+---@param name string
+---@param receiver any Its first argument.
+---@return moonherd.Builtin
+function M.find(runtime, name, receiver)
+  local known = runtime:part(all)
+  local found = known[name] or known[name:match("^stdlib::(.*)")]
+  if not found then
+    refuse(known, name, receiver)
+  end
+  return found
 end
 
 ---@type table<string, moonherd.Type>
@@ -82,14 +90,14 @@ local function check(name, builtin, arguments)
   for i = 1, math.max(#builtin, #arguments) do
     local mark, text = builtin[math.min(i, #builtin)]:match("^([?*]?)(.*)$")
     parsed[text] = parsed[text] or types.parse(text)
-    local fits, why = mark ~= "", "is missing"
+    local fits, why = mark ~= "", nil
     if sensitive.is(arguments[i]) and text ~= "Any" and not builtin.secrets then
       fits, why = false, "is sensitive; unwrap it first"
     elseif arguments[i] ~= nil then
       fits, why = parsed[text]:check(arguments[i])
     end
     if not fits then
-      errors.misuse("'%s' argument %d %s", name, i, why)
+      errors.misuse("'%s' argument %d %s", name, i, why or "is missing")
     end
   end
 end

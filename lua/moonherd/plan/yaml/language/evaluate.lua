@@ -185,7 +185,8 @@ function RULES.case(node, scope)
   for _, branch in ipairs(node) do
     for _, option in ipairs(branch.options) do
       fallback = option.kind == "default" and branch or fallback
-      for _, value in ipairs(option.kind ~= "default" and RULES.array({ option }, scope) or {}) do
+      local given = option.kind == "default" and {} or { evaluate(option, scope) }
+      for _, value in ipairs(option.kind == "splat" and given[1] or given) do
         if operators.fits(subject, value, scope) then
           return evaluate(branch.body, scope)
         end
@@ -265,7 +266,7 @@ function RULES.parameters(node, scope)
   if values.kind(parameters) ~= "Hash" then
     errors.misuse("'parameters' must be a hash, not %s", values.kind(parameters))
   end
-  return operators["+"](parameters, evaluate(node[2], scope), scope)
+  return operators["+"](parameters, evaluate(node[2], scope))
 end
 
 ---One YAML scalar. Its variables are its own, and its mistakes are the plan's failure, which a

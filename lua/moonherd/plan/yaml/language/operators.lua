@@ -10,7 +10,6 @@ local kind = values.kind
 
 local OPAQUE = setmetatable({}, { __name = "Opaque", __index = {} })
 
----@type table<string, fun(left: any, right: any, scope: moonherd.Variables): any>
 local M = {}
 
 ---@param operator string
@@ -26,6 +25,7 @@ end
 ---@param whole boolean? It takes only integers.
 ---@return fun(left: any, right: any): number
 local function arithmetic(operator, compute, whole)
+  ---@return any
   local function number(value)
     value = type(value) == "string" and grammar.to_number(value) or value
     return math.type(value) == "integer" and value or (not whole and math.type(value) and value)
@@ -39,7 +39,7 @@ local function arithmetic(operator, compute, whole)
     end
     -- Lua's integers wrap around, which the same sum in floats shows.
     local exact, rough = compute(a, b), compute(a + 0.0, b + 0.0)
-    if not whole and not (math.abs(exact - rough) < 2.0 ^ 62) then -- luacheck: ignore 581
+    if not whole and (math.abs(rough) == math.huge or math.abs(exact - rough) > 2.0 ^ 62) then
       errors.misuse("the result of '%s' is too large", operator)
     end
     return exact
