@@ -90,9 +90,7 @@ return herd.resource({
       or nil
   end,
 
-  file = function(want)
-    return want.path
-  end,
+  file = paths.file,
 
   probe = function(want)
     local remote = not want.absent and want.remote_source

@@ -31,13 +31,9 @@ return herd.resource({
     return paths.check(want)
   end,
 
-  identity = function(want)
-    return "path:" .. want.path
-  end,
+  identity = paths.identity,
 
-  file = function(want)
-    return want.path
-  end,
+  file = paths.file,
 
   probe = function(want)
     return want.absent and not want.recursive and sh(LIST, want.path, want.path) or nil

@@ -77,9 +77,7 @@ return herd.resource({
     want.default_mode = type(want.content) == "table" and "0600" or nil -- It is a secret.
   end,
 
-  identity = function(want)
-    return "path:" .. want.path
-  end,
+  identity = paths.identity,
 
   file = function(want)
     return want.path, not want.absent and digest_of(want)

@@ -78,9 +78,7 @@ return herd.resource({
     return "git:" .. want.path
   end,
 
-  file = function(want)
-    return want.path
-  end,
+  file = paths.file,
 
   probe = function(want)
     local script =

@@ -14,13 +14,9 @@ return herd.resource({
     return not (want.to or want.absent) and "'to' is missing" or nil
   end,
 
-  identity = function(want)
-    return "path:" .. want.path
-  end,
+  identity = paths.identity,
 
-  file = function(want)
-    return want.path
-  end,
+  file = paths.file,
 
   probe = function(want)
     return sh("[ ! -h %s ] || readlink %s", want.path, want.path)

@@ -50,6 +50,19 @@ function M.split(path)
   return directory == "" and "/" or directory, name
 end
 
+---A path holds one thing, whichever type declares it.
+---@param want table
+---@return string
+function M.identity(want)
+  return "path:" .. want.path
+end
+
+---@param want table
+---@return string
+function M.file(want)
+  return want.path
+end
+
 ---@param want table
 ---@return string[]
 function M.touches(want)
