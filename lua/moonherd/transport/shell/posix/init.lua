@@ -112,6 +112,9 @@ end
 ---Marks that discard what the rc files have printed.
 local DISCARD_OUTPUT = "printf @%s^@ $MOONHERD_TAG;printf @%s^@ $MOONHERD_TAG >&2"
 
+---The login shells that would do nothing with a program's path and plain arguments but start it.
+local TRANSPARENT_SHELLS = tables.set({ "sh", "dash", "bash" })
+
 ---Runs a string as sshd does: by the login shell, which reads its rc files.
 ---@param runner moonherd.Runner
 ---@param command string
@@ -119,6 +122,10 @@ local DISCARD_OUTPUT = "printf @%s^@ $MOONHERD_TAG;printf @%s^@ $MOONHERD_TAG >&
 ---@return string
 local function through_login_shell(runner, command, secret)
   local shell, name, setup = '"$_sh"', runner.shell_name, ""
+  local path = not secret and command:find("^[%w_./:=,+@ -]+$") and command:match("^[%w_.]*/%S+")
+  if path and TRANSPARENT_SHELLS[name] then -- Starting the shell would take longer than all else.
+    setup = ("_direct %s&&exec %s;"):format(path, command)
+  end
   if not BOURNE_SHELLS[name] and (runner.user or secret or name == "") then
     shell, name = "/bin/sh", "sh"
   end

@@ -17,6 +17,13 @@ local COMMON = [[
   _mark() { printf @%s%s@ $_tag "$1"; }
   _tidy() { [ "$_dir" ] && rm -rf -- "$_dir"; }
 
+  # Whether the login shell can be passed over: the kernel can run the file, and our environment
+  # is no older than the rc file that made it.
+  _direct() {
+    [ /proc/$_out -nt ~/.bashrc ] || [ ! -e ~/.bashrc ] || return
+    [ -f $1 ] && [ -x $1 ] && [ -r $1 ] && read -r _p <$1 && case $_p in '#!'* | ?ELF*) ;; *) false; esac
+  }
+
   # Lists descendants, stopping each first so that it cannot fork out of sight.
   # The relays, known by their directory, are spared.
   _tree() {
