@@ -87,6 +87,27 @@ describe("the runner", function()
     end)
   end)
 
+  it("gives a program named by its path what the login shell would", function()
+    local bare =
+      files.write(files.directory() .. "/bare", "[[ -n $BASH_VERSION ]] && echo bash\n", "755")
+    local rc = fleet:home() .. "/.bashrc"
+    finally(function()
+      os.remove(rc)
+    end)
+    for _, command in ipairs({
+      "/bin/echo a  b=c",
+      bare,
+      "/no/such/program",
+      "/etc",
+      "echo export FRESH=1 >.bashrc",
+      "/usr/bin/printenv FRESH",
+    }) do
+      local result = host:run_command(command, CATCH)
+      local seen = { status = result.exit_code, stdout = result.stdout, stderr = result.stderr }
+      assert.same(fleet:ssh("h1", command), seen, command)
+    end
+  end)
+
   it("delivers any bytes as input, arguments and environment", function()
     random.check(25, function(r)
       local input, word =

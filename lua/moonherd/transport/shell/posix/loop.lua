@@ -1,14 +1,40 @@
 ---The runner's half on the target: a POSIX sh loop that reads one job a line and runs it in a
 ---fresh child. docs/architecture.md explains it.
 ---
----It is sent as one line. So each line here must be complete, or end in a word that continues.
----Its names start with "_", to keep clear of the environment, and are short: `read` is slow.
+---Each part is sent as one line. So each line here must be complete, or end in a word that
+---continues. Names start with "_", to keep clear of the environment, and are short: `read` is slow.
+---
+---Descriptors: 5 is the channel's stdin, 6 and 7 the job's output, 8 and 9 the next job's.
 
--- Descriptors: 5 is the channel's stdin, 6 and 7 the job's output, 8 and 9 the next job's.
+-- The boot is on the command line, and runs while its ready mark travels. "TAG" is the launch's.
+local AWAIT_LOOP = [[
+  while read -r _line; do
+    case $_line in TAG*) eval "${_line#* }"; exit; esac
+  done
+]]
+
+-- Where a pipe can be opened again by name, one lasting cat serves each stream. It reads two pipes
+-- in turn, and moves on when the last writer has closed the one that it is on. Here-documents are
+-- the only way to make a pipe without a process.
+local START_RELAYS = [[
+  _relay() {
+    [ -p /proc/$$/fd/3 ] && read _p <&3 && read _p <&4 && eval "command exec $1>/proc/$$/fd/3" || return
+    (
+      trap "" HUP TERM
+      set 3 4 3 4 3 4 3 4
+      cd /proc/self/fd && while cat $* $* $* $* && [ -e /proc/$$/fd/0 ]; do :; done
+    ) >&$2 6>&- 7>&- 9>&- &
+  }
+  exec 9>&2 2>/dev/null
+  _nl=${IFS#??} _pipes="3<<E 4<<E$_nl${_nl}E$_nl${_nl}E" _err=
+  eval "_relay 6 1 $_pipes" && _out=$! && eval "_relay 7 9 $_pipes" && _err=$!
+]]
+
 -- A job defines _job, may set _dir to a directory to remove afterwards, and calls _go.
 local COMMON = [[
   _nl=${IFS#??} _sh=$1
   set --
+  exec 5<&0
   trap : HUP TERM
 
   _put() { printf %b "$1"; }
@@ -89,19 +115,8 @@ local PIPES = [[
     _mark . >&9
   }
 
-  # Where a pipe can be opened again by name, one lasting cat for each stream does the same. It
-  # reads two pipes in turn, and moves on when the last writer has closed the one that it is on.
-  _relay() {
-    [ -p /proc/$$/fd/3 ] && read _p <&3 && read _p <&4 && eval "command exec $1>/proc/$$/fd/3" || return
-    (
-      trap '' HUP TERM
-      set 3 4 3 4 3 4 3 4
-      cd /proc/self/fd && while cat $* $* $* $* && [ -e /proc/$$/fd/0 ]; do :; done
-    ) >&$2 5<&- 6>&- 7>&- 9>&- &
-  }
-  exec 5<&0 9>&2 2>/dev/null
-  _pipes="3<<E 4<<E$_nl${_nl}E$_nl${_nl}E"
-  eval "_relay 6 1 $_pipes" && _out=$! && eval "_relay 7 9 $_pipes" && _err=$! _n=4 && _isolated() {
+  _n=4
+  [ "$_err" ] && _isolated() {
     exec 8>/proc/$_out/fd/$_n 9>/proc/$_err/fd/$_n
     _n=$((7 - _n))
     _run
@@ -144,4 +159,7 @@ local function one_line(script)
   return table.concat(parts)
 end
 
-return { pipes = one_line(COMMON .. PIPES .. LOOP), terminal = one_line(COMMON .. TERMINAL .. LOOP) }
+return {
+  pipes = { boot = one_line(START_RELAYS .. AWAIT_LOOP), loop = one_line(COMMON .. PIPES .. LOOP) },
+  terminal = { boot = one_line(AWAIT_LOOP), loop = one_line(COMMON .. TERMINAL .. LOOP) },
+}

@@ -29,22 +29,21 @@ local LINE_BYTES = 1024
 ---Above this, the shell would take longer to parse the input than a new runner takes to start.
 local EMBEDDED_INPUT_BYTES = 512 << 10
 
-local BOOT = 'while read -r _line;do case $_line in TAG*)eval "${_line#* }";exit;esac;done'
-
 ---@async
 ---@param shell moonherd.PosixShell
 ---@param user string?
 ---@param tty boolean?
 ---@return moonherd.Runner? runner nil if the server takes no more channels for now.
 function Runner.start(shell, user, tty)
-  local launched = launch.start(shell, { user = user, tty = tty, script = BOOT })
+  local scripts = tty and loop.terminal or loop.pipes
+  local launched = launch.start(shell, { user = user, tty = tty, script = scripts.boot })
   if not launched then
     return nil
   end
   local tag, stream = system.token(), launched.stream
   local pid, shell_name = launched.greeting:match("^(%d*) ?(.*)$")
   stream:frame(tag)
-  stream:write(launched.tag, " _tag=", tag, ";", tty and loop.terminal or loop.pipes, "\n")
+  stream:write(launched.tag, " _tag=", tag, ";", scripts.loop, "\n")
   return setmetatable({
     stream = stream,
     user = user,
