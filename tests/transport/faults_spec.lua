@@ -29,14 +29,17 @@ describe("under faults", function()
   end
 
   ---Runs `disturb` around the work, and checks what the Results say against what happened.
-  local function trial(disturb)
+  local function trial(disturb, patience)
     local tmpdir, directory = files.shared_directory(), files.shared_directory()
     local place = {
       log = files.write(files.shared_directory() .. "/log", ""),
       file = files.write(directory .. "/file", "old"),
     }
-    local herd =
-      fleet:herd({ ["sudo-password"] = fleet.password, tmpdir = tmpdir, ["connect-timeout"] = 20 })
+    local herd = fleet:herd({
+      ["sudo-password"] = fleet.password,
+      tmpdir = tmpdir,
+      ["connect-timeout"] = patience or 20,
+    })
     local results = {}
     disturb(herd, function()
       work(herd, place, results)
@@ -90,7 +93,7 @@ describe("under faults", function()
           fleet.relay:cut(table.unpack(fault))
         end)
         run()
-      end)
+      end, 1) -- A host that drops us before the login is tried again until then.
       assert.equal(3, #results)
     end
   end
