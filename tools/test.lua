@@ -28,10 +28,21 @@ local function spec_files()
   return jobs.lines(table.move({ "-name", "*_spec.lua" }, 1, 2, #find + 1, find))
 end
 
+---A spec whose tool cannot be had is skipped.
+local function provide(tool)
+  return assert(io.popen("tools/provide " .. tool)):read("l") or ""
+end
+
+if args.long then
+  jobs.check({ "tools/install", "long" })
+end
+local pwsh, dockerd = provide("pwsh"), args.long and provide("dockerd") or ""
+
 local function job_for(pass, file)
   -- stylua: ignore
   local argv = {
     "env", "MOONHERD_SANITIZE=" .. (pass.sanitize and "1" or ""),
+    "MOONHERD_PWSH=" .. pwsh, "MOONHERD_DOCKERD=" .. dockerd,
     "tools/sandbox", "tools/with-build", pass.build,
     "lua5.4", "tests/support/busted.lua", "--no-auto-insulate", "--output=tests.support.report", file,
   }

@@ -18,7 +18,7 @@ typedef struct {
 } mh_stream_ops;
 
 typedef struct {
-  int exit_code;       /* -1 unless one is known to have come. */
+  long long exit_code; /* -1 unless one is known to have come. Windows has 32 unsigned bits. */
   const char *signal;  /* Without "SIG", or NULL. */
   const char *failure; /* Why there is neither, or NULL. */
   bool unstarted;      /* The program certainly never ran, so trying again is safe. */

@@ -15,6 +15,7 @@ local AREAS = {
   "resources",
   "results",
   "tasks",
+  "transports",
   "waiting",
   "pool",
 }

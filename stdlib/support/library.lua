@@ -1,12 +1,13 @@
 local home = assert(package.searchpath("moonherd.stdlib", package.path)):match("^(.*)/")
 
 ---Gives the text of shell libraries that the bundled tasks use too, without their comments.
----@param ... string
+---@param ... string Names of files, where ".sh" is understood.
 ---@return string
 return function(...)
   local texts = {}
   for i, name in ipairs({ ... }) do
-    local file <close> = assert(io.open(("%s/modules/moonherd/files/%s.sh"):format(home, name)))
+    local path = ("%s/modules/moonherd/files/%s"):format(home, name)
+    local file <close> = assert(io.open(name:find("%.") and path or path .. ".sh"))
     texts[i] = file:read("a"):gsub("\n *#[^\n]*", "")
   end
   return table.concat(texts)

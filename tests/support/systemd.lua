@@ -10,18 +10,6 @@ local M = {}
 local Container = {}
 Container.__index = Container
 
-local CONFIG = [[
-[containers]
-default_ulimits = ["nofile=4096:4096", "nproc=4096:4096"]
-[engine]
-runtime = "runc"
-cgroup_manager = "cgroupfs"
-events_logger = "file"
-tmp_dir = "%s/tmp"
-]]
-
-local STORAGE = '[storage]\ndriver = "vfs"\ngraphroot = "%s/graph"\nrunroot = "%s/run"\n'
-
 local ROOT = [[
 mkdir -p usr opt root tmp srv/repo etc/apt/apt.conf.d etc/apt/preferences.d etc/apt/sources.list.d \
   var/lib/dpkg/info var/lib/dpkg/updates var/lib/apt/lists/partial var/cache/apt/archives/partial \
@@ -69,13 +57,9 @@ end
 function M.start()
   needs.root()
   needs.program("/usr/lib/systemd/systemd")
-  local home, self = files.scratch(), setmetatable({ root = files.scratch() }, Container)
-  self.podman = process.quote({
-    "env",
-    "CONTAINERS_CONF=" .. files.write(home .. "/containers.conf", CONFIG:format(home)),
-    "CONTAINERS_STORAGE_CONF=" .. files.write(home .. "/storage.conf", STORAGE:format(home, home)),
-    needs.program("podman"),
-  })
+  local self = setmetatable({ root = files.scratch() }, Container)
+  local env = require("tests.support.podman")()
+  self.podman = process.quote(process.argv({ needs.program("podman") }, { env = env }))
   process.check({ "sh", "-ec", ROOT }, { cwd = self.root })
   local run =
     " run -d --network none --systemd always -v /usr:/usr:ro --rootfs %s /usr/lib/systemd/systemd --unit multi-user.target"

@@ -102,9 +102,10 @@ function herd.facts(targets, opts)
   opts = options.check("facts", opts, FACTS)
   targets =
     runtime.inventory:get_targets(options.expect("facts", "the targets", targets, options.any))
-  return require("moonherd.resource.facts").gather(runtime, targets, opts, function()
-    return require("moonherd.stdlib.support.library")("package", "service", "facts")
-      .. "print_facts"
+  return require("moonherd.resource.facts").gather(runtime, targets, opts, function(kind)
+    local library = require("moonherd.stdlib.support.library")
+    return kind == "powershell" and library("facts.ps1")
+      or library("package", "service", "facts") .. "print_facts"
   end)
 end
 

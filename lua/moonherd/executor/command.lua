@@ -83,6 +83,9 @@ function M.command(command, opts)
     object = shown,
     description = ("command '%s'"):format(shown),
     command = plain,
+    finish = function(outcome)
+      return M.finish(outcome, opts.ok_codes)
+    end,
     ---@async
     perform = function(shell, _, job)
       job.secret = secret
@@ -133,6 +136,9 @@ function M.script(runtime, path, opts)
     description = "script " .. path,
     file = file,
     arguments = arguments,
+    finish = function(outcome)
+      return M.finish(outcome, opts.ok_codes)
+    end,
     ---@async
     perform = function(shell, target, job)
       local outcome = shell:execute({

@@ -28,6 +28,7 @@ local M = {
 ---@field run_as string?
 ---@field noop boolean?
 ---@field quiet boolean?
+---@field plan moonherd.OutermostPlan?
 ---@field play integer?
 ---@field span integer? The `parent` of events.
 ---@field directory string? The present plan's, where relative sources are looked for.

@@ -9,6 +9,13 @@ local tables = require("moonherd.base.tables")
 
 local M = {}
 
+---A plan that no other called. `fiber.defer` takes it as an owner, for work when it has ended.
+---@class moonherd.OutermostPlan
+---@field name string
+---@field parameters table<string, any>
+---@field finish table? Its `plan_finish` event.
+---@field deferred moonherd.Deferred[]?
+
 local DEPTH_MAX = 100
 
 ---@async
@@ -138,7 +145,9 @@ function M.run(runtime, plan, given, opts)
     errors.misuse("plans call each other more than %d deep, at '%s'", DEPTH_MAX, plan.name)
   end
   local id, began = events:next_id(), fiber.now()
+  local outermost = not fiber.context().plan and { name = plan.name, parameters = params } or nil
   local context = {
+    plan = outermost,
     span = id,
     depth = depth,
     directory = plan.file and files.dirname(files.absolute(plan.file)),
@@ -155,6 +164,10 @@ function M.run(runtime, plan, given, opts)
   end
   local finish = { type = "plan_finish", id = id, plan = plan.name, duration = fiber.now() - began }
   finish[ok and "value" or "error"] = value
+  if outermost then
+    outermost.finish = finish
+    require("moonherd.fiber.future").run_deferred(outermost)
+  end
   events:publish(finish)
 
   if not ok and (not opts.catch_errors or value.kind == errors.MISTAKE or fiber.cancelled()) then

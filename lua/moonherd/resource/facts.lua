@@ -20,9 +20,10 @@ local function new_state()
 end
 
 ---@param state moonherd.FactsState
----@param script string
+---@param script fun(kind: string): string
 ---@return moonherd.Action
 local function action_for(state, script)
+  local scripts = {}
   return {
     name = "facts",
     verb = "facts",
@@ -30,10 +31,8 @@ local function action_for(state, script)
     in_dry_run = true,
     ---@async
     perform = function(shell, target, job)
-      if shell.kind ~= "posix" then
-        errors.raise("moonherd/unsupported", "Gathering facts needs a POSIX shell on the target")
-      end
-      local outcome = commands.finish(shell:run(script, job))
+      scripts[shell.kind] = scripts[shell.kind] or script(shell.kind)
+      local outcome = commands.finish(shell:run(scripts[shell.kind], job))
       if outcome.error then
         return outcome
       end
@@ -55,7 +54,7 @@ end
 ---@param runtime moonherd.Runtime
 ---@param targets moonherd.Target[]
 ---@param opts moonherd.FactsOpts
----@param script fun(): string Gives shell text that prints the facts as JSON.
+---@param script fun(kind: string): string Gives text for that kind of shell, which prints the facts as JSON.
 ---@return table<string, table> facts
 ---@return moonherd.ResultSet failures
 function M.gather(runtime, targets, opts, script)
@@ -82,7 +81,7 @@ function M.gather(runtime, targets, opts, script)
       end
       state.ended:notify_all()
     end)
-    local executor, action = runtime.executor, action_for(state, script())
+    local executor, action = runtime.executor, action_for(state, script)
     local context = { quiet = fiber.context().has_slot or nil } -- It is part of another step.
     failures = fiber.with(context, executor.run, executor, action, missing, opts).error_set
   end

@@ -100,7 +100,9 @@ local M = {}
 function M.new(runtime)
   return setmetatable(merge(BUILT_IN), {
     __index = function(_, name)
-      return require("moonherd.transport").custom(runtime, name) and CUSTOM
+      local known = require("moonherd.transport").custom(runtime, name)
+        or require("moonherd.transport.custom").load(runtime, name)
+      return known and CUSTOM or nil
     end,
   })
 end

@@ -212,6 +212,9 @@ function M.action(runtime, name, targets, given, opts)
     parameters_for = resolve_parameters(runtime, task, targets, given),
     per_target = type(given) == "function",
     metaparameters = { _task = task and task.name, _noop = noop or nil },
+    finish = function(outcome)
+      return outcomes.of_process(outcome, opts.sensitive)
+    end,
   }
   action.perform = task and performer(runtime, action, opts)
   return action

@@ -1,11 +1,6 @@
----Takes a file or a tree from a POSIX target, in one job. The script prints one line that says
----which it is, and then the content or an archive.
-local jobs = require("moonherd.executor.job")
+---Takes a file or a tree from a POSIX target, in one job.
+local receive = require("moonherd.executor.transfer.receive")
 local script = require("moonherd.executor.transfer.posix.script")
-local transfer = require("moonherd.executor.transfer")
-
-local NONSENSE = "the target sent neither a file nor a tree"
-local COMPLAINTS_KEPT = 4096
 
 local FILE = [[
 if [ ! -d "$source" ]; then
@@ -54,53 +49,19 @@ emit .
 header 'TRAILER!!!' 0 0
 ]]
 
----@param said string The first of the script's stdout.
----@param sink moonherd.Sink
----@return string? rest What follows the header; nil if there is none.
-local function begin(said, sink)
-  local kind, mode, size, rest = said:match("^(%l+) ([0-7]+) (%d+)\n(.*)$")
-  if kind == "file" then
-    sink:begin(kind, tonumber(mode, 8), math.tointeger(tonumber(size)))
-  elseif kind == "tree" and not sink.files_only then
-    sink:begin(kind, 0)
-  else
-    return nil
-  end
-  return rest
-end
-
 ---@async
 ---@param shell moonherd.Shell
 ---@param source string
 ---@param sink moonherd.Sink
 ---@param job moonherd.Job
 return function(shell, source, sink, job)
-  local said, begun = { stdout = "", stderr = "" }, false
-
-  ---@async
-  local function on_output(bytes, channel)
-    if begun and channel == "stdout" then
-      sink:write(bytes)
-    elseif #said[channel] < COMPLAINTS_KEPT then
-      said[channel] = said[channel] .. bytes
-      local rest = channel == "stdout" and begin(said.stdout, sink)
-      if rest then
-        begun, said.stdout = true, ""
-        sink:write(rest)
-      end
-    elseif channel == "stdout" then
-      error(transfer.failure(NONSENSE, "DOWNLOAD_ERROR"))
-    end
-  end
-
   local text = script.PRELUDE
     .. script.INSPECT
     .. script.assign({ source = script.path(source) })
     .. FILE
     .. (sink.files_only and REFUSE_TREE or TREE)
-  local outcome = shell:run(text, jobs.plain(job, { capture = false, on_output = on_output }))
-  script.check(outcome, said.stdout .. said.stderr, "DOWNLOAD_ERROR")
-  if not begun then
-    error(transfer.failure(NONSENSE, "DOWNLOAD_ERROR"))
-  end
+  ---@async
+  receive(sink, job, script.check, function(streaming)
+    return shell:run(text, streaming)
+  end)
 end

@@ -119,8 +119,9 @@ local TRANSPARENT_SHELLS = tables.set({ "sh", "dash", "bash" })
 ---@param runner moonherd.Runner
 ---@param command string
 ---@param secret boolean?
+---@param instead string? The option shell-command.
 ---@return string
-local function through_login_shell(runner, command, secret)
+local function through_login_shell(runner, command, secret, instead)
   local shell, name, setup = '"$_sh"', runner.shell_name, ""
   local path = not secret and command:find("^[%w_./:=,+@ -]+$") and command:match("^[%w_.]*/%S+")
   if path and TRANSPARENT_SHELLS[name] then -- Starting the shell would take longer than all else.
@@ -133,7 +134,9 @@ local function through_login_shell(runner, command, secret)
     setup = "export MOONHERD_COMMAND=" .. word(command) .. ";"
     command = 'eval "unset MOONHERD_COMMAND;$MOONHERD_COMMAND"'
   end
-  if runner.noisy and not runner.user then
+  if instead then
+    return ("%sexec %s %s"):format(setup, instead, word(command))
+  elseif runner.noisy and not runner.user then
     setup = setup .. "export MOONHERD_TAG=$_tag;"
     local prefix = BOURNE_SHELLS[name] and "%s;unset MOONHERD_TAG;" or "/bin/sh -c '%s';"
     command = prefix:format(DISCARD_OUTPUT) .. command
@@ -158,7 +161,8 @@ function Posix:command(command, job)
   end
   local ok, outcome = fiber.try(self.submit, self, job, function(runner)
     if type(command) == "string" then
-      return self:preamble(job) .. through_login_shell(runner, command, job.secret)
+      local instead = self.target.transport_config["shell-command"]
+      return self:preamble(job) .. through_login_shell(runner, command, job.secret, instead)
     end
     return self:preamble(job) .. "exec " .. words(command)
   end)

@@ -1,0 +1,147 @@
+---Transports that reach a target through a program on the controller, such as `docker exec`.
+local fiber = require("moonherd.fiber")
+local json = require("moonherd.core.json")
+local process = require("moonherd.core.process")
+local tables = require("moonherd.base.tables")
+local text = require("moonherd.base.text")
+local transports = require("moonherd.transport")
+
+local M = {}
+
+local ANSWER_SECONDS, ANSWER_BYTES, COMPLAINT_BYTES = 60, 256 << 20, 2000
+
+---How to get into a target that is there now.
+---@class moonherd.Entrance
+---@field command fun(words: string[], tty: boolean?): string[] What runs these words inside.
+---@field user string? Whom they run as.
+
+---@param program string
+---@param ending moonherd.Ending
+---@return string
+local function unstarted(program, ending)
+  return ("could not run %s: %s. Install it, or put it on the PATH"):format(program, ending.failure)
+end
+
+---@async
+---@param stream moonherd.Stream
+---@return moonherd.Ending
+function M.await(stream)
+  while not stream:ending() do
+    fiber.watch(stream)
+  end
+  return stream:ending() --[[@as moonherd.Ending]]
+end
+
+---Runs a program on the controller for what it prints.
+---@async
+---@param argv string[]
+---@return string? stdout
+---@return string? why
+function M.output(argv)
+  local stream <close> = process.spawn(argv)
+  stream:collect(ANSWER_BYTES)
+  stream:end_input()
+  local ok, in_time, ending = pcall(fiber.within, ANSWER_SECONDS, M.await, stream)
+  stream:signal("TERM")
+  local output = stream:take()
+  if not ok then
+    error(in_time, 0)
+  elseif not in_time then
+    return nil, ("%s did not answer in %d seconds"):format(argv[1], ANSWER_SECONDS)
+  elseif ending.unstarted then
+    return nil, unstarted(argv[1], ending)
+  elseif stream:overflowed() then
+    return nil, ("%s printed more than %d bytes"):format(argv[1], ANSWER_BYTES)
+  elseif ending.exit_code ~= 0 then
+    return nil, ("%s failed: %s"):format(argv[1], text.trim(output:stderr():sub(-COMPLAINT_BYTES)))
+  end
+  return output:stdout()
+end
+
+---@param target moonherd.Target
+---@param format string
+---@param ... any
+function M.fail(target, format, ...)
+  error(transports.connect_error(target, format:format(...)))
+end
+
+---Asks a client something that it answers in JSON. Failing is a connect error.
+---@async
+---@param target moonherd.Target
+---@param argv string[]
+---@return table
+function M.ask(target, argv)
+  local stdout, why = M.output(argv)
+  local answer = stdout and json.decode(stdout)
+  if type(answer) ~= "table" then
+    M.fail(target, "%s", why or argv[1] .. " did not answer in JSON")
+  end
+  return answer
+end
+
+---@class moonherd.ClientConnection: moonherd.Connection
+---@field target moonherd.Target
+---@field find async fun(target: moonherd.Target): moonherd.Entrance
+---@field fresh moonherd.Entrance? Found on connecting, and not used yet.
+---@field program string? The client that was last started.
+local Client = {}
+Client.__index = Client
+
+---The target is looked for each time, as it may have been stopped or replaced since.
+---@async
+---@param command string|string[]
+---@param opts { tty: boolean? }?
+---@return moonherd.Stream
+function Client:exec(command, opts)
+  local entrance = self.fresh or self.find(self.target)
+  local words = type(command) == "string" and { "/bin/sh", "-c", command } or command
+  local argv = entrance.command(words --[[@as string[] ]], opts and opts.tty)
+  self.fresh, self.program = nil, argv[1]
+  return process.spawn(argv)
+end
+
+---A client reports a missing shell by name, or as shells do, with 126 or 127. That is not its fault.
+---@param ending moonherd.Ending
+---@param said string
+---@return moonherd.Error?
+function Client:explain(ending, said)
+  local no_shell = ending.exit_code == 126 or ending.exit_code == 127 or said:find("/bin/sh")
+  if ending.unstarted then
+    return transports.connect_error(self.target, unstarted(self.program, ending))
+  elseif said ~= "" and not no_shell then
+    return transports.connect_error(self.target, ("%s failed: %s"):format(self.program, said))
+  end
+end
+
+function Client.alive()
+  return true
+end
+
+function Client.close() end
+
+---@param find async fun(target: moonherd.Target): moonherd.Entrance Raises a connect error.
+---@return moonherd.Transport
+function M.transport(find)
+  return {
+    ---@async
+    connect = function(target)
+      local entrance = find(target)
+      local connection = { target = target, find = find, fresh = entrance, user = entrance.user }
+      return setmetatable(connection, Client)
+    end,
+  }
+end
+
+---@param prefix fun(target: moonherd.Target, opts: { tty: boolean? }): string[]
+---@return moonherd.Transport transport One that puts those words before each program.
+function M.behind(prefix)
+  return M.transport(function(target)
+    return {
+      command = function(words, tty)
+        return tables.extend(tables.map(prefix(target, { tty = tty }), tostring), words)
+      end,
+    }
+  end)
+end
+
+return M

@@ -1,0 +1,34 @@
+---Finds a container with Docker's or Podman's client, which answer alike.
+local client = require("moonherd.transport.client")
+local json = require("moonherd.core.json")
+local tables = require("moonherd.base.tables")
+
+---The clients take any start of an ID, so the name "db" could find a stranger.
+local SHORT_ID = 12
+local MISSING = "Could not find a container with name or ID matching '%s'"
+
+---@async
+---@param target moonherd.Target
+---@param program string[] The client, with its own options.
+---@return string id
+---@return string user
+return function(target, program)
+  local name = target.host or target.name
+  local inspect = tables.extend(tables.merge(program), { "container", "inspect", "--", name })
+  local stdout, why = client.output(inspect)
+  if why and not why:lower():find("no such container") then
+    client.fail(target, "%s", why)
+  end
+  local answer = stdout and json.decode(stdout)
+  local found = type(answer) == "table" and answer[1]
+  if
+    not found
+    or found.Name:gsub("^/", "") ~= name and (#name < SHORT_ID or found.Id:sub(1, #name) ~= name)
+  then
+    client.fail(target, MISSING, name)
+  elseif found.State.Status ~= "running" then
+    client.fail(target, "The container '%s' is not running: it is %s", name, found.State.Status)
+  end
+  local user = (found.Config.User or ""):match("^[^:]*")
+  return found.Id, (user == "" or user == "0") and "root" or user
+end

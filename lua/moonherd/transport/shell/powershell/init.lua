@@ -1,0 +1,218 @@
+---Commands, scripts and tasks on a target whose shell is PowerShell. Users' values travel as data.
+local Process = require("moonherd.transport.shell.powershell.process")
+local client = require("moonherd.transport.client")
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local files = require("moonherd.base.files")
+local json = require("moonherd.core.json")
+local scripts = require("moonherd.transport.shell.powershell.scripts")
+local system = require("moonherd.core.system")
+local tables = require("moonherd.base.tables")
+local transports = require("moonherd.transport")
+local wire = require("moonherd.transport.shell.powershell.wire")
+
+---@class moonherd.PowerShell: moonherd.Shell
+---@field spare moonherd.PowerShellProcess[] Started to learn `temporary`, and without a job yet.
+---@field temporary string?
+---@field jobs moonherd.Limit
+local PowerShell = { kind = "powershell" }
+PowerShell.__index = PowerShell
+
+---Half of OpenSSH's ten channels, since stopping a job takes another.
+local JOBS_MAX = 5
+local STOP_SECONDS = 30
+local REFUSAL_DELAYS = { 0.05, 0.2, 1, 2, 4, 8 }
+local LAUNCHERS = { rb = { "ruby", "-S" }, pp = { "puppet.bat", "apply" } }
+
+---@param connection moonherd.Connection
+---@param target moonherd.Target
+---@return moonherd.PowerShell
+function PowerShell.new(connection, target)
+  local self = { connection = connection, target = target, spare = {} }
+  self.jobs = fiber.limit(JOBS_MAX)
+  return setmetatable(self, PowerShell)
+end
+
+---@async
+---@return moonherd.PowerShellProcess
+function PowerShell:take_process()
+  while self.spare[1] do
+    local process = table.remove(self.spare)
+    if not process.stream:ending() then
+      return process
+    end
+  end
+  for _, delay in ipairs(REFUSAL_DELAYS) do
+    local process = Process.start(self)
+    if process then
+      self.temporary = process.temporary
+      return process
+    end
+    fiber.sleep(delay)
+  end
+  local why = "the server refuses to open a session; look at its MaxSessions"
+  error(transports.connect_error(self.target, why, "EXEC_ERROR"))
+end
+
+---Stops a job that was cut short, with its children, and waits a bounded time for that.
+---@async
+---@param process moonherd.PowerShellProcess
+---@param work moonherd.PowerShellWork
+---@return boolean confirmed
+function PowerShell:halt(process, work)
+  ---@async
+  local function stop()
+    process.stream:collect(0)
+    if work.obedient then
+      process.stream:end_input()
+    elseif not process.stream:ending() then
+      local other <close> = self:take_process()
+      local job, data = { limit = 1 << 16, trace = {} }, { pid = process.pid }
+      data.directory = work.directory
+      other:run(Process.order({ script = scripts.STOP, data = data }, job), job)
+    end
+    return not client.await(process.stream).failure
+  end
+  local ok, _, confirmed = pcall(fiber.shield, function()
+    return fiber.within(STOP_SECONDS, stop)
+  end, STOP_SECONDS + 1)
+  return ok and confirmed == true
+end
+
+---@param job moonherd.Job
+function PowerShell:check(job)
+  local settings = self.target.transport_config
+  local user = job.run_as or settings["run-as"] or ""
+  local option = user ~= "" and user ~= self.connection.user and "run-as"
+    or (job.tty or job.tty == nil and settings.tty) and "tty"
+  if option then
+    local msg = "%s cannot be used on %s, whose shell is PowerShell"
+    error(errors.new("bolt/not-supported-error", msg:format(option, self.target.safe_name)))
+  end
+end
+
+---@async
+---@param work moonherd.PowerShellWork
+---@param job moonherd.Job
+---@return moonherd.Outcome
+function PowerShell:submit(work, job)
+  self:check(job)
+  local order = Process.order(work, job)
+  local _ <close> = self.jobs:acquire()
+  local process <close> = self:take_process()
+  local ok, outcome = xpcall(process.run, errors.capture, process, order, job)
+  if not ok then
+    job.trace.unconfirmed = not self:halt(process, work)
+    error(outcome)
+  end
+  return outcome
+end
+
+---PowerShell itself reads stdin into `$input` only for code that names it.
+---@param code string
+---@return boolean
+local function names_input(code)
+  return code:lower():find("%$input%f[^%w_]") ~= nil
+end
+
+---@param words string[]
+---@return { program: string, line: string }
+local function program_of(words)
+  return { program = words[1], line = wire.command_line({ table.unpack(words, 2) }) }
+end
+
+---@async
+---@param command string|string[]
+---@param job moonherd.Job
+---@return moonherd.Outcome
+function PowerShell:command(command, job)
+  if type(command) == "table" then
+    return self:submit({ script = scripts.PROGRAM, data = program_of(command) }, job)
+  end
+  return self:run(command, job)
+end
+
+---@async
+---@param script string
+---@param job moonherd.Job
+---@return moonherd.Outcome
+function PowerShell:run(script, job)
+  return self:submit({ script = script .. scripts.STATUS, piped = names_input(script) }, job)
+end
+
+---@async
+---@return string
+function PowerShell:staging_path()
+  local settings = self.target.transport_config
+  if not (settings.tmpdir or self.temporary) then
+    local _ <close> = self.jobs:acquire()
+    if not self.temporary then
+      local process = self:take_process()
+      table.insert(self.spare, process)
+    end
+  end
+  local parent = settings.tmpdir or self.temporary --[[@as string]]
+  return ("%s%s%s-%s"):format(
+    parent:gsub("[/\\]+$", ""),
+    parent:find("\\") and "\\" or "/",
+    settings["script-dir"] or "moonherd",
+    system.token()
+  )
+end
+
+---@param program moonherd.Program
+---@return string[]? words What to put before the file; nil if PowerShell runs it itself.
+function PowerShell:launcher(program)
+  local extension = (program.executable:match("%.([^./]+)$") or ""):lower()
+  if program.interpreter or extension == "ps1" or LAUNCHERS[extension] then
+    return program.interpreter or LAUNCHERS[extension]
+  end
+  local allowed = self.target.transport_config.extensions or {}
+  for _, listed in ipairs(type(allowed) == "table" and allowed or { allowed }) do
+    if listed:lower():match("^%.?(.*)") == extension then
+      return { "cmd.exe", "/c" }
+    end
+  end
+  local msg = "The type of %s is not one that PowerShell targets run: "
+    .. "add its extension to the option extensions or interpreters"
+  error(errors.new(transports.FILE_ERROR, msg:format(program.executable), nil, "FILETYPE_ERROR"))
+end
+
+---@async
+---@param program moonherd.Program
+---@param job moonherd.Job
+---@return moonherd.Outcome
+function PowerShell:execute(program, job)
+  local launcher, arguments = self:launcher(program), program.arguments or {}
+  local data = {
+    directory = program.directory,
+    executable = program.executable,
+    task = program.task,
+    cleanup = self.target.transport_config.cleanup ~= false,
+    files = {},
+  }
+  for i, file in ipairs(program.files) do
+    data.files[i] = { path = file.path, content = wire.bytes(file.content) }
+    if file.path == program.executable and not launcher then
+      data.piped = job.stdin ~= nil and names_input(files.to_text(file.content))
+    end
+  end
+  if launcher then
+    local separator = program.directory:find("\\") and "\\" or "/"
+    local path = program.directory .. separator .. program.executable:gsub("/", separator)
+    local words = tables.extend(tables.extend(tables.merge(launcher), { path }), arguments)
+    data = tables.merge(data, program_of(words))
+  else
+    data.arguments, data.named = json.array(tables.merge(arguments)), program.named_arguments or {}
+  end
+  local directory = data.cleanup and program.directory or nil
+  return self:submit({ script = scripts.EXECUTE, data = data, directory = directory }, job)
+end
+
+function PowerShell:close()
+  while self.spare[1] do
+    table.remove(self.spare):close()
+  end
+end
+
+return PowerShell

@@ -1,0 +1,169 @@
+---The PowerShell layer's half on the target. It is written for Windows PowerShell 5.1 and later.
+---
+---A job is one process. Its command line is fixed, and all else comes on stdin: the prelude, then
+---the job as data, then the job's own input, which nothing here reads ahead into.
+local M = {}
+
+-- It has no quotes and no percent sign, so it passes through cmd.exe and sshd as it is.
+M.BOOT = "$MoonherdIn=[IO.BinaryReader]::new([Console]::OpenStandardInput());"
+  .. ".([scriptblock]::Create([Text.Encoding]::UTF8.GetString("
+  .. "$MoonherdIn.ReadBytes($MoonherdIn.ReadInt32()))))"
+
+-- `exit` would lose a table that is still being formatted, so failures use SetShouldExit.
+M.PRELUDE = [[
+$ProgressPreference = 'SilentlyContinue'
+$env:PSExecutionPolicyPreference = 'Bypass'
+if ($PSStyle) { $PSStyle.OutputRendering = 'PlainText' }
+$MoonherdText = [Text.UTF8Encoding]::new($false)
+$MoonherdUnix = $IsLinux -or $IsMacOS
+try { [Console]::OutputEncoding = $MoonherdText } catch { }
+[Console]::SetIn([IO.StreamReader]::new($MoonherdIn.BaseStream, $MoonherdText))
+
+function Read-MoonherdValue {
+  switch ([string][char]$MoonherdIn.ReadByte()) {
+    s { return $MoonherdText.GetString($MoonherdIn.ReadBytes($MoonherdIn.ReadInt32())) }
+    b { return , $MoonherdIn.ReadBytes($MoonherdIn.ReadInt32()) }
+    i { return $MoonherdIn.ReadInt32() }
+    l { return $MoonherdIn.ReadInt64() }
+    d { return $MoonherdIn.ReadDouble() }
+    t { return $true }
+    f { return $false }
+    n { return $null }
+    a {
+      $list = [object[] ]::new($MoonherdIn.ReadInt32())
+      for ($i = 0; $i -lt $list.Length; $i++) { $list[$i] = Read-MoonherdValue }
+      return , $list
+    }
+    h {
+      $map = @{}
+      for ($i = $MoonherdIn.ReadInt32(); $i -gt 0; $i--) {
+        $key = Read-MoonherdValue
+        $map[$key] = Read-MoonherdValue
+      }
+      return $map
+    }
+  }
+}
+
+function Read-MoonherdLines { while ($null -ne ($line = [Console]::In.ReadLine())) { $line } }
+
+function Stop-MoonherdJob($Cause, $Mark, $Code = 1) {
+  if ($Cause -is [Management.Automation.ErrorRecord]) { $Cause = $Cause.Exception.GetBaseException().Message }
+  [Console]::Error.WriteLine($Cause)
+  if ($Mark) { [Console]::Error.Write("@TAG$Mark@") }
+  exit $Code
+}
+
+# .NET has a working directory of its own, and knows no "~".
+function Resolve-MoonherdPath($Path) {
+  [IO.Path]::GetFullPath([IO.Path]::Combine([Environment]::CurrentDirectory, $Path))
+}
+
+function Protect-MoonherdItem($Path) {
+  $directory = [IO.Directory]::Exists($Path)
+  if ($MoonherdUnix) { return [IO.File]::SetUnixFileMode($Path, $(if ($directory) { 448 } else { 384 })) }
+  $rights = if ($directory) { '(OI)(CI)F' } else { 'F' }
+  $me = [Security.Principal.WindowsIdentity]::GetCurrent().User.Value
+  $said = icacls.exe $Path /inheritance:r /grant:r "*${me}:$rights" "*S-1-5-18:$rights" "*S-1-5-32-544:$rights"
+  if ($LASTEXITCODE) { throw "$said" }
+  $global:LASTEXITCODE = $null
+}
+
+# The program has our own stdin, stdout and stderr, so no byte of them is taken for text.
+function Invoke-MoonherdProgram($Name, $Line) {
+  $path = Resolve-MoonherdPath $Name
+  if ($Name -notmatch '[/\\]' -or -not [IO.File]::Exists($path)) {
+    $found = $ExecutionContext.InvokeCommand.GetCommand($Name, 'Application')
+    if (-not $found) { Stop-MoonherdJob "${Name}: not found" -Code 127 }
+    $path = $found.Path
+  }
+  if ($path -match '\.(bat|cmd)$|[/\\]cmd\.exe$' -and $Line -match '[%!&|<>^\r\n]|\\"') {
+    Stop-MoonherdJob "cmd.exe would take part of the arguments of $Name for code" 'EXEC_ERROR'
+  }
+  $start = [Diagnostics.ProcessStartInfo]::new($path, $Line)
+  $start.UseShellExecute = $false
+  try { $process = [Diagnostics.Process]::Start($start) } catch { Stop-MoonherdJob $_ -Code 126 }
+  $process.WaitForExit()
+  $Host.SetShouldExit($process.ExitCode)
+}
+
+[Console]::Error.Write('@TAG^@')
+[Console]::Out.Write("@TAG^@$PID $([IO.Path]::GetTempPath())@TAGready@")
+try {
+  $Moonherd = Read-MoonherdValue
+  $null = $MoonherdIn.ReadByte()
+} catch { exit 1 }
+
+if ($Moonherd.cwd) {
+  try {
+    [Environment]::CurrentDirectory = Resolve-MoonherdPath $Moonherd.cwd
+    Set-Location -LiteralPath ([Environment]::CurrentDirectory) -ErrorAction Stop
+  } catch { Stop-MoonherdJob $_ 'CWD_ERROR' }
+}
+foreach ($MoonherdPair in $Moonherd.env) { [Environment]::SetEnvironmentVariable($MoonherdPair[0], $MoonherdPair[1]) }
+try { $MoonherdBlock = [scriptblock]::Create($Moonherd.script) } catch { Stop-MoonherdJob $_ }
+if ($Moonherd.piped) { Read-MoonherdLines | & $MoonherdBlock } else { & $MoonherdBlock }
+]]
+
+---To follow a statement: its failure becomes the job's.
+M.STATUS =
+  "\nif (-not $?) { $Host.SetShouldExit($(if ($LASTEXITCODE) { $LASTEXITCODE } else { 1 })) }\n"
+
+M.PROGRAM = "Invoke-MoonherdProgram $Moonherd.data.program $Moonherd.data.line"
+
+M.EXECUTE = [[
+$job = $Moonherd.data
+$directory = Resolve-MoonherdPath $job.directory
+try {
+  $parent = [IO.Path]::GetDirectoryName($directory)
+  if (-not [IO.Directory]::Exists($parent)) { throw "there is no directory $parent" }
+  $null = [IO.Directory]::CreateDirectory($directory)
+} catch { Stop-MoonherdJob $_ 'TMPDIR_ERROR' }
+try {
+  try {
+    Protect-MoonherdItem $directory
+    foreach ($file in $job.files) {
+      $path = [IO.Path]::Combine($directory, $file.path)
+      $null = [IO.Directory]::CreateDirectory([IO.Path]::GetDirectoryName($path))
+      [IO.File]::WriteAllBytes($path, $file.content)
+    }
+  } catch { Stop-MoonherdJob $_ 'WRITE_ERROR' }
+  $env:PSModulePath += [IO.Path]::PathSeparator + $directory
+  if ($job.task -and -not $MoonherdUnix) {
+    $puppet = "$env:ProgramFiles\Puppet Labs\Puppet"
+    $env:PATH += ";$puppet\bin;$puppet\puppet\bin"
+  }
+  if ($job.program) { return Invoke-MoonherdProgram $job.program $job.line }
+  try {
+    $script = $ExecutionContext.InvokeCommand.GetCommand([IO.Path]::Combine($directory, $job.executable), 'ExternalScript')
+    $named, $positional = $job.named, $job.arguments
+    if ($job.task -and $script.Parameters) {
+      foreach ($name in @($named.get_Keys())) { if (-not $script.Parameters.ContainsKey($name)) { $named.Remove($name) } }
+    }
+    if ($job.piped) {
+      Read-MoonherdLines | & $script @named @positional]] .. M.STATUS .. [[
+    } else {
+      & $script @named @positional]] .. M.STATUS .. [[
+    }
+  } catch { Stop-MoonherdJob "$_$([Environment]::NewLine)$($_.InvocationInfo.PositionMessage)" }
+} finally {
+  if ($job.cleanup) {
+    Set-Location -LiteralPath $parent
+    [Environment]::CurrentDirectory = $parent
+    try { [IO.Directory]::Delete($directory, $true) }
+    catch { Remove-Item -LiteralPath $directory -Recurse -Force -ErrorAction SilentlyContinue }
+  }
+}
+]]
+
+M.STOP = [[
+$job = $Moonherd.data
+$process = try { [Diagnostics.Process]::GetProcessById($job.pid) } catch { }
+if ($process) {
+  if ($PSVersionTable.PSVersion.Major -ge 7) { $process.Kill($true) } else { $null = taskkill.exe /T /F /PID $job.pid }
+  $null = $process.WaitForExit(5000)
+}
+if ($job.directory -and [IO.Directory]::Exists($job.directory)) { [IO.Directory]::Delete($job.directory, $true) }
+]]
+
+return M

@@ -1,0 +1,2 @@
+param([string]$_installdir)
+& "$_installdir/moonherd/files/facts.ps1"
