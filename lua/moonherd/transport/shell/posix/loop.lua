@@ -30,9 +30,9 @@ local START_RELAYS = [[
   eval "_relay 6 1 $_pipes" && _out=$! && eval "_relay 7 9 $_pipes" && _err=$!
 ]]
 
--- A job defines _job, may set _dir to a directory to remove afterwards, and calls _go.
+-- A job defines _job, may set _dir to a directory to remove afterwards, and calls _watched or _last.
 local COMMON = [[
-  _nl=${IFS#??} _sh=$1
+  _nl=${IFS#??} _sh=$1 _dog=
   set --
   exec 5<&0
   trap : HUP TERM
@@ -51,7 +51,7 @@ local COMMON = [[
   }
 
   # Lists descendants, stopping each first so that it cannot fork out of sight.
-  # The relays, known by their directory, are spared.
+  # Our lasting helpers, known by their directory, are spared.
   _tree() {
     for _p; do
       [ $_p = $_me ] || [ /proc/$_p/cwd -ef /proc/$_p/fd ] && continue
@@ -81,48 +81,69 @@ local COMMON = [[
   }
 
   _run() {
-    (_job) >&6 2>&7 5<&- 6>&- 7>&- 8>&- 9>&-
+    (_job) >&6 2>&7 3>&- 4<&- 5<&- 6>&- 7>&- 8>&- 9>&-
     _s=$?
-    kill -USR1 $_dog
+    [ $_dog ] && kill -USR1 $_dog
     _tidy
     _mark =$_s >&6
     _mark = >&7
   }
 
-  # With an argument, the job reads the channel's stdin itself, and no watchdog can.
-  _go() {
-    _dog=
-    if [ $1 ]; then
-      _isolated
-      # That was its last job. Its exit may end the channel, so the relays must finish first.
-      exec <&- 6>&- 7>&- 8>&- 9>&-
-      wait
-      exit
-    else
-      { read _p || _stop $$; } <&5 >/dev/null 6>&- 7>&- 8>&- 9>&- &
-      _dog=$!
-      _isolated </dev/null
-      wait $_dog
-    fi
+  # The job reads the channel's stdin itself, so no watchdog can, and it is the last. Our exit may
+  # end the channel, so the relays must finish first.
+  _last() {
+    _isolated
+    exec <&- 3>&- 6>&- 7>&- 8>&- 9>&-
+    wait
+    exit
   }
 ]]
 
--- Each job gets pipes of its own, and the end marks leave only once nothing holds those open.
+-- Each job gets pipes of its own, and the end marks leave only once nothing holds those open. A
+-- watchdog stops the job if the channel ends first. Here each of those costs a process a job.
 local PIPES = [[
   _isolated() {
     { _run 7>&1 | cat >&9; } 6>&1 | cat
     _mark .
     _mark . >&9
   }
+  _watched() {
+    { read _p || _stop $$; } <&5 >/dev/null 6>&- 7>&- 9>&- &
+    _dog=$!
+    _isolated </dev/null
+    wait $_dog
+    _dog=
+  }
+]]
 
-  _n=4
-  [ "$_err" ] && _isolated() {
-    exec 8>/proc/$_out/fd/$_n 9>/proc/$_err/fd/$_n
-    _n=$((7 - _n))
-    _run
-    _mark . >&8
-    _mark . >&9
-    exec 6>&8 7>&9
+-- With the relays running, none does. One lasting watchdog is lent stdin through descriptor 3, and
+-- gives it back through 4 at the newline that comes before the next job.
+local RELAYED = [[
+  [ "$_err" ] && {
+    _n=4
+    _isolated() {
+      exec 8>/proc/$_out/fd/$_n 9>/proc/$_err/fd/$_n
+      _n=$((7 - _n))
+      _run
+      _mark . >&8
+      _mark . >&9
+      exec 6>&8 7>&9
+    }
+    _watched() {
+      echo >&3
+      _isolated </dev/null
+      read _p <&4
+    }
+    eval "exec $_pipes"
+    read _p <&3
+    read _p <&4
+    exec 8>/proc/$$/fd/4 9>/proc/$$/fd/3
+    (
+      trap "" HUP TERM
+      cd /proc/self/fd
+      while read _p <&3; do read _p <&5 && echo >&8 || { _stop $$; exit; }; done
+    ) >/dev/null 6>&- 7>&- 9>&- &
+    exec 3>&9
   }
 ]]
 
@@ -160,6 +181,9 @@ local function one_line(script)
 end
 
 return {
-  pipes = { boot = one_line(START_RELAYS .. AWAIT_LOOP), loop = one_line(COMMON .. PIPES .. LOOP) },
+  pipes = {
+    boot = one_line(START_RELAYS .. AWAIT_LOOP),
+    loop = one_line(COMMON .. PIPES .. RELAYED .. LOOP),
+  },
   terminal = { boot = one_line(AWAIT_LOOP), loop = one_line(COMMON .. TERMINAL .. LOOP) },
 }

@@ -104,8 +104,12 @@ function Runner:send(work, pump)
   self.busy, self.watched = true, not (streamed or self.tty)
   local directory = work.directory and "_dir=" .. quote.text(work.directory) .. ";" or ""
   -- The braces make a line that is cut short a syntax error, so no part of it runs.
-  local line = ("{ %s_job(){ %s;};_go%s;}"):format(directory, body, self.watched and "" or " 1")
-  -- The first newline is for the last job's watchdog, which may take a byte as it dies.
+  local line = ("{ %s_job(){ %s;};%s;}"):format(
+    directory,
+    body,
+    self.watched and "_watched" or "_last"
+  )
+  -- The first newline is for the last job's watchdog.
   if #line > LINE_BYTES and self.watched then
     self.stream:write("\n", self.tag, (' eval "$(head -c %d)"\n'):format(#line), line)
   else -- Some `head`s read ahead, so none may be used where input follows.
@@ -192,6 +196,7 @@ function Runner:interrupt()
 end
 
 function Runner:close()
+  self.stream:write(self.busy and "" or "\n") -- Or the watchdog would look for a job to stop.
   self.stream:end_input()
   self.stream:close()
 end
