@@ -7,7 +7,7 @@ local COUNT = 1000
 local PLAN = [[
 local uv = require("luv")
 local fleet = herd.new({ concurrency = COUNT })
-local targets, begun, gate = {}, 0, "GATE"
+local targets, begun, gate, threads = {}, 0, "GATE", nil
 for n = 1, COUNT do
   targets[n] = "local://t" .. n
 end
@@ -16,12 +16,13 @@ fleet.run_command(("exec <%s; echo begun; read _"):format(gate), targets, {
   on_output = function()
     begun = begun + 1
     if begun == COUNT then
-      print(io.open("/proc/self/status"):read("a"):match("Threads:%s*%d+"))
+      threads = io.open("/proc/self/status"):read("a"):match("Threads:%s*%d+")
       uv.fs_write(held, ("\n"):rep(COUNT))
     end
   end,
 })
-fleet.close()]]
+fleet.close()
+return threads]]
 
 return {
   title = "1,000 local targets in flight at once",

@@ -15,6 +15,7 @@ local text = require("moonherd.base.text")
 ---@field perform (async fun(shell: moonherd.Shell, target: moonherd.Target, job: moonherd.Job): moonherd.Outcome)?
 ---@field attend (async fun(target: moonherd.Target, job: moonherd.Job): moonherd.Outcome)? For work that mostly sleeps: all targets at once, with no connection made and no slot held.
 ---@field counted boolean? `attend` holds a slot after all, but still makes its own connections.
+---@field finish (fun(ran: moonherd.Outcome): moonherd.Outcome)? For a transport that batches: judges a program's exit code and output.
 ---@field stream boolean? Publish output as it comes.
 ---@field silent boolean? Publish no events about single targets.
 ---@field in_dry_run boolean? It runs in a dry run too, as it changes nothing then.

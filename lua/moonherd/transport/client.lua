@@ -61,6 +61,7 @@ end
 ---@param target moonherd.Target
 ---@param format string
 ---@param ... any
+---@return any ... Nothing, as it raises.
 function M.fail(target, format, ...)
   error(transports.connect_error(target, format:format(...)))
 end

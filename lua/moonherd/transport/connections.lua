@@ -1,4 +1,5 @@
 ---One connection per target for the whole run, within the limit on open files.
+local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local system = require("moonherd.core.system")
 local transports = require("moonherd.transport")
@@ -186,6 +187,10 @@ end
 ---@return any ...
 function Connections:use(target, fn, ...)
   local transport = transports.get(self.runtime, target.transport)
+  if not transport.connect then
+    local msg = "This needs a shell on %s, and the %s transport has none"
+    error(errors.new("bolt/not-supported-error", msg:format(target.safe_name, target.transport)))
+  end
   local link <close> = self:reserve(target, transport)
   return fn(self:open(link, transport), ...)
 end

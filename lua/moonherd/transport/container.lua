@@ -20,12 +20,12 @@ return function(target, program)
     client.fail(target, "%s", why)
   end
   local answer = stdout and json.decode(stdout)
-  local found = type(answer) == "table" and answer[1]
+  local found = type(answer) == "table" and answer[1] or nil
   if
     not found
     or found.Name:gsub("^/", "") ~= name and (#name < SHORT_ID or found.Id:sub(1, #name) ~= name)
   then
-    client.fail(target, MISSING, name)
+    return client.fail(target, MISSING, name)
   elseif found.State.Status ~= "running" then
     client.fail(target, "The container '%s' is not running: it is %s", name, found.State.Status)
   end

@@ -6,7 +6,7 @@ local fiber = require("moonherd.fiber")
 ---What that function reads and writes. Two fibers may share it.
 ---@class moonherd.StreamEnd
 ---@field private bridge moonherd.Bridge
----@field private changed moonherd.Condition
+---@field package changed moonherd.Condition
 local End = {}
 End.__index = End
 

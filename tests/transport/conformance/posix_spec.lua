@@ -42,6 +42,11 @@ describe("remote #plain", function()
     }, result.value._target)
   end)
 
+  it("has no shell to wait with", function()
+    local result = host.herd.wait_for(host.target, { path = "/", catch_errors = true })[1]
+    assert.equal("bolt/not-supported-error", result.error.kind)
+  end)
+
   it("refuses a proxy that is remote itself, and a task that is not for remote targets", function()
     assert.equal("bolt/invalid-remote-target", run({ ["run-on"] = "b" }, { "a", "b" }).error.kind)
     files.write(host.project .. "/modules/plain/tasks/init.sh", "#!/bin/sh")

@@ -1,6 +1,7 @@
 local conform = require("tests.transport.conformance.suite")
 local files = require("tests.support.files")
 local hosts = require("tests.transport.hosts")
+local process = require("tests.support.process")
 
 describe("PowerShell over ssh #plain", function()
   local host = conform(_ENV, "powershell", { transport = "ssh", shell = "powershell" })
@@ -60,6 +61,28 @@ describe("PowerShell over ssh #plain", function()
     assert.same({ "ü", "ü" }, { result.value.variable, result.value.stdin.a })
   end)
 
+  it("shows a script none of its own variables, and keeps a table that precedes exit", function()
+    local script = '[pscustomobject]@{ Seen = "<$path$parent$directory$job$name$file>" }; exit 2'
+    local result = task("clean", { ["init.ps1"] = script }, { a = 1 })
+    assert.matches("<>", result.value._output)
+  end)
+
+  it("leaves nothing of an upload that is cancelled", function()
+    local large, destination = files.scratch() .. "/large", files.shared_directory()
+    process.check({ "truncate", "--size=100G", large })
+    local future = host.herd.background(function()
+      host.target:upload_file(large, destination)
+    end)
+    host.herd.timeout(60, function()
+      while not files.list(destination)[1] do
+        host.herd.sleep(0.005)
+      end
+    end)
+    future:cancel()
+    assert.is_false(pcall(future.wait, future))
+    assert.same({}, files.list(destination))
+  end)
+
   it("has the helper for tasks", function()
     local result = task("helped", {
       ["init.json"] = '{"files": ["powershell_task_helper/files/BoltPwshHelper/"]}',
@@ -81,7 +104,7 @@ describe("PowerShell over ssh #plain", function()
     local old = { kept = "kept", ["a/replaced"] = "old" }
     local destination = host.shared .. "/merged"
     files.write_tree(destination .. "/site", old)
-    require("tests.support.process").check({ "chown", "-R", "win", destination })
+    process.check({ "chown", "-R", "win", destination })
     local source = files.directory({ site = { ["a/replaced"] = "new", ["b/added"] = "added" } })
     host.target:upload_file(source .. "/site", destination)
     assert.same(

@@ -18,13 +18,13 @@ Orchestrator.__index = Orchestrator
 
 local ENDED = tables.set({ "finished", "failed", "stopped" })
 local PLAN_FINISHED = "puppetlabs.orchestrator/plan-already-finished"
-local STOP_SECONDS, REPLY_BYTES = 10, 1 << 30
+local CONNECTIONS, STOP_SECONDS, REPLY_BYTES = 16, 10, 1 << 30
 
 ---@param runtime moonherd.Runtime
 ---@param settings table
 ---@return moonherd.Orchestrator
 function Orchestrator.new(runtime, settings)
-  local client = http.client()
+  local client = http.client(CONNECTIONS)
   runtime:on_close(function()
     client:close()
   end)
@@ -39,6 +39,7 @@ end
 
 ---@param path string
 ---@param why string
+---@return any nothing It raises.
 function Orchestrator:fail(path, why)
   local msg = ("Failed to use the orchestrator at %s%s: %s"):format(self.settings.url, path, why)
   error(errors.new(transports.CONNECT_ERROR, msg, nil, "CONNECT_ERROR"))

@@ -24,6 +24,7 @@ local DEFAULTS = {
 
 ---@param format string
 ---@param ... any
+---@return any nothing It raises.
 local function invalid(format, ...)
   error(errors.new("bolt/validation-error", format:format(...)))
 end
@@ -34,7 +35,11 @@ local function read_options(path)
   local document, why = json.decode(files.read_text(path))
   local options = type(document) == "table" and (document.options or {})
   if type(options) ~= "table" then
-    invalid("%s must be JSON with an object named options%s", path, why and ": " .. why or "")
+    return invalid(
+      "%s must be JSON with an object named options%s",
+      path,
+      why and ": " .. why or ""
+    )
   end
   for name, default in pairs(DEFAULTS) do
     if options[name] ~= nil and type(options[name]) ~= type(default) then

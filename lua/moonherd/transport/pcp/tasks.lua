@@ -9,7 +9,8 @@ local text = require("moonherd.base.text")
 
 local M = {}
 
-local NEW_FILE, PRIVATE_FILE = tonumber("644", 8), tonumber("600", 8)
+---The shim always sets a mode, and the file that it replaces may have been private.
+local PRIVATE = tonumber("600", 8)
 local JOB_OPTIONS = { env = "env_vars", cwd = "cwd", stdin = "stdin", tty = "tty" }
 
 ---@param what string
@@ -62,8 +63,8 @@ function TASKS.upload(action)
   return "bolt_shim::upload",
     {
       path = delivery.destination,
-      content = hash.base64_encode(content or error(errors.new("bolt/file-error", why))),
-      mode = mode or delivery.secret and PRIVATE_FILE or NEW_FILE,
+      content = hash.base64_encode(content or error(errors.new("bolt/file-error", tostring(why)))),
+      mode = mode or PRIVATE,
       directory = payload.entries ~= nil,
     }
 end

@@ -34,6 +34,7 @@ function Channel.new(target, url)
 end
 
 ---@param why string
+---@return any nothing It raises.
 function Channel:refused(why)
   local msg = ("Authentication failed for %s: %s"):format(self.url, why)
   error(transports.connect_error(self.target, msg, "AUTH_ERROR"))

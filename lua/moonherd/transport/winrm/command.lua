@@ -13,6 +13,7 @@ local BUSY_SECONDS = 1
 local GRACE_SECONDS = 5
 
 ---@param fault moonherd.WsmanFault
+---@return any nothing It raises.
 local function fail(fault)
   error(errors.new("moonherd/winrm-fault", "WinRM reported: " .. fault.message))
 end

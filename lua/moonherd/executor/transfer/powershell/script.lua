@@ -4,10 +4,10 @@ local transfer = require("moonherd.executor.transfer")
 
 local M = {}
 
-local PRELUDE = [[
+local PRELUDE = [=[
 $ErrorActionPreference = 'Stop'
 $job = $Moonherd.data
-$buffer = [byte[] ]::new(262144)
+$buffer = [byte[]]::new(262144)
 function Copy-Bytes($From, $To, [long]$Count, $IfShort) {
   while ($Count -gt 0) {
     $read = $From.Read($buffer, 0, [Math]::Min($Count, [long]$buffer.Length))
@@ -17,7 +17,7 @@ function Copy-Bytes($From, $To, [long]$Count, $IfShort) {
   }
 }
 function Test-Link($Item) { [bool]($Item.Attributes -band [IO.FileAttributes]::ReparsePoint) }
-]]
+]=]
 
 ---@param body string
 ---@return string script In which whatever is thrown fails the job, with only its message.

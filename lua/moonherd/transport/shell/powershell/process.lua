@@ -64,9 +64,8 @@ function Process.start(shell)
     return nil
   end
   local complaint = text.trim(said:merged():sub(-COMPLAINT_BYTES))
-  local why = not ending and ("it was not ready after %d seconds"):format(START_SECONDS)
-    or ending.failure
-    or "it ended. Is it the user's shell there?"
+  local why = ending and (ending.failure or "it ended. Is it the user's shell there?")
+    or ("it was not ready after %d seconds"):format(START_SECONDS)
   why = "could not start PowerShell: "
     .. why
     .. (complaint ~= "" and " It said: " .. complaint or "")

@@ -10,7 +10,7 @@ M.BOOT = "$MoonherdIn=[IO.BinaryReader]::new([Console]::OpenStandardInput());"
   .. "$MoonherdIn.ReadBytes($MoonherdIn.ReadInt32()))))"
 
 -- `exit` would lose a table that is still being formatted, so failures use SetShouldExit.
-M.PRELUDE = [[
+M.PRELUDE = [=[
 $ProgressPreference = 'SilentlyContinue'
 $env:PSExecutionPolicyPreference = 'Bypass'
 if ($PSStyle) { $PSStyle.OutputRendering = 'PlainText' }
@@ -30,7 +30,7 @@ function Read-MoonherdValue {
     f { return $false }
     n { return $null }
     a {
-      $list = [object[] ]::new($MoonherdIn.ReadInt32())
+      $list = [object[]]::new($MoonherdIn.ReadInt32())
       for ($i = 0; $i -lt $list.Length; $i++) { $list[$i] = Read-MoonherdValue }
       return , $list
     }
@@ -103,7 +103,7 @@ if ($Moonherd.cwd) {
 foreach ($MoonherdPair in $Moonherd.env) { [Environment]::SetEnvironmentVariable($MoonherdPair[0], $MoonherdPair[1]) }
 try { $MoonherdBlock = [scriptblock]::Create($Moonherd.script) } catch { Stop-MoonherdJob $_ }
 if ($Moonherd.piped) { Read-MoonherdLines | & $MoonherdBlock } else { & $MoonherdBlock }
-]]
+]=]
 
 ---To follow a statement: its failure becomes the job's.
 M.STATUS =
@@ -111,7 +111,10 @@ M.STATUS =
 
 M.PROGRAM = "Invoke-MoonherdProgram $Moonherd.data.program $Moonherd.data.line"
 
+-- A script sees its callers' variables, unless they are private.
 M.EXECUTE = [[
+$private:job = $private:directory = $private:parent = $private:file = $private:path = $private:name = $null
+$private:puppet = $private:script = $private:named = $private:positional = $null
 $job = $Moonherd.data
 $directory = Resolve-MoonherdPath $job.directory
 try {
