@@ -46,6 +46,7 @@ end
 ---Each gives rows of a candidate and its description. `words` are the arguments so far.
 ---@type table<string, async fun(call: moonherd.Call, words: string[]): string[][]>
 local SOURCES = {}
+M.SOURCES = SOURCES
 
 function SOURCES.commands(_, words)
   if not words[1] then

@@ -19,6 +19,7 @@ Stream.__index = Stream
 ---@field marks table<string, string> Signs that the locale can show.
 ---@field can_draw boolean Whether live progress is possible.
 ---@field on_failure fun(stream: moonherd.ConsoleStream)?
+---@field make_room fun()? Set while a line is edited: it runs before each write, and no progress is drawn.
 ---@field write fun(fd: integer, text: string): true?, string?, string?
 ---@field live string The sequence that draws the present progress.
 ---@field held [moonherd.ConsoleStream, string][]?
@@ -88,6 +89,8 @@ function Stream:write(text)
     return
   elseif self.failure then
     return
+  elseif console.make_room then
+    console.make_room()
   end
   if console.live ~= "" and self.is_terminal then
     text = ERASE .. text .. console.live
@@ -108,13 +111,19 @@ end
 ---@param lines string[]
 function Console:draw(lines)
   local live = ""
-  if lines[1] and not self.held and not device.in_background(self.err.fd) then
+  if lines[1] and not (self.held or self.make_room) and not device.in_background(self.err.fd) then
     live = ("%s\n%s%s\27[%dA\r"):format(NO_WRAP, table.concat(lines, "\n"), WRAP, #lines)
   end
   if live ~= self.live then
     self.live = live
     self.write(self.err.fd, ERASE .. live)
   end
+end
+
+---Erases the terminal on stdout downwards.
+---@param rows integer How far above the cursor to start.
+function Console:erase_from(rows)
+  self.write(self.out.fd, (rows > 0 and ("\27[%dA"):format(rows) or "") .. ERASE)
 end
 
 ---Leaves the screen to a prompt.

@@ -116,12 +116,19 @@ local function short_reason(result)
     and (tostring(result.error.msg):gsub("^" .. fate_of(result).heading .. ": ", ""))
 end
 
----One block for all targets that fared the same: the commonest first, and failures last.
+---The names of the targets that fared the same.
+---@class moonherd.Fold
+---@field [integer] string
+---@field fate moonherd.Fate
+---@field reason string?
+---@field output string Clean and indented.
+---@field first integer The position of its first Result.
+
 ---@param stream moonherd.ConsoleStream
 ---@param results moonherd.Result[]|moonherd.ResultSet
 ---@param streamed table<moonherd.Result, true> Those whose output has been shown already.
----@return string
-function M.folded(stream, results, streamed)
+---@return moonherd.Fold[] folds The commonest first, and failures last.
+function M.folds(stream, results, streamed)
   local by_fate, by_content = {}, {}
   for i, result in ipairs(results) do
     local fate, reason, target = fate_of(result), short_reason(result), result.target
@@ -131,7 +138,7 @@ function M.folded(stream, results, streamed)
     local key = fate.heading .. "\0" .. (common_reason or "") .. "\0" .. common_output
     local fold = by_content[key]
     if not fold then
-      by_content[key] = { reason = reason, output = output, first = i }
+      by_content[key] = { fate = fate, reason = reason, output = output, first = i }
       by_fate[fate] = by_fate[fate] or {}
       table.insert(by_fate[fate], by_content[key])
     elseif reason ~= fold.reason or output ~= fold.output then
@@ -139,20 +146,28 @@ function M.folded(stream, results, streamed)
     end
     table.insert(by_content[key], result.target.safe_name)
   end
-  local blocks = {}
+  local all = {}
   for _, fate in ipairs(FATES) do
     local folds = by_fate[fate] or {}
     table.sort(folds, function(a, b)
       return #a > #b or (#a == #b and a.first < b.first)
     end)
-    for _, fold in ipairs(folds) do
-      local who = in_ranges(fold) .. (fold[2] and (" (%d)"):format(#fold) or "")
-      local is_bare = not fold.reason and fold.output == ""
-      blocks[#blocks + 1] =
-        block(stream, fate, who .. (is_bare and "" or ":"), fold.reason, fold.output)
-    end
+    tables.extend(all, folds)
   end
-  return table.concat(blocks)
+  return all
+end
+
+---One block for all targets that fared the same.
+---@param stream moonherd.ConsoleStream
+---@param results moonherd.Result[]|moonherd.ResultSet
+---@param streamed table<moonherd.Result, true>
+---@return string
+function M.folded(stream, results, streamed)
+  return table.concat(tables.map(M.folds(stream, results, streamed), function(fold)
+    local who = in_ranges(fold) .. (fold[2] and (" (%d)"):format(#fold) or "")
+    local is_bare = not fold.reason and fold.output == ""
+    return block(stream, fold.fate, who .. (is_bare and "" or ":"), fold.reason, fold.output)
+  end))
 end
 
 ---@param stream moonherd.ConsoleStream

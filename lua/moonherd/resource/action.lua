@@ -46,7 +46,7 @@ end
 ---@param outcomes moonherd.ResourceOutcome[]
 ---@param noop boolean
 ---@return table
-local function summary(outcomes, noop)
+function M.summary(outcomes, noop)
   local counts = { unchanged = 0, changed = 0, failed = 0, skipped = 0 }
   for _, outcome in ipairs(outcomes) do
     counts[outcome.status] = counts[outcome.status] + 1
@@ -60,18 +60,25 @@ end
 function M.new(given, opts)
   local fixed = type(given) ~= "function" and flatten(given, {}, "resources") or nil
   local for_target = given --[[@as function]]
+  ---@async
+  ---@param target moonherd.Target
+  ---@return moonherd.Item[]
+  local function items_for(target)
+    return resolve_all(fixed or flatten(for_target(target), {}, "resources"), target)
+  end
   return {
     name = "apply",
     verb = "apply",
     description = fixed and "apply " .. text.count(#fixed, "resource") or "apply",
     in_dry_run = true,
     counted = true,
+    items_for = items_for,
     ---@async
     attend = function(target, job)
-      local list = resolve_all(fixed or flatten(for_target(target), {}, "resources"), target)
+      local list = items_for(target)
       local outcomes, noop = json.array(), opts.noop or target.runtime:is_noop()
       local _ <close> = closer(function()
-        job.trace.value = summary(outcomes, noop) -- For a timeout or an interruption.
+        job.trace.value = M.summary(outcomes, noop) -- For a timeout or an interruption.
       end)
       local _, failure = engine.apply(target, list, {
         job = job,
@@ -79,7 +86,7 @@ function M.new(given, opts)
         outcomes = outcomes,
         conceal = opts.sensitive,
       })
-      return { value = summary(outcomes, noop), error = failure }
+      return { value = M.summary(outcomes, noop), error = failure }
     end,
   }
 end

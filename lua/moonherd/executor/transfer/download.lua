@@ -179,6 +179,7 @@ function M.to_memory(source, receive)
     object = source,
     description = "file read from " .. source,
     source = source,
+    receive = receive,
     in_dry_run = true,
     ---@async
     perform = function(shell, target, job)

@@ -67,6 +67,7 @@ function M.of_content(content, destination, opts)
     verb = "write_file",
     object = destination,
     description = "file write to " .. destination,
+    content = content,
     delivery = delivery,
     ---@async
     perform = function(shell, target, job)
