@@ -72,6 +72,9 @@ if args.types or #args.path == 0 then
   local options = { "--check=.", "--checklevel=Warning", "--logpath=build/lua-language-server" }
   add("lua-language-server", provided("lua-language-server", table.unpack(options)))
 end
+if #args.path == 0 or named("^docs/api%.md$")[1] then
+  add("API reference", { "lua5.4", "tools/docs.lua", "--check" })
+end
 add("StyLua", provided("stylua", "--check", "--color=never"), lua)
 add("luacheck", { "luacheck", "--quiet", "--no-color", "--codes" }, lua)
 add("layers", { "lua5.4", "tools/layers.lua" }, named("^lua/.*%.lua$", "^stdlib/.*%.lua$"))
