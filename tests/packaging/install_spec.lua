@@ -46,6 +46,10 @@ describe("an installed moonherd #plain", function()
     local opts = { cwd = project, env = { PATH = prefix .. "/bin:/usr/bin:/bin" } }
     assert.equal('"ops"\n', without_checkout("moonherd plan run who.lua --format json", opts))
     assert.matches("facts", without_checkout("moonherd task show", opts))
+    assert.matches(
+      "Runs a command",
+      without_checkout("echo :help run_command | moonherd repl", opts)
+    )
     assert.equal("ops\n", without_checkout((paths or "") .. "\nlua5.4 main.lua", opts))
     assert.is_true(files.exists(prefix .. "/share/lua/5.4/moonherd/types/moonherd/transport.lua"))
   end

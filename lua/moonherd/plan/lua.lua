@@ -33,7 +33,7 @@ end
 ---@param runtime moonherd.Runtime
 ---@param directory string
 ---@return table
-local function environment(runtime, directory)
+function M.environment(runtime, directory)
   local env = setmetatable({ coroutine = require("moonherd.fiber.coroutine") }, { __index = _G })
   ---@async
   function env.require(name)
@@ -59,7 +59,7 @@ function M.compile(runtime, file)
   local source = files.read(file)
   -- As Lua's own loader: a BOM and a "#!" line are skipped, and line numbers stay right.
   local code = source:gsub("^\xEF\xBB\xBF", ""):gsub("^#", "--")
-  local chunk, why = load(code, "@" .. file, "t", environment(runtime, files.dirname(file)))
+  local chunk, why = load(code, "@" .. file, "t", M.environment(runtime, files.dirname(file)))
   if not chunk then
     local err = errors.from(why)
     error(errors.new("bolt/invalid-plan", err.msg, { file = file, line = err.details.line }))

@@ -1,0 +1,144 @@
+---The REPL's loop. It runs outside any fiber, so that whenever it waits, the futures go on.
+local Input = require("moonherd.repl.input")
+local Scope = require("moonherd.repl.scope")
+local Session = require("moonherd.repl.session")
+local device = require("moonherd.core.terminal")
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local groups = require("moonherd.fiber.group")
+local signals = require("moonherd.core.signals")
+local text = require("moonherd.base.text")
+
+local M = {}
+
+local STDIN, SIGINT = 0, 2
+
+---Reads lines until they make a whole entry.
+---@async
+---@param session moonherd.ReplSession
+---@param source moonherd.LineSource
+---@return string? entry nil at the end of the input.
+local function read_entry(session, source)
+  local prompt, entry = session:prompt(), ""
+  while true do
+    local line, abandoned = source:read_line(prompt, entry)
+    if abandoned then
+      return ""
+    elseif not line then
+      return entry ~= "" and not signals.received() and entry or nil
+    end
+    entry = entry .. line
+    local is_shell = entry:find("^%s*!")
+    local goes_on = is_shell and entry:find("\\$")
+      or not (is_shell or Session.is_command(entry)) and Scope.form(entry) == "incomplete"
+    if not goes_on then
+      return entry
+    end
+    entry = entry .. "\n"
+    prompt.label = ("."):rep(utf8.len(prompt.label) or 0)
+    prompt.colour, prompt.mark = "dim", "> "
+  end
+end
+
+---Ctrl-C at a terminal only stops the entry. Any other signal, or any in a pipe, ends the session.
+---@param session moonherd.ReplSession
+---@return boolean
+local function is_signalled(session)
+  if session.interactive and signals.received() == SIGINT then
+    signals.forget()
+  end
+  return signals.received() ~= nil
+end
+
+---Leaving cancels the futures, so a person is told of them first.
+---@param session moonherd.ReplSession
+---@return boolean
+local function warn_of_futures(session)
+  local running = session.interactive and #session:running_futures() or 0
+  if running > 0 then
+    local msg = "%s still running. Leave again to cancel, or finish with herd.wait()."
+    session.display:note(msg:format(text.count(running, "future")), "yellow")
+  end
+  return running > 0
+end
+
+---@async
+---@param session moonherd.ReplSession
+---@param source moonherd.LineSource
+---@param remember fun(entry: string)
+local function converse(session, source, remember)
+  local warned = false
+  while not (is_signalled(session) or session.call.console.out.failure) do
+    local entry = read_entry(session, source)
+    if entry and entry:find("%S") then
+      session:enter(entry)
+      remember(entry)
+    end
+    local leaving = session.leaving or not (entry or signals.received())
+    if leaving and (warned or not warn_of_futures(session)) then
+      return
+    end
+    warned, session.leaving = leaving, false
+  end
+end
+
+---@async
+---@param session moonherd.ReplSession
+local function at_terminal(session)
+  local keyboard, history = require("moonherd.repl.keyboard").new(session), session.history
+  ---@async
+  local _ <close> = fiber.defer(function()
+    keyboard:close()
+    local saved, err = pcall(history.save, history)
+    if not saved then
+      session.display:note("Cannot save the history: " .. errors.from(err).msg, "yellow")
+    end
+  end)
+  for _, entry in ipairs(history.saved()) do
+    keyboard.editor:remember(entry)
+  end
+  local greeting = "moonherd %s. Type Lua, or :help. Tab completes, and Ctrl-D leaves."
+  session.display:note(greeting:format(session.call.herd.version), "dim")
+  converse(session, keyboard, function(entry)
+    if history:add(entry) then
+      keyboard.editor:remember(entry)
+    end
+  end)
+end
+
+---@async
+---@param session moonherd.ReplSession
+local function from_stream(session)
+  -- A descriptor of its own keeps the shell's terminal from being left non-blocking.
+  local input = Input.new(device.size(STDIN) and device.reopen(STDIN) or STDIN)
+  ---@async
+  local _ <close> = fiber.defer(function()
+    input:close()
+  end)
+  converse(session, input, function() end)
+  if not signals.received() then
+    session:attempt(groups.settle, session.call.runtime.group)
+  end
+end
+
+---@async
+---@param call moonherd.Call
+---@return boolean succeeded At a terminal, failures have been seen and do not count.
+function M.run(call)
+  if call.json then
+    call.refuse("The REPL has no JSON output. Use herd.json.encode(value) in it.")
+  end
+  local interactive = device.size(STDIN) ~= nil and call.console.out.is_terminal
+  local session, wake = Session.new(call, interactive), fiber.waker()
+  signals.watch(function()
+    session:interrupt()
+    wake()
+  end)
+  if call.flags.targets or call.flags.rerun then
+    session.hosts:start_with(call:targets())
+  end
+  (interactive and at_terminal or from_stream)(session)
+  return interactive or not session.failed
+end
+
+return M

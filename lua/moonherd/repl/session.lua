@@ -1,0 +1,186 @@
+---One sitting at the REPL: its variables, its hosts, and the running of each entry.
+local History = require("moonherd.repl.history")
+local Hosts = require("moonherd.repl.hosts")
+local Scope = require("moonherd.repl.scope")
+local Transcript = require("moonherd.repl.transcript")
+local closer = require("moonherd.base.closer")
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local futures = require("moonherd.fiber.future")
+local groups = require("moonherd.fiber.group")
+local scopes = require("moonherd.fiber.scope")
+local signals = require("moonherd.core.signals")
+local tables = require("moonherd.base.tables")
+
+---@class moonherd.ReplSession
+---@field call moonherd.Call
+---@field display moonherd.Display
+---@field interactive boolean
+---@field scope moonherd.ReplScope
+---@field hosts moonherd.ReplHosts
+---@field history moonherd.ReplHistory
+---@field transcript moonherd.Transcript
+---@field last_set moonherd.ResultSet? The latest that an entry gave or raised.
+---@field failed boolean? Whether any entry did.
+---@field leaving boolean?
+---@field private running moonherd.Scope?
+local Session = {}
+Session.__index = Session
+
+local INSTRUCTIONS_PER_LOOK = 100000
+
+---@param call moonherd.Call
+---@param interactive boolean
+---@return moonherd.ReplSession
+function Session.new(call, interactive)
+  local self = setmetatable({
+    call = call,
+    display = call.display,
+    interactive = interactive,
+    history = History.new(),
+    transcript = Transcript.new(),
+  }, Session)
+  local globals = require("moonherd.plan.lua").environment(call.runtime, ".")
+  globals.herd, globals.std = call.herd, require("moonherd.stdlib")
+  function globals.help(...)
+    require("moonherd.repl.help").show(self, ...)
+  end
+  self.scope = Scope.new(globals)
+  self.hosts = Hosts.new(self)
+  return self
+end
+
+---@param entry string
+---@return boolean is_command Such as `:use web`, and not a label such as `::top::`.
+function Session.is_command(entry)
+  return entry:find("^%s*:") ~= nil and not entry:find("^%s*::")
+end
+
+---@return moonherd.ReplPrompt
+function Session:prompt()
+  local label, is_root = self.hosts:describe()
+  local colour = is_root and "red" or self.hosts.targets[1] and "green" or "cyan"
+  label = self.call.runtime:is_noop() and label .. " [dry run]" or label
+  return { label = label, colour = colour, mark = is_root and "# " or "> " }
+end
+
+---Cancels the entry that is running, with the futures that it started.
+function Session:interrupt()
+  if self.running and not self.running.reason then
+    self.call.console:release()
+    self.call.console.err:write(self.call.console.err.is_terminal and "\r" or "")
+    scopes.cancel(self.running, errors.new(scopes.CANCELLED, "Cancelled"))
+  end
+end
+
+---@return moonherd.Future[]
+function Session:running_futures()
+  return tables.filter(groups.members(self.call.runtime.group), function(future)
+    return future.state == "running"
+  end)
+end
+
+---Tells of each failure that nobody has waited for, once.
+function Session:report_failed_futures()
+  for future in pairs(self.call.runtime.group.futures) do
+    if future.error and not future.observed then
+      futures.observe(future)
+      if future.error ~= future.own_scope.reason then
+        self.display:note(("Future '%s' failed: %s"):format(future.name, future.error.msg), "red")
+      end
+    end
+  end
+end
+
+---@param value any What `_` is from now on.
+function Session:keep(value)
+  self.scope:set("_", value)
+  local set = type(value) == "table" and rawget(value, "result_set") or value
+  if require("moonherd.core.result").is_set(set) then
+    self.last_set = set
+  end
+end
+
+---Calls `fn` so that Ctrl-C cancels it, and shows what it raises.
+---@async
+---@param fn async fun(...)
+---@param ... any
+---@return boolean ok
+function Session:attempt(fn, ...)
+  local scope <close> = scopes.enter()
+  local stopped ---@type moonherd.ResultSet?
+  local function note_stopped(event)
+    stopped = scope.reason and fiber.cancelled() and event.result or stopped
+  end
+  self.running = scope
+  self.call.runtime.events:subscribe(note_stopped, { "step_finish" })
+  local ok, err = xpcall(fn, errors.capture, ...)
+  self.call.runtime.events:unsubscribe(note_stopped)
+  self.running = nil
+  io.stdout:flush()
+  if not ok then
+    ---@cast err moonherd.Error
+    local set = err.details.result_set or err.details.recap or stopped
+    self.failed = true
+    self:keep(set or err)
+    require("moonherd.repl.show").failure(self.display, err, set)
+  end
+  return ok
+end
+
+---Code that never waits cannot be cancelled, so it is looked in on. Only the user's own is
+---stopped, as ours may be in the middle of a change.
+---@private
+---@return table closer
+function Session:watch_busy_code()
+  debug.sethook(function()
+    if signals.received() and debug.getinfo(2, "S").source == Scope.CHUNK_NAME then
+      self:interrupt()
+      error(assert(self.running).reason)
+    end
+  end, "", INSTRUCTIONS_PER_LOOK)
+  return closer(function()
+    debug.sethook()
+  end)
+end
+
+---@async
+---@private
+---@param source string
+function Session:evaluate(source)
+  local values, declared
+  do
+    local _ <close> = self:watch_busy_code()
+    local context = { run_as = self.hosts.run_as }
+    values, declared = fiber.with(context, self.scope.run, self.scope, source)
+  end
+  self.transcript:add_lua(source, declared, self.hosts.run_as)
+  for _, name in ipairs(declared) do
+    local value = self.scope:get(name)
+    self.last_set = require("moonherd.core.result").is_set(value) and value or self.last_set
+  end
+  if values.n > 0 then
+    self:keep(values[1])
+  end
+  for i = 1, values.n do
+    require("moonherd.repl.show").value(self.display, values[i])
+  end
+end
+
+---@async
+---@param entry string A whole one: Lua, `!COMMAND` or `:NAME ARGUMENT`.
+function Session:enter(entry)
+  local command = entry:match("^%s*!%s*(.*)")
+  if command then
+    self:attempt(self.hosts.run, self.hosts, command)
+  elseif not Session.is_command(entry) then
+    self:attempt(self.evaluate, self, entry)
+    self.history:learn(entry, self.scope)
+  elseif not self:attempt(require("moonherd.repl.commands").run, self, entry) then
+    if not self.interactive then -- Nobody is there to stop the next command going to the wrong hosts.
+      self.hosts:clear()
+    end
+  end
+end
+
+return Session
