@@ -1,0 +1,150 @@
+---How each action looks to a test, and what its Result is made of.
+local commands = require("moonherd.executor.command")
+local fiber = require("moonherd.fiber")
+local json = require("moonherd.core.json")
+local options = require("moonherd.base.options")
+local results = require("moonherd.core.result")
+local sensitive = require("moonherd.base.sensitive")
+local tables = require("moonherd.base.tables")
+local text = require("moonherd.base.text")
+
+local M = {}
+
+---@class moonherd.FakeAction
+---@field describe (async fun(call: moonherd.FakeCall, action: moonherd.Action))? Adds to the call.
+---@field outcome (async fun(answer: any, call: moonherd.FakeCall, action: moonherd.Action, job: moonherd.Job): moonherd.Outcome)?
+
+local PROCESS = { stdout = options.string, stderr = options.string, exit_code = options.count }
+
+---@param answer any Its stdout, or a table of PROCESS.
+---@param call moonherd.FakeCall
+---@param job moonherd.Job
+---@return moonherd.Outcome
+local function process(answer, call, _, job)
+  answer = type(answer) == "string" and { stdout = answer }
+    or options.check("returns", answer, PROCESS)
+  local output = results.output()
+  for _, channel in ipairs({ "stdout", "stderr" }) do
+    output:append(channel, answer[channel] or "")
+    if job.on_output and answer[channel] then
+      job.on_output(answer[channel], channel)
+    end
+  end
+  local outcome = { output = output, exit_code = answer.exit_code or 0 }
+  return commands.finish(outcome, call.options.ok_codes)
+end
+
+---@param answer any The Result's value, or its message.
+---@return moonherd.Outcome
+local function value(answer)
+  answer = type(answer) == "string" and { _output = answer } or answer or {}
+  options.expect("returns", "the answer", answer, options.table)
+  return require("moonherd.executor.task.outcome").of_value(tables.merge(answer))
+end
+
+---@type table<string, moonherd.FakeAction>
+local ACTIONS = {
+  run_command = { outcome = process },
+  run_script = { outcome = process },
+  remote_exec = { outcome = process },
+  run_task = {},
+  upload_file = {},
+  write_file = {},
+  download_file = {},
+  read_file = {},
+  apply = {},
+  facts = {},
+}
+
+function ACTIONS.run_command.describe(call, action)
+  call.subject = type(action.command) == "table" and text.shell_join(action.command)
+    or action.command
+end
+
+function ACTIONS.run_script.describe(call, action)
+  call.subject = action.description:match("^script (.*)")
+end
+
+function ACTIONS.run_task.describe(call, action)
+  local params, failure = action.parameters_for(call.target)
+  call.params = sensitive.reveal(params or error(failure))
+end
+
+function ACTIONS.upload_file.describe(call, action)
+  call.subject, call.source = action.delivery.destination, action.source
+end
+
+function ACTIONS.write_file.describe(call, action)
+  call.content = sensitive.reveal(action.content)
+end
+
+function ACTIONS.download_file.outcome(answer, call, action)
+  local name = call.subject:match("[^/]*$")
+  return value(answer or { path = ("%s/%s/%s"):format(action.destination, call.target.name, name) })
+end
+
+function ACTIONS.read_file.outcome(answer, _, action)
+  action.receive(options.expect("returns", "a file's content", answer or "", options.string))
+  return value(nil)
+end
+
+---@async
+function ACTIONS.apply.describe(call, action)
+  local titles, properties = {}, {}
+  for i, item in ipairs(action.items_for(call.target)) do
+    titles[i], properties[item.title] = item.title, sensitive.reveal(item.properties)
+  end
+  call.resources = json.object(properties, titles)
+end
+
+local APPLY = { changed = options.either(options.boolean, options.list_of(options.string)) }
+
+function ACTIONS.apply.outcome(answer, call)
+  local changed = options.check("returns", answer, APPLY).changed
+  local listed = tables.set(type(changed) == "table" and changed or {})
+  local outcomes = tables.map(json.keys(assert(call.resources)), function(title)
+    local status = (changed == true or listed[title]) and "changed" or "unchanged"
+    return { resource = title, type = title:match("^%S*"), status = status, changes = {} }
+  end)
+  local noop = call.options.noop or call.target.runtime:is_noop()
+  return { value = require("moonherd.resource.action").summary(json.array(outcomes), noop) }
+end
+
+---The real action notes the facts, from a shell that prints them.
+---@async
+function ACTIONS.facts.outcome(answer, call, action, job)
+  local shell = { kind = "posix" }
+  function shell.run()
+    return { exit_code = 0, output = results.output():append("stdout", json.encode(answer or {})) }
+  end
+  return action.perform(shell, call.target, job)
+end
+
+---The same action, answered by the script instead of the target.
+---@param script moonherd.TestScript
+---@param action moonherd.Action
+---@param opts moonherd.ActionOpts
+---@param place string?
+---@return moonherd.Action
+function M.fake(script, action, opts, place)
+  local kind = ACTIONS[action.verb] or {}
+  local fake = tables.merge(action, { counted = action.counted or not action.attend })
+  ---@async
+  function fake.attend(target, job)
+    local call = { action = action.verb, target = target, options = sensitive.reveal(opts) }
+    call.options.run_as, call.subject = job.run_as, sensitive.unwrap(action.object)
+    if kind.describe then
+      kind.describe(call, action)
+    end
+    local shown = action.verb == "run_command" and tostring(action.object)
+      or call.resources and table.concat(json.keys(call.resources), "', '")
+      or call.subject
+    local answer = script:answer(call, shown, place)
+    local ok, outcome = fiber.try(kind.outcome or value, answer, call, action, job)
+    return ok and outcome
+      or script:violate(("The answer to %s: %s"):format(call.action, outcome.msg))
+  end
+  return fake
+end
+
+return M

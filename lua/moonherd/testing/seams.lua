@@ -1,0 +1,136 @@
+---Replaces each way out of moonherd while a fake fleet is open. It replaces them for all instances,
+---since a plan may make its own.
+local Runtime = require("moonherd.runtime")
+local actions = require("moonherd.testing.actions")
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local sensitive = require("moonherd.base.sensitive")
+local tables = require("moonherd.base.tables")
+
+local M = {}
+
+---@return string? place The user's present line.
+local function place()
+  local file, line = errors.caller()
+  return file and ("%s:%s"):format(file, line)
+end
+
+---Gives what stands in for a function.
+---@alias moonherd.Seam fun(script: moonherd.TestScript, real: function): function
+
+---@type moonherd.Seam
+local function run_action(script, real)
+  return function(executor, action, targets, opts)
+    return real(executor, actions.fake(script, action, opts, place()), targets, opts)
+  end
+end
+
+---A sub-plan that nothing was said of runs, against the same fakes.
+---@type moonherd.Seam
+local function run_plan(script, real)
+  return function(runtime, plan, given, opts)
+    local context = fiber.context() --[[@as table]]
+    if context.under_test and not context.depth then
+      return real(runtime, plan, given, opts)
+    end
+    local params = require("moonherd.plan.definition").bind(runtime, plan, given or {})
+    local call = { action = "run_plan", subject = plan.name, options = opts or {} }
+    call.params = sensitive.reveal(params)
+    local expectation, objection = script:find(call)
+    local stub, called_at = tables.merge(plan), place()
+    ---@async
+    function stub.run()
+      return script:answer(call, plan.name, called_at)
+    end
+    return real(runtime, (expectation or objection) and stub or plan, given, opts)
+  end
+end
+
+---@type moonherd.Seam
+local function ask(script)
+  ---@async
+  return function(_, text, opts)
+    local question, correction = text:match("[^\n]*$"), text:match("^Type one of [^\n]*")
+    if correction then -- The same answer would be given for ever.
+      script:violate(("The answer to '%s' is not in its menu. %s"):format(question, correction))
+    end
+    local call = { action = "prompt", subject = question, options = sensitive.reveal(opts or {}) }
+    local answer = tostring(sensitive.unwrap(script:answer(call, question, place())) or "")
+    return answer == "" and call.options.default or answer
+  end
+end
+
+---The pool finds every host reachable.
+---@type moonherd.Seam
+local function test_hosts()
+  return function(_, hosts)
+    return tables.set(tables.map(hosts, function(host)
+      return host.name
+    end))
+  end
+end
+
+---@param what string
+---@return moonherd.Seam
+local function refusal(what)
+  return function(script)
+    return function()
+      local at = place()
+      script:violate(("Nothing may %s in a test%s"):format(what, at and ", as at " .. at or ""))
+    end
+  end
+end
+
+---Its targets outlive the test, and must not come alive when the seams are put back.
+---@param runtime moonherd.Runtime
+local function retire(runtime)
+  local dead = setmetatable({}, {
+    __index = function()
+      errors.misuse("This fake fleet is closed")
+    end,
+  })
+  local fields = runtime --[[@as table]]
+  fields.executor, fields.plugins, fields.close = dead, dead, function() end
+end
+
+---@param script moonherd.TestScript
+---@param store string The database that stands in for each instance's.
+---@return fun() restore
+function M.install(script, store)
+  local made = {}
+  ---@type moonherd.Seam
+  local function new_runtime(_, real)
+    return function(config)
+      made[#made + 1] = real(tables.merge(config, { store = store }))
+      return made[#made]
+    end
+  end
+  local seams = {
+    { Runtime, "new", new_runtime },
+    { require("moonherd.executor"), "run", run_action },
+    { require("moonherd.plan"), "run", run_plan },
+    { require("moonherd.fiber.terminal"), "ask", ask },
+    { require("moonherd.pool.health"), "test", test_hosts },
+    { require("moonherd.transport.connections"), "use", refusal("connect to a host") },
+    { require("moonherd.core.process"), "spawn", refusal("start a program") },
+    { require("moonherd.fiber.http"), "request", refusal("make an HTTP request") },
+  }
+  Runtime.current() -- The default instance is not the fleet's, so it must not be made under it.
+  local reals = tables.map(seams, function(seam)
+    local owner, name, replace = table.unpack(seam)
+    local real = owner[name]
+    owner[name] = replace(script, real)
+    return real
+  end)
+  return function()
+    for _, runtime in ipairs(made) do
+      pcall(runtime.close, runtime)
+      retire(runtime)
+    end
+    for i, seam in ipairs(seams) do
+      seam[1][seam[2]] = reals[i]
+    end
+  end
+end
+
+return M
