@@ -12,6 +12,18 @@ for line in io.lines(files.root .. "/tests/plan/yaml/expressions.txt") do
     and { code = code, value = expected, error = expected:match("^error (.*)") }
 end
 
+local HEREDOCS = {
+  ["@(END)\n  a $b \\n\n   c\n  | END"] = [["a $b \\n\n c\n"]],
+  ['$n = [1]\n@("END")\n  ${n[0]} "$n" $ # x\n  |- END'] = [["1 \"[1]\" $ # x"]],
+  ['$n = 1\n@("END":json/$L)\n\\$n \\t\\\n$n\\\\\nEND'] = [["$n \\t1\\\n"]],
+  ["@(END/)\n\\t\\u00e9\\q\n-END"] = [["\té\\q"]],
+  ["$a = [@(A), @(B), # two\n1\nA\n2\nB\n3]\n$a"] = '["1\\n","2\\n",3]',
+  ["@(A).upcase\nA"] = '""',
+}
+for code, value in pairs(HEREDOCS) do
+  CASES[#CASES + 1] = { code = code, value = value }
+end
+
 describe("a YAML plan's expression", function()
   local herd, directory, count
 
@@ -82,6 +94,13 @@ describe("a YAML plan's expression", function()
     assert.equal("[1,[2]]", json_of("$a = 1 # one\n$b = [2]\n  .map |$n| {\n $n }\n[$a, $b]"))
     assert.equal(5, select(2, evaluate('$a = "\n"\n$b')).details.line)
     assert.equal(4, select(2, evaluate("$a = 1\n$b = )")).details.line)
+  end)
+
+  it("places the mistakes in and after a heredoc", function()
+    assert.matches("no line ends the heredoc with 'A'", select(2, evaluate("@(A)\ntext")).msg)
+    assert.matches("a heredoc starts like", select(2, evaluate("@(A/x)\nA")).msg)
+    assert.equal(5, select(2, evaluate('@("A")\n\n${1 +}\nA')).details.line)
+    assert.equal(6, select(2, evaluate("$a = @(A)\ntext\nA\n$b")).details.line)
   end)
 
   it("has the commonest functions of Puppet's stdlib", function()

@@ -1,6 +1,7 @@
 ---Parses the expressions of the Puppet language, by precedence climbing.
 local Scanner = require("moonherd.plan.yaml.language.scanner")
 local grammar = require("moonherd.base.types.grammar")
+local heredoc = require("moonherd.plan.yaml.language.heredoc")
 local json = require("moonherd.core.json")
 local lpeg = require("lpeg")
 local strings = require("moonherd.plan.yaml.language.strings")
@@ -179,7 +180,9 @@ local function primary(scanner)
   if word then
     return after_word(scanner, word, line)
   elseif scanner:accept('"') then
-    return strings.parse(scanner, line, true, expression)
+    return strings.parse(scanner, line, strings.QUOTED, expression)
+  elseif scanner:accept("@(") then
+    return heredoc.parse(scanner, line, expression)
   elseif scanner:accept("[") then
     return node("array", line, scanner:list("]", item))
   elseif scanner:accept("{") then
@@ -298,7 +301,7 @@ end
 ---@param scanner moonherd.Scanner Over a double-quoted scalar.
 ---@return moonherd.Expression
 function M.text(scanner)
-  return strings.parse(scanner, scanner:here(), false, expression)
+  return strings.parse(scanner, scanner:here(), strings.YAML, expression)
 end
 
 return M

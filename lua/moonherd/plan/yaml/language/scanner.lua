@@ -15,6 +15,7 @@ local DEPTH_MAX = 100
 ---@field private line integer Of `counted`.
 ---@field private counted integer
 ---@field private depth integer
+---@field private taken { from: integer, to: integer }? The lines that heredocs have taken.
 local Scanner = {}
 Scanner.__index = Scanner
 
@@ -31,6 +32,15 @@ function Scanner.new(scalar, file, uses)
   return setmetatable(self, Scanner)
 end
 
+---@param text string A heredoc's.
+---@param line integer Where that starts.
+---@return moonherd.Scanner
+function Scanner:over(text, line)
+  local inner = { text = text, position = 1, line = line, counted = 1, escapes = 0 }
+  inner.file, inner.uses, inner.depth = self.file, self.uses, self.depth
+  return setmetatable(inner, Scanner)
+end
+
 ---@param pattern any With one capture.
 ---@return any token A pattern for `take`.
 function Scanner.token(pattern)
@@ -39,7 +49,25 @@ end
 
 ---@return integer position Of the next token.
 function Scanner:ahead()
-  return grammar.space:match(self.text, self.position)
+  local ahead, taken = grammar.space:match(self.text, self.position), self.taken
+  if taken and self.position < taken.from and ahead >= taken.from then
+    return grammar.space:match(self.text, taken.to)
+  end
+  return ahead
+end
+
+---@return fun(): string? lines Those below the present one. The tokens go on around them.
+function Scanner:lines_below()
+  if not self.taken or self.position >= self.taken.from then
+    local from = self.text:match("^[^\n]*\n?()", self.position)
+    self.taken = { from = from, to = from }
+  end
+  local taken = self.taken --[[@cast taken -nil]]
+  return function()
+    local line = self.text:match("^[^\n]*\n?", taken.to)
+    taken.to = taken.to + #line
+    return line ~= "" and line or nil
+  end
 end
 
 ---@return integer line Of the next token.

@@ -16,24 +16,36 @@ local code_point = ("u{" * C(hex * hex ^ -5) * "}" + "u" * C(hex * hex * hex * h
     return utf8.char(tonumber(digits, 16))
   end
 local letter = C(S("nrts")) / { n = "\n", r = "\r", t = "\t", s = " " }
-local escape = ("\\" * (C(S("\\\"'$")) + letter + code_point)) / 1
+local escape = ("\\" * (C(S("\\\"'$")) + letter + code_point + "\n" * lpeg.Cc(""))) / 1
 
 M.VARIABLE = token("$" * name)
 
 local LEADING_NAME = token(name * #(S(".[") + grammar.space * "}"))
-local YAML_TEXT = token(C((dollar + (1 - P("$"))) ^ 1))
-local QUOTED_TEXT = token(lpeg.Cs((escape + dollar + (1 - S('$"'))) ^ 1))
+
+---What lies between the values: in a scalar, whose escapes YAML has dealt with, and in quotes.
+M.YAML = token(C((dollar + (1 - P("$"))) ^ 1))
+M.QUOTED = token(lpeg.Cs((escape - "\\\n" + dollar + (1 - S('$"'))) ^ 1))
+
+---@param escapes string The letters of those that it knows. `L` joins lines.
+---@param interpolates boolean
+---@return any token The same, in a heredoc.
+function M.heredoc(escapes, interpolates)
+  local known = S(escapes == "" and "" or "\\" .. escapes:gsub("L", "\n"))
+  local plain = interpolates and dollar + (1 - P("$")) or P(1)
+  return token(lpeg.Cs((#("\\" * known) * escape + plain) ^ 1))
+end
+
+---@alias moonherd.ExpressionParser fun(scanner: moonherd.Scanner, first: moonherd.Expression?): moonherd.Expression
 
 ---@param scanner moonherd.Scanner
 ---@param line integer
----@param quoted boolean It is in an expression, so it has escapes and ends at a quote. YAML has
----dealt with both otherwise.
----@param expression fun(scanner: moonherd.Scanner, first: moonherd.Expression?): moonherd.Expression
+---@param between any One of the tokens above. `QUOTED` ends at a quote, and the others at the end.
+---@param expression moonherd.ExpressionParser
 ---@return moonherd.Expression
-function M.parse(scanner, line, quoted, expression)
-  local parts = node("interpolation", line, {})
+function M.parse(scanner, line, between, expression)
+  local parts, quoted = node("interpolation", line, {}), between == M.QUOTED
   while not (quoted and scanner:accept('"', true)) do
-    local text = scanner:take(quoted and QUOTED_TEXT or YAML_TEXT, true)
+    local text = scanner:take(between, true)
     local variable = not text and scanner:take(M.VARIABLE, true)
     if text then
       parts[#parts + 1] = node("literal", parts.line, { value = text })
