@@ -36,6 +36,16 @@ class Task < TaskHelper
 end
 Task.run
 ]],
+  ["mapped.json"] = [[{"files": ["ruby_plugin_helper/lib/plugin_helper.rb"],
+    "implementations": [{"name": "mapped.rb", "requirements": ["puppet-agent"]}]}]],
+  ["mapped.rb"] = [[require 'json'
+require_relative '../../ruby_plugin_helper/lib/plugin_helper'
+include RubyPluginHelper
+mapping, record = JSON.parse($stdin.read).values_at('mapping', 'record')
+print({ paths: required_data(mapping), target: apply_mapping(mapping, record) }.to_json)
+]],
+  ["either.json"] = [[{"implementations": [
+    {"name": "mapped.rb", "requirements": ["puppet-agent"]}, {"name": "kind.sh"}]}]],
   ["kind.sh"] = '#!/bin/sh\necho "{\\"kind\\": \\"$PT_kind\\", \\"none\\": null}"',
 }
 
@@ -185,6 +195,54 @@ describe("the bundled modules", function()
       files.write(tools .. "/booted", "")
       assert.not_same(before, value_of("reboot::last_boot_time", {}, opts))
     end)
+  end)
+
+  it("has a helper for plugins, whose need of puppet-agent the controller meets", function()
+    needs.program("ruby")
+    local params = { mapping = { vars = { ip = "net.0.ip" } }, record = { net = { { ip = "x" } } } }
+    local expected = { paths = { { "net", "0", "ip" } }, target = { vars = { ip = "x" } } }
+    assert.same(expected, value_of("app::mapped", params))
+    params.record = {}
+    assert.matches("net.0.ip", value_of("app::mapped", params)._error.msg)
+    assert.equal("x", value_of("app::either", { kind = "x" }).kind)
+  end)
+
+  it("puppet_conf asks the target's puppet", function()
+    local tools = files.directory({ puppet = '#!/bin/sh\nprintf "%s|" "$@" | tee "$0.called"' })
+    local opts = { env_vars = { PATH = tools .. ":/usr/bin:/bin" } }
+    assert.same(
+      { status = "config|print|--section|main|server|", setting = "server", section = "main" },
+      value_of("puppet_conf", { action = "get", setting = "server" }, opts)
+    )
+    local params = { action = "set", section = "agent", setting = "noop", value = true }
+    assert.equal("true", value_of("puppet_conf", params, opts).status)
+    assert.equal("config|set|--section|agent|noop|true|", files.read(tools .. "/puppet.called"))
+    params.value = nil
+    assert.matches("needs a value", value_of("puppet_conf", params, opts)._error.msg)
+  end)
+
+  it("http_request follows redirects, and keeps credentials to their origin #plain", function()
+    needs.program("python3")
+    local http = require("tests.support.http_server")
+    local far = http.start(function(request)
+      return 404, request.body
+    end)
+    local near = http.start(function(request)
+      return 307, "", ("Location: %s\r\n"):format(request.path == "/a/b" and "c" or far.url)
+    end)
+    finally(function()
+      near.stop()
+      far.stop()
+    end)
+    local params = { base_url = near.url .. "/a/", path = "b", method = "post", body = { n = 1 } }
+    params.json_endpoint, params.headers = true, { Authorization = "s", ["X-A"] = "1" }
+    assert.same({ status_code = 404, body = { n = 1 } }, value_of("http_request", params))
+    local second, third = near.requests[2], far.requests[1]
+    assert.same({ "/a/c", "s" }, { second.path, second.headers.authorization })
+    assert.same({ "POST", "1" }, { third.method, third.headers["x-a"], third.headers.authorization })
+    params.max_redirects = 1
+    local err = value_of("http_request", params)._error
+    assert.equal("http_request/too-many-redirects-error", err.kind)
   end)
 
   local TEXT = 'é "a"\\\n\t\1&'

@@ -33,14 +33,20 @@ local SHELL_FEATURES = { posix = "shell", powershell = "powershell" }
 ---@field per_target boolean Whether the targets' parameters may differ.
 ---@field metaparameters table<string, any> Sent besides. A plugin's hook adds `_boltdir`.
 
+---Bolt runs local Ruby tasks with its own Ruby. The one on `PATH` stands in for that.
+---@param host moonherd.Target
+---@return boolean
+local function has_bundled_ruby(host)
+  return host.transport == "local" and host.transport_config["bundled-ruby"] ~= false
+end
+
 ---@param task moonherd.Task
----@param shell moonherd.Shell
----@param host moonherd.Target Where it runs.
----@param remote moonherd.Target? What it is about, if that is not the host.
----@return moonherd.Implementation
-local function choose(task, shell, host, remote)
-  local features, reasons = tables.set(host.features), {}
-  features[SHELL_FEATURES[shell.kind]] = true
+---@param features table<string, true>
+---@param remote moonherd.Target?
+---@return moonherd.Implementation?
+---@return string[]? reasons Why each is unfit.
+local function first_fit(task, features, remote)
+  local reasons = {}
   for i, implementation in ipairs(task.implementations) do
     local missing = tables.filter(implementation.requirements, function(feature)
       return not features[feature]
@@ -55,21 +61,36 @@ local function choose(task, shell, host, remote)
       return implementation
     end
   end
-  local msg = ("No suitable implementation of %s for %s"):format(
-    task.name,
-    (remote or host).safe_name
-  )
-  error(errors.new("bolt/no-implementation", msg, { reasons = reasons }))
+  return nil, reasons
 end
 
----Bolt runs local Ruby tasks with its own Ruby, so their `#!` lines often name one that is not there.
+---@param task moonherd.Task
+---@param shell moonherd.Shell
+---@param host moonherd.Target Where it runs.
+---@param remote moonherd.Target? What it is about, if that is not the host.
+---@return moonherd.Implementation
+local function choose(task, shell, host, remote)
+  local features = tables.set(host.features)
+  features[SHELL_FEATURES[shell.kind]] = true
+  local chosen, reasons = first_fit(task, features, remote)
+  if not chosen and has_bundled_ruby(host) then
+    -- Bolt's Ruby brings this feature. It comes last here, since ours may lack Puppet's libraries.
+    features["puppet-agent"] = true
+    chosen = first_fit(task, features, remote)
+  end
+  if not chosen then
+    local msg = ("No suitable implementation of %s for %s"):format(task.name, remote or host)
+    error(errors.new("bolt/no-implementation", msg, { reasons = reasons }))
+  end
+  return chosen
+end
+
 ---@param host moonherd.Target
 ---@param file_name string
 ---@return string[]? words
 local function interpreter_for(host, file_name)
-  local ours = host.transport == "local" and host.transport_config["bundled-ruby"] ~= false
   return commands.interpreter(host, file_name)
-    or (ours and file_name:find("%.rb$") and { "ruby" } or nil)
+    or (has_bundled_ruby(host) and file_name:find("%.rb$") and { "ruby" } or nil)
 end
 
 ---@param target moonherd.Target

@@ -86,6 +86,7 @@ function M.find(runtime, name)
   if not file then
     local hint = name == "puppetdb" and " It needs PuppetDB, which moonherd does not use."
       or suggest.hint(name, M.names(runtime))
+    hint = hint ~= "" and hint or " If a module has it, put that on the module path."
     errors.raise("bolt/unknown-plugin", ("Unknown plugin: '%s'.%s"):format(name, hint))
   end
   ---@cast file string
