@@ -2,8 +2,10 @@
  * Only connecting is done on the thread pool, as libpq blocks on DNS. */
 #include <libpq-fe.h>
 #include <limits.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 
 #include "store/link.h"
 #include "store/statement.h"
@@ -14,7 +16,7 @@ static const mh_class CONNECTION;
 enum { BOOL = 16, BYTEA = 17, INT8 = 20, INT2 = 21, INT4 = 23 };
 enum { FLOAT4 = 700, FLOAT8 = 701, NUMERIC = 1700 };
 
-enum { MAX_VALUES = 1000 };
+enum { MAX_VALUES = 1000, NAP_MS = 5 };
 enum { RESULTS = 1, FAILURE = 2 }; /* User values: what has come so far of the present batch. */
 
 /* One wait for the socket. It lasts no longer, since any call of libpq may close that. */
@@ -26,12 +28,40 @@ typedef struct {
 typedef struct connection {
   mh_link link;
   PGconn *pg;
+  bool timed_out; /* While connecting. */
   socket_wait *wait;
   PGresult *result;     /* Held here while Lua allocates, which may raise. */
   unsigned char *bytes; /* Likewise. */
 } connection;
 
 static void ignore_notice(void *argument, const char *message) { (void)argument, (void)message; }
+
+/* 0 for no limit. */
+static long connect_timeout_ms(PGconn *pg) {
+  PQconninfoOption *options = PQconninfo(pg);
+  long seconds = 0;
+  for (PQconninfoOption *it = options; it && it->keyword; it++)
+    if (it->val && strcmp(it->keyword, "connect_timeout") == 0) seconds = strtol(it->val, NULL, 10);
+  PQconninfoFree(options);
+  return seconds > 0 && seconds < INT_MAX / 1000 ? seconds * 1000 : 0;
+}
+
+/* libpq's own loop cannot be left early, and the process cannot end before this thread does. */
+static void finish_connecting(connection *c) {
+  long limit = connect_timeout_ms(c->pg), waited = 0;
+  PostgresPollingStatusType wanted = PGRES_POLLING_WRITING;
+  while (PQstatus(c->pg) != CONNECTION_BAD && wanted != PGRES_POLLING_OK && !c->link.abandoned) {
+    struct pollfd watched = {PQsocket(c->pg), wanted == PGRES_POLLING_READING ? POLLIN : POLLOUT,
+                             0};
+    if (poll(&watched, 1, NAP_MS) > 0) {
+      wanted = PQconnectPoll(c->pg);
+      waited = 0;
+    } else if (limit && (waited += NAP_MS) >= limit) {
+      c->timed_out = true;
+      shutdown(watched.fd, SHUT_RDWR); /* libpq then gives this address up. */
+    }
+  }
+}
 
 static void connect_blocking(mh_work *work) {
   connection *c = (connection *)work;
@@ -44,8 +74,10 @@ static void connect_blocking(mh_work *work) {
                               "client_encoding",
                               NULL};
   const char *const values[] = {"10", "20", "60000", "moonherd", c->link.address, "UTF8", NULL};
-  c->pg = PQconnectdbParams(keys, values, true);
+  c->pg = PQconnectStartParams(keys, values, true);
+  finish_connecting(c);
   if (PQstatus(c->pg) != CONNECTION_OK) return;
+  c->timed_out = false;
   PQsetNoticeProcessor(c->pg, ignore_notice, NULL);
   PQsetnonblocking(c->pg, true);
   PQenterPipelineMode(c->pg);
@@ -95,7 +127,7 @@ static connection *check_connected(lua_State *L) {
 
 static int push_failure(lua_State *L, const connection *c) {
   lua_pushboolean(L, false);
-  lua_pushstring(L, PQerrorMessage(c->pg));
+  lua_pushstring(L, c->timed_out ? "it did not answer in time" : PQerrorMessage(c->pg));
   return 2;
 }
 
