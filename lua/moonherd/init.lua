@@ -14,6 +14,7 @@ local AREAS = {
   "plays",
   "resources",
   "results",
+  "runs",
   "tasks",
   "transports",
   "waiting",

@@ -36,6 +36,7 @@ local uv = require("luv")
 ---@field transport_options table<string, moonherd.Shape>
 ---@field executor moonherd.Executor
 ---@field herd moonherd.Herd For the layers that run users' plans and templates.
+---@field run_id string? What the history calls the command's run.
 ---@field deferred moonherd.Deferred[]?
 ---@field private parts table<any, any>
 local Runtime = { __name = "moonherd.Runtime" }

@@ -24,6 +24,7 @@ local M = {}
 ---@field root moonherd.PlayBlock
 ---@field hosts moonherd.PlayHost[]
 ---@field budget moonherd.Budget
+---@field lock moonherd.Lock?
 ---@field stopped string? Why it ended early.
 
 local GATHERING = { [true] = "always", [false] = "never" }
@@ -98,9 +99,25 @@ local function roll(play, batches)
       local info = { number = number, count = #batches, done = targets, next = following }
       play.stopped = not pause(play, info) and "it was told not to go on" or nil
     end
+    if following and not play.stopped and play.lock and not play.lock:held() then
+      play.stopped = ("it lost the lock '%s'"):format(play.lock.name)
+    end
     if play.stopped then
       return
     end
+  end
+end
+
+---@async
+---@param play moonherd.Play
+---@return moonherd.Lock?
+local function take_lock(play)
+  local given = play.spec.lock
+  if given then
+    local lock = type(given) == "string" and { name = given }
+      or options.check("play: lock", given --[[@as table]], schema.LOCK)
+    local opts = { wait = lock.wait, purpose = ("the play '%s'"):format(play.name) }
+    return play.runtime.herd.lock(lock.name, opts)
   end
 end
 
@@ -155,6 +172,8 @@ function M.run(runtime, spec)
   play.hosts = tables.map(targets, function(target)
     return Host.new(target, contexts)
   end)
+  local lock <close> = take_lock(play)
+  play.lock = lock
 
   local events, began = runtime.events, fiber.now()
   local id = events:next_id()

@@ -88,6 +88,7 @@ local tables = require("moonherd.base.tables")
 ---@field max_failures integer? Stop once more than this many hosts have failed.
 ---@field any_errors_fatal boolean? Stop at the first failed host.
 ---@field count_rescued boolean? Rescued hosts count towards those three.
+---@field lock (string|{ name: string, wait: number? })? A lock to hold from before the first host is touched.
 ---@field catch_errors boolean? Return the recap instead of raising.
 ---@field tags (string|string[])?
 ---@field run_as string?
@@ -153,6 +154,8 @@ M.ROLE_USE = tables.merge(M.SETTINGS, {
   allow_duplicates = options.boolean,
 })
 
+M.LOCK = { name = options.string, wait = options.seconds }
+
 M.PLAY = {
   targets = options.any,
   name = options.string,
@@ -176,7 +179,7 @@ M.PLAY = {
   max_failures = options.count,
   any_errors_fatal = options.boolean,
   count_rescued = options.boolean,
-
+  lock = options.either(options.string, options.table),
   catch_errors = options.boolean,
   tags = NAMES,
   run_as = options.string,
