@@ -38,10 +38,16 @@ if args.long then
 end
 local pwsh, dockerd = provide("pwsh"), args.long and provide("dockerd") or ""
 
+---The sandbox has no network, so what a spec needs from conda-forge is fetched out here.
+local function provided_for(file)
+  local tool = file:find("otlp_spec") and assert(io.popen("tools/provide opentelemetry-proto"))
+  return "PROVIDED=" .. (tool and tool:read("l") or "")
+end
+
 local function job_for(pass, file)
   -- stylua: ignore
   local argv = {
-    "env", "MOONHERD_SANITIZE=" .. (pass.sanitize and "1" or ""),
+    "env", "MOONHERD_SANITIZE=" .. (pass.sanitize and "1" or ""), provided_for(file),
     "MOONHERD_PWSH=" .. pwsh, "MOONHERD_DOCKERD=" .. dockerd,
     "tools/sandbox", "tools/with-build", pass.build,
     "lua5.4", "tests/support/busted.lua", "--no-auto-insulate", "--output=tests.support.report", file,

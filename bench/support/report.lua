@@ -43,7 +43,11 @@ local function verdict(goal, by_name, first)
   local measure, subject = goal.measure or "wall", by_name[goal.of or first]
   local own, other = figure(subject, measure), figure(by_name[goal.than], measure)
   local text, reached, held
-  if goal.than then
+  if goal.adds then
+    text = ("adds under %s %s to %s"):format(digits(goal.adds), UNITS[measure], goal.than)
+    reached = own and other and digits(own - other)
+    held = reached and own - other < goal.adds
+  elseif goal.than then
     text = BETTER[measure]:format(digits(goal.times)) .. " " .. goal.than
     reached = own and other and digits(other / own) .. "×"
     held = reached and other / own >= goal.times

@@ -5,7 +5,7 @@ local rerun = require("moonherd.cli.rerun")
 
 local M = {}
 
-M.USES = { "targets", "run", "connection" }
+M.USES = { "targets", "run", "record", "connection" }
 
 ---@type moonherd.Flag
 M.ENV_VAR = {

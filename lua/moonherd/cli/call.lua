@@ -14,6 +14,11 @@ local tables = require("moonherd.base.tables")
 ---@field advice string? Said last, after any error.
 ---@field success_status integer? The exit status if all goes well, in place of 0.
 ---@field cancelled boolean?
+---@field failed boolean?
+---@field failure moonherd.Error? The first that was raised.
+---@field parameters table? Of the task, plan or stack, with its secrets wrapped.
+---@field intended (async fun(): moonherd.Target[])? The plan's own targets, if they are known.
+---@field tally moonherd.Tally? How the targets fared in the end.
 ---@field private endings fun()[]
 local Call = { refuse = parser.refuse }
 Call.__index = Call
@@ -125,6 +130,7 @@ end
 function Call:run()
   if not self.command.standalone then
     require("moonherd.cli.config").set_transports(self)
+    require("moonherd.cli.recording").begin(self)
     for _, flag in ipairs(flags.of(self.command)) do
       if flag.attach and self.flags[flags.key(flag)] ~= nil then
         flag.attach(self, self.flags[flags.key(flag)])
@@ -141,10 +147,12 @@ end
 ---@return boolean succeeded
 function Call:attempt(fn, ...)
   local ok, outcome = xpcall(fn, errors.capture, ...)
+  self.failed = self.failed or not ok or outcome == false
   if ok then
     return outcome ~= false
   end
   local err = outcome --[[@as moonherd.Error]]
+  self.failure = self.failure or err
   self.cancelled = self.cancelled or err.kind == "moonherd/cancelled"
   if self.json then
     self.json:error(err)

@@ -13,13 +13,13 @@ M.count = {
   end,
 }
 
-local SECONDS_IN = { [""] = 1, s = 1, m = 60, h = 3600 }
+local SECONDS_IN = { [""] = 1, s = 1, m = 60, h = 3600, d = 86400 }
 
 ---@type moonherd.FlagKind
 M.seconds = {
   name = "a time such as 30, 0.5, 90s, 10m or 2h",
   read = function(text)
-    local digits, unit = text:match("^([%d.]+)([smh]?)$")
+    local digits, unit = text:match("^([%d.]+)([smhd]?)$")
     local number = tonumber(digits)
     return number and number > 0 and number * SECONDS_IN[unit] or nil
   end,

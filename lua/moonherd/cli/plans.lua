@@ -119,12 +119,17 @@ function M.run(call)
   local params = read_parameters(call, plan)
   local targets = (call.flags.targets or call.flags.rerun) and fill_targets(call, plan, params)
 
+  ---@async
+  function call.intended()
+    return targets or named_targets(call, plan, params)
+  end
+
   local tally = rerun.tally()
   call.runtime.events:subscribe(function(event)
     tally:add(event.result)
   end, { "step_finish", "play_finish" })
   local ok, value = xpcall(run_in_time, errors.capture, call, plan, params)
-  tally = tally:within(targets or named_targets(call, plan, params), not ok)
+  tally = tally:within(call.intended(), not ok)
   if not ok then
     tally:blame(value):save(call, targets)
     error(value)

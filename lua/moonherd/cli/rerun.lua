@@ -16,9 +16,8 @@ local function path_of(call)
 end
 
 ---@param call moonherd.Call
----@param which "failure"|"success"|"all"
----@return string[] names
-function M.read(call, which)
+---@return moonherd.HostStatus[]
+local function read_file(call)
   local path = path_of(call)
   if not files.kind(path) then
     call.refuse("There is no earlier run to take targets from: %s does not exist.", path)
@@ -27,13 +26,39 @@ function M.read(call, which)
   if not json.is_array(entries) then
     call.refuse("Cannot read the rerun file %s: %s", path, why or "it must hold a list")
   end
-  local names = {}
   for i, entry in ipairs(entries) do
     local status = type(entry) == "table" and type(entry.target) == "string" and entry.status
     if status ~= "success" and status ~= "failure" then
       call.refuse("Cannot read the rerun file %s: entry %d lacks a target or a status.", path, i)
-    elseif which == "all" or which == status then
-      names[#names + 1] = entry.target
+    end
+  end
+  return entries
+end
+
+---@async
+---@param call moonherd.Call
+---@return moonherd.HostStatus[]
+local function read_history(call)
+  local history = require("moonherd.history").open(call.runtime)
+  history:catch_up()
+  local run = history:find(call.flags.from_run)
+  if run.status == "running" then
+    call.refuse("The run %s is still going on.", run.id)
+  elseif not run.hosts[1] then
+    call.refuse("The run %s has no hosts on record.", run.id)
+  end
+  return run.hosts
+end
+
+---@async
+---@param call moonherd.Call
+---@param which "failure"|"success"|"all" A host that was left unfinished counts as a failure.
+---@return string[] names
+function M.read(call, which)
+  local names = {}
+  for _, host in ipairs(call.flags.from_run and read_history(call) or read_file(call)) do
+    if which == "all" or (which == "success") == (host.status == "success") then
+      names[#names + 1] = host.target
     end
   end
   return names
@@ -103,7 +128,14 @@ function Tally:blame(err)
   return self
 end
 
-local CHOOSING = tables.set({ "targets", "rerun" })
+---@return moonherd.HostStatus[]
+function Tally:statuses()
+  return tables.map(self.names, function(name)
+    return { target = name, status = self.ok[name] and "success" or "failure" }
+  end)
+end
+
+local CHOOSING = tables.set({ "targets", "rerun", "from-run" })
 
 ---@param call moonherd.Call
 ---@return string? command The same one for the failed targets, unless it may hold a secret.
@@ -127,6 +159,7 @@ end
 ---@param call moonherd.Call
 ---@param chosen moonherd.Target[]? By the flags. A retry is advised only if it stays among them.
 function Tally:save(call, chosen)
+  call.tally = self
   local is_dry = call.flags.noop or call.flags.list_tasks
   if not self.names[1] or is_dry or call:setting("save-rerun") == false then
     return

@@ -17,6 +17,8 @@ local SHARED = {
   color = BOOLEAN,
   spinner = BOOLEAN,
   ["save-rerun"] = BOOLEAN,
+  ["save-history"] = BOOLEAN,
+  ["history-limit"] = { scalar = "positive" },
   stream = BOOLEAN,
   log = {
     values = { scalar = "text", one_of = { "disable" }, keys = { level = LEVEL, append = BOOLEAN } },

@@ -120,6 +120,26 @@ function M.wrap(text, columns)
   return lines
 end
 
+---@param rows any[][]
+---@return string lines With the cells in line, and safe to show.
+function M.grid(rows)
+  local widths, lines = {}, {}
+  for _, row in ipairs(rows) do
+    for column, cell in ipairs(row) do
+      widths[column] = math.max(widths[column] or 0, utf8.len(M.line(cell)) or 0)
+    end
+  end
+  for i, row in ipairs(rows) do
+    local cells = {}
+    for column, cell in ipairs(row) do
+      local text = M.line(cell)
+      cells[column] = text .. (column < #row and (" "):rep(widths[column] - utf8.len(text)) or "\n")
+    end
+    lines[i] = table.concat(cells, "  ")
+  end
+  return table.concat(lines)
+end
+
 local WIDEST_TERM = 36
 
 ---Two indented columns. A term that is too long has its text on the next line.

@@ -62,6 +62,15 @@ local function new(runtime)
   }, Store)
 end
 
+---Tells stores apart without opening them. It holds no password.
+---@param runtime moonherd.Runtime
+---@return string
+function M.identity(runtime)
+  local driver = runtime:part(new).driver
+  local query = driver.url and driver.url:unwrap():match("%?.*") or ""
+  return driver.name .. query:gsub("password=[^&]*", "")
+end
+
 ---The instance's store, with the schema's tables up to date. Cheap after the first call.
 ---Raises `moonherd/store-too-new` if a later moonherd has migrated them.
 ---@async

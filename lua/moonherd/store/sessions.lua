@@ -8,6 +8,7 @@ local text = require("moonherd.base.text")
 ---@class moonherd.StoreDriver
 ---@field name string The path, or the URL without its password.
 ---@field path string? Of a store that is a file.
+---@field url moonherd.Sensitive? Of one that is a server.
 ---@field patience number?
 ---@field SETUP moonherd.Statement[] Run once on each connection.
 ---@field FIND_SCHEMAS moonherd.Statement Gives a row if the table of versions exists.

@@ -18,6 +18,7 @@ M.NAMES = {
   "secret",
   "plugin",
   "pool",
+  "runs",
   "project",
   "completion",
   "help",

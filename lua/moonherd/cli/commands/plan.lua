@@ -19,7 +19,7 @@ return {
         .. "A value is read as JSON if that fits the parameter's type, and else as text.",
       arguments = { { name = "plan", complete = "plans" }, inputs.assignments("plan_parameters") },
       flags = { inputs.PARAMS },
-      uses = { "targets", "run", "play", "connection" },
+      uses = { "targets", "run", "play", "record", "connection" },
       steps = true,
       examples = {
         { "Run a file", "moonherd plan run deploy.lua version=1.4 -t web" },

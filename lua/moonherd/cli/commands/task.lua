@@ -7,12 +7,20 @@ local tables = require("moonherd.base.tables")
 ---@param call moonherd.Call
 local function run(call)
   local name = call.arguments.task
+  -- An orchestrator may know a task that we do not, so only `run_task` can refuse the name.
+  local known, task = pcall(require("moonherd.executor.task.loader").load, call.runtime, name)
   local params = inputs.parameters(call, function(texts)
-    -- An orchestrator may know a task that we do not, so only `run_task` can refuse the name.
-    local known, task = pcall(require("moonherd.executor.task.loader").load, call.runtime, name)
     local from_cli = require("moonherd.executor.task.parameters").from_cli
     return from_cli(call.runtime, known and task or {}, texts)
   end)
+  call.parameters = {}
+  for key, value in pairs(params) do -- What the task does not declare may be a secret too.
+    local declared = known and (task.parameters or {})[key]
+    local is_plain = declared
+      and not declared.sensitive
+      and not tostring(declared.type):find("Sensitive")
+    call.parameters[key] = is_plain and value or not is_plain and call.herd.sensitive(value)
+  end
   return action.perform(call, function(targets, opts)
     opts.noop = call.flags.noop
     return call.herd.run_task(name, targets, params, opts)

@@ -1,0 +1,69 @@
+local kinds = require("moonherd.cli.kinds")
+
+---@async
+---@param call moonherd.Call
+---@return moonherd.History
+local function history_of(call)
+  local history = require("moonherd.history").open(call.runtime)
+  history:catch_up()
+  return history
+end
+
+---@async
+---@param call moonherd.Call
+local function list(call)
+  local runs = history_of(call):list(call.flags.last or 20)
+  call:show({ runs = runs }, require("moonherd.output.runs").list(runs))
+end
+
+---@async
+---@param call moonherd.Call
+local function show(call)
+  local run = history_of(call):find(call.arguments.id or "last")
+  call:show(run, require("moonherd.output.runs").one(run))
+end
+
+---@async
+---@param call moonherd.Call
+local function prune(call)
+  local keep, age, noop = call.flags.keep, call.flags.older_than, call.flags.noop
+  if not (keep or age) then
+    call.refuse("Say which runs to remove, with --keep or --older-than.")
+  end
+  local ids = history_of(call):prune(keep or 0, age and os.time() - age or math.huge, noop)
+  local count = require("moonherd.base.text").count(#ids, "run")
+  call:show({ removed = ids }, { { "", (noop and "Would remove " or "Removed ") .. count } })
+end
+
+return {
+  summary = "Look at past runs",
+  actions = {
+    {
+      name = "list",
+      summary = "List the latest runs",
+      flags = { { name = "last", value = "COUNT", kind = kinds.count, help = "How many (20)" } },
+      examples = { { "See who ran what", "moonherd runs list --last 50" } },
+      run = list,
+    },
+    {
+      name = "show",
+      summary = "Show a run, and how each of its hosts fared",
+      description = "The start of an id will do. Without one, it is the last run.",
+      arguments = { { name = "id", optional = true } },
+      examples = { { "See one run", "moonherd runs show 3fa9" } },
+      run = show,
+    },
+    {
+      name = "prune",
+      summary = "Remove old runs",
+      description = "With both flags, a run goes only if both allow it. Runs that are going on stay.",
+      -- stylua: ignore
+      flags = {
+        { name = "keep", value = "COUNT", kind = kinds.count, help = "Keep this many of the newest" },
+        { name = "older-than", value = "TIME", kind = kinds.seconds, help = "Such as 12h or 30d" },
+      },
+      examples = { { "Keep a month", "moonherd runs prune --older-than 30d" } },
+      run = prune,
+    },
+  },
+}

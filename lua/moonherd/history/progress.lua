@@ -1,0 +1,101 @@
+---How far each host has come, for a run that may be killed at any moment. A host is finished only
+---when nothing is known to follow for it: after a command's one action, or its batch of a play.
+local tables = require("moonherd.base.tables")
+
+---@class moonherd.RunProgress
+---@field changed boolean? Since its reader last cleared this.
+---@field private targets moonherd.Target[] In the order in which they were first seen.
+---@field private statuses table<moonherd.Target, string>
+---@field private latest table<moonherd.Target, boolean> Whether each one's last Result was good.
+---@field private own_step integer? The action that the command is about.
+---@field private plays table<integer, { batch: moonherd.Target[], failed: table }>
+local Progress = {}
+Progress.__index = Progress
+
+---@param target moonherd.Target
+---@param status string
+function Progress:mark(target, status)
+  if not self.statuses[target] then
+    table.insert(self.targets, target)
+  end
+  self.changed = self.changed or self.statuses[target] ~= status
+  self.statuses[target] = status
+end
+
+---@param targets moonherd.Target[]
+function Progress:reopen(targets)
+  for _, target in ipairs(targets) do
+    self:mark(target, "unfinished")
+  end
+end
+
+---@type table<string, fun(self: any, event: moonherd.Event)>
+local ON = {}
+
+function ON.step_start(self, event)
+  if not (event.play or event.quiet) then
+    self.own_step = not event.parent and event.id or self.own_step
+    self:reopen(event.targets)
+  end
+end
+
+function ON.node_result(self, event)
+  local result = event.result
+  self.latest[result.target] = result.ok
+  if event.step == self.own_step then
+    self:mark(result.target, result.status)
+  end
+end
+
+function ON.play_start(self, event)
+  self.plays[event.id] = { batch = {}, failed = {} }
+  self:reopen(event.targets)
+end
+
+function ON.play_step_finish(self, event)
+  for _, outcome in ipairs(event.outcomes) do
+    if outcome.failed and outcome.handled ~= "ignored" then
+      self.plays[event.play].failed[outcome.target] = true
+    end
+  end
+end
+
+function ON.play_batch(self, event)
+  local play = self.plays[event.play]
+  for _, target in ipairs(play.batch) do
+    self:mark(target, play.failed[target] and "failure" or "success")
+  end
+  play.batch = event.targets
+end
+
+function ON.play_finish(self, event)
+  self.plays[event.id] = nil
+  for _, result in ipairs(event.result) do
+    self:mark(result.target, result.status)
+  end
+end
+
+---@param events moonherd.Events
+---@return moonherd.RunProgress
+function Progress.follow(events)
+  local self = setmetatable({ targets = {}, statuses = {}, latest = {}, plays = {} }, Progress)
+  events:subscribe(function(event)
+    ON[event.type](self, event)
+  end, tables.sorted_keys(ON))
+  return self
+end
+
+---@param intended moonherd.Target[] What the run is about. If none are known, all that it touched.
+---@param is_over boolean? Nothing follows any more, so each host's last Result stands.
+---@return moonherd.HostStatus[]
+function Progress:hosts(intended, is_over)
+  return tables.map(intended[1] and intended or self.targets, function(target)
+    local status, latest = self.statuses[target] or "unfinished", self.latest[target]
+    if is_over and status == "unfinished" and latest ~= nil then
+      status = latest and "success" or "failure"
+    end
+    return { target = target.safe_name, status = status }
+  end)
+end
+
+return Progress

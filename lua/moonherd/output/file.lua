@@ -1,0 +1,43 @@
+---A file that a run is written to as it goes, which only its owner can read.
+local errors = require("moonherd.base.errors")
+local terminal = require("moonherd.core.terminal")
+local uv = require("luv")
+
+local M = {}
+
+local PRIVATE = tonumber("600", 8)
+
+---@param path string
+---@param why string?
+---@return any never
+local function fail(path, why)
+  local cause = why and why:match("^E%u+: ([^:]*)") or why
+  error(
+    errors.new("bolt/file-error", ("Could not write %s: %s"):format(path, cause), { path = path })
+  )
+end
+
+---Raises if it cannot be opened. A failure to write disturbs no work, and is raised by `close`.
+---@param path string
+---@return { write: fun(text: string), close: fun() }
+function M.open(path)
+  local fd, why = uv.fs_open(path, "w", PRIVATE)
+  if not fd then
+    return fail(path, why)
+  elseif assert(uv.fs_fstat(fd)).type == "file" then
+    uv.fs_fchmod(fd, PRIVATE) -- It may have been there before.
+  end
+  return {
+    write = function(text)
+      why = why or select(2, terminal.write(fd, text))
+    end,
+    close = function()
+      local _, close_error = uv.fs_close(fd)
+      if why or close_error then
+        fail(path, why or close_error)
+      end
+    end,
+  }
+end
+
+return M

@@ -1,0 +1,167 @@
+---Makes a tree of spans out of events: the run, each `KIND_start` and `KIND_finish` that share an
+---`id`, and each target's part in a step.
+local errors = require("moonherd.base.errors")
+local redact = require("moonherd.base.redact")
+
+local M = {}
+
+---@class moonherd.Span
+---@field number integer From 1, which is the run.
+---@field kind string Such as "run", "plan", "step" or "target".
+---@field name string
+---@field parent moonherd.Span?
+---@field start moonherd.Event? Of any but a target's.
+---@field finish moonherd.Event? Likewise; nil too if the run ended first.
+---@field result moonherd.Result? Of a target's.
+---@field began number
+---@field ended number
+---@field failure string? Why it failed.
+
+local LONGEST_NAME = 200
+
+---@param kind string
+---@param event moonherd.Event
+---@return string
+local function name_of(kind, event)
+  local own = event.description or event.command or event.name
+  local name = kind == "play" and "play " .. own
+    or own
+    or kind .. " " .. tostring(event[kind] or "")
+  name = redact.text(tostring(name))
+  return #name <= LONGEST_NAME and name
+    or name:sub(1, LONGEST_NAME):gsub("[\xC0-\xFF][\x80-\xBF]*$", "") .. "..."
+end
+
+---@param event moonherd.Event That ends a span.
+---@return string?
+local function failure_of(event)
+  local err, set = event.error, event.result
+  if err then
+    return redact.text(type(err) == "table" and err.msg or errors.from(err).msg)
+  elseif set and set.ok == false then
+    return ("Failed on %d of %d targets"):format(#set.error_set, #set)
+  elseif event.type == "run_finish" and event.status ~= "success" then
+    return "The run ended in " .. (event.status == "failure" and "failure" or "cancellation")
+  end
+  for _, outcome in ipairs(event.outcomes or {}) do
+    if outcome.failed then
+      return "Failed on " .. tostring(outcome.target)
+    end
+  end
+end
+
+---@class moonherd.SpanTree
+---@field on_end fun(span: moonherd.Span)
+---@field count integer
+---@field root moonherd.Span
+---@field open table<integer, moonherd.Span> By the `id` of their events.
+---@field began table<integer, table<moonherd.Target, number|false>> By step; false once it has ended.
+local Tree = {}
+Tree.__index = Tree
+
+---@param kind string
+---@param event moonherd.Event
+---@return moonherd.Span
+function Tree:begin(kind, event)
+  self.count = self.count + 1
+  return {
+    number = self.count,
+    kind = kind,
+    name = name_of(kind, event),
+    parent = self.open[event.parent] or self.root,
+    start = event,
+    began = event.time,
+    ended = event.time,
+  }
+end
+
+---@param span moonherd.Span
+---@param event moonherd.Event
+function Tree:finish(span, event)
+  span.finish, span.ended, span.failure = event, event.time, failure_of(event)
+  self.on_end(span)
+end
+
+---@param id integer The step's.
+---@param result moonherd.Result
+---@param ended number
+---@param began number? If no event said so.
+function Tree:add_target(id, result, ended, began)
+  local target, err, times = result.target, result.error, self.began[id]
+  self.count = self.count + 1
+  self.on_end({
+    number = self.count,
+    kind = "target",
+    name = target.safe_name,
+    parent = self.open[id],
+    result = result,
+    began = times[target] or began or ended,
+    ended = ended,
+    failure = err and redact.text(tostring(err.msg)),
+  })
+  times[target] = false
+end
+
+---@type table<string, fun(self: moonherd.SpanTree, event: moonherd.Event)>
+local ON = {}
+
+function ON.run_start(self, event)
+  self.root = self:begin("run", event)
+end
+
+function ON.run_finish(self, event)
+  for _, span in pairs(self.open) do
+    span.ended, span.failure = event.time, "It had not ended when the run did"
+    self.on_end(span)
+  end
+  self:finish(self.root, event)
+end
+
+function ON.step_start(self, event)
+  self.open[event.id], self.began[event.id] = self:begin("step", event), {}
+end
+
+function ON.node_start(self, event)
+  self.began[event.step][event.target] = event.time
+end
+
+function ON.node_result(self, event)
+  self:add_target(event.step, event.result, event.time)
+end
+
+function ON.step_finish(self, event)
+  local id = event.id --[[@as integer]]
+  local step = self.open[id]
+  for _, result in ipairs(event.result) do
+    if self.began[id][result.target] ~= false then -- Some actions say nothing of single targets.
+      self:add_target(id, result, event.time, step.began)
+    end
+  end
+  self.open[id], self.began[id] = nil, nil
+  self:finish(step, event)
+end
+
+---@param event moonherd.Event
+function Tree:take(event)
+  local id = event.id
+  if ON[event.type] then
+    ON[event.type](self, event)
+  elseif id and event.type:find("_start$") then
+    self.open[id] = self:begin(event.type:match("^(.*)_"), event)
+  elseif id and self.open[id] and event.type:find("_finish$") then
+    self:finish(self.open[id], event)
+    self.open[id] = nil
+  end
+end
+
+---Calls `on_end` with each span as it ends. The run's is the last.
+---@param events moonherd.Events
+---@param on_end fun(span: moonherd.Span)
+function M.follow(events, on_end)
+  local tree = setmetatable({ on_end = on_end, count = 0, open = {}, began = {} }, Tree)
+  events:subscribe(function(event)
+    tree:take(event)
+  end)
+end
+
+return M
