@@ -32,6 +32,6 @@ return {
     return { peers.plan((PLAN:gsub("%u%u%u%u+", { COUNT = COUNT, GATE = gate }))) }
   end,
   check = function(_, run)
-    assert(tonumber(run.stdout:match("Threads:%s*(%d+)")) < 20, "too many threads")
+    assert(tonumber(run.stdout:match("Threads:%D*(%d+)")) < 20, "too many threads")
   end,
 }

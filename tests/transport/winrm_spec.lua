@@ -36,6 +36,7 @@ local function start_kdc()
   needs.program("krb5kdc")
   process.check({ "sh", "-ec", REALM })
   process.wait_for_port(8888, process.start({ "krb5kdc", "-n" }))
+  process.check({ "kinit", "admin" }, { stdin = "secret\n" })
 end
 
 -- NTLM needs MD4.
@@ -60,6 +61,10 @@ link.cleanup_command(shell, command)
 link.close_shell(shell)
 ]]
 
+local KERBEROS = { realm = "EXAMPLE.TEST" }
+local BASIC = { ["basic-auth-only"] = true, user = "admin" }
+
+-- Specs that use NTLM are #plain, since gss-ntlmssp leaks a digest for each password.
 describe("winrm", function()
   local plain, plain_server, secure, secure_server
 
@@ -107,20 +112,22 @@ describe("winrm", function()
     )
   end)
 
-  it("logs in over TLS with NTLM that is bound to the certificate, or with Basic", function()
+  it("logs in over TLS with NTLM that is bound to the certificate, or with Basic #plain", function()
     assert.equal("ü\n", outcome(secure))
-    assert.equal("ü\n", outcome(secure, { ["basic-auth-only"] = true, user = "admin" }))
+    assert.equal("ü\n", outcome(secure, BASIC))
   end)
 
   it("logs in with a Kerberos ticket, and encrypts with it", function()
-    local realm = { realm = "EXAMPLE.TEST" }
-    assert.matches("^AUTH_ERROR: .*kinit", outcome(plain, realm))
-    process.check({ "kinit", "admin" }, { stdin = "secret\n" })
-    assert.equal("ü\n", outcome(plain, realm))
-    assert.equal("ü\n", outcome(secure, realm))
+    assert.equal("ü\n", outcome(plain, KERBEROS))
+    assert.equal("ü\n", outcome(secure, KERBEROS))
+    local tickets = os.getenv("KRB5CCNAME")
+    uv.os_setenv("KRB5CCNAME", tickets .. "-none")
+    local without = outcome(plain, KERBEROS)
+    uv.os_setenv("KRB5CCNAME", tickets)
+    assert.matches("^AUTH_ERROR: .*kinit", without)
   end)
 
-  it("says when the password is wrong", function()
+  it("says when the password is wrong #plain", function()
     local expected = "^AUTH_ERROR: .*Authentication failed for https?://localhost:%d+/wsman"
     assert.matches(expected, outcome(plain, { password = "wrong" }))
     assert.matches(expected, outcome(secure, { password = "wrong", ["basic-auth-only"] = true }))
@@ -128,11 +135,11 @@ describe("winrm", function()
 
   it("checks the certificate, unless told not to", function()
     local other = { cacert = hosts.certificate() }
-    assert.matches("certificate.*Set cacert", outcome(secure, other))
-    assert.matches("subject name", outcome(secure, { host = "127.0.0.1" }))
+    assert.matches("certificate.*Set cacert", outcome(secure, BASIC, other))
+    assert.matches("subject name", outcome(secure, BASIC, { host = "127.0.0.1" }))
     assert.matches(
       "^AUTH_ERROR",
-      outcome(secure, other, { ["ssl-verify"] = false, password = "x" })
+      outcome(secure, BASIC, other, { ["ssl-verify"] = false, password = "x" })
     )
   end)
 
@@ -143,12 +150,12 @@ describe("winrm", function()
   it("says when nothing listens", function()
     assert.matches(
       "^CONNECT_ERROR: Failed to connect to win",
-      outcome(plain, { port = process.free_port() })
+      outcome(plain, KERBEROS, { port = process.free_port() })
     )
   end)
 
   it("keeps one shell, makes another when the server has lost it, and deletes that", function()
-    local seen, target, herd = #plain_server:stdout(), target_with(plain)
+    local seen, target, herd = #plain_server:stdout(), target_with(plain, KERBEROS)
     assert.equal(0xFFFFFFFF, attempt(target, "exit -1").exit_code)
     order("reset")
     assert.equal("ü\n", attempt(target).stdout)
@@ -164,7 +171,7 @@ describe("winrm", function()
   end)
 
   it("does not know the outcome after a fault", function()
-    local target = target_with(plain)
+    local target = target_with(plain, KERBEROS)
     local result = target:run_command("'begun'; Start-Sleep 60", {
       catch_errors = true,
       on_output = function()
@@ -178,7 +185,7 @@ describe("winrm", function()
 
   it("takes no reply over plain HTTP that is not encrypted, or is cut short", function()
     local sealing = require("moonherd.transport.winrm.sealing")
-    local session <close> = assert(require("moonherd.core.gss").ntlm("HTTP@host", "a", "b"))
+    local session <close> = assert(require("moonherd.core.gss").kerberos("HTTP/host@A"))
     local head = "Length=5\r\nContent-Type: application/octet-stream\r\n"
     for _, body in ipairs({
       "<Envelope/>",

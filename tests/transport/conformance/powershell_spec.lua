@@ -100,6 +100,13 @@ describe("PowerShell over ssh #plain", function()
     assert.same(facts.os, host.target:run_task("facts").value.os)
   end)
 
+  it("gives a script named parameters, also one saved with a BOM and CRLF", function()
+    local source = '\u{FEFF}param([switch]$Force, [int]$Count)\r\n"$Force $Count é"\r\n'
+    local script = files.write(files.scratch() .. "/named.ps1", source)
+    local result = host.target:run_script(script, { pwsh_params = { Force = true, Count = 3 } })
+    assert.equal("True 3 é\n", result.stdout)
+  end)
+
   it("merges a tree into one that is there, and replaces a file", function()
     local old = { kept = "kept", ["a/replaced"] = "old" }
     local destination = host.shared .. "/merged"
