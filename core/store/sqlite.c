@@ -119,6 +119,18 @@ static int open_database(connection *c) {
   return sqlite3_busy_handler(c->db, wait_for_lock, c);
 }
 
+/* SQLite says "disk I/O error" for a full disk as for a broken one, so the system's word is added.
+ */
+static void note_status(connection *c, int status) {
+  bool explained = sqlite3_errcode(c->db) == status;
+  int system_error = status == SQLITE_IOERR ? sqlite3_system_errno(c->db) : 0;
+  char cause[64] = "";
+  if (system_error) uv_strerror_r(uv_translate_sys_error(system_error), cause, sizeof cause);
+  c->status = status;
+  snprintf(c->failure, sizeof c->failure, "%s%s%s",
+           explained ? sqlite3_errmsg(c->db) : sqlite3_errstr(status), *cause ? ": " : "", cause);
+}
+
 static void run_batch(mh_work *work) {
   connection *c = (connection *)work;
   const char *at = mh_buffer_bytes(&c->input), *end = at + c->input.size;
@@ -137,10 +149,7 @@ static void run_batch(mh_work *work) {
       status = bind_value(statement, i, take(&at));
     if (status == SQLITE_OK) status = execute(c, statement);
   }
-  c->status = status;
-  bool explained = sqlite3_errcode(c->db) == status;
-  snprintf(c->failure, sizeof c->failure, "%s",
-           explained ? sqlite3_errmsg(c->db) : sqlite3_errstr(status));
+  note_status(c, status);
   sqlite3_finalize(statement);
   mh_buffer_free(&c->input);
 }

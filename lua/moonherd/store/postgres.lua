@@ -24,10 +24,12 @@ Driver.FIND_SCHEMAS = { "SELECT 1 WHERE to_regclass('moonherd_schemas') IS NOT N
 Driver.BEGIN_READING = { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" }
 
 ---With keepalives, the locks of a controller that lost power or its network go within a minute.
+---One that is stopped inside a transaction loses it in as long, before the others' patience ends.
 local SETTINGS = [[
   SELECT set_config('lock_timeout', ?, false), set_config('tcp_keepalives_idle', '20', false),
     set_config('tcp_keepalives_interval', '10', false),
-    set_config('tcp_keepalives_count', '4', false), set_config('idle_session_timeout', '0', false)]]
+    set_config('tcp_keepalives_count', '4', false), set_config('idle_session_timeout', '0', false),
+    set_config('idle_in_transaction_session_timeout', '60s', false)]]
 
 -- Advisory locks belong to the whole database, which may hold a store in each of its schemas.
 local TRY_LOCK = [[
@@ -59,6 +61,7 @@ function Driver.new(url, patience)
   return setmetatable({
     name = scheme .. (user or ""):gsub(":.*", "@") .. address,
     url = sensitive.new(url),
+    longest_silence = patience + 10,
     SETUP = { { "BEGIN" }, { SETTINGS, patience .. "s" }, { "COMMIT" } },
   }, Driver)
 end
@@ -88,8 +91,9 @@ function Driver:connect()
       return connection
     elseif why then
       connection:close()
-      local msg = "Cannot connect to the store %s: %s"
-      errors.raise("moonherd/store-error", msg:format(self.name, text.trim(why):gsub("%s+", " ")))
+      why = text.trim(why):gsub("%s+", " ")
+      local msg = ("Cannot connect to the store %s: %s"):format(self.name, why)
+      errors.raise("moonherd/store-error", msg, { unavailable = true })
     end
     fiber.watch(connection)
   end

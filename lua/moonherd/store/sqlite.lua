@@ -55,7 +55,11 @@ function Driver:make_directory(directory)
     files.make_directories(files.dirname(directory))
     local made, why, code = uv.fs_mkdir(directory, PRIVATE_DIRECTORY)
     if made then
-      files.write(files.join(directory, ".gitignore"), "*\n")
+      local ignored, err = pcall(files.write, files.join(directory, ".gitignore"), "*\n")
+      if not ignored then
+        uv.fs_rmdir(directory) -- Else the next try would put a key where git sees it.
+        error(err)
+      end
     elseif code ~= "EEXIST" then
       self:fail(why --[[@as string]])
     end
