@@ -9,7 +9,7 @@ local herd, hosts = require("moonherd"), {}
 for i = 1, %d do
   hosts[i] = { name = ("h%%05d"):format(i), labels = {
     ["host.num_cpus"] = 4 << i %% 3,
-    ["host.mem_size"] = (16 << i %% 4) .. " GiB",
+    ["host.mem_size"] = (16384 << i %% 4) + i // 4 .. " MiB", -- As from facts, they differ.
     ["os.distribution"] = i %% 5 == 0 and "rhel" or "debian",
     private_address = ("10.0.%%d.%%d"):format(i // 256, i %% 256),
     rack = "r" .. i %% 250,

@@ -5,17 +5,24 @@ local process = require("tests.support.process")
 
 local M = { PASSWORD = "pg-secret" }
 
-local START = [[
+local CREATE = [[
 chown postgres . && echo "$password" >password
-as="setpriv --reuid=postgres --regid=postgres --clear-groups"
 $as "$bin/initdb" --no-sync --auth-local=trust --auth-host=password --pwfile=password \
   -U postgres -E UTF8 --locale=C.UTF-8 data
+]]
+local START = [[
 $as "$bin/pg_ctl" --wait -D data -l log start \
   -o "-k $PWD -p $port -c listen_addresses=127.0.0.1 -c fsync=off -c shared_buffers=32MB"
 ]]
 
 local bin, port, directory
 local stores = 0
+
+local function control(script, cwd)
+  local as = "setpriv --reuid=postgres --regid=postgres --clear-groups"
+  local env = { as = as, bin = bin, port = port, password = M.PASSWORD }
+  process.check({ "sh", "-ec", script }, { cwd = cwd, env = env })
+end
 
 ---@return integer port
 function M.start()
@@ -24,11 +31,20 @@ function M.start()
     bin = process.check({ needs.program("pg_config"), "--bindir" }):match("[^\n]*")
     needs.program(bin .. "/initdb")
     port = process.free_port()
-    local scratch, env = files.scratch(), { bin = bin, port = port, password = M.PASSWORD }
-    process.check({ "sh", "-ec", START }, { cwd = scratch, env = env })
+    local scratch = files.scratch()
+    control(CREATE .. START, scratch)
     directory = scratch
   end
   return port
+end
+
+---Ends the server with no warning to its clients.
+function M.crash()
+  control('$as "$bin/pg_ctl" --wait -D data --mode=immediate stop', directory)
+end
+
+function M.recover()
+  control(START, directory)
 end
 
 ---Runs SQL as the superuser, and gives what psql prints.

@@ -74,6 +74,20 @@ local function failure_of(err)
   return err
 end
 
+---@async
+---@param work async fun(step: moonherd.Step, targets: moonherd.Target[], job: moonherd.Job)
+---@param step moonherd.Step
+---@param targets moonherd.Target[]
+---@param job moonherd.Job
+local function guarded(work, step, targets, job)
+  for _, target in ipairs(targets) do
+    if target.guard then
+      target.guard()
+    end
+  end
+  return work(step, targets, job)
+end
+
 ---Runs `work`, under the action's timeout, and fails each of the targets that it does not report.
 ---@async
 ---@param targets moonherd.Target[]
@@ -83,7 +97,8 @@ function Step:attempt(targets, work)
   for i = 1, self.action.silent and 0 or #targets do
     self.events:publish({ type = "node_start", step = self.id, target = targets[i] })
   end
-  local ok, in_time = xpcall(fiber.within, errors.capture, timeout, work, self, targets, job)
+  local ok, in_time =
+    xpcall(fiber.within, errors.capture, timeout, guarded, work, self, targets, job)
   for _, target in ipairs(targets) do
     if not self.results[target] then
       local err

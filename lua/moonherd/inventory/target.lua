@@ -36,6 +36,7 @@ local M = {}
 ---@field memberships moonherd.TargetGroup[] The groups that list it themselves.
 ---@field last_transport_config table?
 ---@field detached boolean?
+---@field guard (async fun())? Raises if no step may start on it now.
 ---@field lineage moonherd.Lineage
 local methods = {}
 M.methods = methods

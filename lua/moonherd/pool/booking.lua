@@ -59,7 +59,7 @@ end
 ---@param owner string
 ---@return moonherd.Booking[]
 function M.owned(source, owner)
-  return source:query(OWNED:format(books.LIVE), owner)
+  return source:query(OWNED:format(books.live(source)), owner)
 end
 
 ---@return table<string, true>
@@ -121,7 +121,7 @@ local function book(transaction, claim, held, verdicts)
   for _, booking in ipairs(held) do
     excluded[booking.host], numbers[booking.instance] = "being among those found", true
   end
-  local survey = placement.survey(records.reader(transaction), request.filters, request.shareable)
+  local survey = placement.survey(transaction, request.filters, request.shareable)
   for _, warning in ipairs(survey.warnings) do
     if not claim.warned[warning] then
       claim.warned[warning] = true
@@ -218,7 +218,7 @@ function M.undo(claim)
   end
   local delete = "DELETE FROM pool_allocations WHERE owner = ? AND lease = ? AND host = ?"
   local ok, err = pcall(fiber.shield, function()
-    books.change(claim.runtime, function(transaction)
+    books.patiently(claim.runtime, books.change, claim.runtime, function(transaction)
       for name in pairs(claim.booked) do
         transaction:queue(delete, claim.owner, claim.token, name)
       end

@@ -35,8 +35,23 @@ local SCHEMA = {
   },
 }
 
----For readers, who may come upon allocations that no writer has swept away yet.
-M.LIVE = "(expires IS NULL OR expires > now_ms())"
+local OUTAGE_SECONDS, RETRY_PAUSE = 45, 0.25
+
+---The condition that an allocation counts. Readers may come upon some that have run out. A writer
+---has swept those away, and must count any that runs out while it works, as the row is still there.
+---@param source moonherd.Store|moonherd.Transaction
+---@return string sql
+function M.live(source)
+  return source.read and "(expires IS NULL OR expires > now_ms())" or "1 = 1"
+end
+
+---@async
+---@param source moonherd.Store|moonherd.Transaction
+---@param statements moonherd.Statement[]
+---@return moonherd.Rows[]
+function M.read(source, statements)
+  return (source.read or source.batch)(source --[[@as any]], statements)
+end
 
 ---@async
 ---@param runtime moonherd.Runtime
@@ -74,6 +89,30 @@ function M.change(runtime, fn)
     error(err)
   end
   return value
+end
+
+---Calls `fn` again for as long as a server takes to restart. It must be safe to repeat even after
+---a commit, since the answer to that may be what was lost.
+---@async
+---@param runtime moonherd.Runtime
+---@param fn async fun(...): any, any
+---@param ... any
+---@return any, any
+function M.patiently(runtime, fn, ...)
+  M.store(runtime) -- One that was never reached is not waited for.
+  local deadline
+  while true do
+    local ok, value, more = fiber.try(fn, ...)
+    if ok then
+      return value, more
+    elseif not value.details.unavailable or deadline and fiber.now() >= deadline then
+      error(value)
+    elseif not deadline then
+      deadline = fiber.now() + OUTAGE_SECONDS
+      runtime.events:log("warn", ("%s. Trying again for %d s"):format(value.msg, OUTAGE_SECONDS))
+    end
+    fiber.sleep(RETRY_PAUSE)
+  end
 end
 
 ---Selects the rows whose column is one of `values`, or all rows.

@@ -13,6 +13,7 @@ local M = {}
 ---@field text string
 ---@field key string
 ---@field absent boolean? It passes just the hosts that lack the label. Any other fails those.
+---@field amount (fun(label: string): number?)? Reads the label, if this asks for at least so much.
 ---@field test fun(value: string): boolean, string? Also says what the value should have been.
 
 local LONGEST = 64 << 10
@@ -25,7 +26,9 @@ local key = (C(letter ^ 1) + quoted) * space
 local function joined(words)
   return table.concat(words, " ")
 end
-local value = quoted * space + Ct((word * space) ^ 1) / joined
+-- Else `rack = a and gpu` would quietly look for the rack "a and gpu".
+local conjunction = (S("aA") * S("nN") * S("dD") + S("oO") * S("rR")) * -letter
+local value = quoted * space + Ct(word * space * (-conjunction * word * space) ^ 0) / joined
 local IN, NOT = S("iI") * S("nN"), S("nN") * S("oO") * S("tT")
 
 local KEY = space * C(P("!") ^ -1) * space * key * lpeg.Cp()
@@ -102,6 +105,10 @@ local FORMS = {
 ---@param text string
 ---@param why string
 local function refuse(text, why)
+  local joins = (P(1) - " " * conjunction) ^ 1 * " "
+  if joins:match(text) then
+    why = why .. ". There is no 'and' or 'or': give several filters, or use 'in (a, b)'"
+  end
   errors.raise("moonherd/pool-filter", ("Invalid filter '%s': %s"):format(text, why))
 end
 
@@ -141,10 +148,14 @@ function M.parse(text)
 end
 
 ---@param name string
----@param wanted string Any text at all: it is not parsed.
+---@param wanted string Any text at all: it is not parsed. Its letter case does not matter.
 ---@return moonherd.Filter
 function M.equal(name, wanted)
-  return { text = ("%s = %q"):format(name, wanted), key = name, test = among("=", { wanted }) }
+  wanted = wanted:lower()
+  local function test(label)
+    return label:lower() == wanted
+  end
+  return { text = ("%s = %q"):format(name, wanted), key = name, test = test }
 end
 
 ---@param name string
@@ -153,7 +164,8 @@ end
 ---@param shown any
 ---@return moonherd.Filter
 function M.at_least(name, kind, amount, shown)
-  return { text = ("%s >= %s"):format(name, shown), key = name, test = compares(">=", kind, amount) }
+  local text = ("%s >= %s"):format(name, shown)
+  return { text = text, key = name, test = compares(">=", kind, amount), amount = kind.read }
 end
 
 return M

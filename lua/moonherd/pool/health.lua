@@ -82,9 +82,11 @@ end
 ---@param reason string? nil lifts it.
 function M.quarantine(runtime, name, reason)
   books.change(runtime, function(transaction)
-    records.get(transaction, { name })
-    local mark = "UPDATE pool_hosts SET trouble = ?, message = ? WHERE name = ?"
-    transaction:queue(mark, reason and "quarantined", reason, name)
+    local host = records.get(transaction, { name })[1]
+    if reason or host.status == "quarantined" then -- Only a passed test clears an error.
+      local mark = "UPDATE pool_hosts SET trouble = ?, message = ? WHERE name = ?"
+      transaction:queue(mark, reason and "quarantined", reason, name)
+    end
   end)
   if runtime:is_noop() then
     books.show_skipped(runtime, (reason and "quarantine " or "restore ") .. name)

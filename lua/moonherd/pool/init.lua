@@ -109,7 +109,7 @@ function Pool:add_targets(targets, opts)
     require("moonherd.pool.targets").get(runtime, host) -- Refuses one that only a pattern names.
     return host
   end)
-  local facts = runtime:enter(runtime.herd.facts, list)
+  local facts = runtime:enter(fiber.with, { quiet = true }, runtime.herd.facts, list)
   for _, host in ipairs(definitions) do
     host.labels = tables.merge(labels_of(facts[host.name]), opts.labels)
   end

@@ -1,4 +1,5 @@
 ---Hosts held by this process: waiting for them, keeping them, and giving them back on any exit.
+local Renewal = require("moonherd.pool.renewal")
 local booking = require("moonherd.pool.booking")
 local books = require("moonherd.pool.books")
 local errors = require("moonherd.base.errors")
@@ -24,48 +25,15 @@ local text = require("moonherd.base.text")
 ---@field private claim moonherd.Claim
 ---@field package keep boolean?
 ---@field private cleanup moonherd.Deferred
----@field private renewer moonherd.Future?
+---@field private renewal moonherd.Renewal?
 ---@field private ended boolean?
 local Lease = { __name = "moonherd.Lease" }
 Lease.__index = Lease
 
 local FIRST_PAUSE, LONGEST_PAUSE = 0.05, 2
-local RENEW = [[UPDATE pool_allocations
-  SET expires = CASE WHEN expires IS NOT NULL THEN now_ms() + ? END WHERE owner = ? AND lease = ?]]
 
 function Lease:__data()
   return { owner = self.owner, instances = self.instances, skipped = self.skipped }
-end
-
----@private
----@return string
-function Lease:loss()
-  local msg = "The lease of '%s' ran out or was released by another, so its hosts may have been "
-    .. "given to someone else"
-  return msg:format(self.owner)
-end
-
----@async
----@private
----@param ttl number
-function Lease:keep_renewing(ttl)
-  local claim = self.claim
-  while true do
-    fiber.sleep(ttl / 3)
-    local was_held = self.targets and self.targets[1]
-    local ok, renewed = fiber.try(books.change, claim.runtime, function(transaction)
-      return transaction:query(RENEW, math.ceil(ttl * 1000), self.owner, claim.token).changed > 0
-    end)
-    if not ok then
-      local msg = "The lease of '%s' could not be renewed: %s"
-      claim.runtime.events:log("warn", msg:format(self.owner, renewed.msg))
-    elseif was_held and not renewed then
-      if not booking.given_back(claim.runtime)[claim.token] then
-        claim.runtime.events:log("error", self:loss())
-      end
-      return
-    end
-  end
 end
 
 ---@async
@@ -73,20 +41,27 @@ end
 ---@param give_back boolean
 ---@param check boolean
 function Lease:finish(give_back, check)
-  fiber.stop_all({ self.renewer })
+  if self.renewal then
+    self.renewal:stop()
+  end
   if self.ended or self.skipped or not give_back then
     return
   end
   self.ended = true
   local claim = self.claim
-  release(claim.runtime, self.owner, {
+  local given_back = booking.given_back(claim.runtime)[claim.token]
+  local released = release(claim.runtime, self.owner, {
     check = check and claim.request.check,
     only = function(it)
       return it.lease == claim.token
     end,
   })
-  if self.targets[1] and not booking.given_back(claim.runtime)[claim.token] then
-    errors.raise("moonherd/pool-lease-lost", self:loss(), { owner = self.owner })
+  local found, lost = tables.set(released), {}
+  for _, instance in ipairs(given_back and {} or self.instances) do
+    lost[#lost + 1] = not found[instance.hostname] and instance.hostname or nil
+  end
+  if lost[1] then
+    error(errors.locate(Renewal.loss(self.owner, lost)))
   end
 end
 
@@ -131,7 +106,7 @@ end
 local function wait_for_hosts(claim, seconds)
   local deadline, pause = fiber.now() + seconds, FIRST_PAUSE
   while true do
-    local held, shortage = booking.attempt(claim)
+    local held, shortage = books.patiently(claim.runtime, booking.attempt, claim)
     ---@cast shortage -nil
     if held then
       return held
@@ -152,7 +127,8 @@ end
 ---@return table<integer, true> started The instances that are there already.
 local function reconcile(claim, resize)
   local runtime, owner, count = claim.runtime, claim.owner, claim.request.count
-  local held, started, taken = booking.owned(books.store(runtime), owner), {}, {}
+  local held = books.patiently(runtime, booking.owned, books.store(runtime), owner)
+  local started, taken = {}, {}
   booking.check_terms(claim, held)
   if held[1] and #held ~= count and not resize then
     local msg = "'%s' already holds %s, not %d; ask with resize to change that"
@@ -190,8 +166,14 @@ function Lease:acquire(opts)
     return not started[it.instance]
   end)))
   local list, unaddressed = {}, {}
-  for i, host in ipairs(records.get(books.store(runtime), booking.hosts_of(held))) do
+  local hosts = books.patiently(runtime, records.get, books.store(runtime), booking.hosts_of(held))
+  for i, host in ipairs(hosts) do
     list[i] = targets.get(runtime, host)
+    if self.renewal then
+      self.renewal:guard(list[i], host.name)
+    elseif not self.skipped then
+      list[i].guard = nil -- That of an earlier lease, which lost the host.
+    end
     self.instances[i] = instances.new(held[i], host, list[i])
     if fresh[host.name] and not self.skipped then
       instances.announce(runtime, "started", self.owner, held[i].instance, host.name)
@@ -232,8 +214,7 @@ function Lease.new(runtime, request, opts)
     self:finish(self.targets ~= nil and not self.keep, false)
   end)
   if request.ttl and not skipped then
-    local renewal = { name = "lease renewal", daemon = true }
-    self.renewer = fiber.start(renewal, self.keep_renewing, self, request.ttl)
+    self.renewal = Renewal.start(self.claim, request.ttl)
   end
   local ok, err = xpcall(self.acquire, errors.capture, self, opts)
   if not ok then

@@ -20,7 +20,7 @@ local LIST = tables.merge(requests.SELECTION, {
 return function(runtime, caller, opts)
   local filters, store, names = requests.new(caller, opts, LIST).filters, books.store(runtime), nil
   if filters[1] then
-    local survey = placement.survey(records.reader(store), filters, true)
+    local survey = placement.survey(store, filters, true)
     for _, warning in ipairs(survey.warnings) do
       runtime.events:log("warn", warning)
     end

@@ -11,9 +11,9 @@ local text = require("moonherd.base.text")
 local M = {}
 
 local HOSTS = "SELECT trouble, string_agg(name, ',') AS hosts FROM pool_hosts GROUP BY trouble"
-local USES = ([[
+local USES = [[
   SELECT shareable, taken, string_agg(host, ',') AS hosts FROM pool_allocations
-  WHERE %s GROUP BY shareable, taken]]):format(books.LIVE)
+  WHERE %s GROUP BY shareable, taken]]
 local VALUES = [[
   SELECT value, string_agg(host, ',') AS hosts FROM pool_labels WHERE label = ? GROUP BY value]]
 local NAME = "[^,]+"
@@ -27,7 +27,7 @@ local NAMES_SHOWN = 5
 ---@field load table<string, integer> How many allocations each has.
 ---@field exclusive table<string, true>
 ---@field taken table<string, moonherd.Taken> Of the shared ones.
----@field ruled_out { reason: string, count: integer }[]
+---@field ruled_out { reason: string, count: integer, most: string? }[]
 ---@field warnings string[]
 
 ---@param names string[]
@@ -54,6 +54,20 @@ local function note_uses(survey, rows)
   end
 end
 
+---@param values table<string, any> Labels, as keys.
+---@param amount fun(label: string): number?
+---@return string? label
+local function largest(values, amount)
+  local best, most = nil, -math.huge
+  for _, value in ipairs(tables.sorted_keys(values)) do
+    local found = amount(value)
+    if found and found > most then
+      best, most = value, found
+    end
+  end
+  return best
+end
+
 ---Keeps the matching hosts that pass one more filter.
 ---@param survey moonherd.Survey
 ---@param filter moonherd.Filter
@@ -62,9 +76,13 @@ end
 local function narrow(survey, filter, rows, taken)
   local key, values = filter.key, {}
   for _, row in ipairs(rows) do
-    local value = row.value
-    for name in row.hosts:gmatch(NAME) do
-      values[name] = value
+    local value, hosts = row.value, row.hosts
+    if hosts:find(",", 1, true) then
+      for name in hosts:gmatch(NAME) do
+        values[name] = value
+      end
+    else -- An iterator for each of thousands of values would cost more than their filter.
+      values[hosts] = value
     end
   end
   local left = {}
@@ -103,22 +121,25 @@ local function narrow(survey, filter, rows, taken)
       msg:format(filter.text, M.some(unreadable), misread[value], value, unreadable[1])
     table.insert(survey.warnings, warning)
   end
-  local reason = ("the filter '%s'"):format(filter.text)
-  table.insert(survey.ruled_out, { reason = reason, count = #survey.matching - count })
+  table.insert(survey.ruled_out, {
+    reason = ("the filter '%s'"):format(filter.text),
+    count = #survey.matching - count,
+    most = count == 0 and filter.amount and largest(verdicts, filter.amount) or nil,
+  })
   survey.matching = kept
 end
 
 ---@async
----@param read async fun(statements: moonherd.Statement[]): moonherd.Rows[]
+---@param source moonherd.Store|moonherd.Transaction
 ---@param filters moonherd.Filter[]
 ---@param sees_what_is_left boolean Else filters see the totals of shared hosts.
 ---@return moonherd.Survey
-function M.survey(read, filters, sees_what_is_left)
-  local statements = { { HOSTS }, { USES } }
+function M.survey(source, filters, sees_what_is_left)
+  local statements = { { HOSTS }, { USES:format(books.live(source)) } }
   for i, filter in ipairs(filters) do
     statements[2 + i] = { VALUES, filter.key }
   end
-  local results, names, trouble = read(statements), {}, {}
+  local results, names, trouble = books.read(source, statements), {}, {}
   for _, row in ipairs(results[1]) do
     for name in row.hosts:gmatch(NAME) do
       names[#names + 1], trouble[name] = name, row.trouble
@@ -179,7 +200,8 @@ function M.explain(survey, wanted, found)
   local reasons = {}
   for _, it in ipairs(survey.ruled_out) do
     if it.count > 0 then
-      table.insert(reasons, ("%s ruled out %d"):format(it.reason, it.count))
+      local most = it.most and (" (the most is %s)"):format(it.most) or ""
+      table.insert(reasons, ("%s ruled out %d%s"):format(it.reason, it.count, most))
     end
   end
   local among = ("%s among %s"):format(start, text.count(survey.total, "host"))

@@ -32,6 +32,13 @@ local SI_PREFIXES = {
 }
 local SIZE_PREFIXES = "kmgtpe"
 
+local SIZE_UNITS = { [""] = 1, b = 1 } -- In lower case.
+for power = 1, #SIZE_PREFIXES do
+  local prefix, si, iec = SIZE_PREFIXES:sub(power, power), math.floor(1000 ^ power), 1 << 10 * power
+  SIZE_UNITS[prefix], SIZE_UNITS[prefix .. "b"] = si, si
+  SIZE_UNITS[prefix .. "i"], SIZE_UNITS[prefix .. "ib"] = iec, iec
+end
+
 ---Rounds off the error of binary fractions, so that 2.4 GHz is 2400 MHz.
 ---@param amount number
 ---@return number
@@ -42,11 +49,7 @@ end
 ---@param unit string
 ---@return integer? bytes
 local function size_of(unit)
-  local prefix, binary = unit:lower():match("^([kmgtpe]?)(i?)b?$")
-  if not prefix or prefix == "" then
-    return binary == "" and 1 or nil
-  end
-  return math.tointeger((binary == "" and 1000 or 1024) ^ SIZE_PREFIXES:find(prefix))
+  return SIZE_UNITS[unit:lower()]
 end
 
 ---@param label string
@@ -60,7 +63,7 @@ end
 ---@param label string
 ---@return number? bytes An integer, below 8 EiB.
 function M.bytes(label)
-  local grouped = GROUPED:match(label)
+  local grouped = label:find(",", 1, true) and GROUPED:match(label)
   if grouped then
     label = label:sub(1, grouped - 1):gsub(",", "") .. label:sub(grouped)
   end

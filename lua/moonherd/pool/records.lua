@@ -27,23 +27,10 @@ local M = {}
 ---@field available table<string, string> What is left of those that allocations consume.
 ---@field allocations moonherd.PoolAllocation[]
 
----@alias moonherd.Reader async fun(statements: moonherd.Statement[]): moonherd.Rows[]
-
 local HOSTS = "SELECT name, connection, trouble, message FROM pool_hosts WHERE %s"
 local LABELS = "SELECT host, label, value FROM pool_labels WHERE %s"
-local ALLOCATIONS = ("SELECT * FROM pool_allocations WHERE %%s AND %s ORDER BY since, owner"):format(
-  books.LIVE
-)
+local ALLOCATIONS = "SELECT * FROM pool_allocations WHERE %%s AND %s ORDER BY since, owner"
 local ORDER = { "name", "status", "connection", "labels", "available", "allocations" }
-
----@param source moonherd.Store|moonherd.Transaction
----@return moonherd.Reader
-function M.reader(source)
-  ---@async
-  return function(statements)
-    return (source.read or source.batch)(source --[[@as any]], statements)
-  end
-end
 
 ---@param row table
 ---@return moonherd.PoolAllocation
@@ -70,9 +57,9 @@ function M.load(source, names)
   local statements = books.select(HOSTS, "name", names)
   local parts = #statements
   tables.extend(statements, books.select(LABELS, "host", names))
-  tables.extend(statements, books.select(ALLOCATIONS, "host", names))
+  tables.extend(statements, books.select(ALLOCATIONS:format(books.live(source)), "host", names))
   table.insert(statements, { "SELECT number FROM pool_checkpoint" })
-  local results, hosts = M.reader(source)(statements), {}
+  local results, hosts = books.read(source, statements), {}
   for part = 1, parts do
     for _, row in ipairs(results[part]) do
       hosts[row.name] = {

@@ -21,17 +21,25 @@ end
 ---@param opts { only: (fun(booking: moonherd.Booking): any)?, check: boolean? }
 ---@return string[] names Of the hosts that were released.
 return function(runtime, owner, opts)
-  local noop = runtime:is_noop()
-  local released = books.change(runtime, function(transaction)
+  local noop, released, seen = runtime:is_noop(), {}, {}
+  -- What an earlier try deleted counts, as its commit may have gone through unanswered.
+  local ok, err = fiber.try(books.patiently, runtime, books.change, runtime, function(transaction)
     local held = booking.owned(transaction, owner)
-    held = opts.only and tables.filter(held, opts.only) or held
-    for _, it in ipairs(noop and {} or held) do
-      booking.given_back(runtime)[it.lease] = true
-      instances.announce(runtime, "deleting", owner, it.instance, it.host)
+    for _, it in ipairs(opts.only and tables.filter(held, opts.only) or held) do
       transaction:queue("DELETE FROM pool_allocations WHERE owner = ? AND host = ?", owner, it.host)
+      if not seen[it.host] then
+        released[#released + 1], seen[it.host] = it, true
+        if not noop then
+          booking.given_back(runtime)[it.lease] = true
+          instances.announce(runtime, "deleting", owner, it.instance, it.host)
+        end
+      end
     end
-    return held
   end)
+  if not ok then
+    err.msg = ("'%s' may still hold hosts: %s"):format(owner, err.msg)
+    error(err)
+  end
   local names = json.array(booking.hosts_of(released))
   if noop and names[1] then
     books.show_skipped(runtime, ("release %s from '%s'"):format(table.concat(names, ", "), owner))
@@ -40,9 +48,9 @@ return function(runtime, owner, opts)
       instances.announce(runtime, "deleted", owner, it.instance, it.host)
     end
     if opts.check ~= false then
-      local checked, err = fiber.try(check, runtime, names)
+      local checked, why = fiber.try(check, runtime, names)
       if not checked then
-        runtime.events:log("warn", "The released hosts could not be tested: " .. err.msg)
+        runtime.events:log("warn", "The released hosts could not be tested: " .. why.msg)
       end
     end
   end

@@ -131,7 +131,7 @@ function M.new(caller, opts, schema)
 
   local os = opts.os
   if type(os) == "string" then
-    os = { [OS_TYPES[os] and "type" or "distribution"] = os }
+    os = { [OS_TYPES[os:lower()] and "type" or "distribution"] = os }
   end
   os = options.check(caller .. ": os", os --[[@as table]], OS)
   for _, name in ipairs({ "architecture", "type", "distribution", "version" }) do
