@@ -8,6 +8,7 @@
 ---@field file moonherd.ResourceType A file, from text, a source or a template.
 ---@field git moonherd.ResourceType A checkout.
 ---@field group moonherd.ResourceType
+---@field hosts moonherd.ResourceType Hosts from the pool, for a stack.
 ---@field line moonherd.ResourceType One line of a file.
 ---@field link moonherd.ResourceType A symbolic link.
 ---@field package moonherd.ResourceType

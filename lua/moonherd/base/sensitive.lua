@@ -100,6 +100,10 @@ function Sensitive:map(fn)
 end
 
 function Sensitive.__concat(left, right)
+  local meta = getmetatable(right)
+  if meta and meta.__deferred then -- A stack's output, which is joined once it is known.
+    return meta.__concat(left, right)
+  end
   return M.new(M.unwrap(left) .. M.unwrap(right))
 end
 

@@ -15,6 +15,7 @@ local RENDERERS = {
   "resources",
   "pool",
   "play",
+  "stack",
 }
 
 ---Gives a display's handlers by event type, and perhaps `close`; or nil if it has no part to play.

@@ -44,6 +44,7 @@ local text = require("moonherd.base.text")
 ---@field touches string[]?
 ---@field probe string?
 ---@field blind boolean Nothing on the target decides what it does.
+---@field have table? What its type last read.
 ---@field piece moonherd.Piece?
 ---@field survey moonherd.Survey? Its latest probe's.
 local Entry = {}
@@ -235,6 +236,7 @@ function Entry:decide(notified, predicted)
   local verdict = { entry = self, outcome = self:outcome("unchanged") }
   if definition.read and (definition.remove or not want.absent) then
     verdict.have = definition.read(want, self:found(predicted)) or nil
+    self.have = verdict.have
     verdict.outcome.existed = verdict.have ~= nil and verdict.have.exists ~= false
   end
   local changes

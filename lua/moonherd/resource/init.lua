@@ -39,6 +39,7 @@ local M = {
 ---@field conceal boolean? Treat all diffs and output as secrets.
 ---@field seen moonherd.Seen? Pass the same table again to let `watch` see across calls on a target.
 ---@field outcomes moonherd.ResourceOutcome[]? Filled in as it goes, for callers that may be cancelled.
+---@field haves table<integer, table>? `inspect` fills it with what each type read.
 ---@field before (async fun(indexes: integer[], outcomes: moonherd.ResourceOutcome[]))? Called before each batch of changes, with what the Items at those indexes are about to become.
 
 ---Converges the Items in order, in as few round trips as leaves the outcome the same. After a

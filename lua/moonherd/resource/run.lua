@@ -265,6 +265,9 @@ function Run:inspect()
     self:probe()
     for index, entry in ipairs(self.entries) do
       self.outcomes[index] = self:decide(entry).outcome
+      if self.opts.haves then
+        self.opts.haves[index] = entry.have
+      end
     end
   end)
 end

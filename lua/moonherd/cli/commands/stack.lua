@@ -1,0 +1,84 @@
+local inputs = require("moonherd.cli.inputs")
+local kinds = require("moonherd.cli.kinds")
+local tables = require("moonherd.base.tables")
+
+local FILE = { name = "file", complete = "files" }
+local STACK = { name = "stack", short = "s", value = "NAME", help = "Which instance (default)" }
+local YES = { name = "yes", short = "y", help = "Do not ask first" }
+
+-- stylua: ignore
+local COMMON = {
+  STACK,
+  { name = "target", value = "NAME", many = true, help = "Only this declaration" },
+  { name = "target-dependents", help = "And all that depends on the targets" },
+  { name = "expect-no-changes", help = "Fail, and change nothing, if there are changes" },
+  { name = "parallel", value = "COUNT", kind = kinds.count, help = "Hosts to work on at once (100)" },
+  { name = "wait", value = "TIME", kind = kinds.seconds, help = "Wait this long for another update" },
+}
+local REFRESH = { name = "refresh", help = "Look for drift first" }
+
+---@param ... moonherd.Flag
+---@return moonherd.Flag[]
+local function flags(...)
+  return tables.extend(tables.merge(COMMON), { ... })
+end
+
+---@param ... moonherd.Flag
+---@return moonherd.Flag[]
+local function update_flags(...)
+  local replace =
+    { name = "replace", value = "NAME", many = true, help = "Replace this declaration" }
+  local pack = { name = "policy-pack", value = "FILE", many = true, complete = "files" }
+  pack.help = "Rules that the plan must pass"
+  return flags(REFRESH, replace, pack, inputs.PARAMS, ...)
+end
+
+local USES = { "run", "connection" }
+
+-- stylua: ignore
+local ACTIONS = {
+  { name = "preview", summary = "Show what an update would do",
+    arguments = { FILE, inputs.assignments({}) }, flags = update_flags(), uses = USES,
+    examples = { { "Check for drift", "moonherd stack preview site.lua --refresh" } } },
+  { name = "up", summary = "Show the preview, ask, and update",
+    description = "Parameters are saved for the instance's next update.",
+    arguments = { FILE, inputs.assignments({}) }, flags = update_flags(YES), uses = USES,
+    examples = { { "Grow one instance", "moonherd stack up site.lua size=5 --stack prod" } } },
+  { name = "refresh", summary = "Note in the state what has drifted or is gone",
+    arguments = { FILE }, flags = flags(YES), uses = USES,
+    examples = { { "Fail on drift", "moonherd stack refresh site.lua --expect-no-changes" } } },
+  { name = "destroy", summary = "Remove what the stack made, and give its hosts back",
+    arguments = { FILE }, flags = flags(REFRESH, YES), uses = USES,
+    examples = { { "End a test instance", "moonherd stack destroy site.lua --stack test" } } },
+  { name = "forget", summary = "Drop all that is on hosts that are gone for good",
+    arguments = { FILE, { name = "host", many = true } }, flags = { STACK, YES },
+    examples = { { "After a fire", "moonherd stack forget site.lua h2" } } },
+  { name = "output", summary = "Print the outputs of the last update, or one of them",
+    arguments = { FILE, { name = "name", optional = true } },
+    flags = { STACK, { name = "show-secrets", help = "Print sensitive values in the open" } },
+    examples = { { "Print one", "moonherd stack output site.lua addresses" } } },
+  { name = "graph", summary = "Print the dependencies as DOT",
+    arguments = { FILE }, flags = { STACK },
+    examples = { { "Print them", "moonherd stack graph site.lua" } } },
+  { name = "history", summary = "List the updates",
+    arguments = { FILE }, flags = { STACK },
+    examples = { { "See who changed it", "moonherd stack history site.lua --stack prod" } } },
+  { name = "export", summary = "Print the state as JSON, with secrets encrypted",
+    arguments = { FILE }, flags = { STACK },
+    examples = { { "Print it", "moonherd stack export site.lua" } } },
+  { name = "import", summary = "Put an export in the place of the state",
+    arguments = { FILE, { name = "export", optional = true, complete = "files" } },
+    description = "Without a file, the export is read from stdin.",
+    flags = { STACK, { name = "force", help = "Take another stack's export" } },
+    examples = { { "Restore it", "moonherd stack import site.lua state.json" } } },
+}
+
+for _, action in ipairs(ACTIONS) do
+  action.steps = action.uses ~= nil
+  ---@async
+  function action.run(call)
+    return require("moonherd.cli.stacks").run(call, action.name)
+  end
+end
+
+return { summary = "Preview changes, apply them, and remember what was made", actions = ACTIONS }

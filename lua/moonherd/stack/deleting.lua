@@ -1,0 +1,120 @@
+---Carries out the deletes. An entry is dropped only once its thing is gone, or is to stay.
+local Ledger = require("moonherd.stack.ledger")
+local engine = require("moonherd.resource")
+local recording = require("moonherd.stack.recording")
+local steps = require("moonherd.stack.steps")
+local tables = require("moonherd.base.tables")
+local values = require("moonherd.stack.values")
+
+local M = {}
+
+---A thing whose name was unknown in the preview may turn out to be one that was to go. It then
+---stays, and the newer entry owns it.
+---@async
+---@param state moonherd.StackState
+---@param tasks moonherd.Removing[]
+function M.hand_over(state, tasks)
+  local doomed, heirs = {}, {}
+  for _, task in ipairs(tasks) do
+    doomed[task.entry or task] = true
+  end
+  for _, entry in pairs(tasks[1] and state.entries or {}) do
+    if entry.identity and not doomed[entry] then
+      heirs[Ledger.key(entry.host, entry.identity)] = entry
+    end
+  end
+  for _, task in ipairs(tasks) do
+    local entry = task.entry
+    local heir = entry and entry.identity and heirs[Ledger.key(entry.host, entry.identity)]
+    if heir then
+      task.only_forget, task.kept = true, ("it is now '%s'"):format(heir.name)
+      if
+        entry.made
+        and heir.type == entry.type
+        and not (heir.external or heir.properties.absent)
+      then
+        heir.made = true
+        state:put(heir)
+      end
+    end
+  end
+end
+
+---@param session moonherd.StackSession
+---@param task moonherd.Removing
+local function drop(session, task)
+  local entry, successor = task.entry, task.successor
+  if task.kept and successor and successor.record and successor.record.identity then
+    successor.inherits = successor.record.identity == entry.identity and entry.made or nil
+  end
+  session.state:drop(entry)
+  session:report(steps.of_removal(task))
+end
+
+---The pool gives hosts back all or none, and does not mind being asked twice.
+---@async
+---@param session moonherd.StackSession
+---@param tasks moonherd.Removing[] Of one owner.
+local function release(session, tasks)
+  local owner, names =
+    tasks[1].entry.owner, --[[@as string]]
+    {}
+  local held = session.hosts:held(owner, true)
+  for _, task in ipairs(tasks) do
+    local host = held[task.entry.index]
+    names[#names + 1], task.entry.pending = host and host.instance.hostname, "deleting"
+    session.state:put(task.entry)
+  end
+  session.state:commit()
+  session.runtime.herd.pool():release(owner, { hosts = names, check = not tasks[1].gone })
+  for _, task in ipairs(tasks) do
+    drop(session, task)
+  end
+end
+
+---@async
+---@param session moonherd.StackSession
+---@param tasks moonherd.Removing[] Of one host and user.
+---@param should_stop fun(): boolean
+local function remove(session, tasks, should_stop)
+  recording(session, should_stop, {
+    ---@async
+    run = function(opts)
+      local list = tables.map(tasks, function(task)
+        return task.item
+      end)
+      engine.remove(tasks[1].target, list, opts)
+    end,
+    pending = function(index)
+      local entry, definition = tasks[index].entry, tasks[index].item.type
+      local unsure = entry.identity and definition.read and true or nil
+      return tables.merge(entry, { pending = "deleting", unsure = unsure })
+    end,
+    succeed = function(index, outcome)
+      tasks[index].kept = outcome.kept
+      drop(session, tasks[index])
+    end,
+    step = function(index)
+      return steps.of_removal(tasks[index])
+    end,
+  })
+end
+
+---@async
+---@param session moonherd.StackSession
+---@param tasks moonherd.Removing[] Those of one lane that are ready.
+---@param should_stop fun(): boolean
+function M.run(session, tasks, should_stop)
+  if tasks[1].only_forget then
+    for _, task in ipairs(tasks) do
+      drop(session, task)
+    end
+  elseif values.is_slot(tasks[1].entry) then
+    release(session, tasks)
+  else
+    remove(session, tasks, should_stop)
+  end
+  session.state:commit()
+end
+
+return M

@@ -1,0 +1,84 @@
+---The old entries, as the declarations come to claim them. What nobody claims is deleted.
+local declarations = require("moonherd.resource.declaration")
+local values = require("moonherd.stack.values")
+
+---@class moonherd.Ledger
+---@field entries moonherd.StackEntry[]
+---@field claims table<moonherd.StackEntry, moonherd.Node>
+---@field lost table<moonherd.StackEntry, true>
+---@field private things table<string, moonherd.StackEntry>
+---@field private names table<string, table<string, moonherd.StackEntry>>
+---@field private declared table<string, moonherd.Node>
+local Ledger = {}
+Ledger.__index = Ledger
+
+---@param host string
+---@param identity string
+---@return string key The same for all that means one thing on one host.
+function Ledger.key(host, identity)
+  return host .. "\n" .. identity
+end
+
+---Of two entries for one thing, as a replacement that was cut short leaves, the newer counts.
+---@async
+---@param entries moonherd.StackEntry[] The oldest first.
+---@param hosts moonherd.StackHosts
+---@return moonherd.Ledger
+function Ledger.new(entries, hosts)
+  local self = { entries = entries, claims = {}, lost = {}, things = {}, names = {}, declared = {} }
+  for _, entry in ipairs(entries) do
+    local places, is_slot = self.names[entry.name] or {}, values.is_slot(entry)
+    self.names[entry.name] = places
+    if is_slot then
+      places[""], places[Ledger.key(entry.owner, entry.index)] = entry, entry
+    elseif hosts:is_lost(entry) then
+      self.lost[entry] = true
+    else
+      places[entry.host] = entry
+      if entry.identity then
+        self.things[Ledger.key(entry.host, entry.identity)] = entry
+      end
+    end
+  end
+  return setmetatable(self, Ledger)
+end
+
+---@param name string
+---@return boolean
+function Ledger:has(name)
+  return self.names[name] ~= nil
+end
+
+---@param declaration moonherd.Declaration
+---@param place string A host, the key of a host from the pool, or "" for the newest of those.
+---@return moonherd.StackEntry? entry That of its name, or of an earlier one.
+function Ledger:named(declaration, place)
+  local name, aliases, i = declaration.name, declaration.opts.aliases, 0
+  while name do
+    local entry = self.names[name] and self.names[name][place]
+    if entry and not self.claims[entry] then
+      return entry
+    end
+    i = i + 1
+    name = aliases and aliases[i]
+  end
+end
+
+---Raises if another declaration means the same thing on that host.
+---@param node moonherd.Node
+---@param identity string
+---@return moonherd.StackEntry? entry The old one for that thing, whatever its name.
+function Ledger:declare(node, identity)
+  local key = Ledger.key(node.host or node.place, identity)
+  local entry = self.things[key]
+  local other = self.declared[key] or self.claims[entry]
+  if other and other ~= node then
+    local msg = "'%s' and '%s' both declare it on %s"
+    local first, second = other.declaration, node.declaration
+    declarations.refuse(second.resource, msg, first.name, second.name, node.host or node.place)
+  end
+  self.declared[key] = node
+  return entry
+end
+
+return Ledger

@@ -1,0 +1,96 @@
+---Values of a stack that may not be known until the update has come to them.
+local declarations = require("moonherd.resource.declaration")
+local errors = require("moonherd.base.errors")
+local sensitive = require("moonherd.base.sensitive")
+local tables = require("moonherd.base.tables")
+
+local M = {}
+
+---Raised by whatever needs a value that only the update will bring.
+M.UNKNOWN = errors.new("moonherd/unknown-value", "The value is not known until the update")
+M.UNKNOWN_TEXT = "(known after the update)"
+
+---It has `:map(fn)` and `..`, and raises on any other use.
+---@class moonherd.Output
+---@field map fun(self: moonherd.Output, fn: fun(value: any): any): moonherd.Output
+---@operator concat: moonherd.Output
+local Output = { __name = "moonherd.Output" }
+
+---@type table<moonherd.Output, { sources: moonherd.Declaration[], open: fun(place: string?): any }>
+local insides = setmetatable({}, { __mode = "k" })
+
+---@param sources moonherd.Declaration[] What it comes from.
+---@param open fun(place: string?): any Gives the value as one host sees it.
+---@return moonherd.Output
+function M.new(sources, open)
+  local output = setmetatable({}, Output)
+  insides[output] = { sources = sources, open = open }
+  return output
+end
+
+---@param value any Plain data, with outputs anywhere in it.
+---@return moonherd.Declaration[]
+function M.sources(value)
+  local sources = {}
+  for _, output in ipairs(declarations.deferred_in(value)) do
+    tables.extend(sources, insides[output].sources)
+  end
+  return sources
+end
+
+---@async
+---@param value any Plain data, with outputs anywhere in it.
+---@param place string?
+---@return any copy Raises `UNKNOWN` if one of them is.
+function M.open(value, place)
+  return declarations.open_deferred(value, place --[[@as any]])
+end
+
+---@async
+---@param fn async fun(...): any
+---@param ... any
+---@return boolean known
+---@return any value
+function M.if_known(fn, ...)
+  local ok, value = xpcall(fn, errors.capture, ...)
+  if not ok and value ~= M.UNKNOWN then
+    error(value)
+  end
+  return ok, value
+end
+
+---@param inputs any
+---@param fn fun(value: any): any
+---@return moonherd.Output output Sensitive if there is a secret among the inputs.
+function M.map(inputs, fn)
+  ---@async
+  return M.new(M.sources(inputs), function(place)
+    local value = M.open(inputs, place)
+    return sensitive.within(value) and sensitive.new(fn(sensitive.reveal(value))) or fn(value)
+  end)
+end
+
+local function refuse()
+  errors.misuse("an output has no value while the stack is declared: use :map(fn) or ..")
+end
+
+function Output.__index(_, key)
+  return key == "map" and M.map or refuse()
+end
+
+function Output.__concat(left, right)
+  return M.map({ left, right }, function(pair)
+    return pair[1] .. pair[2]
+  end)
+end
+
+function Output:__deferred(place)
+  return insides[self].open(place)
+end
+
+for event in ("add sub mul div idiv mod pow unm len lt le call pairs newindex"):gmatch("%l+") do
+  Output["__" .. event] = refuse
+end
+Output.__tostring, Output.__data = refuse, refuse
+
+return M

@@ -1,0 +1,291 @@
+---One operation on a stack: lock, plan, show, ask, carry out, and record.
+local Hosts = require("moonherd.stack.hosts")
+local Lock = require("moonherd.store.lock")
+local Plan = require("moonherd.stack.plan")
+local Policies = require("moonherd.stack.policies")
+local Program = require("moonherd.stack.program")
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local items = require("moonherd.resource.item")
+local json = require("moonherd.core.json")
+local outputs = require("moonherd.stack.output")
+local probes = require("moonherd.stack.probes")
+local sources = require("moonherd.resource.source")
+local steps = require("moonherd.stack.steps")
+local tables = require("moonherd.base.tables")
+
+---@class moonherd.StackResult
+---@field stack string
+---@field operation string
+---@field preview boolean Nothing was changed.
+---@field changed boolean Whether there is, or was, any step to take.
+---@field steps moonherd.StackStep[] All but the unchanged.
+---@field counts moonherd.StackCounts
+---@field outputs table<string, any>
+---@field violations moonherd.Violation[]
+---@field interrupted moonherd.StackStep[] What an earlier update left pending; `op` says how.
+
+---A line of a stack's history.
+---@class moonherd.StackUpdate
+---@field number integer
+---@field operation string
+---@field status "running"|"succeeded"|"failed"|"cancelled"|"interrupted"
+---@field started string
+---@field by string
+---@field duration number?
+---@field counts moonherd.StackCounts?
+---@field error string?
+
+---@class moonherd.StackSession
+---@field runtime moonherd.Runtime
+---@field state moonherd.StackState
+---@field hosts moonherd.StackHosts
+---@field policies moonherd.Policies
+---@field ledger moonherd.Ledger
+---@field operation "up"|"refresh"|"destroy"|"forget"|"import"
+---@field opts moonherd.UpdateOpts
+---@field parallel integer
+---@field number integer This update's.
+---@field private stack moonherd.Stack
+---@field private params table
+---@field private result moonherd.StackResult
+local Session = {}
+Session.__index = Session
+
+---@param state moonherd.StackState
+---@param operation string
+---@return moonherd.StackUpdate
+function Session.new_update(state, operation)
+  local started = os.date("!%Y-%m-%dT%H:%M:%SZ") --[[@as string]]
+  local update = { number = state.last_update + 1, operation = operation, started = started }
+  return tables.merge(update, { status = "running", by = Lock.whoami() })
+end
+
+---Notes a step that has ended.
+---@param step moonherd.StackStep
+---@param err moonherd.Error?
+---@return moonherd.Error? failure
+function Session:report(step, err)
+  self.runtime.events:publish({ type = "stack_step_finish", step = step, error = err })
+  if err then
+    local msg = ("%s on %s: %s"):format(step.name, step.host, err.msg)
+    local details = { step = step, cause = err.kind, file = err.details.file }
+    details.line = err.details.line
+    return errors.new("moonherd/stack-failed", msg, details, err.issue_code)
+  end
+  table.insert(self.result.steps, step)
+  steps.count(self.result.counts, step.op)
+end
+
+---The saved parameters, under those that are given. JSON's null takes a saved one away.
+---@private
+function Session:bind()
+  local stack, saved = self.stack, {}
+  for _, parameter in ipairs(stack.parameters) do
+    saved[parameter.name] = self.state.parameters[parameter.name]
+  end
+  local given = tables.merge(saved, self.opts.params)
+  self.params = require("moonherd.plan.definition").bind(self.runtime, stack, given)
+  for name, value in pairs(given) do
+    if value == json.null then
+      given[name] = nil
+    end
+  end
+  require("moonherd.stack.encoding").check(given)
+  self.state.parameters = self.operation == "up" and given or self.state.parameters
+end
+
+---@private
+---@param list moonherd.StackStep[]
+---@param counts moonherd.StackCounts
+---@param shown table<string, any> The outputs.
+function Session:show(list, counts, shown)
+  local result, events = self.result, self.runtime.events
+  result.steps, result.counts, result.outputs = json.array(list), counts, shown
+  for _, step in ipairs(list) do
+    result.changed = result.changed or step.op ~= "same"
+    events:publish({ type = "stack_step", step = step })
+  end
+end
+
+---@private
+function Session:summarize()
+  self.runtime.events:publish(tables.merge(self.result, { type = "stack_summary" }))
+end
+
+---@private
+---@async
+---@param program moonherd.Program
+---@return moonherd.StackStep[] drift
+---@return moonherd.StackCounts counts
+---@return moonherd.Error? failure
+function Session:refresh(program)
+  local planner = require("moonherd.stack.planner").run(self, program)
+  local all, failure = require("moonherd.stack.refresh")(self, planner)
+  local counts = {}
+  return tables.filter(all, function(step)
+    steps.count(counts, step.op)
+    return step.op ~= "same"
+  end),
+    counts,
+    failure
+end
+
+---@private
+---@async
+---@return moonherd.StackPlan? plan nil for a refresh, which has only the state to change.
+---@return moonherd.Error? failure
+function Session:plan()
+  local state, opts, operation = self.state, self.opts, self.operation
+  local plan
+  if operation == "forget" then
+    plan = Plan.forgetting(self, opts.hosts)
+  else
+    for _, entry in ipairs(state:holder() and {} or probes.verify(self, state:list())) do
+      state:put(entry)
+    end
+    local program = Program.run(operation ~= "destroy" and self.stack.declare or nil, self.params)
+    if operation == "refresh" or opts.refresh then
+      local drift, counts, failure = self:refresh(program)
+      if operation == "refresh" then
+        self:show(drift, counts, state.outputs)
+        return nil, failure
+      elseif failure then
+        error(failure)
+      end
+    end
+    plan = Plan.new(self, program)
+  end
+  local list, counts = plan:steps()
+  self:show(list, counts, plan:outputs(outputs.UNKNOWN_TEXT))
+  for _, node in ipairs(plan.planner.nodes) do
+    self.policies:check_resource(node)
+  end
+  if operation == "up" then
+    self.policies:check_stack(plan.planner.nodes)
+  end
+  return plan
+end
+
+---@private
+---@async
+function Session:confirm()
+  local confirm, versions = self.opts.confirm, sources.versions(self.runtime)
+  if confirm and self.result.changed and not confirm(self.result) then
+    errors.raise("moonherd/stack-declined", "Nothing was changed")
+  elseif not items.equal(versions, sources.versions(self.runtime)) then
+    local msg = "A file that the stack reads has changed since the preview. Nothing was changed"
+    errors.raise("moonherd/stack-changed", msg)
+  end
+end
+
+---@private
+---@async
+---@param plan moonherd.StackPlan?
+---@param failure moonherd.Error? One that still lets the state be saved.
+function Session:execute(plan, failure)
+  local state, began = self.state, fiber.now()
+  local update, result = Session.new_update(state, self.operation), tables.merge(self.result)
+  self.result, self.number, result.preview = result, update.number, false
+  state:put_update(update)
+  state:put_settings()
+  local ok, err = true, nil
+  if plan then
+    result.steps, result.counts = json.array(), { same = result.counts.same }
+    ---@async
+    ok, err = xpcall(function()
+      plan:execute()
+      state.outputs = plan:outputs()
+      state:put_settings()
+      if self.operation == "up" then
+        self.policies:check_stack(plan.planner.nodes)
+      end
+      self.policies:enforce()
+    end, errors.capture)
+  end
+  failure = not ok and err or failure
+  result.outputs, update.counts, update.duration = state.outputs, result.counts, fiber.now() - began
+  update.status = not failure and "succeeded"
+    or fiber.cancelled() == failure and "cancelled"
+    or "failed"
+  update.error = failure and failure.kind
+  ---@async
+  local saved, why = pcall(fiber.shield, function()
+    state:put_update(update)
+    state:commit()
+  end)
+  if plan then
+    self:summarize()
+  end
+  if failure or not saved then
+    error(failure or why)
+  end
+end
+
+---@private
+---@async
+function Session:work()
+  local opts, stack = self.opts, self.stack
+  local packs = tables.extend(tables.merge(stack.policy_packs), opts.policy_packs or {})
+  self.policies = Policies.load(self.runtime, packs, stack:directory())
+  self.result.violations = json.array(self.policies.violations)
+  local plan, failure = fiber.with({ noop = true }, self.plan, self)
+  self:summarize()
+  self.policies:enforce()
+  if opts.expect_no_changes and self.result.changed then
+    errors.raise("moonherd/stack-changes", "There are changes, although none were expected")
+  elseif self.state.lock then
+    self:confirm()
+    self:execute(plan, failure)
+  elseif failure then
+    error(failure)
+  end
+end
+
+---@async
+---@param stack moonherd.Stack
+---@param state moonherd.StackState
+---@param operation string
+---@param opts moonherd.UpdateOpts
+---@return moonherd.StackResult
+function Session.run(stack, state, operation, opts)
+  local runtime, events = stack.runtime, stack.runtime.events
+  if runtime.config.limit or runtime.config.where or runtime.config.shard then
+    errors.misuse("a stack would take the hosts that limit, where or shard leave out for deleted")
+  end
+  local preview = opts.preview or runtime:is_noop()
+  local _ <close> = not preview and state:acquire(operation, opts.wait) or nil
+  state:read()
+  local result = { stack = state.id, operation = operation, preview = true, changed = false }
+  local holder, interrupted = state:holder(), json.array()
+  for _, entry in ipairs(holder and {} or state:list()) do
+    interrupted[#interrupted + 1] = entry.pending and steps.of_entry(entry, entry.pending)
+  end
+  result.interrupted = interrupted
+  local self = setmetatable({
+    stack = stack,
+    runtime = runtime,
+    state = state,
+    hosts = Hosts.new(runtime),
+    operation = operation,
+    opts = opts,
+    parallel = math.max(opts.parallel or runtime.executor.concurrency, 1),
+    result = result,
+  }, Session)
+  if operation == "up" or operation == "refresh" then
+    self:bind()
+  end
+
+  local id, began = events:next_id(), fiber.now()
+  local about = { id = id, stack = state.id, operation = operation, preview = preview }
+  local prelude = { parameters = self.params, interrupted = interrupted, holder = holder }
+  events:publish(tables.merge(about, prelude, { type = "stack_start" }))
+  local context = { span = id, directory = stack:directory() }
+  local ok, err = xpcall(fiber.with, errors.capture, context, self.work, self)
+  about.type, about.duration = "stack_finish", fiber.now() - began
+  about.counts, about.error = self.result.counts, not ok and err or nil
+  events:publish(about)
+  return ok and self.result or error(err)
+end
+
+return Session
