@@ -15,6 +15,7 @@ local AREAS = {
   "resources",
   "results",
   "runs",
+  "stacks",
   "tasks",
   "transports",
   "waiting",

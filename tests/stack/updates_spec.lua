@@ -1,0 +1,422 @@
+local files = require("tests.support.files")
+local json = require("moonherd.core.json")
+local needs = require("tests.support.needs")
+local process = require("tests.support.process")
+local std = require("moonherd.stdlib")
+local support = require("tests.support.stacks")
+local tables = require("moonherd.base.tables")
+
+local steps, failure = support.steps, support.failure
+local ON = { on = "a" }
+
+describe("a stack #plain", function()
+  local world, root, up, preview
+
+  before_each(function()
+    world = support.open()
+    root, up, preview = world.root, world.up, world.preview
+  end)
+  after_each(support.close_all)
+
+  local function tree()
+    return support.tree(root)
+  end
+  local function on(opts)
+    return tables.merge(ON, opts)
+  end
+  local function file(name, content, more)
+    return std.file(root .. "/" .. name, tables.merge({ content = content }, more))
+  end
+  local function one(name, resource, opts)
+    return function(stack)
+      stack:add(name, resource, on(opts))
+    end
+  end
+  local function nothing() end
+  local function logging(word, more)
+    local line = "echo %s >>" .. root .. "/log"
+    local spec = { inline = line:format(word), on_destroy = { inline = line:format("un" .. word) } }
+    return std.remote_exec(tables.merge(spec, more))
+  end
+
+  it("creates, updates, replaces and deletes, and previews each without a change", function()
+    assert.same({ create = 1 }, preview(one("f", file("x", "1\n"))).counts)
+    assert.equal("", tree())
+    assert.same({}, world.stack:history())
+    up()
+    assert.same({ same = 1 }, up().counts)
+
+    local changes = preview(one("f", file("x", "2\n", { mode = "0604" }))).steps[1].changes
+    assert.same({ from = "0644", to = "0604" }, changes.mode)
+    assert.matches("-1\n+2", changes.content.diff, 1, true)
+    assert.equal("update f", steps(up()))
+
+    assert.same({ "path" }, preview(one("f", file("y", "2\n"))).steps[1].replacing)
+    assert.equal("replace f, delete-replaced f", steps(up()))
+    assert.equal("y=2\n", tree())
+    local first = up(one("f", file("z", "3"), { delete_before_replace = true }))
+    assert.equal("delete-replaced f, replace f", steps(first))
+    assert.same({ replace = 1 }, first.counts)
+    assert.same({ delete = 1 }, up(nothing).counts)
+    assert.equal("", tree())
+  end)
+
+  it("leaves what was there before or holds other data, and says so", function()
+    files.write(root .. "/old", "theirs")
+    local result = preview(function(stack)
+      stack:add("old", file("old", "ours"), ON)
+      stack:add("dir", std.directory(root .. "/dir"), ON)
+      stack:add("inner", file("dir/inner", "x"), ON)
+      stack:add("gone", std.file(root .. "/later", { absent = true }), ON)
+      stack:add("kept", file("kept", "k"), on({ retain_on_delete = true }))
+    end)
+    assert.matches("there already", result.steps[1].note)
+    up()
+    files.write_tree(root, { ["dir/data"] = "d", later = "l" })
+    local kept = {}
+    for _, step in ipairs(world.stack:destroy({ preview = true }).steps) do
+      kept[step.name] = step.kept
+    end
+    assert.same({
+      old = "the stack did not make it",
+      dir = "it holds other data, such as 'data'",
+      gone = "it was only kept absent",
+      kept = "it is to be retained",
+    }, kept)
+    world.stack:destroy()
+    assert.equal("dir/ dir/data=d kept=k later=l old=ours", tree())
+  end)
+
+  it("removes the accounts that it made, but not a home with data in it", function()
+    needs.root()
+    process.check({ "useradd", "-M", "elder" })
+    up(function(stack)
+      for _, name in ipairs({ "elder", "busy", "idle" }) do
+        stack:add(name, std.user(name, { home = root .. "/" .. name }), ON)
+      end
+    end)
+    files.write(root .. "/busy/thesis", "")
+    assert.matches("home .*/busy holds other data", preview(nothing).steps[2].kept)
+    up()
+    assert.same({ "busy" }, files.list(root))
+    assert.matches(
+      "^elder:[^\n]*\n$",
+      process.run({ "getent", "passwd", "elder", "busy", "idle" }).stdout
+    )
+  end)
+
+  it("runs a script that is only for its deletion", function()
+    up(one("r", std.remote_exec({ on_destroy = { inline = "echo bye >" .. root .. "/log" } })))
+    assert.equal("", tree())
+    up(nothing)
+    assert.equal("log=bye\n", tree())
+  end)
+
+  it("goes on owning what it may have made when the connection was lost", function()
+    local lost = failure(up, function(stack)
+      stack:add("f", file("x", "1"), ON)
+      stack:add("cut", std.command("kill -9 $$"), ON)
+      stack:add("next", std.command("true"), ON)
+    end)
+    assert.equal("moonherd/stack-failed", lost.kind)
+    assert.equal("creating", world.stack:destroy().interrupted[1].op)
+    assert.equal("", tree())
+  end)
+
+  it("does not own what it failed to create", function()
+    assert.matches(
+      "^f on a: ",
+      failure(up, one("f", file("x", "1", { validate = "false %s" }))).msg
+    )
+    files.write(root .. "/x", "theirs")
+    world.stack:destroy()
+    assert.equal("x=theirs", tree())
+  end)
+
+  it("renames, and swaps names, without touching anything", function()
+    local function declare(first, second, command, aliases)
+      return function(stack)
+        stack:add(first, file("x", "1"), ON)
+        stack:add(second, file("y", "2"), ON)
+        stack:add(command, logging("run"), on({ aliases = aliases }))
+      end
+    end
+    up(declare("p", "q", "r"))
+    local result = up(declare("q", "p", "s", { "r" }))
+    assert.same({ same = 3 }, result.counts)
+    assert.same({ same = 3 }, up(declare("q", "p", "s")).counts)
+    world.stack:destroy()
+    assert.equal("log=run\nunrun\n", tree())
+  end)
+
+  it("refuses mistakes before any change", function()
+    local function refused(pattern, declare, opts)
+      local err = failure(up, function(stack)
+        stack:add("first", file("first", ""), ON)
+        declare(stack)
+      end, opts)
+      assert.matches(pattern, err.msg)
+      assert.equal("", tree())
+    end
+    refused(
+      "'first' and 'twice' both declare it on a",
+      one("twice", std.directory(root .. "//first"))
+    )
+    refused("'first' is declared twice", one("first", file("x", "")))
+    refused("cycle: p %-> q %-> p", function(stack)
+      local p = stack:add("p", file("p", ""), on({ after = { "q" } }))
+      stack:add("q", file("q", p.path), ON)
+    end)
+    refused("Did you mean 'first'", one("p", file("p", ""), { after = { "frist" } }))
+    refused("declares no 'frist'", nothing, { target = { "frist" } })
+    refused("'nowhere' does not exist", one("p", std.file("/p", { template = "nowhere" })))
+    refused("not a path", one("p", file("p", ""), { ignore_changes = { "mode..x" } }))
+    refused("use :map", function(stack)
+      return ("%s"):format(stack:add("p", file("p", ""), ON).path)
+    end)
+    refused("none were expected", nothing, { expect_no_changes = true })
+    refused("Nothing was changed", nothing, { confirm = nothing })
+    local limited = support.open(nil, { limit = "a" })
+    assert.matches("limit", failure(limited.up, nothing).msg)
+  end)
+
+  it("shows what only the update can tell as unknown, and passes it on", function()
+    local result = preview(function(stack)
+      local name = stack:add("name", std.command("echo moon"), ON)
+      local text = stack:add("text", file("x", name.output:map(string.upper) .. "!"), ON)
+      stack:add("link", std.link(root .. "/" .. name.output, { to = text.path }), ON)
+      return { name = name.output, path = text.path }
+    end)
+    assert.is_true(result.steps[2].changes.content.unknown)
+    assert.same({ name = "(known after the update)", path = root .. "/x" }, result.outputs)
+    assert.equal("moon", up().outputs.name)
+    assert.equal("MOON!", files.read(root .. "/moon"))
+    assert.same({ same = 3 }, up().counts)
+    assert.matches('"name" %-> "text" %[color="#246C60", label="content"%]', world.stack:graph())
+
+    assert.same({ replace = 2, update = 1 }, up(nil, { replace = { "name" } }).counts)
+    assert.equal("MOON!", files.read(root .. "/moon"))
+    assert.equal("delete link, delete text, delete name", steps(world.stack:destroy()))
+    assert.equal("", tree())
+    assert.same({}, world.stack:output())
+  end)
+
+  it("protects until an update of its own has taken that away", function()
+    up(one("f", file("x", "1"), { protect = true }))
+    assert.equal("moonherd/stack-protected", failure(up, one("f", file("y", "1"))).kind)
+    assert.equal("moonherd/stack-protected", failure(world.stack.destroy, world.stack).kind)
+    assert.equal("x=1", tree())
+    up(one("f", file("x", "1")))
+    world.stack:destroy()
+    assert.equal("", tree())
+  end)
+
+  it("ignores changes, in replacements too", function()
+    local ignore = { ignore_changes = { "content", "mode" } }
+    up(one("f", file("x", "1", { mode = "0640" }), ignore))
+    files.write(root .. "/x", "edited")
+    assert.same(
+      { same = 1 },
+      up(one("f", file("x", "2", { mode = "0600" }), ignore), { refresh = true }).counts
+    )
+    assert.equal("update f", steps(up(one("f", file("x", "2", { diff = true }), ignore))))
+    assert.equal("x=edited", tree())
+    up(one("f", file("y", "2", { mode = "0600" }), ignore))
+    assert.equal("640", files.mode(root .. "/y"))
+
+    ignore = { ignore_changes = { "triggers.a[2]" } }
+    up(one("r", logging("r", { triggers = { a = { 1, 2 } } }), ignore))
+    assert.is_false(
+      preview(one("r", logging("r", { triggers = { a = { 1, 3 } } }), ignore)).changed
+    )
+    assert.is_true(preview(one("r", logging("r", { triggers = { a = { 0, 2 } } }), ignore)).changed)
+    assert.matches(
+      "nothing holds",
+      failure(up, one("r", logging("r", { triggers = {} }), ignore)).msg
+    )
+  end)
+
+  it("only reads what is external", function()
+    local function declare(stack)
+      return { mode = stack:add("e", std.file(root .. "/x"), on({ external = true })).mode }
+    end
+    assert.matches("does not exist", failure(up, declare).msg)
+    files.write(root .. "/x", "theirs", "640")
+    assert.same({ mode = "0640" }, up().outputs)
+    assert.same({ same = 1 }, up().counts)
+    process.check({ "chmod", "600", root .. "/x" })
+    assert.same({ read = 1 }, up().counts)
+    assert.equal("discard e", steps(up(nothing)))
+    assert.equal("x=theirs", tree())
+  end)
+
+  it("runs remote_exec on creation and new triggers, and again after a failure", function()
+    up(one("r", logging("1", { triggers = 1 })))
+    assert.is_false(up(one("r", logging("2", { triggers = 1 }))).changed)
+    up(one("r", logging("3", { triggers = 2 })))
+    assert.equal("log=1\nun2\n3\n", tree())
+    failure(up, one("r", std.remote_exec({ inline = "test -e " .. root .. "/ok" })))
+    files.write(root .. "/ok", "")
+    assert.equal("it failed before", preview().steps[2].note)
+    assert.same({ replace = 1 }, up().counts)
+    assert.same({ same = 1 }, up().counts)
+  end)
+
+  it("stops at a failure, and remembers what a watcher has yet to hear", function()
+    local function declare(content, check)
+      return function(stack)
+        local conf = file("conf", content)
+        local checked = stack:add("check", std.command(check), on({ after = { "conf" } }))
+        stack:add("conf", conf, ON)
+        local reload = std.command("echo x >>" .. root .. "/log", { watch = { conf } })
+        stack:add("reload", reload, on({ after = { checked } }))
+      end
+    end
+    up(declare("1", "true"))
+    failure(up, declare("2", "false"))
+    assert.equal("conf=2 log=x\n", tree())
+    assert.equal("update check, update reload", steps(up(declare("2", ":"))))
+    assert.equal("conf=2 log=x\nx\n", tree())
+    assert.is_false(up().changed)
+    assert.equal("failed", world.stack:history()[3].status)
+  end)
+
+  it("keeps to its targets", function()
+    local function declare(content)
+      return function(stack)
+        local p = stack:add("p", file("p", content), ON)
+        stack:add("q", file("q", content), on({ after = { p } }))
+        stack:add("r", file("r", content), ON)
+      end
+    end
+    assert.matches("'q' needs 'p'", failure(up, declare("1"), { target = { "q" } }).msg)
+    up(nil, { target = { "p" } })
+    assert.equal("p=1", tree())
+    up()
+    up(declare("2"), { target = { "p" }, target_dependents = true })
+    assert.equal("p=2 q=2 r=1", tree())
+    local stack = world.stack
+    assert.matches("what 'q' depends on", failure(stack.destroy, stack, { target = { "p" } }).msg)
+    assert.equal(
+      "delete q, delete p",
+      steps(stack:destroy({ target = { "p" }, target_dependents = true }))
+    )
+    assert.equal("r=1", tree())
+  end)
+
+  it("finds drift only when it refreshes", function()
+    up(function(stack)
+      stack:add("d", std.directory(root .. "/d"), ON)
+      stack:add("p", file("d/p", "1"), ON)
+      stack:add("q", file("q", "1"), ON)
+    end)
+    process.check({ "rm", "-r", root .. "/d" })
+    files.write(root .. "/q", "2")
+    assert.is_false(up().changed)
+    assert.equal("create d, create p, update q", steps(preview(nil, { refresh = true })))
+    assert.equal("update q", steps(world.stack:refresh({ target = { "q" } })))
+    assert.same({ delete = 2, update = 1 }, world.stack:refresh().counts)
+    up()
+    assert.equal("d/ d/p=1 q=1", tree())
+    assert.is_false(world.stack:refresh().changed)
+  end)
+
+  it("stops if a source changes after the preview", function()
+    files.write(world.project .. "/source", "1")
+    local err = failure(up, one("f", std.file(root .. "/x", { source = "source" })), {
+      confirm = function()
+        return files.write(world.project .. "/source", "22")
+      end,
+    })
+    assert.equal("moonherd/stack-changed", err.kind)
+    assert.equal("", tree())
+  end)
+
+  it("works on hosts at once, up to the limit, and batches each one's steps", function()
+    local running, most, batches = 0, 0, 0
+    world.herd.subscribe(function(event)
+      running = running + (({ stack_batch_start = 1, stack_batch_finish = -1 })[event.type] or 0)
+      batches, most =
+        batches + (event.type == "stack_batch_start" and 1 or 0), math.max(most, running)
+    end)
+    up(function(stack)
+      for i = 1, 10 do
+        stack:add("f" .. i, file(i, ""), { on = i % 2 == 0 and "a" or "b" })
+      end
+    end)
+    assert.same({ 2, 2 }, { most, batches })
+    most = 0
+    world.stack:destroy({ parallel = 1 })
+    assert.equal(1, most)
+  end)
+
+  it("lets policies warn, and stop an update before any change", function()
+    files.write(
+      world.project .. "/pack.lua",
+      [[return { name = "house", rules = {
+        { name = "modes", level = "mandatory", type = "file", resource = function(it)
+          return it.properties.mode == "0666" and "anyone may write it" or nil end },
+        { name = "few", level = "advisory", stack = function(all) return #all > 1 and "many" or nil end },
+      } }]]
+    )
+    local opts = { policy_packs = { "pack.lua" } }
+    local function declare(mode)
+      return function(stack)
+        local printed = stack:add("c", std.command("echo 0666"), ON)
+        stack:add("f", file("f", "", { mode = mode or printed.output }), ON)
+      end
+    end
+    local violations = failure(up, declare("0666"), opts).details.violations
+    assert.same({ "anyone may write it", "many" }, { violations[1].message, violations[2].message })
+    assert.same({}, world.stack:history())
+    assert.matches("mandatory", failure(up, declare(), opts).msg) -- As soon as it is known.
+    assert.equal("", tree())
+    assert.equal("advisory", up(declare("0644"), opts).violations[1].level)
+  end)
+
+  it("saves parameters for each instance, and encrypts all that comes of a secret", function()
+    local place = files.scratch()
+    world = support.open(place .. "/store.db")
+    local heard = {}
+    world.herd.subscribe(function(event)
+      heard[#heard + 1] = event.type:find("^stack") and json.encode(event) or nil
+    end)
+    world.up(function(stack, params)
+      local echo = stack:add("echo", std.command({ "echo", params.token or "none" }), ON)
+      local name = "f" .. tostring(params.size) .. "\xE9"
+      stack:add("f", file(name, (params.token or "") .. echo.output:map(string.upper)), ON)
+      return { echoed = echo.output }
+    end, { params = { size = 1, token = world.herd.sensitive("hunter2") } })
+    assert.equal("hunter2HUNTER2", files.read(root .. "/f1\xE9"))
+    assert.is_false(world.up().changed)
+    assert.equal("hunter2", world.stack:output().echoed:unwrap())
+    world.up(nil, { stack = "other" })
+    assert.equal("NONE", files.read(root .. "/fnil\xE9"))
+
+    local export = world.stack:export()
+    local all = table.concat(heard)
+      .. json.encode(export)
+      .. process.check("cat " .. place .. "/*.db " .. place .. "/*-wal")
+    assert.is_nil(all:lower():find("hunter2"))
+    assert.is_nil(all:find(world.herd.sha256("hunter2HUNTER2")))
+
+    local stack = world.stack
+    assert.matches("not of", failure(stack.import, stack, export, { stack = "other" }).msg)
+    stack:import(tables.merge(export, { entries = json.array() }))
+    assert.equal(2, world.preview().counts.create)
+    stack:import(export)
+    export.entries[2].made = "yes"
+    assert.matches("entry 2.*'made'", failure(stack.import, stack, export).msg)
+    assert.is_false(world.up().changed)
+  end)
+
+  it("deletes nothing on a host whose name has come to mean another", function()
+    local place = files.scratch() .. "/store.db"
+    support.open(place).up(one("f", file("x", "1")))
+    local moved = { name = "a", uri = "ssh://127.0.0.1:" .. process.free_port() }
+    local stack = support.open(place, { inventory = { targets = { moved } } }).stack
+    assert.equal("moonherd/stack-host-moved", failure(stack.destroy, stack).kind)
+    assert.equal("delete f", steps(stack:forget({ "a" })))
+    assert.equal("x=1", tree())
+  end)
+end)
