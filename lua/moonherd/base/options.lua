@@ -116,6 +116,8 @@ end
 function M.check(caller, opts, schema)
   if opts == nil then
     return {}
+  elseif type(opts) == "string" and schema.description then -- Where Bolt's functions take it.
+    errors.misuse("%s: the description is an option, as in { description = ... }", caller)
   end
   for name, value in pairs(M.expect(caller, "the options", opts, M.table)) do
     local kind = schema[name]

@@ -15,7 +15,7 @@ end
 local HEREDOCS = {
   ["@(END)\n  a $b \\n\n   c\n  | END"] = [["a $b \\n\n c\n"]],
   ['$n = [1]\n@("END")\n  ${n[0]} "$n" $ # x\n  |- END'] = [["1 \"[1]\" $ # x"]],
-  ['$n = 1\n@("END":json/$L)\n\\$n \\t\\\n$n\\\\\nEND'] = [["$n \\t1\\\n"]],
+  ['$n = 1\n@("END":text/$L)\n\\$n \\t\\\n$n\\\\\nEND'] = [["$n \\t1\\\n"]],
   ["@(END/)\n\\t\\u00e9\\q\n-END"] = [["\té\\q"]],
   ["$a = [@(A), @(B), # two\n1\nA\n2\nB\n3]\n$a"] = '["1\\n","2\\n",3]',
   ["@(A).upcase\nA"] = '""',

@@ -52,6 +52,20 @@ describe("a YAML plan", function()
     end)
   end
 
+  it("takes a description after the targets, where Lua has an option", function()
+    local description
+    herd.subscribe(function(event)
+      description = event.description
+    end, { "step_start" })
+    local code = "run_command('false', a, 'Check', '_catch_errors' => true).ok"
+    assert.is_false(run("steps: []\nreturn: |\n  " .. code))
+    assert.equal("Check", description)
+    for _, action in ipairs({ herd.run_command, herd.run_task }) do
+      local _, err = pcall(action, "site::echo", "a", "Check")
+      assert.matches("the description is an option", err.msg)
+    end
+  end)
+
   it("runs commands, scripts and tasks, and names their results", function()
     local value = run(
       [[

@@ -73,6 +73,26 @@ local function entry(scanner)
   return { key, expression(scanner) }
 end
 
+---Reads arguments or elements. Entries that follow each other there are one hash, without braces.
+---@param scanner moonherd.Scanner
+---@param close string
+---@return moonherd.Expression[]
+local function items(scanner, close)
+  local list, hash = {}, nil
+  scanner:list(close, function()
+    local first = item(scanner)
+    if not scanner:accept("=>") then
+      list[#list + 1], hash = first, nil
+      return
+    elseif not hash then
+      hash = node("hash", first.line, {})
+      list[#list + 1] = hash
+    end
+    hash[#hash + 1] = { first, expression(scanner) }
+  end)
+  return list
+end
+
 ---@param scanner moonherd.Scanner
 ---@return { name: string, type: string?, default: moonherd.Expression? }
 local function parameter(scanner)
@@ -88,7 +108,7 @@ end
 ---@return moonherd.Expression call
 local function finish_call(scanner, call, opened)
   table.insert(scanner.uses, call)
-  tables.extend(call, opened and scanner:list(")", item) or {})
+  tables.extend(call, opened and items(scanner, ")") or {})
   if call.name == "next" or call.name == "break" then
     scanner.escapes = scanner.escapes + 1
   elseif call.name == "apply" and scanner:sees("{") then
@@ -184,7 +204,7 @@ local function primary(scanner)
   elseif scanner:accept("@(") then
     return heredoc.parse(scanner, line, expression)
   elseif scanner:accept("[") then
-    return node("array", line, scanner:list("]", item))
+    return node("array", line, items(scanner, "]"))
   elseif scanner:accept("{") then
     return node("hash", line, scanner:list("}", entry))
   elseif not scanner:accept("(") then
