@@ -55,7 +55,10 @@ describe("listings", function()
   it("show a target's detail without its password", function()
     local args =
       { "inventory", "show", "-t", "ssh://me:hunter2@h", "--detail", "--private-key", "key" }
-    local ssh = project:json(args).targets[1].config.ssh
+    local shown = project:json(args)
+    assert.same(shown.targets, shown.adhoc.targets)
+    assert.equal(project.directory .. "/inventory.yaml", shown.inventory.default)
+    local ssh = shown.targets[1].config.ssh
     assert.same({ "me", project.directory .. "/key" }, { ssh.user, ssh["private-key"] })
     local text = project:run(args).stdout
     assert.matches("password: .*redacted", text)

@@ -77,6 +77,16 @@ describe("choosing targets", function()
     refuses("'web' refers to 3 targets", herd.get_target, "web")
   end)
 
+  it("spells out ranges in an inventory too", function()
+    local ranged = support.open("groups: [{name: g, targets: ['n[08:10].x', 'ssh://[::1]:22']}]")
+    assert.equal("n08.x n09.x n10.x ssh://[::1]:22", names(ranged, "g"))
+    refuses(
+      "yaml:1: Invalid target 'n[2:1]'",
+      support.open("targets: ['n[2:1]']").get_targets,
+      "all"
+    )
+  end)
+
   it("gives a host that is not listed the top-level data, but keeps it out of all", function()
     assert.equal("top", herd.get_target("other").vars.site)
     assert.equal("web01 web02 web03 db1", names(herd, "all"))

@@ -3,6 +3,7 @@ local config = require("moonherd.inventory.config")
 local data = require("moonherd.inventory.data")
 local groups = require("moonherd.inventory.group")
 local json = require("moonherd.core.json")
+local pattern = require("moonherd.inventory.pattern")
 local shape = require("moonherd.inventory.shape")
 local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
@@ -126,19 +127,21 @@ end
 ---@param container table
 ---@param key any
 ---@param text string
+---@param why string?
+---@return any never
+local function refuse_target(inventory, container, key, text, why)
+  local safe = uri.without_password(text)
+  return inventory.sources:fail(container, key, "Invalid target '%s': %s.", safe, why)
+end
+
+---@param inventory moonherd.Inventory
+---@param container table
+---@param key any
+---@param text string
 ---@return moonherd.Uri
 local function read_uri(inventory, container, key, text)
   local address, why = uri.parse(text)
-  if not address then
-    inventory.sources:fail(
-      container,
-      key,
-      "Invalid target '%s': %s.",
-      uri.without_password(text),
-      why
-    )
-  end
-  return address --[[@as moonherd.Uri]]
+  return address or refuse_target(inventory, container, key, text, why)
 end
 
 ---@async
@@ -243,17 +246,25 @@ end
 ---@param inventory moonherd.Inventory
 ---@param list table
 ---@param index integer
----@return moonherd.Target
-local function read_mention(inventory, list, index)
-  local text = read_text(inventory, list, index, "A target") --[[@as string]]
-  local name = uri.without_password(text)
-  local target = inventory.targets[name] or inventory.aliases[name]
-  if not target then
-    check_name(inventory, list, index, name)
-    target = inventory:add_target(name)
-    target.address = read_uri(inventory, list, index, text)
+---@param group moonherd.TargetGroup Gets the target, or all those of a range.
+local function read_mention(inventory, list, index, group)
+  local written = read_text(inventory, list, index, "A target") --[[@as string]]
+  local texts, why = pattern.expand(written)
+  if inventory.targets[written] or inventory.aliases[written] then
+    texts = { written }
+  elseif not texts then
+    return refuse_target(inventory, list, index, written, why)
   end
-  return target
+  for _, text in ipairs(texts) do
+    local name = uri.without_password(text)
+    local target = inventory.targets[name] or inventory.aliases[name]
+    if not target then
+      check_name(inventory, list, index, name)
+      target = inventory:add_target(name)
+      target.address = read_uri(inventory, list, index, text)
+    end
+    groups.add(group, target)
+  end
 end
 
 ---@async
@@ -268,7 +279,7 @@ function M.load(inventory, document)
   local reading = { rank = 0, mentions = {} }
   read_group(inventory, reading, inventory.all, document)
   for _, mention in ipairs(reading.mentions) do
-    groups.add(mention.group, read_mention(inventory, mention.list, mention.index))
+    read_mention(inventory, mention.list, mention.index, mention.group)
   end
   for _, target in pairs(inventory.targets) do
     local scheme = rawget(target, "address") and target.address.scheme

@@ -47,26 +47,22 @@ function M.target(target)
   return json.object(redact(detail), ORDER)
 end
 
----@param targets moonherd.Target[]
----@return table
-local function tally(targets)
-  return { count = #targets, targets = json.array(tables.map(targets, tostring)) }
-end
-
 ---@async
 ---@param inventory moonherd.Inventory
 ---@param targets moonherd.Target[]
 ---@param detail boolean? Give each target's data in place of its name.
 ---@return { inventory: table, adhoc: table, targets: any[], count: integer }
 function M.targets(inventory, targets, detail)
-  local listed, ad_hoc = {}, {}
-  for _, target in ipairs(targets) do
-    table.insert(target.memberships[1] and listed or ad_hoc, target)
+  local all = json.array(tables.map(targets, detail and M.target or tostring))
+  local listed, ad_hoc = json.array(), json.array()
+  for i, target in ipairs(targets) do
+    table.insert(target.memberships[1] and listed or ad_hoc, all[i])
   end
+  local file, default = inventory:load().source or json.null, inventory:default_file()
   return json.object({
-    inventory = tables.merge(tally(listed), { file = inventory:load().source or json.null }),
-    adhoc = tally(ad_hoc),
-    targets = json.array(tables.map(targets, detail and M.target or tostring)),
+    inventory = { count = #listed, targets = listed, file = file, default = default },
+    adhoc = { count = #ad_hoc, targets = ad_hoc },
+    targets = all,
     count = #targets,
   }, { "inventory", "adhoc", "targets", "count" })
 end

@@ -55,11 +55,16 @@ function Inventory.new(runtime)
   return self
 end
 
+---@return string
+function Inventory:default_file()
+  return files.join(self.runtime.project.directory, "inventory.yaml")
+end
+
 ---@async
 ---@private
 function Inventory:read()
   local given, text = self.runtime.config.inventory, os.getenv("BOLT_INVENTORY")
-  local default = files.join(self.runtime.project.directory, "inventory.yaml")
+  local default = self:default_file()
   local format = "moonherd.inventory.format"
   text = text ~= "" and text or nil
   if given and text then
