@@ -89,7 +89,7 @@ describe("types", function()
   it("says where a value is wrong and what was expected", function()
     assert.equal("expects a String value, got Integer", why("Optional[String]", 1))
     assert.equal(
-      "index 1 entry 'port' expects a Stdlib::Port value, got a number outside that range",
+      "index 1 entry 'port' expects an Integer[0, 65535] value, got a number outside that range",
       why("Array[Struct[{port => Stdlib::Port}]]", { { port = 1 }, { port = 70000 } })
     )
     assert.equal(

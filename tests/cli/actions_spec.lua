@@ -87,6 +87,14 @@ describe("an action's command", function()
     assert.matches("^%[db1%] out: one\n%[db1%] err: two\nFinished on db1\n\nSucc", run.stdout)
   end)
 
+  it("folds the failures that differ only in their host", function()
+    local run = project:run({ "command", "run", "true", "-t", "ssh://127.0.0.[1:2]:1", "--fold" })
+    assert.matches(
+      "^Failed on [^\n]*%(2%):\n  Failed to connect to <target>: <target>:1:",
+      run.stdout
+    )
+  end)
+
   it("stops a target at --timeout", function()
     local document =
       project:json({ "command", "run", "sleep 600", "-t", "db", "--timeout", "0.05" })
@@ -120,6 +128,8 @@ describe("an action's command", function()
     local broken = project:run(args, '{"s": hunter2}')
     assert.matches("--params must be a JSON object", broken.stderr, 1, true)
     assert.not_matches("hunter", broken.stderr)
+    args[5] = "@bolt-project.yaml"
+    assert.matches("^bolt%-project.yaml must be a JSON object: line 1", project:run(args).stderr)
   end)
 
   it("takes its format and its logs from the project", function()

@@ -19,6 +19,7 @@ local LINES = {
     { "web1,db1,web2,a", ",all" },
   },
   { { "scr", "script" }, { "run 'a b' --format=j", "=json" }, { "-i invento", "inventory.yaml" } },
+  { { "command run x -i other.yaml -t all,\\!sta", "all,\\!staging" } },
   { { "command run x -i other.yaml -t sta", "staging" } },
 }
 

@@ -172,7 +172,8 @@ function M.answer(call, request)
   for _, row in ipairs(candidates(call, completion, words)) do
     -- Bash inserts a candidate as it is, so none may hold anything that a shell acts on.
     if row[1]:sub(1, #typed) == typed and row[1]:find("^[%w_.:/@=+-]+$") then
-      local candidate = (stem .. row[1]):sub(replaced and #current - #replaced + 1 or 1)
+      -- What was typed keeps its escapes, without which `\!` would recall an earlier command.
+      local candidate = replaced and replaced .. row[1]:sub(#typed + 1) or stem .. row[1]
       lines[#lines + 1] = ("%s\t%s\n"):format(candidate, format.line(row[2] or ""))
     end
   end

@@ -80,7 +80,11 @@ function M.parameters(call, coerce)
     if params == nil or not text:find("^%s*{") then
       -- The parser's own message goes on to quote the text, which may be a secret.
       local place = why and ": " .. why:gsub(" near .*", "") or "."
-      call.refuse("--params must be a JSON object%s", place)
+      local given = tables.filter(call.tokens, function(token)
+        return token.flag == M.PARAMS
+      end)
+      local file = given[#given].value:match("^@(.*)")
+      call.refuse("%s must be a JSON object%s", file or "--params", place)
     end
     return params
   end

@@ -101,7 +101,8 @@ local TRANSFERS = tables.set({ "upload", "download" })
 ---@param target moonherd.Target
 ---@return string
 local function anonymous(message, target)
-  for _, name in ipairs({ target.safe_name, rawget(target, "host") }) do
+  local settings = rawget(target, "transport_config") or {} -- Working them out might wait.
+  for _, name in ipairs({ target.safe_name, settings.host }) do
     if message:find(name, 1, true) then
       message = message:gsub("%f[%w]" .. name:gsub("%p", "%%%0") .. "%f[^%w_.-]", "<target>")
     end

@@ -10,6 +10,8 @@ local values = require("moonherd.base.types.values")
 local M = {}
 
 local DEPTH_MAX = 600
+---The types whose own text says more about what fits than the name of an alias for them.
+local TELLS_MORE = tables.set({ "Enum", "Integer", "Float", "Numeric" })
 
 ---What is wrong with a value. It never holds any of the value but its keys.
 ---@class moonherd.Mismatch
@@ -113,7 +115,7 @@ local function alias(name, scope)
       errors.misuse("the type %s is defined by itself", name)
     end
     local failure = meaning:mismatch(value, depth)
-    if failure and not failure.path and meaning.name ~= "Enum" then
+    if failure and not failure.path and not TELLS_MORE[meaning.name] then
       failure.expected = self
     end
     return failure
