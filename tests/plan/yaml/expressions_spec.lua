@@ -111,6 +111,13 @@ describe("a YAML plan's expression", function()
          pick(undef, '', b), [1, 2].reverse, shell_join(['a b', c]), parsejson('{"z": [1]}'),
          stdlib::to_json({z => 1})] ]])
     )
+    assert.equal(
+      [=[[[1,2,3],[1],[2],true,{"a":{"b":1,"c":2},"d":3},["a1"],["1a"]]]=],
+      json_of([[
+        [union([1, 2], [2, 3]), difference([1, 2], [2]), intersection([1, 2, 2], [2]),
+         has_key({a => undef}, a), deep_merge({a => {b => 1}, d => {}}, {a => {c => 2}, d => 3}),
+         prefix([1], a), suffix([1], a)] ]])
+    )
   end)
 
   it("keeps secret what is made from a secret", function()

@@ -184,33 +184,4 @@ function M.assert_type.run(wanted, value)
   return value
 end
 
--- From here on, the commonest functions of Puppet's stdlib module.
-
-M.range = { "Integer", "Integer", "?Integer[1]", run = values.range }
-
-for name, combine in pairs({ concat = "Array", merge = "Hash" }) do
-  M[name] = { combine, "*Any" }
-  M[name].run = function(sum, ...)
-    for _, more in ipairs({ ... }) do
-      sum = operators["+"](sum, more)
-    end
-    return sum
-  end
-end
-
-M.member = { "Array", "Any" }
-function M.member.run(list, wanted)
-  return operators["-"](values.flatten({ wanted }), list)[1] == nil
-end
-
-M.pick = { "*Any" }
-function M.pick.run(...)
-  for _, value in ipairs({ ... }) do
-    if value ~= UNDEF and value ~= "" then
-      return value
-    end
-  end
-  errors.misuse("'pick' needs a value that is neither undef nor empty")
-end
-
 return M

@@ -25,6 +25,7 @@ local function all(runtime)
     (require("moonherd.plan.yaml.functions.data")),
     (require("moonherd.plan.yaml.functions.text")),
     (require("moonherd.plan.yaml.functions.conversion")),
+    (require("moonherd.plan.yaml.functions.stdlib")),
     require("moonherd.plan.yaml.functions.actions")(runtime.herd),
     require("moonherd.plan.yaml.functions.controller")(runtime)
   )

@@ -101,6 +101,35 @@ for name, run in pairs(over) do
   M[name] = { "Iterable", lambda = "required", run = run }
 end
 
+M.index = { "Iterable", "?Any", lambda = "optional" }
+---@async
+function M.index.run(lambda, collection, wanted)
+  if not lambda and type(collection) == "string" then
+    local at = collection:find(values.text(wanted), 1, true)
+    return at and #values.characters(collection:sub(1, at - 1))
+  end
+  local is_hash = values.kind(collection) == "Hash"
+  for i, item in ipairs(values.items(collection)) do
+    local key, value = table.unpack(is_hash and item or { i - 1, item })
+    local arguments = lambda and lambda.arity < 2 and { value } or { key, value }
+    local found = lambda and truthy(lambda.call(table.unpack(arguments)))
+    if found or not lambda and values.identity(value) == values.identity(wanted) then
+      return key
+    end
+  end
+end
+
+M.reverse_each = { "Iterable", lambda = "optional" }
+---@async
+function M.reverse_each.run(lambda, collection)
+  local reverse = require("moonherd.plan.yaml.functions.data").reverse.run --[[@as function]]
+  local reversed = reverse(values.items(collection))
+  if not lambda then
+    return reversed
+  end
+  over.each(lambda, reversed)
+end
+
 M.filter_set = { "ResultSet", lambda = "required" }
 ---@async
 function M.filter_set.run(lambda, set)
