@@ -45,6 +45,8 @@ local Runtime = { __name = "moonherd.Runtime" }
 Runtime.HIGHER_PLUGINS = { pool = "moonherd.pool.plugin", task = "moonherd.executor.plugins.task" }
 ---The module that makes a plugin of a Bolt module's tasks.
 Runtime.MODULE_PLUGINS = "moonherd.executor.plugins.module"
+---The module that knows the user's SSH aliases.
+Runtime.SSH_CONFIG = "moonherd.transport.ssh.config"
 
 ---Each of these modules has `new(runtime)`.
 local PARTS = {

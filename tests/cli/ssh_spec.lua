@@ -64,6 +64,26 @@ describe("the command over SSH", function()
     )
   end)
 
+  it("runs a YAML plan that asks whom to become", function()
+    local who = { command = "whoami", targets = "h1" }
+    project:write("who.yaml", json.encode({ steps = { who } }))
+    project:write(
+      "ask.yaml",
+      [[
+      steps:
+        - { name: user, eval: "${prompt('User', 'default' => 'root')}" }
+        - { command: whoami, targets: h1, run_as: $user }
+        - { plan: who.yaml, run_as: root }
+        - { plan: who.yaml }]]
+    )
+    local terminal <close> =
+      project:terminal("moonherd plan run ask.yaml -v --sudo-password ops-secret")
+    terminal:wait_for("User %[root%]:")
+    terminal:enter("app")
+    assert.equal(0, terminal:wait())
+    assert.matches("\n  app\n.*\n  root\n.*\n  ops\n", terminal:screen())
+  end)
+
   it("runs a raw command", function()
     local document = project:json({ "command", "run", "echo hi", "-t", "h1", "--raw" })
     assert.equal("hi\n", document.items[1].value.stdout)

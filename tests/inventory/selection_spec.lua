@@ -77,6 +77,13 @@ describe("choosing targets", function()
     refuses("'web' refers to 3 targets", herd.get_target, "web")
   end)
 
+  it("takes an SSH alias that is one letter from a group", function()
+    local home = { [".ssh/config"] = "Include more\nHost w*\n", [".ssh/more"] = "Host prox webs\n" }
+    support.setenv("HOME", require("tests.support.files").directory(home))
+    assert.equal("webs prox", names(herd, "webs,prox"))
+    refuses("Did you mean 'web'?", herd.get_targets, "wbe")
+  end)
+
   it("spells out ranges in an inventory too", function()
     local ranged = support.open("groups: [{name: g, targets: ['n[08:10].x', 'ssh://[::1]:22']}]")
     assert.equal("n08.x n09.x n10.x ssh://[::1]:22", names(ranged, "g"))

@@ -60,7 +60,7 @@ local function is_slip(typed, name)
 end
 
 ---A search domain or a default transport can make any word reach some machine, so a slip for a
----group is stopped here, before anything is looked up.
+---group is stopped here, before anything is looked up. An SSH alias is no slip.
 ---@param inventory moonherd.Inventory
 ---@param word string
 local function refuse_slip(inventory, word)
@@ -69,7 +69,9 @@ local function refuse_slip(inventory, word)
   end
   for _, group in ipairs(inventory.group_list) do
     if
-      (group.members[1] or group.children[1] or group.parents[1]) and is_slip(word, group.name)
+      (group.members[1] or group.children[1] or group.parents[1])
+      and is_slip(word, group.name)
+      and not require(inventory.runtime.SSH_CONFIG).is_alias(inventory.runtime, word)
     then
       local msg =
         "'%s' is not in the inventory. Did you mean '%s'? For a host of that name, write ssh://%s."

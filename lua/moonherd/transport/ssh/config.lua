@@ -140,6 +140,32 @@ function M.load()
   return found
 end
 
+---@param file moonherd.SshFile
+---@param name string
+---@return boolean
+local function lists(file, name)
+  for _, block in ipairs(file.general) do
+    for _, entry in ipairs(block) do
+      if entry.included and lists(entry.included, name) then
+        return true
+      end
+    end
+  end
+  return file.named[name] ~= nil
+end
+
+---@param runtime moonherd.Runtime
+---@param name string
+---@return boolean is_alias Whether a Host line without wildcards has that name.
+function M.is_alias(runtime, name)
+  for _, file in ipairs(runtime:part(M.load)) do
+    if lists(file, name) then
+      return true
+    end
+  end
+  return false
+end
+
 ---@async
 ---@param sources moonherd.SshFile[]
 ---@param given table `alias`, and what beats the files as ssh's arguments do. It is filled in.
