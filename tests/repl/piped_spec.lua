@@ -70,6 +70,7 @@ describe("the REPL, with piped input, #plain", function()
       "#_",
       ":failed",
       ":limit 1",
+      'targets = "all"',
       "!echo again >>log",
       "local names = _.names",
       "!no-such-command",

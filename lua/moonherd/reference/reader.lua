@@ -39,7 +39,7 @@ local function split_type(text)
     depth = depth + (NESTING[char] or 0)
     local so_far = char == " " and depth == 0 and text:sub(1, at - 1)
     if so_far and not (so_far:find("[:,|]$") or so_far:find("async$")) then
-      return so_far, trim(text:sub(at))
+      return so_far, trim(text:sub(#so_far + 1))
     end
   end
   return text, ""

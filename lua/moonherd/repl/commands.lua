@@ -59,6 +59,18 @@ local function limit(session, count)
   session.transcript:add_limit(number)
 end
 
+---@async
+---@param session moonherd.ReplSession
+local function sudo(session)
+  if not session.hosts.targets[1] then
+    errors.misuse("Choose hosts with :use first")
+  end
+  local password = session.call.herd.prompt("Sudo password", { sensitive = true })
+  for _, target in ipairs(session.hosts.targets) do
+    target:set_config({ target.transport, "sudo-password" }, password)
+  end
+end
+
 ---@param session moonherd.ReplSession
 ---@param name string
 local function save(session, name)
@@ -114,6 +126,7 @@ M.ALL = {
       session.hosts:set_user(user)
     end,
   },
+  { name = "sudo", help = "Ask for sudo's password on the chosen hosts", run = sudo },
   {
     name = "hosts",
     help = "List the chosen hosts",

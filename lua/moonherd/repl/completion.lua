@@ -34,8 +34,9 @@ local function index(guess, key)
   local _, value = pcall(function()
     return guess.value ~= nil and guess.value[key] or nil
   end)
-  local is_namespaced = not member and type(value) == "function"
-  member = is_namespaced and select(2, reference.find_function(value)) or member
+  if not member and type(value) == "function" then -- Such as herd.json.encode, or a copy.
+    member = select(2, reference.find_function(value))
+  end
   local class = reference.class_of(value) or value == nil and member and class_in(member.type)
   return { value = value, class = class or nil, member = member }
 end
@@ -294,7 +295,7 @@ function M.complete(session, text)
     return word:sub(1, #typed) == typed and not word:find("%c")
   end)
   choices = tables.sorted_keys(tables.set(choices))
-  local first, last = choices[1], choices[#choices]
+  local first, last = choices[1], choices[#choices] --[[@as string]]
   if not first then
     return "", choices
   end

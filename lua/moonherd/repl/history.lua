@@ -19,7 +19,8 @@ local PRIVATE_FILE, PRIVATE_DIRECTORY = tonumber("600", 8), tonumber("700", 8)
 local TELLTALES = {
   "sensitive", "secret", "password", "passphrase", "chpasswd", "sshpass", "passwd%s*=", "token",
   "credential", "api.?key", "access.?key", "private.?key", "authorization", "bearer ", "env_vars",
-  "%f[%a]pass%f[%A]", "%f[%a]pwd?%s*=", "[^%s/:@]*:[^%s/@]+@", "mysql.* %-p%S", "curl.* %-u ?%S+:",
+  "%f[%a]pass%f[%A]", "%f[%a]pwd?%s*=", ":[^%s/@:]+@", "|%s*sudo %-s",
+  "mysql.* %-p%S", "curl.* %-u ?%S+:",
 }
 ---These get a secret without spelling it.
 local HARMLESS = { "herd%.prompt%s*%b()", "herd%.secret%s*%b()", "sensitive%s*=%s*true" }
@@ -83,10 +84,10 @@ function History:learn(entry, scope)
   for name, value in entry:gmatch("([%w_]+)%s*=%s*([%a_][%w_]*)") do
     wrapped = wrapped .. (speaks_of_secrets(name:lower()) and " " .. value or "")
   end
-  wrapped = tables.set(Scope.words(wrapped))
+  local is_wrapped = tables.set(Scope.words(wrapped))
   for _, name in ipairs(Scope.words(entry)) do
     local value = scope:get(name)
-    local plain = (sensitive.is(value) or wrapped[name]) and sensitive.unwrap(value)
+    local plain = (sensitive.is(value) or is_wrapped[name]) and sensitive.unwrap(value)
     if type(plain) == "string" and plain ~= "" then
       self.secrets[plain] = true
     end

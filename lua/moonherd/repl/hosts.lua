@@ -1,5 +1,6 @@
 ---The hosts that `!COMMAND` runs on, and as whom.
 local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
 local format = require("moonherd.output.format")
 local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
@@ -47,7 +48,11 @@ function Hosts:update()
   self.session.scope:set("targets", tables.merge(self.targets))
   self.user = self.run_as
   if not self.run_as then
-    local users = tables.set(tables.map(self.targets, user_on))
+    local users = {}
+    for _, target in ipairs(self.targets) do
+      local known, user = fiber.try(user_on, target) -- A broken target fails when it is used.
+      users[known and user or ""] = true
+    end
     users[""] = nil
     self.user = next(users) and table.concat(tables.sorted_keys(users), ",")
   end

@@ -11,7 +11,7 @@ local text = require("moonherd.base.text")
 
 local M = {}
 
-local STDIN, SIGINT = 0, 2
+local STDIN = 0
 
 ---Reads lines until they make a whole entry.
 ---@async
@@ -40,16 +40,6 @@ local function read_entry(session, source)
   end
 end
 
----Ctrl-C at a terminal only stops the entry. Any other signal, or any in a pipe, ends the session.
----@param session moonherd.ReplSession
----@return boolean
-local function is_signalled(session)
-  if session.interactive and signals.received() == SIGINT then
-    signals.forget()
-  end
-  return signals.received() ~= nil
-end
-
 ---Leaving cancels the futures, so a person is told of them first.
 ---@param session moonherd.ReplSession
 ---@return boolean
@@ -68,7 +58,7 @@ end
 ---@param remember fun(entry: string)
 local function converse(session, source, remember)
   local warned = false
-  while not (is_signalled(session) or session.call.console.out.failure) do
+  while not (session:heed_signal() or session.call.console.out.failure) do
     local entry = read_entry(session, source)
     if entry and entry:find("%S") then
       session:enter(entry)

@@ -43,14 +43,20 @@ function Keyboard.new(session)
     wake = fiber.waker(),
   }, Keyboard)
   session.call.runtime.events:subscribe(function(event)
-    self.asking = event.type == "prompt_start"
-    if self.asking then
-      self:erase()
-      self.editor:release()
-    end
-    self.wake()
+    self:yield_to_question(event.type == "prompt_start")
   end, { "prompt_start", "prompt_finish" })
   return self
+end
+
+---@package
+---@param asking boolean
+function Keyboard:yield_to_question(asking)
+  self.asking = asking
+  if asking then
+    self:erase()
+    self.editor:release()
+  end
+  self.wake()
 end
 
 ---Takes the line off the screen, until the next key is awaited.
@@ -58,7 +64,7 @@ end
 function Keyboard:erase()
   if self.columns then
     -- Terminals wrap their lines afresh when they are resized, so the present width counts.
-    local rows = self.editor:cursor_row(self.width, device.size(STDOUT) or self.columns)
+    local rows = self.editor:cursor_row(self.width, device.size(STDOUT) or 80)
     self.console:erase_from(rows)
     self.columns = nil
     self.wake()

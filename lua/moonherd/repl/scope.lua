@@ -114,7 +114,7 @@ function Scope:compile(body, words)
   local entry = outer and outer()
   for name, index in pairs(entry and upvalues(entry) or {}) do
     if self.cells[name] then
-      debug.upvaluejoin(entry, index, table.unpack(self.cells[name]))
+      debug.upvaluejoin(assert(entry), index, table.unpack(self.cells[name]))
     end
   end
   return entry

@@ -27,6 +27,7 @@ local tables = require("moonherd.base.tables")
 local Session = {}
 Session.__index = Session
 
+local SIGINT = 2
 local INSTRUCTIONS_PER_LOOK = 100000
 
 ---@param call moonherd.Call
@@ -64,12 +65,28 @@ function Session:prompt()
   return { label = label, colour = colour, mark = is_root and "# " or "> " }
 end
 
----Cancels the entry that is running, with the futures that it started.
+---Ctrl-C at a terminal only stops the entry. Any other signal, or any in a pipe, ends the session.
+---@return boolean ending
+function Session:heed_signal()
+  if self.interactive and signals.received() == SIGINT then
+    signals.forget()
+  end
+  return signals.received() ~= nil
+end
+
+---After a signal, cancels the entry that is running, with the futures that it started.
 function Session:interrupt()
-  if self.running and not self.running.reason then
-    self.call.console:release()
-    self.call.console.err:write(self.call.console.err.is_terminal and "\r" or "")
-    scopes.cancel(self.running, errors.new(scopes.CANCELLED, "Cancelled"))
+  local running, console = self.running, self.call.console
+  if not (running and signals.received()) then
+    return
+  end
+  console:release()
+  console.err:write(console.err.is_terminal and "\r" or "")
+  if not running.reason then
+    scopes.cancel(running, errors.new(scopes.CANCELLED, "Cancelled"))
+    self:heed_signal()
+  elseif self.interactive then -- The signal is not forgotten, so the next ends the process.
+    self.display:note("Still stopping. One more Ctrl-C leaves the REPL at once.", "yellow")
   end
 end
 

@@ -54,8 +54,7 @@ function M.scan(text)
     elseif CLOSING[char] then
       frames[#frames] = nil
     elseif char ~= "," then
-      local callee = M.last_expression(text:sub(1, at - 1))
-      callee = char == "(" and callee ~= "" and callee or nil
+      local callee = char == "(" and M.last_expression(text:sub(1, at - 1)) or nil
       frames[#frames + 1] = { bracket = char, callee = callee, arguments = {}, start = at + 1 }
     end
     at = text:find("[][(){},\"']", at + 1)

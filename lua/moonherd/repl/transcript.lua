@@ -16,6 +16,8 @@ local tables = require("moonherd.base.tables")
 ---@field private steps moonherd.TranscriptStep[]
 ---@field private default string? The first choice of hosts, which becomes the plan's parameter.
 ---@field private choice string? Lua for the present one.
+---@field private limited string? The same, within the limit.
+---@field private is_shadowed boolean? The user may have given `targets` another value since.
 local Transcript = {}
 Transcript.__index = Transcript
 
@@ -57,6 +59,7 @@ function Transcript:add_lua(source, declared, run_as)
   if source:find("^%s*help%f[^%w_]") then
     return
   end
+  self.is_shadowed = self.is_shadowed or source:find("%f[%w_]targets[%w_, ]*=") ~= nil
   local code = source:gsub("^%s*return%s+", "")
   local step = { code = code, typed = source, declared = declared, run_as = run_as }
   step.is_expression = Scope.form(code) == "expression"
@@ -77,7 +80,8 @@ function Transcript:add_command(command, set, run_as)
   local opts = { run_as and "run_as = " .. quote(run_as) }
   opts[#opts + 1] = not set.ok and "catch_errors = true" or nil
   local more = opts[1] and (", { %s }"):format(table.concat(opts, ", ")) or ""
-  local code = ("herd.run_command(%s, targets%s)"):format(quote(command), more)
+  local targets = self.is_shadowed and self.limited or "targets"
+  local code = ("herd.run_command(%s, %s%s)"):format(quote(command), targets, more)
   table.insert(self.steps, { code = code, typed = "!" .. command, is_expression = true, set = set })
 end
 
@@ -86,9 +90,8 @@ function Transcript:add_choice(choice)
   local pattern = type(choice) == "table" and table.concat(tables.map(choice, tostring), ",")
     or require("moonherd.inventory.uri").without_password(choice --[[@as string]])
   self.choice = ("herd.get_targets(%s)"):format(self.default and quote(pattern) or "params.targets")
-  local keyword = self.default and "" or "local "
+  self:add_limit(nil)
   self.default = self.default or pattern
-  table.insert(self.steps, { code = keyword .. "targets = " .. self.choice })
 end
 
 ---The plan takes the hosts that fail when it runs, if the results were those of a `!COMMAND`.
@@ -97,7 +100,7 @@ function Transcript:add_failed(set)
   for _, step in ipairs(self.steps) do
     if rawequal(step.set, set) then
       step.is_kept, self.choice = true, "attempt.error_set.targets"
-      return table.insert(self.steps, { code = "targets = " .. self.choice })
+      return self:add_limit(nil)
     end
   end
   self:add_choice(set.error_set.targets)
@@ -105,8 +108,10 @@ end
 
 ---@param count integer?
 function Transcript:add_limit(count)
-  local list = count and ("table.move(%s, 1, %d, 1, {})"):format(self.choice, count) or self.choice
-  table.insert(self.steps, { code = "targets = " .. list })
+  self.limited = count and ("table.move(%s, 1, %d, 1, {})"):format(self.choice, count) or self.choice
+  self.is_shadowed = false
+  local keyword = self.default and "" or "local "
+  table.insert(self.steps, { code = keyword .. "targets = " .. self.limited })
 end
 
 ---@param step moonherd.TranscriptStep

@@ -47,7 +47,7 @@ function Script:find(call)
     if verdict == "answers" then
       return it
     elseif verdict then
-      objection = objection or "It is once too often for " .. expectations.describe(it)
+      objection = objection or ("It is once too often for " .. expectations.describe(it))
     end
     if verdict == "forbids" then
       break

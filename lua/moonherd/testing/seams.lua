@@ -112,6 +112,7 @@ function M.install(script, store)
     { require("moonherd.fiber.terminal"), "ask", ask },
     { require("moonherd.pool.health"), "test", test_hosts },
     { require("moonherd.transport.connections"), "use", refusal("connect to a host") },
+    { require("moonherd.store.postgres"), "new", refusal("connect to a database") },
     { require("moonherd.core.process"), "spawn", refusal("start a program") },
     { require("moonherd.fiber.http"), "request", refusal("make an HTTP request") },
   }
