@@ -150,7 +150,7 @@ static void configure(mh_editor *editor) {
   el_set(line, EL_HIST, history, editor->history);
   el_set(line, EL_PROMPT_ESC, prompt_of, LITERAL);
   el_wset(line, EL_GETCFN, next_character);
-  el_set(line, EL_ADDFN, "complete", "Complete the word", complete);
+  el_wset(line, EL_ADDFN, L"complete", L"Complete the word", complete); /* el_set would leak. */
   el_set(line, EL_SETTY, "-d", "-isig", NULL); /* Ctrl-C and Ctrl-Z reach Lua as bytes. */
   for (size_t i = 0; i < sizeof keys / sizeof *keys; i++)
     el_set(line, EL_BIND, keys[i][0], keys[i][1], NULL);

@@ -32,8 +32,8 @@ describe("the REPL, with piped input, #plain", function()
     assert.same({ status = 0, stdout = "2\nnil\n5\n62\n", stderr = "" }, run)
   end)
 
-  it("reads a file with a BOM and CRLF", function()
-    project:write("in", "\xEF\xBB\xBF:use db\r\n\r\n!echo hi\r\n_.first.stdout == 'hi\\n'\r\n")
+  it("reads a file with a BOM, CRLF and CR", function()
+    project:write("in", "\xEF\xBB\xBF:use db\r\n\r\n!echo hi\r_.first.stdout == [[hi\r\n]]\r\n")
     assert.matches("\ntrue\n$", project:sh("moonherd repl <in").stdout)
   end)
 

@@ -142,13 +142,16 @@ describe("the REPL, in a terminal,", function()
 
   it("outlasts a second Ctrl-C during cleanup", function()
     start("-t db")
-    project:write("lib.lua", [[
+    project:write(
+      "lib.lua",
+      [[
       local herd = require("moonherd")
       local _ <close> = herd.defer(function()
         herd.run_command("touch tidying; until [ -e go ]; do sleep 0.01; done", "db")
       end)
       herd.run_command("touch began; sleep 600", "db")
-    ]])
+    ]]
+    )
     terminal:enter('loadfile("lib.lua")()')
     for _, mark in ipairs({ "began", "tidying" }) do
       project:wait_for(mark)

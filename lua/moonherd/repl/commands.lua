@@ -28,10 +28,6 @@ local function use(session, pattern)
   end
   session.hosts:choose(targets, pattern)
   session.transcript:add_choice(pattern)
-  local hint = targets[2] and "" or session.call.runtime.inventory:hint(targets[1])
-  if hint ~= "" then
-    session.display:note(("'%s' is not in the inventory.%s"):format(targets[1], hint), "yellow")
-  end
 end
 
 ---@async

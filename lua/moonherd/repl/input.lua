@@ -13,6 +13,7 @@ local uv = require("luv")
 ---@field private poll uv.uv_poll_t? A file has none, and is always ready.
 ---@field private buffer string
 ---@field private position integer
+---@field private after_return boolean?
 local Input = {}
 Input.__index = Input
 
@@ -47,11 +48,14 @@ end
 ---@return string? line nil at the end, and after a signal.
 function Input:read_line()
   while not signals.received() do
-    local last = self.buffer:find("\n", self.position, true)
+    if self.after_return and self.position <= #self.buffer then -- CRLF may come in two pieces.
+      self.position, self.after_return = self.buffer:match("^\n?()", self.position), false
+    end
+    local last = self.buffer:find("[\r\n]", self.position)
     if last then
       local line = self.buffer:sub(self.position, last - 1)
-      self.position = last + 1
-      return (line:gsub("^\xEF\xBB\xBF", ""):gsub("\r$", ""))
+      self.position, self.after_return = last + 1, self.buffer:sub(last, last) == "\r"
+      return (line:gsub("^\xEF\xBB\xBF", ""))
     end
     local bytes, rest = self:take(CHUNK_BYTES), self.buffer:sub(self.position)
     if bytes == false then

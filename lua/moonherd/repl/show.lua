@@ -70,6 +70,13 @@ end
 ---@param display moonherd.Display
 ---@param list moonherd.Result[]|moonherd.ResultSet
 local function show_results(display, list)
+  local is_news = #list == 0
+  for _, result in ipairs(list) do -- A renderer may just have shown them, as it does an apply's.
+    is_news, display.shown[result] = is_news or not display.shown[result], nil
+  end
+  if not is_news then
+    return
+  end
   local rows = { { "TARGET", "STATUS", "OUTPUT" } }
   for i, fold in ipairs(results.folds(display.out, list, display.streamed)) do
     local names = format.line(table.concat(format.ranges(fold), ", "))

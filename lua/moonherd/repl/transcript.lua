@@ -108,7 +108,8 @@ end
 
 ---@param count integer?
 function Transcript:add_limit(count)
-  self.limited = count and ("table.move(%s, 1, %d, 1, {})"):format(self.choice, count) or self.choice
+  self.limited = count and ("table.move(%s, 1, %d, 1, {})"):format(self.choice, count)
+    or self.choice
   self.is_shadowed = false
   local keyword = self.default and "" or "local "
   table.insert(self.steps, { code = keyword .. "targets = " .. self.limited })
