@@ -105,6 +105,11 @@ describe("PowerShell over ssh #plain", function()
     local script = files.write(files.scratch() .. "/named.ps1", source)
     local result = host.target:run_script(script, { pwsh_params = { Force = true, Count = 3 } })
     assert.equal("True 3 é\n", result.stdout)
+    local step = "{ name: r, script: named.ps1, targets: $targets, pwsh_params: { Count: $n } }"
+    local text = "{ parameters: { targets: , n: }, steps: [%s], return: $r }"
+    local plan = files.write(script .. ".yaml", text:format(step))
+    local set = host.herd.run_plan(plan, { targets = host.target, n = 4 })
+    assert.equal("False 4 é\n", set.first.stdout)
   end)
 
   it("merges a tree into one that is there, and replaces a file", function()
