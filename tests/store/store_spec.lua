@@ -236,6 +236,14 @@ postgres.on_both(describe, function(new_place)
 end)
 
 describe("a SQLite store", function()
+  it("lets a write wait for one that housekeeping has begun", function()
+    local store = open(files.scratch() .. "/store.db")
+    fiber.start({ daemon = true }, store.write, store, "spec", { { INSERT, 1, "a" } })
+    fiber.yield()
+    store:write("spec", { { INSERT, 2, "b" } })
+    assert.equal(2, count(store))
+  end)
+
   it("is private, and ignored by git", function()
     local directory = files.scratch() .. "/.moonherd"
     local store = open(directory .. "/store.db")
@@ -285,6 +293,22 @@ describe("a PostgreSQL store", function()
       assert.is_nil(err.msg:find("hunter2"), err.msg)
     end
     assert.equal("postgres://postgres@" .. at .. "/postgres", open(postgres.url()).name)
+  end)
+
+  it("gives up on a server that stalls, and commits nothing", function()
+    local store = open(postgres.url())
+    local patient, backend = store.driver.longest_silence, nil
+    local err = failure(store.transaction, store, "spec", function(transaction)
+      transaction:queue(INSERT, 1, "a")
+      backend = transaction:query("SELECT pg_backend_pid() AS pid")[1].pid
+      uv.kill(backend, "sigstop")
+      store.driver.longest_silence = 0.05
+      transaction:query("SELECT 1")
+    end)
+    uv.kill(backend, "sigcont")
+    store.driver.longest_silence = patient
+    assert.matches("did not answer", err.msg)
+    assert.equal(0, count(store))
   end)
 
   it("connects again after the server dropped it, and knows that its locks are gone", function()

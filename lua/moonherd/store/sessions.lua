@@ -1,6 +1,8 @@
 ---Connections to the database, each lent to one fiber at a time.
+local closer = require("moonherd.base.closer")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
+local scheduler = require("moonherd.fiber.scheduler")
 local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
 
@@ -10,6 +12,7 @@ local text = require("moonherd.base.text")
 ---@field path string? Of a store that is a file.
 ---@field url moonherd.Sensitive? Of one that is a server.
 ---@field patience number?
+---@field longest_silence number? Seconds after which a server counts as stalled.
 ---@field SETUP moonherd.Statement[] Run once on each connection.
 ---@field FIND_SCHEMAS moonherd.Statement Gives a row if the table of versions exists.
 ---@field BEGIN_READING moonherd.Statement
@@ -47,6 +50,12 @@ end
 ---@param statements moonherd.Statement[]
 ---@return moonherd.Rows[]
 function Session:exchange(statements)
+  -- Others may be waiting for this trip, so even a daemon's must not pass for a deadlock.
+  local runner, daemon = scheduler.current, scheduler.current.daemon
+  runner.daemon = nil
+  local _ <close> = closer(function()
+    runner.daemon = daemon
+  end)
   local driver, setup = self.sessions.driver, {}
   if not self.connection then
     self.connection, setup = driver:connect(), driver.SETUP
@@ -55,13 +64,19 @@ function Session:exchange(statements)
   local results, why = self.connection:send(batch)
   while results == nil do
     results, why = self.connection:results()
-    if results == nil then
-      fiber.watch(self.connection)
+    if
+      results == nil and not fiber.within(driver.longest_silence, fiber.watch, self.connection)
+    then
+      local msg = ("The store %s did not answer for %g s"):format(
+        driver.name,
+        driver.longest_silence
+      )
+      errors.raise("moonherd/store-error", msg, { unavailable = true })
     end
   end
   if not results then
     local msg = ("The store %s failed: %s"):format(driver.name, text.trim(why):gsub("%s+", " "))
-    errors.raise("moonherd/store-error", msg)
+    errors.raise("moonherd/store-error", msg, { unavailable = not self:alive() })
   end
   return table.move(results --[[@as table]], #setup + 1, #batch, 1, {})
 end
