@@ -49,9 +49,7 @@ end
 ---@param opts moonherd.TaskOpts?
 ---@return moonherd.ResultSet results Each `value` is the object that the task printed.
 function herd.run_task(name, targets, params, opts)
-  if type(params) == "string" then
-    options.check("run_task", params, schema()) -- It says where a description goes.
-  end
+  options.refuse_description("run_task", params)
   params = options.expect("run_task", "the parameters", params or {}, options.table)
   return run("run_task", name, targets, params, opts)
 end

@@ -108,6 +108,15 @@ function M.expect(caller, what, value, kind)
   return value
 end
 
+---Bolt's functions take a description right after the targets.
+---@param caller string The public function's name.
+---@param value any Its argument in that place.
+function M.refuse_description(caller, value)
+  if type(value) == "string" then
+    errors.misuse("%s: the description is an option, as in { description = ... }", caller)
+  end
+end
+
 ---@generic T: table
 ---@param caller string The public function's name.
 ---@param opts T?
@@ -116,8 +125,8 @@ end
 function M.check(caller, opts, schema)
   if opts == nil then
     return {}
-  elseif type(opts) == "string" and schema.description then -- Where Bolt's functions take it.
-    errors.misuse("%s: the description is an option, as in { description = ... }", caller)
+  elseif schema.description then
+    M.refuse_description(caller, opts)
   end
   for name, value in pairs(M.expect(caller, "the options", opts, M.table)) do
     local kind = schema[name]

@@ -83,7 +83,7 @@ function M.parameters(call, coerce)
       local given = tables.filter(call.tokens, function(token)
         return token.flag == M.PARAMS
       end)
-      local file = given[#given].value:match("^@(.*)")
+      local file = tostring(given[#given].value):match("^@(.*)")
       call.refuse("%s must be a JSON object%s", file or "--params", place)
     end
     return params

@@ -40,7 +40,7 @@ local function read_text(scanner, tag)
     end
     lines[#lines + 1] = line
   end
-  return scanner:fail("no line ends the heredoc with '%s'", tag)
+  return scanner:fail("no line ends the heredoc with '%s'", tag) --[[@as string]]
 end
 
 ---@param scanner moonherd.Scanner Just after the `@(`.

@@ -79,17 +79,19 @@ end
 ---@return moonherd.Expression[]
 local function items(scanner, close)
   local list, hash = {}, nil
-  scanner:list(close, function()
-    local first = item(scanner)
-    if not scanner:accept("=>") then
-      list[#list + 1], hash = first, nil
-      return
-    elseif not hash then
-      hash = node("hash", first.line, {})
+  local read = scanner:list(close, function()
+    return { item(scanner), scanner:accept("=>") and expression(scanner) }
+  end)
+  for _, pair in ipairs(read) do
+    if not pair[2] then
+      list[#list + 1], hash = pair[1], nil
+    elseif hash then
+      hash[#hash + 1] = pair
+    else
+      hash = node("hash", pair[1].line, { pair })
       list[#list + 1] = hash
     end
-    hash[#hash + 1] = { first, expression(scanner) }
-  end)
+  end
   return list
 end
 
