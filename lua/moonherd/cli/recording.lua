@@ -111,7 +111,7 @@ local function ending_of(call, progress, duration)
     duration = duration,
     parameters = parameters_of(call),
     error = failure and { kind = failure.kind, msg = redact.text(tostring(failure)) },
-    hosts = call.tally and call.tally:statuses() or progress:hosts({}, true),
+    hosts = call.tally and progress:refine(call.tally:statuses()) or progress:hosts({}, true),
   }
 end
 

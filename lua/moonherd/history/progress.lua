@@ -6,11 +6,26 @@ local tables = require("moonherd.base.tables")
 ---@field changed boolean? Since its reader last cleared this.
 ---@field private targets moonherd.Target[] In the order in which they were first seen.
 ---@field private statuses table<moonherd.Target, string>
----@field private latest table<moonherd.Target, boolean> Whether each one's last Result was good.
+---@field private latest table<moonherd.Target, string> By each one's last Result.
+---@field private has_failed table<string, true> By name: those with a failure of their own.
 ---@field private own_step integer? The action that the command is about.
 ---@field private plays table<integer, { batch: moonherd.Target[], failed: table }>
 local Progress = {}
 Progress.__index = Progress
+
+local CUT_SHORT = tables.set({ "moonherd/interrupted", "moonherd/not-started" })
+
+---@param result moonherd.Result
+---@return string status
+function Progress:judge(result)
+  if result.ok then
+    return "success"
+  elseif CUT_SHORT[result.error.kind] then
+    return "unfinished"
+  end
+  self.has_failed[result.target.safe_name] = true
+  return "failure"
+end
 
 ---@param target moonherd.Target
 ---@param status string
@@ -41,9 +56,15 @@ end
 
 function ON.node_result(self, event)
   local result = event.result
-  self.latest[result.target] = result.ok
+  self.latest[result.target] = self:judge(result)
   if event.step == self.own_step then
-    self:mark(result.target, result.status)
+    self:mark(result.target, self.latest[result.target])
+  end
+end
+
+function ON.step_finish(self, event)
+  for _, result in ipairs(event.result.error_set) do -- Some actions publish no `node_result`.
+    self.latest[result.target] = self:judge(result)
   end
 end
 
@@ -71,14 +92,15 @@ end
 function ON.play_finish(self, event)
   self.plays[event.id] = nil
   for _, result in ipairs(event.result) do
-    self:mark(result.target, result.status)
+    self.latest[result.target] = self:judge(result)
+    self:mark(result.target, self.latest[result.target])
   end
 end
 
 ---@param events moonherd.Events
 ---@return moonherd.RunProgress
 function Progress.follow(events)
-  local self = setmetatable({ targets = {}, statuses = {}, latest = {}, plays = {} }, Progress)
+  local self = setmetatable({ targets = {}, statuses = {}, latest = {}, has_failed = {}, plays = {} }, Progress)
   events:subscribe(function(event)
     ON[event.type](self, event)
   end, tables.sorted_keys(ON))
@@ -90,12 +112,20 @@ end
 ---@return moonherd.HostStatus[]
 function Progress:hosts(intended, is_over)
   return tables.map(intended[1] and intended or self.targets, function(target)
-    local status, latest = self.statuses[target] or "unfinished", self.latest[target]
-    if is_over and status == "unfinished" and latest ~= nil then
-      status = latest and "success" or "failure"
-    end
+    local status = is_over and self.latest[target] or self.statuses[target] or "unfinished"
     return { target = target.safe_name, status = status }
   end)
+end
+
+---@param hosts moonherd.HostStatus[] As the rerun file has them.
+---@return moonherd.HostStatus[] hosts Those that were only stopped or never reached are "unfinished".
+function Progress:refine(hosts)
+  for _, host in ipairs(hosts) do
+    if host.status == "failure" and not self.has_failed[host.target] then
+      host.status = "unfinished"
+    end
+  end
+  return hosts
 end
 
 return Progress

@@ -60,8 +60,12 @@ function part(label, text) {
   return make("div", "part", make("span", "label", label), make("pre", label == "error" ? label : "", ...content));
 }
 
-function entryView(entry) {
-  const view = make("div", "", row("div", entry.name, [bar(entry)], entry.took, entry.state));
+// What failed or changed starts out open, and so does all of a short list.
+function entryView(entry, _, all) {
+  const title = row(entry.parts.length ? "summary" : "div", entry.name, [bar(entry)], entry.took, entry.state);
+  if (!entry.parts.length) return title;
+  const view = make("details", "", title);
+  view.open = all.length <= 3 || entry.state == "failed" || entry.state == "changed" || $("search").value != "";
   for (let i = 0; i < entry.parts.length; i += 2) view.append(part(entry.parts[i], texts[entry.parts[i + 1]]));
   return view;
 }
@@ -69,7 +73,7 @@ function entryView(entry) {
 function stateOf(host, entries) {
   const has = (state) => entries.some((entry) => entry.state == state);
   const status = host.status ?? (entries.at(-1)?.state == "failed" ? "failure" : "success");
-  if (status != "success") return has("failed") ? "failed" : "unfinished";
+  if (status != "success") return status == "failure" && has("failed") ? "failed" : "unfinished";
   if (has("failed")) return "recovered";
   return has("changed") ? "changed" : has("ok") ? "ok" : "skipped";
 }
@@ -191,5 +195,5 @@ drawSteps();
 drawAxis();
 drawHosts();
 for (const id of ["failures", "search", "order"]) $(id).oninput = drawHosts;
-$("hosts").querySelector(hosts.length == 1 ? "summary" : "summary:has(.failed)")?.click();
+if (hosts.length == 1) hosts[0].view.open = true;
 ]==]

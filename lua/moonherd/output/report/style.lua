@@ -28,8 +28,8 @@ body {
 h1, pre { font-family: ui-monospace, monospace; white-space: pre-wrap; overflow-wrap: anywhere; }
 h1 { margin: 0 0 16px; font-size: 17px; max-height: 9em; overflow: auto; }
 h2, body > details > summary { margin: 0; font-size: 15px; font-weight: 600; }
-body > details { margin: 16px 0; }
-body > details > summary { margin-bottom: 6px; }
+body > details { margin: 12px 0; }
+body > [open] > summary { margin-bottom: 6px; }
 summary { cursor: pointer; }
 pre {
   margin: 0; padding: 6px 10px; max-height: 26em; overflow: auto; font-size: 12.5px;
@@ -65,7 +65,7 @@ button, select, input[type=search] {
   gap: 12px; align-items: center; height: 24px; padding: 0 6px;
 }
 .row > span { overflow: hidden; text-overflow: ellipsis; white-space: nowrap; }
-summary.row:hover, #hosts [open] > summary { background: var(--panel); }
+summary.row:hover, #hosts > [open] > summary { background: var(--panel); }
 summary.row > :first-child::before { content: "\25B8"; display: inline-block; width: 14px; color: var(--dim); }
 [open] > summary.row > :first-child::before { content: "\25BE"; }
 .time { text-align: right; }
@@ -73,7 +73,8 @@ summary.row > :first-child::before { content: "\25B8"; display: inline-block; wi
 .track i { position: absolute; height: 100%; min-width: 3px; background: var(--bar); box-shadow: -1px 0 var(--page); }
 #hosts > details { content-visibility: auto; contain-intrinsic-size: auto 24px; }
 .entries { padding: 2px 0 10px; border-bottom: 1px solid var(--line); }
-.entries .row > :first-child { padding-left: 24px; }
+.entries summary.row > :first-child { padding-left: 14px; }
+.entries div.row > :first-child { padding-left: 28px; }
 .entries .track { height: 8px; }
 .part { display: grid; grid-template-columns: 64px minmax(0, 1fr); gap: 8px; margin: 2px 6px 4px 30px; }
 .label { padding-top: 5px; font-size: 12px; text-align: right; }
