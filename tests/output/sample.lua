@@ -20,10 +20,20 @@ herd.play({ targets = params.targets, serial = 2, between_batches = 0.001, gathe
   handlers = { { name = "restart", "true" } },
 })]]
 
+local STACK = [[
+local herd, std = require("moonherd"), require("moonherd.stdlib")
+return herd.stack({ declare = function(stack)
+  stack:add("motd", std.file(os.getenv("PWD") .. "/motd", { content = "hello\n" }), { on = "web1" })
+end })]]
+
 ---Gives the project and the finished process. `line` is sh text, with `%s` for the command.
 return function(line)
-  local project =
-    Project.new({ ["p.lua"] = Project.plan(PLAN), big = ("x"):rep(2 << 20), conf = "old\n" })
+  local project = Project.new({
+    ["p.lua"] = Project.plan(PLAN),
+    ["site.lua"] = STACK,
+    big = ("x"):rep(2 << 20),
+    conf = "old\n",
+  })
   project:run({ "pool", "add", "-t", "db1" })
   return project, project:sh(line:format("moonherd plan run p.lua -t web"))
 end

@@ -30,7 +30,7 @@ postgres.on_both(describe, function(new_store, database)
     local herd <close> = instance(store)
     local function lose()
       if database == "SQLite" then
-        return os.remove(store .. ".locks/" .. require("moonherd.core.hash").sha256("web"))
+        return os.remove(store .. ".locks/_web")
       end
       postgres.psql(
         "SELECT pg_terminate_backend(pid, 60000) FROM pg_locks WHERE locktype = 'advisory'"

@@ -52,6 +52,7 @@ local LIST = "SELECT summary FROM history_runs ORDER BY started DESC LIMIT ?"
 local FIND = "SELECT summary, hosts FROM history_runs WHERE id LIKE ? ORDER BY started DESC LIMIT 2"
 
 local DEFAULT_LIMIT = 1000
+local OUTBOX = ".moonherd/unsent"
 -- stylua: ignore
 local ORDER = {
   "id", "status", "command", "user", "machine", "directory", "noop", "started", "duration",
@@ -64,21 +65,30 @@ local function lock_name(id)
   return "moonherd/run/" .. id
 end
 
----Where finished runs wait for a store that did not take them in time.
 ---@param runtime moonherd.Runtime
----@return string directory
-local function outbox(runtime)
-  local store = require("moonherd.core.hash").sha256(stores.identity(runtime)):sub(1, 16)
-  return files.join(runtime.project.directory, ".moonherd/unsent", store)
+---@return string suffix Of the files in the outbox that are meant for its store.
+local function suffix_for(runtime)
+  return ("-%s.json"):format(
+    require("moonherd.core.hash").sha256(stores.identity(runtime)):sub(1, 16)
+  )
 end
 
+---Keeps a finished run that the store did not take in time.
 ---@param runtime moonherd.Runtime
 ---@param run moonherd.RunRecord
 function History.set_aside(runtime, run)
-  local directory = outbox(runtime)
+  local directory = files.join(runtime.project.directory, OUTBOX)
+  local ignore = files.join(files.dirname(directory), ".gitignore")
+  files.make_directories(runtime.project.directory)
   files.make_directories(directory, tonumber("700", 8))
-  files.write(files.join(files.dirname(directory), ".gitignore"), "*\n")
-  files.write(files.join(directory, run.id .. ".json"), json.encode(run), tonumber("600", 8))
+  if not files.kind(ignore) then
+    files.write(ignore, "*\n")
+  end
+  files.write(
+    files.join(directory, run.id .. suffix_for(runtime)),
+    json.encode(run),
+    tonumber("600", 8)
+  )
 end
 
 ---@async
@@ -92,14 +102,11 @@ end
 ---@async
 function History:catch_up()
   local runtime = self.store.runtime
-  if not files.kind(files.join(runtime.project.directory, ".moonherd/unsent")) then
-    return
-  end
-  local directory = outbox(runtime)
+  local directory = files.join(runtime.project.directory, OUTBOX)
   for _, name in ipairs(files.list(directory)) do
     local path = files.join(directory, name)
     local read, text = pcall(files.read, path) -- Another process may be doing the same.
-    local run = read and name:find("^%x+%.json$") and json.decode(text)
+    local run = read and name:match("%-.*") == suffix_for(runtime) and json.decode(text)
     if run then
       self:save(run)
       os.remove(path)

@@ -88,7 +88,9 @@ end
 ---@param name string
 ---@return string path
 function Driver:lock_path(name)
-  return files.join(self.path .. ".locks", require("moonherd.core.hash").sha256(name))
+  -- Every run takes a lock, and starting OpenSSL to hash its name would take as long as the store.
+  local file = name:find("^[%l%d/-]+$") and #name < 100 and "_" .. name:gsub("/", "_")
+  return files.join(self.path .. ".locks", file or require("moonherd.core.hash").sha256(name))
 end
 
 ---@param fd integer

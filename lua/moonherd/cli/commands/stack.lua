@@ -33,7 +33,7 @@ local function update_flags(...)
   return flags(REFRESH, replace, pack, inputs.PARAMS, ...)
 end
 
-local USES = { "run", "connection" }
+local USES = { "run", "record", "connection" }
 
 -- stylua: ignore
 local ACTIONS = {

@@ -31,6 +31,7 @@ local PLAIN = {
 ---@field indexes table<string, integer>
 ---@field spent table<boolean, integer> Bytes of texts, by whether they are of failures.
 ---@field changes table<integer, table<moonherd.Target, string[]>> By the `id` that they happened in.
+---@field planned string[] The steps of a stack's preview.
 ---@field messages table[]
 local Report = {}
 Report.__index = Report
@@ -155,6 +156,8 @@ end
 function Report:take(event)
   if event.type == "run_start" then
     self.began = event.time
+  elseif event.type == "stack_step" then
+    table.insert(self.planned, require("moonherd.output.stacks").step(PLAIN, event.step))
   elseif event.type == "resource_changed" then
     local id, target = event.parent or 0, event.target
     local changed = self.changes[id] or {}
@@ -192,6 +195,7 @@ function Report:data(run)
     error = finish.error and self:keep(finish.error.msg, true),
     parameters = finish.parameters
       and self:keep(json.encode(finish.parameters, { pretty = true }), true),
+    planned = self.planned[1] and clean(redact.text(table.concat(self.planned))),
     hosts = self.hosts,
     messages = self.messages,
     texts = self.texts,
@@ -208,16 +212,20 @@ function M.follow(events, write)
     indexes = {},
     spent = { [true] = 0, [false] = 0 },
     changes = {},
+    planned = {},
     messages = json.array(),
   }, Report)
-  events:subscribe(function(event)
-    if event.type ~= "step_start" and event.type ~= "play_start" then
-      return report:take(event)
-    end
-    for _, target in ipairs(event.targets) do -- In their own order, not that of their answers.
-      report:host(target.safe_name)
-    end
-  end, { "run_start", "step_start", "play_start", "resource_changed", "message", "log" })
+  events:subscribe(
+    function(event)
+      if event.type ~= "step_start" and event.type ~= "play_start" then
+        return report:take(event)
+      end
+      for _, target in ipairs(event.targets) do -- In their own order, not that of their answers.
+        report:host(target.safe_name)
+      end
+    end,
+    { "run_start", "step_start", "play_start", "stack_step", "resource_changed", "message", "log" }
+  )
   spans.follow(events, function(span)
     if span.result then
       return report:add_result(span)

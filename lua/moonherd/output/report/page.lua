@@ -22,6 +22,7 @@ local PAGE = [[
 </header>
 <details id="parameters" hidden><summary>Parameters</summary></details>
 <details id="messages" hidden><summary>Messages</summary></details>
+<details id="planned" hidden open><summary>Planned changes</summary></details>
 <details id="steps" open><summary>Steps</summary></details>
 <section>
   <div id="tools">

@@ -50,14 +50,18 @@ function paged(parent, items, size, draw) {
 }
 
 const DIFF_CLASSES = { "+": "ok", "-": "failed", "@": "hunk", "~": "changed" };
+function diffView(text) {
+  const view = make("pre", "");
+  for (const line of text.split(/^/m)) {
+    const className = DIFF_CLASSES[/^(?: {1,2}| {6})(\S)/.exec(line)?.[1]];
+    view.append(className ? make("span", className, line) : line);
+  }
+  return view;
+}
+
 function part(label, text) {
-  text = text.replace(/\n$/, "");
-  const painted = (line) => {
-    const className = DIFF_CLASSES[/^(?:  |      )(\S)/.exec(line)?.[1]];
-    return className ? make("span", className, line.slice(2) + "\n") : line.slice(2) + "\n";
-  };
-  const content = label == "changes" ? text.split("\n").map(painted) : [text];
-  return make("div", "part", make("span", "label", label), make("pre", label == "error" ? label : "", ...content));
+  const view = label == "changes" ? diffView(text) : make("pre", label == "error" ? label : "", text);
+  return make("div", "part", make("span", "label", label), view);
 }
 
 // What failed or changed starts out open, and so does all of a short list.
@@ -185,6 +189,7 @@ function drawHeader() {
   }
   if ("error" in run) reveal("error", texts[run.error]);
   if ("parameters" in run) reveal("parameters", make("pre", "", texts[run.parameters]));
+  if ("planned" in run) reveal("planned", diffView(run.planned));
   const lines = run.messages.map(([ms, level, text]) =>
     make("div", "", make("span", level, `${duration(ms).padStart(8)}  ${level && level + ": "}`), texts[text]));
   if (lines.length) reveal("messages", make("pre", "", ...lines));
