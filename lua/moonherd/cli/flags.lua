@@ -31,7 +31,9 @@ M.GROUPS = {
       help = "Those of the last run" },
     { name = "from-run", value = "ID",
       attach = function(call)
-        return call.flags.rerun or call.refuse("--from-run needs --rerun failure, success or all.")
+        if not call.flags.rerun then
+          call.refuse("--from-run needs --rerun failure, success or all.")
+        end
       end,
       help = "Have --rerun take them from this run of 'moonherd runs list'" },
     { name = "limit", value = "PATTERN", indirect = true, complete = "targets", config = "limit",

@@ -118,7 +118,7 @@ end
 ---Other commands write the files too if they are asked to, but stay out of the history.
 ---@param call moonherd.Call
 function M.begin(call)
-  local is_work = tables.set(call.command.uses or {}).record
+  local is_work = tables.set(call.command.uses or {})["record"]
   if
     not (is_work or call.flags.events or call.flags.otlp or call.flags.report or call.flags.stats)
   then

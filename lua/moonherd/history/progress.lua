@@ -4,12 +4,12 @@ local tables = require("moonherd.base.tables")
 
 ---@class moonherd.RunProgress
 ---@field changed boolean? Since its reader last cleared this.
----@field private targets moonherd.Target[] In the order in which they were first seen.
----@field private statuses table<moonherd.Target, string>
----@field private latest table<moonherd.Target, string> By each one's last Result.
----@field private has_failed table<string, true> By name: those with a failure of their own.
----@field private own_step integer? The action that the command is about.
----@field private plays table<integer, { batch: moonherd.Target[], failed: table }>
+---@field package targets moonherd.Target[] In the order in which they were first seen.
+---@field package statuses table<moonherd.Target, string>
+---@field package latest table<moonherd.Target, string> By each one's last Result.
+---@field package has_failed table<string, true> By name: those with a failure of their own.
+---@field package own_step integer? The action that the command is about.
+---@field package plays table<integer, { batch: moonherd.Target[], failed: table }>
 local Progress = {}
 Progress.__index = Progress
 
@@ -44,9 +44,10 @@ function Progress:reopen(targets)
   end
 end
 
----@type table<string, fun(self: any, event: moonherd.Event)>
+---What each type of event means.
 local ON = {}
 
+---@param self moonherd.RunProgress
 function ON.step_start(self, event)
   if not (event.play or event.quiet) then
     self.own_step = not event.parent and event.id or self.own_step
@@ -54,6 +55,7 @@ function ON.step_start(self, event)
   end
 end
 
+---@param self moonherd.RunProgress
 function ON.node_result(self, event)
   local result = event.result
   self.latest[result.target] = self:judge(result)
@@ -62,17 +64,20 @@ function ON.node_result(self, event)
   end
 end
 
+---@param self moonherd.RunProgress
 function ON.step_finish(self, event)
   for _, result in ipairs(event.result.error_set) do -- Some actions publish no `node_result`.
     self.latest[result.target] = self:judge(result)
   end
 end
 
+---@param self moonherd.RunProgress
 function ON.play_start(self, event)
   self.plays[event.id] = { batch = {}, failed = {} }
   self:reopen(event.targets)
 end
 
+---@param self moonherd.RunProgress
 function ON.play_step_finish(self, event)
   for _, outcome in ipairs(event.outcomes) do
     if outcome.failed and outcome.handled ~= "ignored" then
@@ -81,6 +86,7 @@ function ON.play_step_finish(self, event)
   end
 end
 
+---@param self moonherd.RunProgress
 function ON.play_batch(self, event)
   local play = self.plays[event.play]
   for _, target in ipairs(play.batch) do
@@ -89,6 +95,7 @@ function ON.play_batch(self, event)
   play.batch = event.targets
 end
 
+---@param self moonherd.RunProgress
 function ON.play_finish(self, event)
   self.plays[event.id] = nil
   for _, result in ipairs(event.result) do
@@ -100,7 +107,10 @@ end
 ---@param events moonherd.Events
 ---@return moonherd.RunProgress
 function Progress.follow(events)
-  local self = setmetatable({ targets = {}, statuses = {}, latest = {}, has_failed = {}, plays = {} }, Progress)
+  local self = setmetatable(
+    { targets = {}, statuses = {}, latest = {}, has_failed = {}, plays = {} },
+    Progress
+  )
   events:subscribe(function(event)
     ON[event.type](self, event)
   end, tables.sorted_keys(ON))

@@ -102,13 +102,15 @@ function Tree:add_target(id, result, ended, began)
   times[target] = false
 end
 
----@type table<string, fun(self: moonherd.SpanTree, event: moonherd.Event)>
+---What each type of event means.
 local ON = {}
 
+---@param self moonherd.SpanTree
 function ON.run_start(self, event)
   self.root = self:begin("run", event)
 end
 
+---@param self moonherd.SpanTree
 function ON.run_finish(self, event)
   for _, span in pairs(self.open) do
     span.ended, span.failure = event.time, "It had not ended when the run did"
@@ -117,18 +119,22 @@ function ON.run_finish(self, event)
   self:finish(self.root, event)
 end
 
+---@param self moonherd.SpanTree
 function ON.step_start(self, event)
   self.open[event.id], self.began[event.id] = self:begin("step", event), {}
 end
 
+---@param self moonherd.SpanTree
 function ON.node_start(self, event)
   self.began[event.step][event.target] = event.time
 end
 
+---@param self moonherd.SpanTree
 function ON.node_result(self, event)
   self:add_target(event.step, event.result, event.time)
 end
 
+---@param self moonherd.SpanTree
 function ON.step_finish(self, event)
   local id = event.id --[[@as integer]]
   local step = self.open[id]

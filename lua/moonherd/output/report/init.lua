@@ -23,7 +23,7 @@ local PLAIN = {
 ---milliseconds, its state, and then a label and a text in turn. Texts are indexes from 0.
 ---@alias moonherd.ReportEntry (integer|string)[]
 
----@class moonherd.Report
+---@class moonherd.RunReport
 ---@field began number
 ---@field hosts { name: string, status: string?, entries: moonherd.ReportEntry[] }[]
 ---@field by_name table<string, table>
