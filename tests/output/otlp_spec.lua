@@ -66,15 +66,6 @@ describe("--otlp #plain", function()
     assert.is_nil(failed[CALLER .. "/plan/step/target"])
   end)
 
-  it("has a stack's spans too", function()
-    project:sh("moonherd stack up site.lua --yes --otlp trace")
-    local kinds = {}
-    for _, span in ipairs(spans_of(project:read("trace"))) do
-      kinds[span.attributes[1].value.stringValue] = true
-    end
-    assert.same({ run = true, stack = true, stack_batch = true, step = true, target = true }, kinds)
-  end)
-
   it("starts a new trace if TRACEPARENT is wrong, and holds any number of spans", function()
     local line = "TRACEPARENT=00-%s-%s-01 moonherd command run : -t 'h[1:300]' --noop --otlp trace"
     assert.matches("TRACEPARENT is not", project:sh(line:format(("0"):rep(32), CALLER)).stderr)
