@@ -27,6 +27,7 @@ return herd.resource({
     running = "Optional[Boolean]",
     enabled = "Optional[Boolean]",
     reload = "Optional[Boolean]",
+    restart = "Optional[Boolean]",
   },
   library = library("service"),
   watch = true,
@@ -34,7 +35,11 @@ return herd.resource({
   check = function(want)
     if not want.name:find("^[%w_][%w_.:@\\-]*$") then
       return "that cannot be the name of a service"
-    elseif want.running == nil and want.enabled == nil and not (want.watch or want.absent) then
+    elseif want.restart and (want.watch or want.running == false) then
+      return "'restart' is for every time, so it goes with neither 'watch' nor running = false"
+    end
+    local acts = want.watch or want.restart or want.absent
+    if want.running == nil and want.enabled == nil and not acts then
       return "say what it should be: running, enabled, or both"
     end
   end,
@@ -49,7 +54,7 @@ return herd.resource({
 
   read = function(want, found)
     local state, boot = found.text:match("^(%l+)\n(%l+)$")
-    if not state and not want.absent and (want.running or want.enabled) then
+    if not state and not want.absent and (want.running or want.enabled or want.restart) then
       error("there is no such service", 0)
     end
     local have =
@@ -65,7 +70,7 @@ return herd.resource({
         changes[name] = { from = have[name], to = want[name] }
       end
     end
-    if want.notified and have.running and not changes.running then
+    if (want.notified or want.restart) and have.running and not changes.running then
       changes[want.reload and "reload" or "restart"] = { to = true }
     end
     return changes

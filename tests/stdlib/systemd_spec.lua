@@ -137,6 +137,13 @@ describe("on a host with systemd and apt #plain", function()
     assert.is_true(files.exists(host.root .. "/opt/reloaded"))
   end)
 
+  it("std.service restarts each time if told to, as a handler does", function()
+    local pid = host:sh("systemctl show --value -p MainPID job")
+    assert.is_true(apply(target, std.service("job", { restart = true })).changed)
+    assert.not_equal(pid, host:sh("systemctl show --value -p MainPID job"))
+    assert.equal("active", host:sh("systemctl is-active job"))
+  end)
+
   it("std.service says that there is no such service", function()
     assert.matches("no such service", failure(target, std.service("none", { running = true })))
     assert.is_false(apply(target, std.service("none", { running = false })).changed)
