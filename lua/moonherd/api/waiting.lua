@@ -84,14 +84,21 @@ function herd.wait_until_available(targets, opts)
   return run("until_available", targets, options.check("wait_until_available", opts, AVAILABLE))
 end
 
----Reboots the targets, all at once, and waits until each answers with a new boot id.
+---Reboots the targets, all at once, and waits until each answers with a new boot id. Facts
+---that were gathered before are gathered again.
 ---@async
 ---@param targets moonherd.TargetSpec
 ---@param opts moonherd.RebootOpts?
 ---@return moonherd.ResultSet
 function herd.reboot(targets, opts)
   opts = options.check("reboot", opts, REBOOT)
-  return run("reboot", targets, tables.merge({ wait_time = opts.timeout }, opts))
+  local set, runtime =
+    run("reboot", targets, tables.merge({ wait_time = opts.timeout }, opts)), Runtime.current()
+  if not runtime:is_noop() then
+    local stale = require("moonherd.resource.facts").gathered(runtime, set.ok_set.targets)
+    runtime.herd.facts(stale, { refresh = true, catch_errors = true })
+  end
+  return set
 end
 
 ---Waits on each target for a port, a path or a command.

@@ -92,4 +92,14 @@ function M.gather(runtime, targets, opts, script)
   return by_name, failures
 end
 
+---@param runtime moonherd.Runtime
+---@param targets moonherd.Target[]
+---@return moonherd.Target[] gathered Those of them whose facts have been gathered.
+function M.gathered(runtime, targets)
+  local state = runtime:part(new_state)
+  return tables.filter(targets, function(target)
+    return state.gathered[target]
+  end)
+end
+
 return M
