@@ -14,7 +14,7 @@ local LIBRARY = accounts.LIBRARY
   .. [[
 enter_ssh() {
   home=${PWD%/}
-  cd -P ./.ssh || exit
+  cd -P ./.ssh 2>/dev/null || refuse "cannot enter $home/.ssh as $(id -un)"
   [ "$PWD" = "$home/.ssh" ] && [ ! -h authorized_keys ] || refuse "$home/.ssh or its keys are a link"
 }
 ]]

@@ -5,6 +5,7 @@ local process = require("tests.support.process")
 local random = require("tests.support.random")
 local resources = require("tests.support.resources")
 local std = require("moonherd.stdlib")
+local tables = require("moonherd.base.tables")
 local uv = require("luv")
 
 local apply, failure, statuses = resources.apply, resources.failure, resources.statuses
@@ -88,6 +89,51 @@ describe("herd.apply", function()
     assert.matches(
       "not applied before it",
       failure(target, { std.command("true", { watch = conf }), conf })
+    )
+  end)
+
+  it("owes a watcher its run until it has had it", function()
+    local home, opts = files.directory(), { catch_errors = true }
+    opts.env_vars = { HOME = home }
+    local function run(content, gate, watcher, more)
+      local conf = std.file(dir .. "/conf", { content = content })
+      local list = {
+        conf,
+        std.command(gate),
+        std.command(watcher, { name = "watcher", watch = conf, creates = dir .. "/done" }),
+      }
+      return statuses(target:apply(list, tables.merge(opts, more))) .. " " .. #files.list(home)
+    end
+    assert.equal("changed failed skipped 1", run("a", "false", "true"))
+    assert.equal("unchanged changed changed 1", run("a", "true", "true", { noop = true }))
+    assert.equal("unchanged changed failed 1", run("a", "true", "false"))
+    assert.equal("unchanged changed changed 0", run("a", "true", "true"))
+    assert.equal("unchanged changed unchanged 0", run("a", "true", "true"))
+    assert.equal("changed changed unchanged 0", run("b", "touch " .. dir .. "/done", "true"))
+
+    opts.env_vars.HOME = dir .. "/none"
+    assert.equal("changed changed unchanged 0", run("c", "true", "true"))
+  end)
+
+  it("foresees in a dry run what earlier applies and commands would have done", function()
+    local function predicted(resource)
+      return target:apply(resource, { catch_errors = true }).resources[1]
+    end
+    target.runtime:enter(herd.dry_run, function()
+      predicted({ std.directory(dir .. "/a"), std.file(dir .. "/a/f", { content = "x\n" }) })
+      local line = predicted(std.line(dir .. "/a/f", { line = "y" }))
+      assert.equal("@@ -1 +1,2 @@\n x\n+y\n", line.changes.content.diff)
+      assert.equal("failed", predicted(std.file(dir .. "/b/f")).status)
+      target:run_command({ "mkdir", dir .. "/b" })
+      local file = predicted(std.file(dir .. "/b/f"))
+      assert.same({ "changed", true }, { file.status, file.uncertain })
+    end)
+    assert.same({}, files.list(dir))
+    assert.equal(
+      "failed",
+      target.runtime:enter(herd.dry_run, function()
+        return predicted(std.file(dir .. "/a/f")).status
+      end)
     )
   end)
 

@@ -30,8 +30,9 @@ end
 
 ---@class moonherd.ApplyOpts: moonherd.ActionOpts
 ---@field noop boolean? Only say what would change.
+---@field env_vars table<string, any>? For every probe and change, such as a proxy's address.
 
-local APPLY = tables.merge(jobs.ACTION, { noop = options.boolean })
+local APPLY = tables.merge(jobs.ACTION, { noop = options.boolean, env_vars = options.table })
 APPLY.read_only = nil
 
 ---Brings each target into line with the resources, in order. A failure stops that target only.
@@ -196,7 +197,8 @@ end
 ---@param fn async fun(): ...
 ---@return any ...
 function herd.dry_run(fn)
-  return fiber.with({ noop = true }, options.expect("dry_run", "the work", fn, options.func))
+  local context = { noop = true, left_out = fiber.context().left_out or {} }
+  return fiber.with(context, options.expect("dry_run", "the work", fn, options.func))
 end
 
 return herd

@@ -21,6 +21,11 @@ local text = require("moonherd.base.text")
 ---@field in_dry_run boolean? It runs in a dry run too, as it changes nothing then.
 ---@field [string] any
 
+---What a dry run has not done to a target.
+---@class moonherd.LeftOut
+---@field action boolean? One whose effect nobody can foresee, such as a command.
+---@field forecast moonherd.Forecast? Resources' changes.
+
 ---@class moonherd.Executor
 ---@field runtime moonherd.Runtime
 ---@field connections moonherd.Connections
@@ -82,14 +87,18 @@ end
 ---@return moonherd.ResultSet
 function Executor:run(action, targets, opts)
   if fiber.context().loading then
-    errors.misuse(
-      "%s: a plan's file may only define it; move this into its run function",
-      action.verb
-    )
+    errors.misuse("%s: this file may only define things; move this into its function", action.verb)
   end
   fiber.check()
   local set = Step.run(self, action, targets, opts)
   fiber.check()
+  local left_out = fiber.context().left_out
+  if left_out and targets[1] and set[1].skipped then
+    for _, target in ipairs(targets) do
+      left_out[target] = left_out[target] or {}
+      left_out[target].action = true
+    end
+  end
   if set.ok then
     return set
   end

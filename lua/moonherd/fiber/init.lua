@@ -27,6 +27,7 @@ local M = {
 ---@field group moonherd.Group? The present plan's futures.
 ---@field run_as string?
 ---@field noop boolean?
+---@field left_out table<moonherd.Target, moonherd.LeftOut>? By the present dry run, so far.
 ---@field quiet boolean?
 ---@field plan moonherd.OutermostPlan?
 ---@field play integer?

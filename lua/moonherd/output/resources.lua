@@ -82,6 +82,7 @@ function M.outcome(stream, outcome)
   local notes = {}
   notes[#notes + 1] = outcome.status ~= "changed" and outcome.status or nil
   notes[#notes + 1] = outcome.uncertain and "may depend on the changes above" or nil
+  notes[#notes + 1] = outcome.owed and "owed since an earlier run" or nil
   notes[#notes + 1] = outcome.kept and "kept: " .. format.line(outcome.kept)
   local title =
     stream.paint(colour, ("%s %s"):format(mark, format.shorten(format.line(outcome.resource), 200)))

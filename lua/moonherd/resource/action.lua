@@ -1,4 +1,5 @@
 ---`herd.apply` as an action: one Result for each target, which lists its resources.
+local Forecast = require("moonherd.resource.forecast")
 local closer = require("moonherd.base.closer")
 local declarations = require("moonherd.resource.declaration")
 local engine = require("moonherd.resource")
@@ -25,9 +26,31 @@ local function flatten(given, list, place)
     end
   elseif given ~= false then
     local hint = type(given) == "table" and " (to leave one out, write false, not nil)" or ""
-    errors.misuse("apply: %s must be a resource or a list of them%s", place, hint)
+    errors.misuse("%s must be a resource or a list of them%s", place, hint)
   end
   return list
+end
+
+---@param value any
+---@return boolean holds Whether it is a resource, or a list that starts as one of them does.
+function M.holds_resources(value)
+  if type(value) ~= "table" or getmetatable(value) then
+    return declarations.is(value)
+  end
+  for _, inner in ipairs(value) do
+    if inner then
+      return M.holds_resources(inner)
+    end
+  end
+  return false
+end
+
+---Raises if there is anything but resources in it.
+---@param given any
+---@param place string
+---@return (moonherd.Resource|moonherd.Item)[]
+function M.list(given, place)
+  return flatten(given, {}, place)
 end
 
 ---@async
@@ -56,15 +79,16 @@ end
 
 ---@param given moonherd.Resources|async fun(target: moonherd.Target): moonherd.Resources
 ---@param opts moonherd.ApplyOpts
+---@param seen table<moonherd.Target, moonherd.Seen>? Lets `watch` see earlier actions that got it.
 ---@return moonherd.Action
-function M.new(given, opts)
-  local fixed = type(given) ~= "function" and flatten(given, {}, "resources") or nil
+function M.new(given, opts, seen)
+  local fixed = type(given) ~= "function" and M.list(given, "apply: resources") or nil
   local for_target = given --[[@as function]]
   ---@async
   ---@param target moonherd.Target
   ---@return moonherd.Item[]
   local function items_for(target)
-    return resolve_all(fixed or flatten(for_target(target), {}, "resources"), target)
+    return resolve_all(fixed or M.list(for_target(target), "apply: resources"), target)
   end
   return {
     name = "apply",
@@ -85,6 +109,8 @@ function M.new(given, opts)
         noop = noop,
         outcomes = outcomes,
         conceal = opts.sensitive,
+        forecast = Forecast.of(target),
+        seen = seen and seen[target],
       })
       return { value = M.summary(outcomes, noop), error = failure }
     end,

@@ -78,21 +78,34 @@ function Batch:take(verdict)
 end
 
 ---@param script moonherd.Script
-function Batch:add_to(script)
-  for _, step in ipairs(self.call and {} or self.steps) do
-    local first = step.verdicts[1]
-    local definition, work = first.entry.type, first.work
-    if step.verdicts[2] then
-      local wants = tables.map(step.verdicts, function(verdict)
-        return verdict.entry.want
-      end)
-      local haves = tables.map(step.verdicts, function(verdict)
-        return verdict.have
-      end)
-      work = definition.change_all(wants, haves)
+---@param step moonherd.BatchStep
+local function add_step(script, step)
+  local first = step.verdicts[1]
+  local definition, work = first.entry.type, first.work
+  if step.verdicts[2] then
+    local wants = tables.map(step.verdicts, function(verdict)
+      return verdict.entry.want
+    end)
+    local haves = tables.map(step.verdicts, function(verdict)
+      return verdict.have
+    end)
+    work = definition.change_all(wants, haves)
+  end
+  script:include(definition.library)
+  step.piece = script:change(work --[[@as string]], first.input)
+end
+
+---@param script moonherd.Script
+---@param reminders moonherd.Reminders?
+function Batch:add_to(script, reminders)
+  for _, verdict in ipairs(self.verdicts) do
+    local step = self.step_of[verdict]
+    if step and not self.call and verdict == step.verdicts[1] then
+      add_step(script, step)
     end
-    script:include(definition.library)
-    step.piece = script:change(work --[[@as string]], first.input)
+    if reminders then
+      reminders:follow(script, verdict)
+    end
   end
 end
 

@@ -1,9 +1,11 @@
 ---What a dry run knows about the changes that it has left out.
 local Footprint = require("moonherd.resource.footprint")
+local fiber = require("moonherd.fiber")
 local parent = require("moonherd.resource.survey").parent
 
 ---@class moonherd.Forecast
 ---@field paths table<string, moonherd.FileStatus|false> What would be at each.
+---@field private after_action boolean? The dry run has left out a command or the like.
 ---@field private all moonherd.Footprint
 ---@field private unforeseen moonherd.Footprint Those whose effect is not all in `paths`.
 local Forecast = {}
@@ -12,6 +14,19 @@ Forecast.__index = Forecast
 ---@return moonherd.Forecast
 function Forecast.new()
   return setmetatable({ paths = {}, all = Footprint.new(), unforeseen = Footprint.new() }, Forecast)
+end
+
+---@param target moonherd.Target
+---@return moonherd.Forecast? forecast The one that the present dry run keeps from apply to apply.
+function Forecast.of(target)
+  local left_out = fiber.context().left_out
+  if not left_out then
+    return nil
+  end
+  local record = left_out[target] or {}
+  local forecast = record.forecast or Forecast.new()
+  left_out[target], record.forecast, forecast.after_action = record, forecast, record.action
+  return forecast
 end
 
 ---@private
@@ -36,8 +51,9 @@ function Forecast:add(verdict)
   local exact = entry.type.predict and reach and #reach == #entry.touches -- It has no other name.
   local earlier = exact and self.unforeseen or self.all
   outcome.uncertain = not entry.blind and earlier:overlaps(reach) or nil
-  if outcome.error and outcome.uncertain and outcome.error.kind == "moonherd/resource-failed" then
-    -- Such as a service whose package is yet to come.
+  local may_mend = outcome.uncertain or self.after_action
+  if outcome.error and may_mend and outcome.error.kind == "moonherd/resource-failed" then
+    outcome.uncertain = true -- Such as a service whose package is yet to come.
     outcome.status, outcome.error, outcome.output = "changed", nil, outcome.error.msg
   end
   if outcome.status ~= "changed" then

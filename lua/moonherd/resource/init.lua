@@ -31,6 +31,7 @@ local M = {
 ---@field output (string|moonherd.Sensitive)? What the change printed.
 ---@field kept string? What a removal left in place, and why.
 ---@field uncertain boolean? In a dry run: an earlier change, which was not made, may alter this.
+---@field owed boolean? What it watches changed in an earlier run, which did not get this far.
 ---@field error moonherd.Error?
 
 ---@class moonherd.ConvergeOpts
@@ -38,6 +39,7 @@ local M = {
 ---@field noop boolean? A dry run, even if the fiber is in none.
 ---@field conceal boolean? Treat all diffs and output as secrets.
 ---@field seen moonherd.Seen? Pass the same table again to let `watch` see across calls on a target.
+---@field forecast moonherd.Forecast? In a dry run, what earlier calls would have done to the target.
 ---@field outcomes moonherd.ResourceOutcome[]? Filled in as it goes, for callers that may be cancelled.
 ---@field haves table<integer, table>? `inspect` fills it with what each type read.
 ---@field before (async fun(indexes: integer[], outcomes: moonherd.ResourceOutcome[]))? Called before each batch of changes, with what the Items at those indexes are about to become.

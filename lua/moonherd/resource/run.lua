@@ -3,6 +3,7 @@
 local Batch = require("moonherd.resource.batch")
 local Entry = require("moonherd.resource.entry")
 local Forecast = require("moonherd.resource.forecast")
+local Reminders = require("moonherd.resource.reminders")
 local Script = require("moonherd.resource.script")
 local Survey = require("moonherd.resource.survey")
 local errors = require("moonherd.base.errors")
@@ -20,6 +21,7 @@ local watching = require("moonherd.resource.watching")
 ---@field private outcomes moonherd.ResourceOutcome[]
 ---@field private seen moonherd.Seen
 ---@field private forecast moonherd.Forecast
+---@field private reminders moonherd.Reminders?
 ---@field private position integer The first entry that is not settled.
 ---@field private probed integer The last entry whose probe still holds.
 ---@field private rounds integer
@@ -49,7 +51,7 @@ function Run.new(target, list, opts)
     job = opts.job or jobs.new(target.runtime.executor, {}),
     outcomes = outcomes,
     seen = opts.seen or {},
-    forecast = Forecast.new(),
+    forecast = opts.forecast or Forecast.new(),
     position = 1,
     probed = 0,
     rounds = 0,
@@ -98,7 +100,10 @@ function Run:decide(entry, seen)
     local notified = entry.item.watch
       and seen ~= nil
       and watching.notified(seen, entry.item, self.target)
-    return entry:decide(notified, self.forecast.paths)
+    local owed = self.reminders and self.reminders.owed[entry.index]
+    local decided = entry:decide(owed or notified, self.forecast.paths)
+    decided.outcome.owed = not notified and decided.work and owed or nil
+    return decided
   end)
   if ok then
     return verdict
@@ -121,7 +126,11 @@ function Run:add_probes(script, first)
     self.entries[index]:ask(script, survey)
   end
   survey:add_to(script)
+  local read_reminders = self.reminders and self.reminders:ask(script)
   return function()
+    if read_reminders then
+      read_reminders()
+    end
     survey:read()
     self.probed = last
   end
@@ -169,7 +178,9 @@ end
 ---@async
 ---@param batch moonherd.Batch
 function Run:carry_out(batch)
-  if not next(batch.step_of) then
+  local script, last = Script.new(), batch.verdicts[#batch.verdicts]
+  batch:add_to(script, self.reminders)
+  if script:is_empty() and not batch.call then
     return self:settle_batch(batch)
   end
   if self.opts.before then
@@ -181,9 +192,7 @@ function Run:carry_out(batch)
     end
     self.opts.before(indexes, outcomes)
   end
-  local script, last = Script.new(), batch.verdicts[#batch.verdicts]
   local ends_job = batch.call or batch.reconnect or last.outcome.error
-  batch:add_to(script)
   local read = not ends_job and self:add_probes(script, last.entry.index + 1)
   self.probed = 0
   local ok, err = xpcall(function()
@@ -207,6 +216,10 @@ end
 ---@private
 ---@async
 function Run:make_changes()
+  self.reminders = Reminders.new(self.items, self.seen, self.target)
+  if self.reminders then
+    self:probe()
+  end
   while self.entries[self.position] and not self.failure do
     if self.position > self.probed and not self.entries[self.position].blind then
       self:probe()
@@ -218,6 +231,7 @@ end
 ---@private
 ---@async
 function Run:predict_changes()
+  self.reminders = Reminders.new(self.items, self.seen, self.target)
   self:probe()
   while self.entries[self.position] and not self.failure do
     local verdict = self:decide(self.entries[self.position], self.seen)

@@ -85,6 +85,11 @@ function Script:change(source, input)
   return self:add(input and "herd_change" or "</dev/null herd_change", source)
 end
 
+---@return boolean
+function Script:is_empty()
+  return #self.pieces == 0
+end
+
 ---@private
 ---@param output string
 function Script:distribute(output)
@@ -119,10 +124,10 @@ end
 ---@param target moonherd.Target
 ---@param job moonherd.Job
 function Script:run(target, job)
-  if #self.pieces == 0 then
+  if self:is_empty() then
     return
   end
-  job = jobs.plain(job, { stdin = self.input, limit = job.limit + self.allowance })
+  job = jobs.plain(job, { stdin = self.input, env = job.env, limit = job.limit + self.allowance })
   local executor, source = target.runtime.executor, table.concat(self.lines, "\n") .. "\n"
   local ok, outcome = xpcall(executor.using, errors.capture, executor, target, run_in, source, job)
   local output = ok and outcome.output or job.trace.output
