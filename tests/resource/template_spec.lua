@@ -1,5 +1,6 @@
 local files = require("tests.support.files")
 local herd = require("moonherd")
+local random = require("tests.support.random")
 
 local function render(text, vars, target)
   return herd.render({ text = text }, vars, target)
@@ -49,6 +50,44 @@ describe("herd.render", function()
     assert.equal("t.conf:2: this '<%' has no '%>'", refusal("\n<%= a\n"))
     assert.matches("^t.conf:2: 'end' expected", refusal("<% if name then %>\na"))
     assert.matches("^t.conf:2: sleep: ", refusal("\n<% herd.sleep('a') %>"))
+  end)
+
+  it("gives back any text, whatever tags stand between its pieces", function()
+    local tags = {
+      ["<%= n %>"] = "7",
+      ["<%= '--' -- \" %>"] = "--",
+      ["<%%"] = "<%",
+      ["<%# ' \n %>"] = "",
+      ["<% if n then %>y<% else %>n<% end %>"] = "y",
+      ["<% for _ = 1, 2 do -- ]] %>\\<% end %>"] = "\\\\",
+    }
+    local choices = herd.json.keys(tags)
+    random.check(300, function(r)
+      local text, expected = "", ""
+      for _ = 1, r:integer(1, 5) do
+        local plain, tag = r:text(8):gsub("\r", ""):gsub("<%%", "") .. ".", r:pick(choices)
+        plain = plain:find("<%", 1, true) and "." or plain
+        text, expected = text .. plain .. tag, expected .. plain .. tags[tag]
+      end
+      assert.equal(expected, render(text, { n = 7 }), text)
+    end)
+  end)
+
+  it("renders a jumble of marks, or refuses it with a line that it has", function()
+    -- stylua: ignore
+    local pieces = {
+      "<%", "<%=", "<%#", "<%%", "%>", "-%>", "%>", " ", "\n", "\r\n", "n", "--", "-", "'", '"', "\\",
+      "[[", "]]", "(", ")", ",", " if n then ", " end ", " return ", "\0", "\xFF",
+    }
+    random.check(3000, function(r)
+      local text = r:text(12, pieces)
+      local ok, value = pcall(render, text, { n = 7 })
+      if not ok then
+        assert.equal("moonherd/template-error", value.kind, text)
+        local line = tonumber(value.msg:match("^template:(%d+): "))
+        assert(line and line <= select(2, text:gsub("\n", "")) + 1, ("%q: %s"):format(text, value))
+      end
+    end)
   end)
 
   it("keeps a secret secret", function()
