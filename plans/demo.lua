@@ -32,7 +32,7 @@ return herd.plan({
       local settings = ("version=%s\nworkers=%d\n"):format(params.version, target.vars.workers or 1)
       return {
         std.directory(directories[target]),
-        std.file(directories[target] .. "/app.conf", { content = settings, mode = "0640" }),
+        std.file(directories[target] .. "/app.conf", { content = settings, mode = "0644" }),
         std.file(directories[target] .. "/app", { content = APP, mode = "0755" }),
       }
     end
