@@ -1,5 +1,7 @@
 ---Rolling changes out.
 local Runtime = require("moonherd.runtime")
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
 
 ---@class moonherd.Herd
 local herd = {}
@@ -13,6 +15,9 @@ herd.flush_handlers = require("moonherd.play.flush")
 ---@param spec moonherd.PlaySpec
 ---@return moonherd.Recap
 function herd.play(spec)
+  if fiber.context().loading then
+    errors.misuse("play: this belongs in a plan's run function, for `moonherd plan run`")
+  end
   return (require("moonherd.play").run(Runtime.current(), spec))
 end
 

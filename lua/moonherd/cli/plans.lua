@@ -29,7 +29,11 @@ end
 ---@return moonherd.Target[] targets
 local function fill_targets(call, plan, params)
   local name = definition.targets_parameter(plan)
-  if not name then
+  if not name and not call.flags.targets then -- It names its own, so a rerun can only narrow them.
+    local targets = call:targets()
+    call.runtime.inventory:limit_to(targets)
+    return targets
+  elseif not name then
     return call.refuse(
       "The plan %s cannot be given targets: it needs one parameter for them, either 'targets' of "
         .. "type TargetSpec or 'nodes'. --limit narrows any plan.",

@@ -145,6 +145,12 @@ function Inventory:get_targets(spec)
   return selection.choose(self, spec, true)
 end
 
+---Makes these the instance's `limit`.
+---@param list moonherd.Target[]
+function Inventory:limit_to(list)
+  self.runtime.config.limit, self.within_limit = list, nil
+end
+
 ---One target, whatever the instance's `limit`: a proxy or a load balancer serves those within it.
 ---@async
 ---@param spec moonherd.TargetSpec

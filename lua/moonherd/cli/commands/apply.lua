@@ -8,10 +8,11 @@ local function apply(call)
   if file:find("%.pp$") then
     call.refuse("'%s' needs Puppet, which moonherd does not use. Declare resources in Lua.", file)
   end
-  local chunk = require("moonherd.plan.lua").compile(call.runtime, file)
+  local loader = require("moonherd.plan.lua")
+  local chunk = loader.compile(call.runtime, file)
   ---@async
   return require("moonherd.fiber").with({ directory = files.dirname(file) }, function()
-    local resources = chunk()
+    local resources = loader.define(chunk, file) -- Or it could act outside the chosen targets.
     if resources == nil or require("moonherd.plan.definition").is(resources) then
       return call.refuse(
         "%s must return a list of resources, or a function of the target that does.",
