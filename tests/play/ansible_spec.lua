@@ -15,22 +15,24 @@ local function some_hosts(r, chance)
   end))
 end
 
----`flushes` allows flush_handlers in this list: Ansible 2.14 loses its place after one in a block.
-local function random_list(r, counter, depth, flushes)
+local function random_list(r, making, depth)
   local list = {}
   for i = 1, r:integer(1, 3) do
     local node = { tags = r:chance(0.2) and r:pick(TAGS) or nil }
     if depth < 3 and r:chance(0.4) then
-      node.block = random_list(r, counter, depth + 1)
-      node.rescue = r:chance(0.6) and random_list(r, counter, depth + 1) or nil
-      node.always = r:chance(0.5) and random_list(r, counter, depth + 1) or nil
-    elseif flushes and r:chance(0.2) then
+      node.block = random_list(r, making, depth + 1)
+      node.rescue = r:chance(0.6) and random_list(r, making, depth + 1) or nil
+      node.always = r:chance(0.5) and random_list(r, making, depth + 1) or nil
+    elseif (depth == 1 or making.with == "flushes in blocks") and r:chance(0.2) then
       node.flush = true
     else
-      counter.steps = counter.steps + 1
+      making.steps = making.steps + 1
       node.name, node.fails, node.changes =
-        "s" .. counter.steps, some_hosts(r, 0.15), some_hosts(r, 0.4)
+        "s" .. making.steps, some_hosts(r, 0.15), some_hosts(r, 0.4)
       node.notify, node.ignored = r:chance(0.4) and "h" .. r:integer(1, 2) or nil, r:chance(0.1)
+      if making.with == "run_once" then
+        node.notify, node.run_once = nil, depth == 1 and r:chance(0.6)
+      end
     end
     node.only = not node.flush and r:chance(0.12) and some_hosts(r, 0.6) or nil
     list[i] = node
@@ -38,17 +40,39 @@ local function random_list(r, counter, depth, flushes)
   return list
 end
 
+---Three roles, of which later ones may need earlier ones, and some uses of them.
+local function random_roles(r, making)
+  local roles, uses = {}, {}
+  for i = 1, 3 do
+    roles[i] = {
+      tasks = random_list(r, making, 2),
+      needs = i > 1 and r:chance(0.5) and r:integer(1, i - 1) or nil,
+      allow_duplicates = r:chance(0.2),
+    }
+    uses[#uses + 1] = (i == 1 or r:chance(0.5)) and { role = r:integer(1, 3) } or nil
+  end
+  return roles, uses
+end
+
 local function random_play(r)
-  local counter = { steps = 0 }
-  return {
-    tasks = random_list(r, counter, 1, true),
-    post_tasks = r:chance(0.3) and random_list(r, counter, 3) or nil,
+  -- A play has only one of these, as Ansible 2.14 goes wrong where they meet: see the differences.
+  local with = r:pick({ "failing handlers", "flushes in blocks", "run_once" })
+  local making = { steps = 0, with = with }
+  local play = {
+    pre_tasks = r:chance(0.2) and random_list(r, making, 3) or nil,
+    tasks = random_list(r, making, 1),
+    post_tasks = r:chance(0.3) and random_list(r, making, 3) or nil,
     handlers = {
-      { name = "h1", fails = some_hosts(r, 0.1), changes = "" },
+      { name = "h1", fails = some_hosts(r, with == "failing handlers" and 0.2 or 0), changes = "" },
       { name = "h2", fails = "", changes = "a" },
     },
     serial = r:pick({ 0, 0, 2, "50%", { 1, 2 } }),
+    force_handlers = with ~= "run_once" and r:chance(0.3),
   }
+  if r:chance(0.3) then
+    play.roles, play.uses = random_roles(r, making)
+  end
+  return play
 end
 
 local function convert(list, make)
@@ -64,8 +88,8 @@ local function convert(list, make)
 end
 
 local function in_both_forms(play, make)
-  local made = { serial = play.serial }
-  for _, key in ipairs({ "tasks", "post_tasks", "handlers" }) do
+  local made = { serial = play.serial, force_handlers = play.force_handlers }
+  for _, key in ipairs({ "pre_tasks", "tasks", "post_tasks", "handlers" }) do
     made[key] = convert(play[key], make)
   end
   return made
@@ -73,8 +97,8 @@ end
 
 local function run_ours(play, config)
   local t = harness.new(HOSTS, { tags = config.tags, skip_tags = config.skip_tags })
-  t.play(in_both_forms(play, function(node)
-    local keys = { notify = node.notify, ignore_errors = node.ignored }
+  local function make(node)
+    local keys = { notify = node.notify, ignore_errors = node.ignored, run_once = node.run_once }
     keys.when = node.only and function(target)
       return node.only:find(target.name)
     end
@@ -85,12 +109,25 @@ local function run_ours(play, config)
       return node.fails:find(host) and "" or nil
     end)
     return t.step(("%s!%s*%s"):format(node.name, node.fails, changes), keys)
-  end))
+  end
+  local spec, roles = in_both_forms(play, make), {}
+  for i, role in ipairs(play.roles or {}) do
+    roles[i] = {
+      tasks = convert(role.tasks, make),
+      roles = { roles[role.needs] },
+      allow_duplicates = role.allow_duplicates,
+    }
+  end
+  spec.roles = convert(play.uses, function(use)
+    return { role = roles[use.role] }
+  end)
+  t.play(spec)
   local stories = {}
   for host in HOSTS:gmatch(".") do
     stories[host] = t.story(host):gsub("| [%a_]+:", "|")
   end
-  t.herd.close()
+  local closed, err = pcall(t.herd.close) -- Ansible says nothing of a tag that no step has.
+  assert(closed or err.msg:find("^No play has a step tagged"), err)
   return stories
 end
 
@@ -102,7 +139,7 @@ local function ansible_task(node)
   if node.name then
     task.name, task.debug, task.notify, task.ignore_errors =
       node.name, { msg = "" }, node.notify, node.ignored
-    task.failed_when = among(node.fails)
+    task.run_once, task.failed_when = node.run_once, among(node.fails)
     task.changed_when = among(node.changes) .. " and not " .. among(node.fails)
   end
   return task
@@ -132,10 +169,18 @@ class CallbackModule(CallbackBase):
 local function run_ansible(play, config)
   local book = in_both_forms(play, ansible_task)
   book.hosts, book.gather_facts = "all", false
-  local directory = files.directory({
-    ["play.yml"] = json.encode({ book }),
-    ["callback_plugins/trace.py"] = CALLBACK,
-  })
+  book.roles = convert(play.uses, function(use)
+    return { role = "r" .. use.role }
+  end)
+  local tree = { ["play.yml"] = json.encode({ book }), ["callback_plugins/trace.py"] = CALLBACK }
+  for i, role in ipairs(play.roles or {}) do
+    tree[("roles/r%d/tasks/main.yml"):format(i)] = json.encode(convert(role.tasks, ansible_task))
+    tree[("roles/r%d/meta/main.yml"):format(i)] = json.encode({
+      allow_duplicates = role.allow_duplicates,
+      dependencies = role.needs and { "r" .. role.needs },
+    })
+  end
+  local directory = files.directory(tree)
   local argv = { needs.program("ansible-playbook"), "-i", "a,b,c", "-c", "local", "play.yml" }
   argv[#argv + 1] = config.tags and "--tags=" .. config.tags
   argv[#argv + 1] = config.skip_tags and "--skip-tags=" .. config.skip_tags
@@ -151,7 +196,7 @@ local function run_ansible(play, config)
         .. (stats[counter] > 0 and (" %s=%d"):format(counter, stats[counter]) or "")
     end
   end
-  return stories, json.encode({ book, config })
+  return stories, json.encode({ play, config })
 end
 
 local function compare(r)
