@@ -3,6 +3,7 @@ local files = require("tests.support.files")
 local fleets = require("tests.support.fleet")
 local json = require("moonherd.core.json")
 local process = require("tests.support.process")
+local terminals = require("tests.support.terminal")
 
 local PLAN = [[
 local herd, std = require("moonherd"), require("moonherd.stdlib")
@@ -17,6 +18,13 @@ return herd.plan({ parameters = { targets = "TargetSpec", dir = "String" }, run 
     handlers = { { name = "restart", "echo >>" .. params.dir .. "/restarts" } },
   })
 end })
+]]
+
+local BARE = [[
+require("moonherd").play({
+  targets = "h1,h2,h3", serial = 1, between_batches = os.getenv("BETWEEN"), gather_facts = false,
+  tasks = { { block = { { name = "work", os.getenv("WORK") or "true" } }, always = { "echo tidy" } } },
+})
 ]]
 
 describe("a play on real hosts", function()
@@ -60,6 +68,30 @@ describe("a play on real hosts", function()
     assert.same({ 3, 2 }, { recap.hosts.h1.ok, recap.hosts.h1.changed })
   end)
 
+  it("has watch see earlier steps, and applies what a function returns", function()
+    local herd <close>, directory = fleet:herd(), files.shared_directory()
+    local std = require("moonherd.stdlib")
+    local conf, left_out = std.file(directory .. "/conf"), std.file(directory .. "/left-out")
+    local function changed()
+      local recap = herd.play({
+        targets = "h1",
+        gather_facts = false,
+        env_vars = { WORD = "told" },
+        tasks = {
+          { conf, false, { std.directory(directory) } },
+          { left_out, tags = "never" },
+          std.command("false", { watch = left_out }),
+          function()
+            return { std.command("echo $WORD", { watch = conf }) }
+          end,
+        },
+      })
+      return recap.hosts.h1.resources
+    end
+    assert.equal("told\n", changed()[2].output)
+    assert.is_nil(changed())
+  end)
+
   it("counts a host that cannot be reached against the budget", function()
     local herd <close> = fleet:herd()
     local recap = herd.play({
@@ -84,6 +116,8 @@ describe("a play on real hosts", function()
     local tried = run("-t", "fleet", "--noop")
     assert.equal(0, tried.status, tried.stderr)
     assert.matches("h4 +ok +ok=1 changed=1 .* skipped=2", tried.stdout)
+    assert.matches("configure +would change: h1", tried.stderr)
+    assert.matches("h1:\n +%+ file [^\n]*/h1\n", tried.stdout)
     assert.same({}, files.list(directory))
 
     local failed = run("-t", "fleet")
@@ -98,6 +132,44 @@ describe("a play on real hosts", function()
     local again = run("--rerun", "failure", "--format", "json")
     assert.same({ "h2", "h3", "h4" }, json.keys(json.decode(again.stdout).hosts))
     assert.equal("\n\n\n", files.read(directory .. "/restarts"))
+  end)
+
+  it("asks until it has an answer, and shows what Ctrl-C stopped", function()
+    local project, directory = fleet:project({ ["p.lua"] = BARE }), files.shared_directory()
+    local work = ("cd %s; mkdir first || { touch second; sleep 60; }"):format(directory)
+    local opts = { cwd = project, env = { BETWEEN = "ask", WORK = work } }
+    assert.matches("no terminal", process.moonherd({ "plan", "run", "p.lua" }, opts).stderr)
+    assert.same({}, files.list(directory))
+
+    local terminal <close> =
+      terminals.start({ files.build .. "/bin/moonherd", "plan", "run", "p.lua" }, opts)
+    terminal:wait_for("Go on with 1 host")
+    terminal:enter("yse")
+    terminal:wait_for("yse\n.*Go on with 1 host")
+    terminal:enter("Y")
+    process.wait_until(function()
+      return files.exists(directory .. "/second")
+    end, "the second batch")
+    terminal:press("C-c")
+    assert.equal(130, terminal:wait())
+    assert.matches(
+      "work +stopped: h2.*echo tidy +changed: h2.*h3 +never started",
+      terminal:screen()
+    )
+
+    local again = process.moonherd(
+      { "plan", "run", "p.lua", "--rerun", "failure" },
+      { cwd = project }
+    )
+    assert.matches("Recap\n +h2 +ok [^\n]*\n +h3 +ok ", again.stdout)
+  end)
+
+  it("is not run by apply, whose targets it would ignore", function()
+    local run = process.moonherd(
+      { "apply", "p.lua", "-t", "h1" },
+      { cwd = fleet:project({ ["p.lua"] = BARE }) }
+    )
+    assert.matches("^[^\n]*p.lua:1: play: .*moonherd plan run", run.stderr)
   end)
 
   for _, page in ipairs({ "plays", "plans" }) do

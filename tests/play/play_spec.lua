@@ -1,4 +1,5 @@
 local harness = require("tests.play.harness")
+local std = require("moonherd.stdlib")
 local timers = require("moonherd.fiber.timers")
 
 describe("a play", function()
@@ -243,6 +244,12 @@ describe("a play", function()
     assert.same({ a = "base* x y base* h", b = "base* x y base* h" }, t.traces)
   end)
 
+  it("passes over the flush of a role that has run", function()
+    local role = { tasks = { t.herd.flush_handlers, t.step("1*a", { notify = "h" }) } }
+    t.play({ roles = { role, role }, tasks = t.steps("2"), handlers = t.steps("h") })
+    assert.equal("1* 2 h", t.traces.a)
+  end)
+
   it("chooses steps by tag, or from a name on", function()
     for trace, config in pairs({
       ["1 2 3 4"] = {},
@@ -274,6 +281,12 @@ describe("a play", function()
     t.play({ tasks = t.steps("drain") })
     assert.same({}, t.traces)
     assert.error_matches(t.herd.close, "Did you mean 'drain'")
+  end)
+
+  it("says so if no step has a tag that was asked for", function()
+    t = harness.new("a", { tags = "cnof" })
+    t.play({ tasks = { t.step("1", { tags = "conf" }) } })
+    assert.error_matches(t.herd.close, "tagged 'cnof'. Did you mean 'conf'")
   end)
 
   it("cuts batches by serial and by rack", function()
@@ -357,7 +370,15 @@ describe("a play", function()
   end)
 
   it("finds every mistake before any host is touched", function()
+    local conf = std.file("/conf")
     for message, spec in pairs({
+      ["'become' is Ansible's word; write run_as"] = { become = true },
+      ["tasks%[1%]: 'loop' is Ansible's"] = { tasks = { { "true", loop = {} } } },
+      ["watches file /conf, which comes after"] = {
+        tasks = { std.command("true", { watch = conf }), conf },
+      },
+      ["tasks%[1%]%[2%] must be a resource"] = { tasks = { { conf, "true" } } },
+      ["'cwd' is only for commands"] = { tasks = { { conf, cwd = "/" } } },
       ["unknown option 'serail'. Did you mean 'serial'"] = { serail = 1 },
       ["tasks%[1%]%.block%[1%] 'x': unknown option 'notfy'"] = {
         tasks = { { block = { { "true", name = "x", notfy = "h" } } } },

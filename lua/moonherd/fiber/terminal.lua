@@ -63,6 +63,11 @@ local function converse(events, fd, question, hidden)
   return line
 end
 
+---@return boolean possible Whether a question without a default can be asked.
+function M.can_ask()
+  return (device.size(STDIN) or device.size(STDERR)) ~= nil
+end
+
 ---Waits for a line. An empty one, or no terminal on stdin, gives the default. Without a default it
 ---also asks when only stderr is a terminal, since stdin may have brought the targets.
 ---@async

@@ -51,7 +51,9 @@ end
 
 ---@return string? reason Why the play must not go on to another batch, if so.
 function Budget:spent_by_batch()
-  return self:spent() or self.in_batch == self.batch_size and "every host of a batch failed" or nil
+  local all = "every host of a batch failed"
+    .. (self.spec.count_rescued and " or was rescued" or "")
+  return self:spent() or self.in_batch == self.batch_size and all or nil
 end
 
 return Budget

@@ -1,24 +1,16 @@
 ---Turns what the user wrote into blocks and steps, and finds every mistake in it.
 local FLUSH = require("moonherd.play.flush")
+local Handlers = require("moonherd.play.handlers")
 local check_step = require("moonherd.play.step_spec")
 local errors = require("moonherd.base.errors")
+local from_ansible = require("moonherd.play.from_ansible")
 local jobs = require("moonherd.executor.job")
 local options = require("moonherd.base.options")
 local schema = require("moonherd.play.schema")
-local suggest = require("moonherd.base.suggest")
+local scopes = require("moonherd.play.scope")
 local tables = require("moonherd.base.tables")
 
----What a step has from the blocks and roles around it.
----@class moonherd.StepScope: moonherd.StepSettings
----@field conditions (boolean|moonherd.StepFunction)[]
----@field tag_set table<string, true>
----@field once { role: table }? The use of a role that runs only once on a host.
----@field role string?
----@field depth integer
----@field in_always boolean?
----@field guarded boolean? A block around it has an `always`.
----@field added boolean? It was added while the play ran.
----@field implicit boolean? A flush that the user did not write, which no tag leaves out.
+local inherit = scopes.inherit
 
 ---@class moonherd.PlayStep: moonherd.StepSpec, moonherd.StepScope
 ---@field id integer
@@ -33,8 +25,9 @@ local tables = require("moonherd.base.tables")
 
 ---@class moonherd.PlayCompiler
 ---@field strategy string?
----@field handlers { spec: table, scope: moonherd.StepScope, place: string }[]
----@field listeners table<string, table[]> Handlers by the names that notify them.
+---@field handlers moonherd.PlayHandlers
+---@field unchanged moonherd.Seen The resources of its steps, since one that is left out changes nothing.
+---@field awaited table<moonherd.Resource, string> Where each is watched, before any step has it.
 ---@field roles table<any, { params: table, role: moonherd.Role }[]>
 ---@field flushes { block: moonherd.PlayBlock, scope: moonherd.StepScope }[]
 ---@field notices { name: string, place: string, handler: table? }[]
@@ -42,33 +35,16 @@ local tables = require("moonherd.base.tables")
 local Compiler = {}
 Compiler.__index = Compiler
 
-local DEPTH_MAX = 100
-
----@param value (string|string[])?
----@return string[]
-local function names(value)
-  return type(value) == "table" and value or { value }
-end
-
----@param outer moonherd.StepScope
----@param spec table
----@param changes table?
----@return moonherd.StepScope
-local function inherit(outer, spec, changes)
-  local scope = tables.merge(outer, changes)
-  for key in pairs(schema.SETTINGS) do
-    if spec[key] ~= nil then
-      scope[key] = spec[key]
-    end
+---@param resource moonherd.Resource
+---@param place string
+function Compiler:note_resource(resource, place)
+  if self.awaited[resource] then
+    errors.misuse("%s: it watches %s, which comes after it", self.awaited[resource], resource)
   end
-  scope.conditions = tables.extend(tables.merge(outer.conditions), { spec.when })
-  scope.tag_set = tables.merge(outer.tag_set, tables.set(names(spec.tags)))
-  scope.env_vars = spec.env_vars and tables.merge(outer.env_vars, spec.env_vars) or outer.env_vars
-  scope.depth = outer.depth + 1
-  if scope.depth > DEPTH_MAX then
-    errors.misuse("play: blocks and roles are nested more than %d deep", DEPTH_MAX)
+  for _, watched in ipairs(resource.checked and resource.checked.watch or {}) do
+    self.awaited[watched] = self.unchanged[watched] == nil and place or nil
   end
-  return scope
+  self.unchanged[resource] = false
 end
 
 ---@param spec table
@@ -81,7 +57,7 @@ function Compiler:step(spec, outer, place, handler)
   self.last_id = self.last_id + 1
   local step = tables.merge(spec, scope, { id = self.last_id, scope = scope, handler = handler })
   step.name = scope.role and ("%s : %s"):format(scope.role, spec.name) or spec.name
-  step.notify = names(spec.notify)
+  step.notify = scopes.names(spec.notify)
   if step.run_once and self.strategy == "free" then
     errors.misuse(
       "%s: run_once needs the strategy 'linear', where hosts wait for each other",
@@ -89,29 +65,13 @@ function Compiler:step(spec, outer, place, handler)
     )
   end
   jobs.environment(step.env_vars or {})
+  for _, resource in ipairs(step.kind == "resources" and step.body or {}) do
+    self:note_resource(resource, place)
+  end
   for _, name in ipairs(step.notify) do
     table.insert(self.notices, { name = name, place = place, handler = handler })
   end
   return step
-end
-
----@param list table?
----@param scope moonherd.StepScope
----@param place string
-function Compiler:add_handlers(list, scope, place)
-  local seen = {}
-  for i, item in ipairs(list or {}) do
-    local at = ("%shandlers[%d]"):format(place, i)
-    local spec = check_step(item, schema.HANDLER, at)
-    local handler = { spec = spec, scope = scope, place = at, rank = #self.handlers + 1 }
-    if seen[spec.name] then
-      errors.misuse("%s: there is already a handler named '%s'", at, spec.name)
-    end
-    seen[spec.name], self.handlers[handler.rank] = true, handler
-    for name in pairs(tables.set(tables.extend({ spec.name }, names(spec.listen)))) do
-      self.listeners[name] = tables.extend(self.listeners[name] or {}, { handler })
-    end
-  end
 end
 
 ---@param a any
@@ -159,12 +119,8 @@ function Compiler:role(use, outer, place)
   scope = tables.merge(scope, { role = role.name })
   scope.once = not (use.allow_duplicates or role.allow_duplicates) and { role = variant } or nil
   if is_new then
-    local plain = { conditions = {}, tag_set = {}, depth = 0, role = role.name }
-    self:add_handlers(
-      role.handlers,
-      tables.merge(plain, { run_as = scope.run_as, env_vars = scope.env_vars }),
-      place .. "."
-    )
+    local kept = { role = role.name, run_as = scope.run_as, env_vars = scope.env_vars }
+    self.handlers:add(role.handlers, tables.merge(scopes.OUTERMOST, kept), place .. ".")
   end
   return { tasks = tables.extend(needed, self:list(role.tasks, scope, place .. ".tasks")) }
 end
@@ -211,6 +167,7 @@ function Compiler:node(item, outer, place)
   elseif not (plain and item[1] == nil and (item.block or item.rescue or item.always)) then
     return self:step(check_step(item, schema.STEP, place), outer, place)
   end
+  from_ansible(place, item)
   options.expect(place, "block", options.check(place, item, schema.BLOCK).block, options.table)
   local scope = inherit(outer, item, { guarded = item.always and true })
   return {
@@ -232,26 +189,11 @@ function Compiler:list(items, scope, place)
   return nodes
 end
 
----@param name string
----@param place string
----@return table[] handlers
-function Compiler:listeners_of(name, place)
-  if not self.listeners[name] then
-    errors.misuse(
-      "%s: there is no handler '%s'.%s",
-      place,
-      name,
-      suggest.hint(name, self.listeners)
-    )
-  end
-  return self.listeners[name]
-end
-
 ---Gives each flush a step for every handler, and checks what is notified.
 function Compiler:finish()
   for _, flush in ipairs(self.flushes) do
     local where = flush.scope
-    flush.block.tasks = tables.map(self.handlers, function(handler)
+    flush.block.tasks = tables.map(self.handlers.list, function(handler)
       local changes = { in_always = where.in_always, guarded = where.guarded, added = where.added }
       local step =
         self:step(handler.spec, tables.merge(handler.scope, changes), handler.place, handler)
@@ -260,13 +202,9 @@ function Compiler:finish()
     end)
   end
   for _, notice in ipairs(self.notices) do
-    for _, handler in ipairs(self:listeners_of(notice.name, notice.place)) do
-      if notice.handler and handler.rank <= notice.handler.rank then
-        errors.misuse("%s: a handler can only notify those declared after it", notice.place)
-      end
-    end
+    self.handlers:notified_by(notice.name, notice.place, notice.handler)
   end
-  self.flushes, self.notices = {}, {}
+  self.flushes, self.notices, self.awaited = {}, {}, {}
 end
 
 ---@param spec moonherd.PlaySpec Already checked.
@@ -276,15 +214,15 @@ end
 function Compiler.compile(spec, setup)
   local self = setmetatable({
     strategy = spec.strategy,
-    handlers = {},
-    listeners = {},
+    handlers = Handlers.new(),
+    unchanged = {},
+    awaited = {},
     roles = {},
     flushes = {},
     notices = {},
     last_id = 0,
   }, Compiler)
-  local outermost = { conditions = {}, tag_set = {}, depth = 0 }
-  local scope = inherit(outermost, spec)
+  local scope = inherit(scopes.OUTERMOST, spec)
   local always = tables.merge(scope, { implicit = true, in_always = spec.force_handlers })
 
   ---@param nodes moonherd.PlayNode[]
@@ -294,7 +232,7 @@ function Compiler.compile(spec, setup)
       or { tasks = { { tasks = nodes }, flush } }
   end
   local root = {
-    setup = self:list({ setup }, outermost, "play: facts"),
+    setup = self:list({ setup }, scopes.OUTERMOST, "play: facts"),
     tasks = {
       then_flush(self:list(spec.pre_tasks, scope, "play: pre_tasks")),
       then_flush(
@@ -306,7 +244,7 @@ function Compiler.compile(spec, setup)
       then_flush(self:list(spec.post_tasks, scope, "play: post_tasks")),
     },
   }
-  self:add_handlers(spec.handlers, scope, "play: ")
+  self.handlers:add(spec.handlers, scope, "play: ")
   self:finish()
   return self, root
 end

@@ -27,6 +27,7 @@ Context.__index = Context
 ---@field unreachable integer
 ---@field failed_step string? The step that last failed.
 ---@field error moonherd.Error? Why it did.
+---@field resources moonherd.ResourceOutcome[]? Those that changed, or in a dry run would.
 
 ---@class moonherd.PlayHost
 ---@field target moonherd.Target
@@ -91,16 +92,22 @@ end
 ---@param step moonherd.PlayStep
 ---@return boolean
 function Host:is_spared(step)
-  if step.handler then
-    return not self.notified[step.handler]
+  if step.handler and not self.notified[step.handler] then
+    return true
   end
-  local ran = step.once and self.roles[step.once.role]
-  return ran ~= nil and ran ~= step.once
+  local once = (step.flush or step).once
+  local ran = once and self.roles[once.role]
+  return ran ~= nil and ran ~= once
 end
 
 ---@param outcome moonherd.StepOutcome
 function Host:count(outcome)
   local recap, status = self.recap, outcome.status
+  for _, applied in ipairs(outcome.applied or {}) do
+    if applied.status == "changed" then
+      recap.resources = tables.extend(recap.resources or {}, { applied })
+    end
+  end
   if outcome.handled == "rescued" then
     recap.rescued = recap.rescued + 1
   elseif outcome.handled == "ignored" or status == "ok" or status == "changed" then

@@ -6,13 +6,14 @@ local Machine = require("moonherd.play.machine")
 local batching = require("moonherd.play.batches")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
+local from_ansible = require("moonherd.play.from_ansible")
 local options = require("moonherd.base.options")
+local pauses = require("moonherd.play.pause")
 local recaps = require("moonherd.play.recap")
 local run_batch = require("moonherd.play.strategy")
 local schema = require("moonherd.play.schema")
 local selection = require("moonherd.play.selection")
 local tables = require("moonherd.base.tables")
-local text = require("moonherd.base.text")
 
 local M = {}
 
@@ -50,30 +51,6 @@ end
 
 ---@async
 ---@param play moonherd.Play
----@param info moonherd.BatchInfo
----@return boolean go_on
-local function pause(play, info)
-  local between, runtime = play.spec.between_batches, play.runtime
-  if type(between) == "function" then
-    return between(info) ~= false
-  elseif not between or runtime:is_noop() then
-    return true
-  elseif between ~= "ask" then
-    runtime.events:publish({ type = "play_soak", seconds = between })
-    fiber.sleep(between --[[@as number]])
-    return true
-  end
-  local question = ("Batch %d of %d is done. Go on with %s? (yes/no)"):format(
-    info.number,
-    info.count,
-    text.count(#info.next, "host")
-  )
-  local answer = text.trim(require("moonherd.fiber.terminal").ask(runtime.events, question, {}))
-  return answer:lower() == "y" or answer:lower() == "yes"
-end
-
----@async
----@param play moonherd.Play
 ---@param batches moonherd.Target[][]
 local function roll(play, batches)
   local host_of = {}
@@ -97,7 +74,7 @@ local function roll(play, batches)
     play.stopped = following and play.budget:spent_by_batch() or play.budget:spent()
     if following and not play.stopped then
       local info = { number = number, count = #batches, done = targets, next = following }
-      play.stopped = not pause(play, info) and "it was told not to go on" or nil
+      play.stopped = not pauses.take(play, info) and "it was told not to go on" or nil
     end
     if following and not play.stopped and play.lock and not play.lock:held() then
       play.stopped = ("it lost the lock '%s'"):format(play.lock.name)
@@ -138,7 +115,8 @@ end
 ---@param spec moonherd.PlaySpec
 ---@return moonherd.Recap
 function M.run(runtime, spec)
-  options.check("play", options.expect("play", "the definition", spec, options.table), schema.PLAY)
+  from_ansible("play", options.expect("play", "the definition", spec, options.table))
+  options.check("play", spec, schema.PLAY)
   options.expect(
     "play",
     "targets",
@@ -169,6 +147,7 @@ function M.run(runtime, spec)
   if runtime.config.list_tasks or not root then
     return recaps.new(play)
   end
+  pauses.check(play, #batches)
   play.hosts = tables.map(targets, function(target)
     return Host.new(target, contexts)
   end)

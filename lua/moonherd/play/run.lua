@@ -4,14 +4,17 @@ local attempts = require("moonherd.play.attempt")
 local closer = require("moonherd.base.closer")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
+local judging = require("moonherd.play.outcome")
 local selection = require("moonherd.play.selection")
 local tables = require("moonherd.base.tables")
+local watching = require("moonherd.resource.watching")
 
 ---@class moonherd.PlayRun
 ---@field play moonherd.Play
 ---@field hosts moonherd.PlayHost[]
 ---@field machine moonherd.PlayMachine
 ---@field throttles table<moonherd.PlayStep, moonherd.Limit>
+---@field seen table<moonherd.Target, moonherd.Seen> For `watch`, from step to step.
 ---@field stopping boolean?
 local Run = {}
 Run.__index = Run
@@ -67,7 +70,7 @@ end
 ---@param names string[]
 function Run:notify(host, names)
   for _, name in ipairs(names) do
-    for _, handler in ipairs(self.play.compiler:listeners_of(name, "ctx:notify")) do
+    for _, handler in ipairs(self.play.compiler.handlers:notified_by(name, "ctx:notify")) do
       host.notified[handler] = true
     end
   end
@@ -115,7 +118,7 @@ function Run:record(step, host, outcome)
   host.working = false
   if outcome.asked and not outcome.failed then
     local ok, err = xpcall(self.grant, errors.capture, self, step, host, outcome.asked)
-    outcome = ok and outcome or attempts.failure(host, err --[[@as moonherd.Error]])
+    outcome = ok and outcome or judging.raised(host, err --[[@as moonherd.Error]])
   end
   if step.register then
     host.ctx[step.register] = outcome
@@ -150,14 +153,14 @@ end
 ---@async
 ---@param step moonherd.PlayStep
 ---@param hosts moonherd.PlayHost[]
----@param outcomes moonherd.StepOutcome[]
+---@param outcomes table<moonherd.PlayHost, moonherd.StepOutcome>
 function Run:run_once(step, hosts, outcomes)
   local outcome
   for _, host in ipairs(hosts) do
     self:enter(step, host)
     if not outcome or outcome.status == "unreachable" then
-      outcome = self:record(step, host, attempts.on_host(self.play.runtime, step, host))
-      outcomes[#outcomes + 1] = outcome
+      outcome = self:record(step, host, attempts.on_host(self, step, host))
+      outcomes[host] = outcome
     else
       host.working = false
       if step.register then
@@ -173,18 +176,17 @@ end
 ---@async
 ---@param step moonherd.PlayStep
 ---@param hosts moonherd.PlayHost[]
----@param outcomes moonherd.StepOutcome[]
+---@param outcomes table<moonherd.PlayHost, moonherd.StepOutcome>
 function Run:run_on_each(step, hosts, outcomes)
-  local runtime = self.play.runtime
-  local width = math.min(step.throttle or math.maxinteger, runtime.executor.concurrency)
+  local width = math.min(step.throttle or math.maxinteger, self.play.runtime.executor.concurrency)
   -- With more hosts than run at once, a stop must be able to keep the later ones from starting.
   local may_stop_midway = #hosts > width and (self.play.budget.limited or step.guarded)
   if attempts.is_one_action(step) and not may_stop_midway then
     for _, host in ipairs(hosts) do
       self:enter(step, host)
     end
-    for i, outcome in ipairs(attempts.on_all(runtime, step, hosts)) do
-      outcomes[i] = self:record(step, hosts[i], outcome)
+    for i, outcome in ipairs(attempts.on_all(self, step, hosts)) do
+      outcomes[hosts[i]] = self:record(step, hosts[i], outcome)
     end
     return
   end
@@ -197,8 +199,8 @@ function Run:run_on_each(step, hosts, outcomes)
     end
     if self.machine:peek(host) == step then
       self:enter(step, host)
-      local outcome = attempts.on_host(runtime, step, host)
-      outcomes[#outcomes + 1] = self:record(step, host, outcome)
+      local outcome = attempts.on_host(self, step, host)
+      outcomes[host] = self:record(step, host, outcome)
     end
   end)
 end
@@ -229,8 +231,14 @@ function Run:step(step, waiting)
   end)
   events:publish(tables.merge(about, { type = "play_step_start", id = id, targets = targets }))
   local _ <close> = closer(function()
-    local finish =
-      { type = "play_step_finish", id = id, outcomes = outcomes, duration = fiber.now() - began }
+    local finish = { type = "play_step_finish", id = id, outcomes = {} }
+    for _, host in ipairs(hosts) do
+      finish.outcomes[#finish.outcomes + 1] = outcomes[host]
+      if host.working then
+        finish.interrupted = tables.extend(finish.interrupted or {}, { host.target })
+      end
+    end
+    finish.duration, finish.noop = fiber.now() - began, self.play.runtime:is_noop()
     events:publish(tables.merge(about, finish))
   end)
   ---@async
@@ -255,8 +263,15 @@ end
 ---@param hosts moonherd.PlayHost[]
 ---@return moonherd.PlayRun
 function Run.new(play, hosts)
-  local machine = Machine.new(play.root, hosts)
-  return setmetatable({ play = play, hosts = hosts, machine = machine, throttles = {} }, Run)
+  local self = { play = play, hosts = hosts, machine = Machine.new(play.root, hosts) }
+  self.throttles = {}
+  self.seen = setmetatable({}, {
+    __index = function(seen, target) -- Delegates have theirs too.
+      seen[target] = watching.draft(play.compiler.unchanged)
+      return seen[target]
+    end,
+  })
+  return setmetatable(self, Run)
 end
 
 return Run

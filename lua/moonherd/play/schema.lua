@@ -12,6 +12,7 @@ local tables = require("moonherd.base.tables")
 ---@field error moonherd.Error?
 ---@field result any A command's or a resource's Result, or what a function returned.
 ---@field attempts integer?
+---@field applied moonherd.ResourceOutcome[]? The resources that it applied.
 ---@field handled ("rescued"|"ignored")? What became of a failure.
 ---@field [string] any
 
@@ -29,7 +30,7 @@ local tables = require("moonherd.base.tables")
 ---@field throttle integer? At most this many hosts at once.
 ---@field run_as string?
 ---@field timeout number? Seconds for each attempt.
----@field env_vars table<string, any>? For commands.
+---@field env_vars table<string, any>? For commands and resources.
 ---@field cwd string? For commands.
 
 ---@class moonherd.StepSpec: moonherd.StepSettings

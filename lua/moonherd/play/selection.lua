@@ -82,13 +82,33 @@ local function starting_point(runtime)
   return point
 end
 
+---The tags of all steps so far. If `--tags` names none of them, that must not pass for success.
+---@param runtime moonherd.Runtime
+---@return table<string, true>
+local function tags_met(runtime)
+  local met = tables.set({ "all", "always", "tagged", "untagged" })
+  runtime:on_close(function()
+    local wanted = tag_set(runtime.config.tags) or {}
+    if next(wanted) and not shares_a_tag(wanted, met) then
+      local tag = tables.sorted_keys(wanted)[1]
+      local msg = ("No play has a step tagged '%s'.%s"):format(tag, suggest.hint(tag, met))
+      error(errors.new("bolt/validation-error", msg))
+    end
+  end)
+  return met
+end
+
 ---@param runtime moonherd.Runtime
 ---@param block moonherd.PlayBlock
 ---@return moonherd.PlayBlock? chosen nil if the whole of it comes before `start_at_task`.
 function M.choose(runtime, block)
   local config = runtime.config
   local only, skip = tag_set(config.tags) or { all = true }, tag_set(config.skip_tags) or {}
+  local met = runtime:part(tags_met)
   block = prune(block, function(step)
+    for tag in pairs(step.tag_set) do
+      met[tag] = true
+    end
     if step.flush and step.flush.implicit then
       return true
     end

@@ -1,16 +1,17 @@
 ---Checks one step as the user wrote it, and tells its kind.
 local Host = require("moonherd.play.host")
+local applying = require("moonherd.resource.action")
 local errors = require("moonherd.base.errors")
+local from_ansible = require("moonherd.play.from_ansible")
 local options = require("moonherd.base.options")
-local resources = require("moonherd.resource")
 local schema = require("moonherd.play.schema")
 local sensitive = require("moonherd.base.sensitive")
 local tables = require("moonherd.base.tables")
 
 local WORDS = options.list_of(options.word)
-local RESOURCES = options.list_of(options.kind("a resource", resources.is))
+local FOR_COMMANDS = tables.merge(schema.COMMAND, { cwd = schema.SETTINGS.cwd })
 
----@param body any
+---@param body any Resources are in one flat list.
 ---@return ("command"|"resources"|"function")? kind
 ---@return string? name
 local function classify(body)
@@ -18,12 +19,10 @@ local function classify(body)
   if type(body) == "function" then
     local info = debug.getinfo(body, "S")
     return "function", ("function at %s:%d"):format(info.source:match("[^/@]*$"), info.linedefined)
-  elseif resources.is(body) then
-    return "resources", tostring(body)
+  elseif applying.holds_resources(body) then
+    return "resources", tostring(body[1]) .. (body[2] and (" and %d more"):format(#body - 1) or "")
   elseif type(plain) == "string" then
     return "command", tostring(body)
-  elseif RESOURCES.accepts(plain) and plain[1] then
-    return "resources", ("%s and %d more"):format(body[1], #body - 1)
   elseif WORDS.accepts(plain) and plain[1] then
     return "command",
       sensitive.is(body) and tostring(body) or table.concat(tables.map(body, tostring), " ")
@@ -38,14 +37,14 @@ return function(item, keys, place)
   local bare = type(item) ~= "table" or getmetatable(item)
   local spec = bare and {} or tables.merge(item)
   local body = bare and item or spec[1]
-  if spec[2] ~= nil then
-    errors.misuse(
-      "%s: a step does one thing. A list of words or resources goes in braces of its own",
-      place
-    )
+  if applying.holds_resources(item) then
+    body = applying.list(bare and item or table.move(item, 1, #item, 1, {}), place)
+  elseif spec[2] ~= nil then
+    errors.misuse("%s: a step does one thing. A list of words goes in braces of its own", place)
   end
-  spec[1] = nil
+  table.move({}, 1, #spec, 1, spec)
   place = type(spec.name) == "string" and ("%s '%s'"):format(place, spec.name) or place
+  from_ansible(place, spec)
   options.check(place, spec, keys)
   options.check(place .. ", retry", spec.retry, schema.RETRY)
   local kind, name = classify(body)
@@ -58,7 +57,10 @@ return function(item, keys, place)
       spec.register
     )
   end
-  for key in pairs(kind ~= "command" and schema.COMMAND or {}) do
+  if kind == "function" and spec.env_vars then
+    errors.misuse("%s: a function gives 'env_vars' to the actions that it calls", place)
+  end
+  for key in pairs(kind ~= "command" and FOR_COMMANDS or {}) do
     if spec[key] ~= nil then
       errors.misuse("%s: '%s' is only for commands", place, key)
     end

@@ -4,6 +4,7 @@ local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
 
 local COUNTERS = { "ok", "changed", "failed", "rescued", "ignored", "skipped", "unreachable" }
+local FATES = tables.extend(tables.merge(COUNTERS), { "stopped" })
 local COLOURS = {
   ok = "green",
   changed = "yellow",
@@ -31,17 +32,21 @@ end
 local function headline(display, event)
   local names, parts, worst = {}, {}, "cyan"
   for _, outcome in ipairs(event.outcomes) do
-    local counter = outcome.handled or outcome.status
-    names[counter] = tables.extend(names[counter] or {}, { outcome.target.safe_name })
+    local fate = outcome.handled or outcome.status
+    names[fate] = tables.extend(names[fate] or {}, { outcome.target.safe_name })
+  end
+  for _, target in ipairs(event.interrupted or {}) do
+    names.stopped = tables.extend(names.stopped or {}, { target.safe_name })
   end
   local paint = display.err.paint
-  for _, counter in ipairs(COUNTERS) do
-    if names[counter] then
-      parts[#parts + 1] = paint(COLOURS[counter], counter .. ": " .. who(names[counter]))
-      worst = counter ~= "skipped" and worst ~= "red" and COLOURS[counter] or worst
+  for _, fate in ipairs(FATES) do
+    if names[fate] then
+      local word = event.noop and fate == "changed" and "would change" or fate
+      parts[#parts + 1] = paint(COLOURS[fate], word .. ": " .. who(names[fate]))
+      worst = fate ~= "skipped" and worst ~= "red" and COLOURS[fate] or worst
     end
   end
-  worst = names.rescued and "red" or worst
+  worst = (names.rescued or names.stopped) and "red" or worst
   local mark = paint(worst, display.console.marks[MARKS[worst] or "ok"])
   local name = (event.handler and "handler " or "") .. format.shorten(format.line(event.name), 60)
   local time = paint("dim", format.duration(event.duration))
@@ -50,18 +55,19 @@ end
 
 ---@param display moonherd.Display
 ---@param outcomes moonherd.StepOutcome[]
-local function details(display, outcomes)
-  local core, blocks, causes = require("moonherd.core.result"), {}, {}
+---@param blocks moonherd.Result[] Those to show in any case.
+local function details(display, outcomes, blocks)
+  local core, causes, listed = require("moonherd.core.result"), {}, tables.set(blocks)
   for _, outcome in ipairs(outcomes) do
-    local result, err = outcome.result, outcome.error
-    local notable = outcome.failed and outcome.handled ~= "ignored"
-    if core.is_result(result) and (notable or display.verbose) and (result.error == err) then
-      blocks[#blocks + 1] = result
-    elseif notable and err and err.details.result_set then
-      tables.extend(blocks, err.details.result_set.error_set.results)
-    elseif notable then
-      causes[tostring(err)] =
-        tables.extend(causes[tostring(err)] or {}, { outcome.target.safe_name })
+    local result, err = outcome.result, outcome.handled ~= "ignored" and outcome.error
+    local set = err and err.details.result_set
+    local behind = set and set.error_set or err and core.is_result(result) and { result } or {}
+    for _, it in ipairs(behind) do
+      blocks[#blocks + 1], listed[it] = not listed[it] and it or nil, true
+    end
+    if err and not (set or behind[1] and result.error == err) then
+      local cause = tostring(err)
+      causes[cause] = tables.extend(causes[cause] or {}, { outcome.target.safe_name })
     end
   end
   display:blocks(blocks)
@@ -105,6 +111,8 @@ end
 ---@return table<string, function>
 return function(display)
   local handlers = {}
+  ---@type table<integer, moonherd.Result[]> For each running step, what to show under its line.
+  local pending = {}
 
   function handlers.play_start(event)
     display:note(("Play %s, on %s"):format(event.name, text.count(#event.targets, "host")), "bold")
@@ -123,11 +131,30 @@ return function(display)
     display:note("Soaking for " .. format.duration(event.seconds), "dim")
   end
 
-  function handlers.play_step_finish(event)
-    if event.outcomes[1] then
-      headline(display, event)
-      details(display, event.outcomes)
+  function handlers.play_step_start(event)
+    pending[event.id] = {}
+  end
+
+  function handlers.step_finish(event)
+    if not event.play or event.action == "facts" then
+      return
     end
+    local notable = tables.filter(event.result.results, function(result)
+      return display.verbose or event.action == "apply" and result.changed
+    end)
+    if pending[event.parent] then
+      tables.extend(pending[event.parent], notable)
+    else
+      display:blocks(notable)
+    end
+  end
+
+  function handlers.play_step_finish(event)
+    if event.outcomes[1] or event.interrupted then
+      headline(display, event)
+      details(display, event.outcomes, pending[event.id])
+    end
+    pending[event.id] = nil
   end
 
   function handlers.play_finish(event)

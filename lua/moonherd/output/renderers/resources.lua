@@ -6,7 +6,8 @@ local tables = require("moonherd.base.tables")
 return function(display)
   return {
     step_finish = function(event)
-      if event.action == "apply" and not (event.quiet or display.verbose or display.opts.json) then
+      local shown_elsewhere = event.play or display.verbose or display.opts.json
+      if event.action == "apply" and not (event.quiet or shown_elsewhere) then
         display:blocks(tables.filter(event.result.results, function(result)
           return result.ok and result.changed
         end))

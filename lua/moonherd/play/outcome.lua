@@ -1,0 +1,98 @@
+---Judges what a step gave on one host.
+local errors = require("moonherd.base.errors")
+local results = require("moonherd.core.result")
+local tables = require("moonherd.base.tables")
+local transports = require("moonherd.transport")
+
+local M = {}
+
+local Outcome = { __name = "moonherd.StepOutcome" }
+
+local OWN_FIELDS = tables.set({ "result", "error", "attempts", "handled", "asked", "applied" })
+
+function Outcome:__index(key)
+  local result = rawget(self, "result")
+  if not OWN_FIELDS[key] and (type(result) == "table" or results.is_result(result)) then
+    return result[key]
+  end
+end
+
+---@param outcome table
+---@param status string
+---@return moonherd.StepOutcome outcome
+function M.settle(outcome, status)
+  outcome.status, outcome.skipped = status, status == "skipped"
+  outcome.failed = status == "failed" or status == "unreachable"
+  outcome.changed = status == "changed" or outcome.failed and rawget(outcome, "changed") or false
+  return setmetatable(outcome, Outcome)
+end
+
+---@param err moonherd.Error
+---@param target moonherd.Target
+---@return boolean unreachable Whether it says only that this target could not be reached.
+local function is_own_outage(err, target)
+  local set = err.kind == "bolt/run-failure" and err.details.result_set
+  local failed = set and #set.error_set == 1 and set.error_set[1]
+  return failed and failed.target == target and failed.error.kind == transports.CONNECT_ERROR
+end
+
+---@param host moonherd.PlayHost
+---@param err moonherd.Error
+---@return moonherd.StepOutcome
+function M.raised(host, err)
+  if err.kind == "moonherd/skipped-output" then -- A dry run cannot tell what would happen.
+    return M.settle({ target = host.target }, "skipped")
+  end
+  local status = is_own_outage(err, host.target) and "unreachable" or "failed"
+  return M.settle({ target = host.target, error = err }, status)
+end
+
+---@param test (boolean|moonherd.StepTest)?
+---@param default any
+---@param ... any
+---@return boolean
+function M.ask(test, default, ...)
+  if type(test) == "function" then
+    return test(...) and true or false
+  end
+  return test == nil and default and true or test or false
+end
+
+---@param step moonherd.PlayStep
+---@param host moonherd.PlayHost
+---@param outcome moonherd.StepOutcome
+---@return moonherd.StepOutcome outcome
+function M.judge(step, host, outcome)
+  -- failed_when may excuse an exit code, but not work that never ran or never ended.
+  local err = outcome.error
+  if outcome.skipped or err and err.issue_code ~= "COMMAND_ERROR" then
+    return outcome
+  end
+  outcome.changed = M.ask(step.changed_when, outcome.changed, outcome, host.ctx)
+  if M.ask(step.failed_when, err, outcome, host.ctx) then
+    outcome.error = err or errors.new("moonherd/failed-when", "The step's failed_when was true")
+    return M.settle(outcome, "failed")
+  end
+  outcome.error = nil
+  return M.settle(outcome, outcome.changed and "changed" or "ok")
+end
+
+---@param step moonherd.PlayStep
+---@param host moonherd.PlayHost
+---@param result moonherd.Result
+---@return moonherd.StepOutcome
+function M.of_result(step, host, result)
+  local err = result.error
+  local changed = step.kind == "command" and not result.skipped and result.exit_code ~= nil
+    or result.changed == true
+  local status = result.skipped and "skipped" or changed and "changed" or "ok"
+  if err then
+    status = err.kind == transports.CONNECT_ERROR and result.target == host.target and "unreachable"
+      or "failed"
+  end
+  local outcome = { target = host.target, result = result, error = err, changed = changed }
+  outcome.applied = step.kind == "resources" and result.resources or nil
+  return M.settle(outcome, status)
+end
+
+return M
