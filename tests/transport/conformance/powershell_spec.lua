@@ -26,6 +26,21 @@ describe("PowerShell over ssh #plain", function()
     assert.matches("row", result.stdout)
   end)
 
+  it("keeps a table that precedes exit or throw, and a program's exact bytes", function()
+    for ending, code in pairs({ ["exit 5"] = 5, ["throw 'no'"] = 1 }) do
+      local result =
+        run("/bin/printf '\\377\\r'; $null; [pscustomobject]@{ Name = 'row' }; " .. ending)
+      assert.equal(code, result.exit_code)
+      assert.matches("^\255\r%s*Name\n%-+\nrow\n", result.stdout)
+    end
+  end)
+
+  it("marks a script as UTF-8, which Windows PowerShell would not assume", function()
+    local script =
+      "<# é #> @{ first = [IO.File]::ReadAllBytes($PSCommandPath)[0] } | ConvertTo-Json"
+    assert.equal(0xEF, task("marked", { ["init.ps1"] = script }, {}).value.first)
+  end)
+
   it("reports what is thrown as plain text, and gives $input its lines", function()
     local result = run("throw (@($input) -join ',')", { stdin = "ü\r\nb\n" })
     assert.equal(1, result.exit_code)
@@ -43,6 +58,8 @@ describe("PowerShell over ssh #plain", function()
     assert.equal("bolt/not-supported-error", run("1", { run_as = "root" }).error.kind)
     assert.equal("bolt/not-supported-error", run("1", { tty = true }).error.kind)
     assert.equal("bolt/validation-error", run("'\xFF'").error.kind)
+    local alike = task("alike", { ["init.ps1"] = "" }, { map = { key = 1, KEY = 2 } })
+    assert.matches("cannot tell the keys 'KEY' and 'key' apart", alike.error.msg)
     assert.equal("FILETYPE_ERROR", task("odd", { ["init.xyz"] = "" }, {}).error.issue_code)
   end)
 

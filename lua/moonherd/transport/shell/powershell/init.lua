@@ -22,6 +22,7 @@ PowerShell.__index = PowerShell
 local JOBS_MAX = 5
 local STOP_SECONDS = 30
 local REFUSAL_DELAYS = { 0.05, 0.2, 1, 2, 4, 8 }
+local BOM = "\u{FEFF}"
 local LAUNCHERS = { rb = { "ruby", "-S" }, pp = { "puppet.bat", "apply" } }
 
 ---@param connection moonherd.Connection
@@ -115,6 +116,18 @@ local function names_input(code)
   return code:lower():find("%$input%f[^%w_]") ~= nil
 end
 
+---Windows PowerShell reads code that has no BOM in the ANSI code page. Signed code must not change.
+---@param file { path: string, content: string }
+---@return string
+local function content_of(file)
+  local content = file.content
+  local misread = file.path:lower():find("%.ps[md]?1$")
+    and (utf8.len(content) or #content) < #content
+    and content:sub(1, #BOM) ~= BOM
+    and not content:find("# SIG # Begin signature block", 1, true)
+  return misread and BOM .. content or content
+end
+
 ---@param words string[]
 ---@return { program: string, line: string }
 local function program_of(words)
@@ -192,7 +205,7 @@ function PowerShell:execute(program, job)
     files = {},
   }
   for i, file in ipairs(program.files) do
-    data.files[i] = { path = file.path, content = wire.bytes(file.content) }
+    data.files[i] = { path = file.path, content = wire.bytes(content_of(file)) }
     if file.path == program.executable and not launcher then
       data.piped = job.stdin ~= nil and names_input(files.to_text(file.content))
     end

@@ -9,14 +9,15 @@ M.BOOT = "$MoonherdIn=[IO.BinaryReader]::new([Console]::OpenStandardInput());"
   .. ".([scriptblock]::Create([Text.Encoding]::UTF8.GetString("
   .. "$MoonherdIn.ReadBytes($MoonherdIn.ReadInt32()))))"
 
--- `exit` would lose a table that is still being formatted, so failures use SetShouldExit.
 M.PRELUDE = [=[
 $ProgressPreference = 'SilentlyContinue'
 $env:PSExecutionPolicyPreference = 'Bypass'
 if ($PSStyle) { $PSStyle.OutputRendering = 'PlainText' }
 $MoonherdText = [Text.UTF8Encoding]::new($false)
 $MoonherdUnix = $IsLinux -or $IsMacOS
-try { [Console]::OutputEncoding = $MoonherdText } catch { }
+# 5.1 pipes ASCII to programs, and on code page 65001 it sends a BOM first, which breaks Start-Job.
+$global:OutputEncoding = $MoonherdText
+try { [Console]::OutputEncoding = $MoonherdText; [Console]::InputEncoding = $MoonherdText } catch { }
 [Console]::SetIn([IO.StreamReader]::new($MoonherdIn.BaseStream, $MoonherdText))
 
 function Read-MoonherdValue {
@@ -102,7 +103,15 @@ if ($Moonherd.cwd) {
 }
 foreach ($MoonherdPair in $Moonherd.env) { [Environment]::SetEnvironmentVariable($MoonherdPair[0], $MoonherdPair[1]) }
 try { $MoonherdBlock = [scriptblock]::Create($Moonherd.script) } catch { Stop-MoonherdJob $_ }
-if ($Moonherd.piped) { Read-MoonherdLines | & $MoonherdBlock } else { & $MoonherdBlock }
+
+# `exit` and `throw` drop a table that is still being laid out, unless we end its formatter. Only
+# before a command named Out-Default does a program keep our stdout, and so its exact bytes.
+$MoonherdOut = { Microsoft.PowerShell.Core\Out-Default }.GetSteppablePipeline()
+function private:Out-Default { process { $MoonherdOut.Process($_) } }
+$MoonherdOut.Begin($true)
+try {
+  if ($Moonherd.piped) { Read-MoonherdLines | & $MoonherdBlock | Out-Default } else { & $MoonherdBlock | Out-Default }
+} finally { $MoonherdOut.End() }
 ]=]
 
 ---To follow a statement: its failure becomes the job's.

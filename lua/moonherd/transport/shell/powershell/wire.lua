@@ -42,10 +42,16 @@ local function put(value, parts)
       put(item, parts)
     end
   else
-    local keys = json.keys(value)
+    local keys, seen = json.keys(value), {}
     parts[#parts + 1] = string.pack("<c1i4", "h", #keys)
     for _, key in ipairs(keys) do
-      put(tostring(key), parts)
+      local name = tostring(key)
+      if seen[name:lower()] then
+        local msg = "PowerShell cannot tell the keys '%s' and '%s' apart"
+        error(errors.new("bolt/validation-error", msg:format(seen[name:lower()], name)))
+      end
+      seen[name:lower()] = name
+      put(name, parts)
       put(value[key], parts)
     end
   end
