@@ -147,6 +147,18 @@ describe("winrm", function()
     assert.matches("unencrypted. Set ssl to true", outcome(plain, { ["basic-auth-only"] = true }))
   end)
 
+  it("says once that files do not travel over SMB", function()
+    local settings =
+      merge(plain, KERBEROS, { ["file-protocol"] = "smb", port = process.free_port() })
+    local herd, said = hosts.herd("winrm", settings, { "a", "b" }), {}
+    finally(herd.close)
+    herd.subscribe("log", function(event)
+      said[#said + 1] = event.level == "warn" and event.message or nil
+    end)
+    herd.run_command("1", "a,b", { catch_errors = true })
+    assert.same({ "file-protocol smb is not supported, so files travel over WinRM" }, said)
+  end)
+
   it("says when nothing listens", function()
     assert.matches(
       "^CONNECT_ERROR: Failed to connect to win",
@@ -154,10 +166,12 @@ describe("winrm", function()
     )
   end)
 
-  it("keeps one shell, makes another when the server has lost it, and deletes that", function()
+  it("keeps one shell, makes another when it is lost or has spent the quota", function()
     local seen, target, herd = #plain_server:stdout(), target_with(plain, KERBEROS)
     assert.equal(0xFFFFFFFF, attempt(target, "exit -1").exit_code)
     order("reset")
+    assert.equal("ü\n", attempt(target).stdout)
+    order("spend")
     assert.equal("ü\n", attempt(target).stdout)
     herd.close()
     local log = plain_server
@@ -165,7 +179,7 @@ describe("winrm", function()
       :sub(seen + 1)
       :gsub("%a+\n", { ["Send\n"] = "", ["Receive\n"] = "", ["TimedOut\n"] = "" })
     assert.equal(
-      "Create Command Signal Command Create Command Signal Delete ",
+      "Create " .. ("Command Signal Command Delete Create "):rep(2) .. "Command Signal Delete ",
       (log:gsub("\n", " "))
     )
   end)

@@ -3,7 +3,8 @@
 usage: winrm.py PORT PWSH [CERTIFICATE KEY]
 
 Logins go through GSSAPI. It prints each operation, and "REJECTED" with the cause for a request that
-breaks the protocol. GET /reset drops all logins and shells; GET /fail makes each Receive a fault.
+breaks the protocol. GET /reset drops all logins and shells; GET /fail makes each Receive a fault;
+GET /spend uses up the quota of operations, which only deleting the present shells gives back.
 """
 import base64, hashlib, http.server, os, re, signal, ssl, struct, subprocess, sys, threading, uuid
 import xml.etree.ElementTree as ET
@@ -32,7 +33,7 @@ SEALED = re.compile(
     rb"--Encrypted Boundary\r\n\tContent-Type: application/octet-stream\r\n"
     rb"(.{4})(.*)--Encrypted Boundary--\r\n", re.S)
 
-shells, seen_ids, state = {}, set(), {"epoch": 0, "failing": False}
+shells, seen_ids, state = {}, set(), {"epoch": 0, "failing": False, "spent": set()}
 
 
 def log(line):
@@ -87,13 +88,17 @@ def create(header, body):
             f"{name}</w:Selector></w:SelectorSet></a:ReferenceParameters></x:ResourceCreated>")
 
 
-def delete(name, _):
+def delete(name, *_):
     for running in shells.pop(name).values():
         running.kill()
     return ""
 
 
-def command(shell, body):
+def command(shell, body, header):
+    skip = header.findtext("w:OptionSet/w:Option[@Name='WINRS_SKIP_CMD_SHELL']", "", NS)
+    require(skip != "TRUE", "without cmd.exe, a program needs its full path")
+    if state["spent"] & shells.keys():
+        raise Fault(2150859174, "The maximum number of concurrent operations for this user has been exceeded.")
     line, name = body.find("rsp:CommandLine", NS), str(uuid.uuid4()).upper()
     shells[shell][name] = Command(" ".join(part.text for part in line))
     return f"<rsp:CommandResponse><rsp:CommandId>{name}</rsp:CommandId></rsp:CommandResponse>"
@@ -105,7 +110,7 @@ def command_of(shell, element):
     return shells[shell][element.get("CommandId")]
 
 
-def send(shell, body):
+def send(shell, body, _):
     stream = body.find("rsp:Send/rsp:Stream", NS)
     stdin = command_of(shell, stream).process.stdin
     require(stream.get("Name") == "stdin" and not stdin.closed, "input after its end")
@@ -117,7 +122,7 @@ def send(shell, body):
     return "<rsp:SendResponse/>"
 
 
-def receive(shell, body):
+def receive(shell, body, _):
     wanted = body.find("rsp:Receive/rsp:DesiredStream", NS)
     running, name = command_of(shell, wanted), wanted.get("CommandId")
     if state["failing"]:
@@ -131,6 +136,8 @@ def receive(shell, body):
     streams = "".join(
         f'<rsp:Stream Name="{channel}" CommandId="{name}">{base64.b64encode(piece).decode()}</rsp:Stream>'
         for channel, piece in pieces)
+    for channel in ("stdout", "stderr") if done else ():
+        streams += f'<rsp:Stream Name="{channel}" CommandId="{name}" End="true"></rsp:Stream>'
     code = running.process.returncode
     # A POSIX exit code has eight bits. 255 stands for Windows's -1.
     ending = f"<rsp:ExitCode>{4294967295 if code == 255 else code}</rsp:ExitCode>" if done else ""
@@ -138,7 +145,7 @@ def receive(shell, body):
             f'CommandState/{"Done" if done else "Running"}">{ending}</rsp:CommandState></rsp:ReceiveResponse>')
 
 
-def terminate(shell, body):
+def terminate(shell, body, _):
     element = body.find("rsp:Signal", NS)
     require(element.findtext("rsp:Code", "", NS) == SHELL + "/signal/terminate", "an odd signal")
     command_of(shell, element).kill()
@@ -167,7 +174,7 @@ def answer(message):
         if action == TRANSFER + "/Create":
             content = create(header, body)
         elif shell in shells:
-            content = ON_SHELL[action](shell, body)
+            content = ON_SHELL[action](shell, body, header)
         else:
             raise Fault(2150858843, "The shell was not found on the server.")
     except Fault as fault:
@@ -269,10 +276,11 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
     def do_GET(self):
         state["failing"] = self.path == "/fail"
+        state["spent"] = set(shells) if self.path == "/spend" else set()
         if self.path == "/reset":
             state["epoch"] += 1
             for name in list(shells):
-                delete(name, None)
+                delete(name)
         self.reply(200)
 
 

@@ -19,17 +19,17 @@ local function fail(fault)
 end
 
 ---@async
----@param connection moonherd.WinrmConnection
+---@param shell moonherd.WinrmShell
 ---@param id string
 ---@param io moonherd.StreamEnd
-local function send_input(connection, id, io)
+local function send_input(shell, id, io)
   repeat
     local piece = io:read(PIECE)
     local request = soap.send(id, hash.base64_encode(piece or ""), not piece)
-    local _, fault = connection:request(request)
+    local _, fault = shell:request(request)
     while fault and fault.code == BUSY do
       fiber.sleep(BUSY_SECONDS)
-      _, fault = connection:request(request)
+      _, fault = shell:request(request)
     end
     if fault and PIPE_CLOSED[fault.code] then
       return
@@ -59,16 +59,16 @@ local function deliver(elements, io)
 end
 
 ---@async
----@param connection moonherd.WinrmConnection
+---@param shell moonherd.WinrmShell
 ---@param id string
 ---@param io moonherd.StreamEnd
 ---@return integer exit_code
-return function(connection, id, io)
+return function(shell, id, io)
   local receiver, exit_code
   ---@async
   local function receive_output()
     while not exit_code do
-      local elements, fault = connection:request(soap.receive(id))
+      local elements, fault = shell:request(soap.receive(id))
       if fault and fault.code ~= TIMED_OUT then
         fail(fault)
       end
@@ -78,7 +78,7 @@ return function(connection, id, io)
   receiver = fiber.start({ name = "WinRM's output" }, receive_output)
   ---@async
   local sender = fiber.start({ name = "WinRM's input" }, function()
-    local ok, err = fiber.try(send_input, connection, id, io)
+    local ok, err = fiber.try(send_input, shell, id, io)
     if not ok then
       fiber.stop_all({ receiver }, err)
     end

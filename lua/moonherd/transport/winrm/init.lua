@@ -1,5 +1,6 @@
----Windows Remote Management. A connection is one remote shell, which runs PowerShell for each job.
+---Windows Remote Management. A connection keeps a remote shell, which runs PowerShell for each job.
 local Channel = require("moonherd.transport.winrm.channel")
+local Shell = require("moonherd.transport.winrm.shell")
 local closer = require("moonherd.base.closer")
 local fiber = require("moonherd.fiber")
 local lua_stream = require("moonherd.transport.lua_stream")
@@ -11,7 +12,8 @@ local wire = require("moonherd.transport.shell.powershell.wire")
 ---@class moonherd.WinrmConnection: moonherd.Connection
 ---@field target moonherd.Target
 ---@field url string
----@field shell_id string?
+---@field shell moonherd.WinrmShell The newest.
+---@field shells table<moonherd.WinrmShell, true> Those not yet deleted.
 ---@field opening moonherd.Limit
 ---@field idle moonherd.WinrmChannel[]
 ---@field streams table<moonherd.Stream, true>
@@ -21,15 +23,16 @@ local wire = require("moonherd.transport.shell.powershell.wire")
 local Connection = {}
 Connection.__index = Connection
 
-local NO_SUCH_SHELL = 2150858843
-local FAREWELL_SECONDS = 5
+---The shell is gone, after idling or a restart; the user's quota of operations is used up.
+local NEEDS_NEW_SHELL = { [0x8033805B] = true, [0x803381A6] = true }
 local POWERSHELL = "-NoProfile -NonInteractive -NoLogo -ExecutionPolicy Bypass -Command "
 
 ---@async
 ---@param request moonherd.WsmanRequest
+---@param shell_id string?
 ---@return moonherd.XmlElement[]? elements
 ---@return moonherd.WsmanFault? fault
-function Connection:request(request)
+function Connection:request(request, shell_id)
   local channel = table.remove(self.idle) or Channel.new(self.target, self.url)
   local _ <close> = closer(function(err)
     self.lost = self.lost or err and not fiber.cancelled()
@@ -39,7 +42,6 @@ function Connection:request(request)
       table.insert(self.idle, channel)
     end
   end)
-  local shell_id = request ~= soap.CREATE and self.shell_id or nil
   return channel:exchange(soap.envelope(self.url, request, shell_id))
 end
 
@@ -58,36 +60,40 @@ function Connection:expect(name, elements, fault)
 end
 
 ---@async
----@param stale string? The shell that this is to replace, unless another fiber has.
-function Connection:open_shell(stale)
+---@return moonherd.WinrmShell shell Entered.
+function Connection:enter_shell()
   local _ <close> = self.opening:acquire()
-  if self.shell_id == stale then
-    self.shell_id = self:expect("Selector", self:request(soap.CREATE))
+  if self.shell.spent then
+    self.shell = Shell.create(self)
   end
+  self.shell:enter()
+  return self.shell
 end
 
 ---@async
 ---@param command string PowerShell.
 ---@return moonherd.Stream
 function Connection:exec(command)
-  local shell_id = self.shell_id
   local request = soap.command("powershell.exe", POWERSHELL .. wire.command_line({ command }))
-  local elements, fault = self:request(request)
-  if fault and fault.code == NO_SUCH_SHELL then -- It was idle for too long, or the host restarted.
-    self:open_shell(shell_id)
-    elements, fault = self:request(request)
+  local shell = self:enter_shell()
+  local elements, fault = shell:request(request)
+  if fault and NEEDS_NEW_SHELL[fault.code] then
+    shell.spent = true
+    shell:leave()
+    shell = self:enter_shell()
+    elements, fault = shell:request(request)
+  end
+  if fault then
+    shell:leave()
   end
   local id = self:expect("CommandId", elements, fault)
   ---@async
   local stream = lua_stream(function(io)
-    -- Also after its end, since the server counts a command until then.
     ---@async
     local _ <close> = fiber.defer(function()
-      if not (self.closing or self.lost) then
-        pcall(fiber.within, FAREWELL_SECONDS, self.request, self, soap.terminate(id))
-      end
+      shell:leave(id)
     end)
-    return run_command(self, id, io)
+    return run_command(shell, id, io)
   end)
   self.streams[stream] = true
   return stream
@@ -98,9 +104,9 @@ function Connection:alive()
 end
 
 ---@async
-function Connection:delete_shell()
-  if self.shell_id then
-    pcall(fiber.within, FAREWELL_SECONDS, self.request, self, soap.DELETE)
+function Connection:delete_shells()
+  while next(self.shells) do
+    next(self.shells):delete()
   end
   self.register[self] = nil
   while self.idle[1] do
@@ -113,7 +119,7 @@ function Connection:close()
     stream:close()
   end
   local opts = { name = "WinRM's farewell", daemon = true }
-  self.closing = self.closing or fiber.start(opts, self.delete_shell, self)
+  self.closing = self.closing or fiber.start(opts, self.delete_shells, self)
 end
 
 ---A user may have only a few shells on a host, so an instance waits until its own are deleted.
@@ -127,7 +133,7 @@ local function new_register(runtime)
       connection:close()
     end
     ---@async
-    fiber.within(FAREWELL_SECONDS, function()
+    fiber.within(Shell.FAREWELL_SECONDS, function()
       while next(register) do
         next(register).closing:wait()
       end
@@ -155,18 +161,29 @@ local function endpoint(target)
   )
 end
 
+---@param runtime moonherd.Runtime
+---@return true
+local function warn_of_smb(runtime)
+  runtime.events:log("warn", "file-protocol smb is not supported, so files travel over WinRM")
+  return true
+end
+
 ---@type moonherd.Transport
 return {
   descriptors = { connection = 2, job = 4 },
 
   ---@async
   connect = function(target, runtime)
+    if target.transport_config["file-protocol"] == "smb" then
+      runtime:part(warn_of_smb) -- Once, however many targets say so.
+    end
     local self = setmetatable({
       target = target,
       user = target.user,
       url = endpoint(target),
       opening = fiber.limit(1),
       idle = {},
+      shells = {},
       streams = setmetatable({}, { __mode = "k" }),
       register = runtime:part(new_register),
     }, Connection)
@@ -176,7 +193,7 @@ return {
         self:close()
       end
     end)
-    self:open_shell(nil)
+    self.shell = Shell.create(self)
     return self
   end,
 

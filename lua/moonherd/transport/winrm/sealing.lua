@@ -14,10 +14,11 @@ M.SOAP = "application/soap+xml;charset=UTF-8"
 ---@return string content_type
 function M.seal(session, protocol, plain)
   local sealed, header_size = assert(session:seal(plain))
+  local padded = #sealed - header_size -- RC4's padding counts as content.
   protocol = ("application/HTTP-%s-session-encrypted"):format(protocol)
   local body = table.concat({
     BOUNDARY .. "\r\n\tContent-Type: " .. protocol .. "\r\n",
-    ("\tOriginalContent: type=%s;Length=%d\r\n"):format(M.SOAP, #plain),
+    ("\tOriginalContent: type=%s;Length=%d\r\n"):format(M.SOAP, padded),
     BOUNDARY .. "\r\n\t" .. PAYLOAD,
     string.pack("<I4", header_size),
     sealed,

@@ -84,6 +84,7 @@ M.CREATE = {
 ---@type moonherd.WsmanRequest
 M.DELETE = { action = TRANSFER .. "/Delete", body = "" }
 
+---It runs in cmd.exe, since a server that agrees to skip that does not search the PATH.
 ---@param program string
 ---@param line string Its arguments.
 ---@return moonherd.WsmanRequest
@@ -92,7 +93,7 @@ function M.command(program, line)
     .. "<rsp:Arguments>%s</rsp:Arguments></rsp:CommandLine>"
   return {
     action = SHELL .. "/Command",
-    options = { WINRS_CONSOLEMODE_STDIN = "FALSE", WINRS_SKIP_CMD_SHELL = "TRUE" },
+    options = { WINRS_CONSOLEMODE_STDIN = "FALSE", WINRS_SKIP_CMD_SHELL = "FALSE" },
     body = body:format(escape(program), escape(line)),
   }
 end
