@@ -11,7 +11,7 @@ local text = require("moonherd.base.text")
 
 local M = {}
 
----@type table<string, async fun(call: moonherd.Call, stack: moonherd.Stack, opts: table)>
+---@type table<string, async fun(call: moonherd.Call, stack: moonherd.Stack, opts: table, name: string)>
 local ACTIONS = {}
 
 local PASSED_ON =

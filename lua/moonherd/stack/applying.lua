@@ -22,7 +22,7 @@ local OUTPUT_LIMIT = 64 << 10
 local function resolve_late(session, node)
   local declaration, old, slot = node.declaration, node.old, node.slot
   if not node.target then
-    node.target, node.host = slot.target, slot.host
+    node.target, node.host = assert(slot).target, assert(slot).host
     node:declare()
   end
   node:resolve(old or node.replaces)
@@ -112,7 +112,8 @@ local function items_of(nodes)
   for i, node in ipairs(nodes) do
     list[i] = node.item
     if node.watched then -- The state says what has changed, so a failure in between loses nothing.
-      node.item.watch, seen[node] = { node }, node:is_notified(node.old)
+      local token = {} --[[@as moonherd.Resource]]
+      node.item.watch, seen[token] = { token }, node:is_notified(node.old)
     end
     if node.old and ignoring.ignores_content(node.declaration) then
       kept[#kept + 1] = tables.merge(probes.of_node(node), { index = i })

@@ -121,7 +121,7 @@ function M.decide(node, ledger, forced)
   end
   if node.old then
     ledger.claims[node.old] = node
-  elseif node.replaces then
+  elseif old and node.replaces then
     -- Two cannot stand in one place, and a command's undoing would undo its successor too.
     local is_one_thing = old.identity and old.identity == identity and node.record ~= nil
     local wish = declaration.opts.delete_before_replace

@@ -56,9 +56,7 @@ end
 ---@param session moonherd.StackSession
 ---@param tasks moonherd.Removing[] Of one owner.
 local function release(session, tasks)
-  local owner, names =
-    tasks[1].entry.owner, --[[@as string]]
-    {}
+  local owner, names = assert(tasks[1].entry.owner), {}
   local held = session.hosts:held(owner, true)
   for _, task in ipairs(tasks) do
     local host = held[task.entry.index]

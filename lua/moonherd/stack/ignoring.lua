@@ -85,10 +85,9 @@ function M.ignores_content(declaration)
   return false
 end
 
----@generic T: moonherd.Item|moonherd.ItemRecord
----@param subject T
+---@param subject moonherd.Item|moonherd.ItemRecord
 ---@param old moonherd.StackEntry? Without it, the copy has no content.
----@return T copy
+---@return any copy
 function M.with_content_of(subject, old)
   local properties = tables.merge(subject.properties)
   for name in pairs(CONTENT) do

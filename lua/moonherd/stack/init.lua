@@ -30,7 +30,7 @@ local uv = require("luv")
 ---@field preview boolean? Only plan.
 ---@field wait number? Seconds to wait for another update to end.
 ---@field confirm (async fun(preview: moonherd.StackResult): boolean)? Asked before any change.
----@field package hosts string[]
+---@field hosts string[]? Filled in by `forget`.
 
 ---Resources that are previewed, updated and removed as a whole.
 ---@class moonherd.Stack: moonherd.StackSpec

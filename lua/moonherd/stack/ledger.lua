@@ -12,8 +12,8 @@ local values = require("moonherd.stack.values")
 local Ledger = {}
 Ledger.__index = Ledger
 
----@param host string
----@param identity string
+---@param host string Or an owner in the pool.
+---@param identity string|integer Or the index of one of its hosts.
 ---@return string key The same for all that means one thing on one host.
 function Ledger.key(host, identity)
   return host .. "\n" .. identity
@@ -53,14 +53,12 @@ end
 ---@param place string A host, the key of a host from the pool, or "" for the newest of those.
 ---@return moonherd.StackEntry? entry That of its name, or of an earlier one.
 function Ledger:named(declaration, place)
-  local name, aliases, i = declaration.name, declaration.opts.aliases, 0
-  while name do
-    local entry = self.names[name] and self.names[name][place]
-    if entry and not self.claims[entry] then
-      return entry
+  local aliases = declaration.opts.aliases or {}
+  for i = 0, #aliases do
+    local places = self.names[aliases[i] or declaration.name]
+    if places and places[place] and not self.claims[places[place]] then
+      return places[place]
     end
-    i = i + 1
-    name = aliases and aliases[i]
   end
 end
 

@@ -63,6 +63,9 @@ function Node:declare()
     local guess, ok, declared = self.slot.guess, false, nil
     if guess then
       ok, declared = fiber.try(engine.declared, resource, guess.target)
+      if not (ok or declared.details.result_set) then -- The host may be yet to boot.
+        error(declared)
+      end
     end
     self.declared = ok and declared or type(resource.given) == "table" and resource.given or {}
   end
@@ -198,7 +201,7 @@ end
 
 ---@return boolean stale Whether its entry must be saved even though nothing is to be done.
 function Node:is_stale()
-  local old, new = self.old, self:new_entry()
+  local old, new = assert(self.old), self:new_entry()
   new.properties = not self.changes and old.properties or new.properties
   for key, value in pairs(new) do
     if value ~= old[key] and not items.equal(value, old[key]) then

@@ -14,6 +14,7 @@ M.UNKNOWN_TEXT = "(known after the update)"
 ---@class moonherd.Output
 ---@field map fun(self: moonherd.Output, fn: fun(value: any): any): moonherd.Output
 ---@operator concat: moonherd.Output
+---@field [string] any
 local Output = { __name = "moonherd.Output" }
 
 ---@type table<moonherd.Output, { sources: moonherd.Declaration[], open: fun(place: string?): any }>

@@ -163,7 +163,9 @@ function Planner:decide(declaration, nodes)
   if declaration.opts.external and declaration.selected and self:is_settled(declaration) then
     ---@async
     fiber.each(nodes, session.parallel, function(node)
-      return node.item and probes.read(node)
+      if node.item then
+        probes.read(node)
+      end
     end)
   end
 end

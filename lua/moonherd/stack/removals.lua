@@ -191,7 +191,7 @@ local function successors_in(planner)
   for _, node in ipairs(planner.nodes) do
     local old = node.replaces
     local rival = old and successors[old]
-    if rival and node.record and node.record.identity == old.identity then
+    if old and rival and node.record and node.record.identity == old.identity then
       successors[old], node = node, rival -- The thing itself counts before its name.
     end
     if rival or old and planner.ledger.claims[old] then
