@@ -54,8 +54,9 @@ postgres.on_both(describe, function(new_place, database)
   end)
   after_each(support.close_all)
 
+  -- One step at a time, so that each run has the same boundaries in the same order.
   local function opts(version)
-    return { params = { version = version, root = world.root }, wait = 30 }
+    return { params = { version = version, root = world.root }, wait = 30, parallel = 1 }
   end
   local function held()
     return pools.names(world.pool:list({ status = "allocated" }))
