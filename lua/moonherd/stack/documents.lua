@@ -83,6 +83,7 @@ local function check_entry(where, entry)
   for name in needed:gmatch("%S+") do
     options.expect(where, ("'%s'"):format(name), entry[name], ENTRY[name])
   end
+  entry.id, entry.index = math.floor(entry.id), entry.index and math.floor(entry.index) -- Not 1.0.
   for name, through in pairs(entry.after) do
     options.expect(where, "each key of 'after'", name, options.string)
     options.expect(where, "each value of 'after'", through, options.string)
