@@ -51,7 +51,7 @@ local ACTIONS = {
     arguments = { FILE }, flags = flags(REFRESH, YES), uses = USES,
     examples = { { "End a test instance", "moonherd stack destroy site.lua --stack test" } } },
   { name = "forget", summary = "Drop all that is on hosts that are gone for good",
-    arguments = { FILE, { name = "host", many = true } }, flags = { STACK, YES },
+    arguments = { FILE, { name = "host", many = true } }, flags = { STACK, YES }, uses = { "record" },
     examples = { { "After a fire", "moonherd stack forget site.lua h2" } } },
   { name = "output", summary = "Print the outputs of the last update, or one of them",
     arguments = { FILE, { name = "name", optional = true } },
