@@ -12,6 +12,7 @@ local pauses = require("moonherd.play.pause")
 local recaps = require("moonherd.play.recap")
 local run_batch = require("moonherd.play.strategy")
 local schema = require("moonherd.play.schema")
+local transports = require("moonherd.transport")
 local selection = require("moonherd.play.selection")
 local tables = require("moonherd.base.tables")
 
@@ -38,7 +39,9 @@ local function compile(runtime, spec)
   local gathering = GATHERING[spec.gather_facts] or spec.gather_facts or "missing"
   ---@async
   local function gather(target)
-    runtime.herd.facts(target, { refresh = gathering == "always" })
+    if not transports.get(runtime, target.transport).batch then -- Those have no shell to ask.
+      runtime.herd.facts(target, { refresh = gathering == "always" })
+    end
   end
   local setup = gathering ~= "never" and { name = "gather facts", gather } or nil
   local compiler, root = Compiler.compile(spec, setup)

@@ -127,6 +127,19 @@ return function(busted, name, opts)
     assert.same({ AWKWARD, data }, { value.text, value.data })
   end)
 
+  it("runs a play, with the facts that can be had", function()
+    local facts
+    herd.play({
+      targets = target,
+      tasks = {
+        function()
+          facts = target.facts
+        end,
+      },
+    })
+    assert.equal(host.settings.tmpdir and "Linux", facts.kernel)
+  end)
+
   local tree, binary = { ["deep/er/empty"] = "" }, random.new():bytes(300000) .. "\0"
   for _, odd in ipairs(ODD_NAMES) do
     tree[odd .. "/" .. odd] = odd .. "\r\n\0"
