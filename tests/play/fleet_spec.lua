@@ -92,6 +92,30 @@ describe("a play on real hosts", function()
     assert.is_nil(changed())
   end)
 
+  it("notifies for a resource that changed before a failure, or in an earlier attempt", function()
+    local herd <close>, directory = fleet:herd(), files.shared_directory()
+    local std = require("moonherd.stdlib")
+    local function done(outcome)
+      return outcome.attempts == 2
+    end
+    local secret = std.file(directory .. "/b", { content = "hunter2" })
+    local recap = herd.play({
+      targets = "h1",
+      gather_facts = false,
+      tasks = {
+        { std.file(directory .. "/a"), std.command("false"), notify = "a", ignore_errors = true },
+        { secret, notify = "b", retry = { done = done, delay = 0 }, sensitive = true },
+      },
+      handlers = {
+        { name = "a", "printf a >>handled", cwd = directory },
+        false,
+        { name = "b", "printf b >>handled", cwd = directory },
+      },
+    })
+    assert.equal("ab", files.read(directory .. "/handled"))
+    assert.same({ hidden = "sensitive" }, recap.hosts.h1.resources[2].changes.content)
+  end)
+
   it("counts a host that cannot be reached against the budget", function()
     local herd <close> = fleet:herd()
     local recap = herd.play({

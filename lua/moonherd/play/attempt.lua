@@ -22,7 +22,7 @@ local ask, judge, raised, settle = judging.ask, judging.judge, judging.raised, j
 ---@return moonherd.ResultSet
 local function act(run, step, body, targets, env_vars)
   local opts = { description = step.name, run_as = step.run_as, timeout = step.timeout }
-  opts.env_vars, opts.catch_errors = env_vars, true
+  opts.env_vars, opts.sensitive, opts.catch_errors = env_vars, step.sensitive, true
   if step.kind ~= "command" then
     return run.play.runtime.executor:run(applying.new(body, opts, run.seen), targets, opts)
   end
@@ -102,11 +102,11 @@ end
 local function with_retries(run, step, host)
   local retry = step.retry or { attempts = 1 }
   local attempts = retry.attempts or 3
-  local attempt = 0
+  local attempt, earlier = 0, nil
   while true do
     attempt = attempt + 1
     local outcome = once(run, step, host)
-    outcome.attempts = attempt
+    outcome.attempts, earlier = attempt, judging.carry_over(earlier, outcome)
     local err = outcome.error
     if
       outcome.skipped

@@ -30,14 +30,15 @@ function Handlers:add(items, scope, place)
   local seen = {}
   for i, item in ipairs(items or {}) do
     local at = ("%shandlers[%d]"):format(place, i)
-    local spec = check_step(item, schema.HANDLER, at)
-    local handler = { spec = spec, scope = scope, place = at, rank = #self.list + 1 }
-    if seen[spec.name] then
+    local spec = item and check_step(item, schema.HANDLER, at)
+    if spec and seen[spec.name] then
       errors.misuse("%s: there is already a handler named '%s'", at, spec.name)
-    end
-    seen[spec.name], self.list[handler.rank] = true, handler
-    for name in pairs(tables.set(tables.extend({ spec.name }, scopes.names(spec.listen)))) do
-      self.listeners[name] = tables.extend(self.listeners[name] or {}, { handler })
+    elseif spec then
+      local handler = { spec = spec, scope = scope, place = at, rank = #self.list + 1 }
+      seen[spec.name], self.list[handler.rank] = true, handler
+      for name in pairs(tables.set(tables.extend({ spec.name }, scopes.names(spec.listen)))) do
+        self.listeners[name] = tables.extend(self.listeners[name] or {}, { handler })
+      end
     end
   end
 end

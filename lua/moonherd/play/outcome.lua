@@ -95,4 +95,17 @@ function M.of_result(step, host, result)
   return M.settle(outcome, status)
 end
 
+---Resources stay changed, though the next attempt finds nothing to do.
+---@param earlier moonherd.StepOutcome?
+---@param outcome moonherd.StepOutcome
+---@return moonherd.StepOutcome outcome
+function M.carry_over(earlier, outcome)
+  if earlier and earlier.changed and earlier.applied then
+    outcome.applied = tables.extend(tables.merge(earlier.applied), outcome.applied or {})
+    outcome.changed = true
+    M.settle(outcome, outcome.status == "ok" and "changed" or outcome.status)
+  end
+  return outcome
+end
+
 return M

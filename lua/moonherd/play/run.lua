@@ -126,10 +126,12 @@ function Run:record(step, host, outcome)
   if step.once and not outcome.skipped then
     host.roles[step.once.role] = step.once
   end
+  -- A resource that changed needs its handler, even if a later one of the step failed.
+  if outcome.changed and (outcome.applied or not outcome.failed) then
+    self:notify(host, step.notify)
+  end
   if outcome.failed then
     outcome.handled = is_ignored(step, outcome) and "ignored" or self:fail(step, host, outcome)
-  elseif outcome.changed then
-    self:notify(host, step.notify)
   end
   if outcome.failed or not step.uncounted then
     host:count(outcome)

@@ -9,7 +9,8 @@ local sensitive = require("moonherd.base.sensitive")
 local tables = require("moonherd.base.tables")
 
 local WORDS = options.list_of(options.word)
-local FOR_COMMANDS = tables.merge(schema.COMMAND, { cwd = schema.SETTINGS.cwd })
+local FOR_COMMANDS = tables.extend(tables.sorted_keys(schema.COMMAND), { "cwd" })
+local NOT_FOR_FUNCTIONS = { "env_vars", "sensitive" }
 
 ---@param body any Resources are in one flat list.
 ---@return ("command"|"resources"|"function")? kind
@@ -57,10 +58,12 @@ return function(item, keys, place)
       spec.register
     )
   end
-  if kind == "function" and spec.env_vars then
-    errors.misuse("%s: a function gives 'env_vars' to the actions that it calls", place)
+  for _, key in ipairs(kind == "function" and NOT_FOR_FUNCTIONS or {}) do
+    if spec[key] ~= nil then
+      errors.misuse("%s: a function gives '%s' to the actions that it calls", place, key)
+    end
   end
-  for key in pairs(kind ~= "command" and FOR_COMMANDS or {}) do
+  for _, key in ipairs(kind ~= "command" and FOR_COMMANDS or {}) do
     if spec[key] ~= nil then
       errors.misuse("%s: '%s' is only for commands", place, key)
     end
