@@ -185,7 +185,10 @@ describe("a stack #plain", function()
       local name = stack:add("name", std.command("echo moon"), ON)
       local text = stack:add("text", file("x", name.output:map(string.upper) .. "!"), ON)
       stack:add("link", std.link(root .. "/" .. name.output, { to = text.path }), ON)
-      return { name = name.output, path = text.path }
+      local path = stack:map({ root, "/x", text.path }, function(it)
+        return it[1] .. it[2] == it[3] and it[3]
+      end)
+      return { name = name.output, path = path }
     end)
     assert.is_true(result.steps[2].changes.content.unknown)
     assert.same({ name = "(known after the update)", path = root .. "/x" }, result.outputs)

@@ -11,7 +11,7 @@ local tables = require("moonherd.base.tables")
 
 local M = {}
 
----@param plan moonherd.Plan
+---@param plan moonherd.Plan|moonherd.Stack
 ---@return table<string, table> parameters By name.
 local function parameters_of(plan)
   local by_name = {}
@@ -63,9 +63,9 @@ local function named_targets(call, plan, params)
 end
 
 ---@param call moonherd.Call
----@param plan moonherd.Plan
+---@param plan moonherd.Plan|moonherd.Stack
 ---@return table<string, any>
-local function read_parameters(call, plan)
+function M.read_parameters(call, plan)
   local declared = parameters_of(plan)
   ---@param name string
   local function type_of(name)
@@ -120,7 +120,7 @@ end
 ---@param call moonherd.Call
 function M.run(call)
   local plan = plans.load(call.runtime, call.arguments.plan)
-  local params = read_parameters(call, plan)
+  local params = M.read_parameters(call, plan)
   local targets = (call.flags.targets or call.flags.rerun) and fill_targets(call, plan, params)
 
   ---@async

@@ -12,7 +12,7 @@ local LIMIT = 1 << 30
 ---@field path string
 ---@field bytes string
 ---@field sha256 string
----@field version string
+---@field version string?
 ---@field template function? What it compiles to.
 
 ---@return table<string, moonherd.Source>

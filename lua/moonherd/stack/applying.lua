@@ -112,7 +112,7 @@ local function items_of(nodes)
   for i, node in ipairs(nodes) do
     list[i] = node.item
     if node.watched then -- The state says what has changed, so a failure in between loses nothing.
-      local token = {} --[[@as moonherd.Resource]]
+      local token = {} ---@type any
       node.item.watch, seen[token] = { token }, node:is_notified(node.old)
     end
     if node.old and ignoring.ignores_content(node.declaration) then

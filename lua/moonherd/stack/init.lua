@@ -9,7 +9,7 @@ local tables = require("moonherd.base.tables")
 local uv = require("luv")
 
 ---@class moonherd.StackSpec
----@field declare async fun(stack: moonherd.Program, params: table): table? Returns the outputs.
+---@field declare async fun(stack: moonherd.StackProgram, params: table): table? Returns the outputs.
 ---@field name string? What its state is kept under; by default its file's path in the project.
 ---@field description string?
 ---@field parameters table<string, moonherd.ParameterSpec|string>? As a plan's.

@@ -11,18 +11,18 @@ M.UNKNOWN = errors.new("moonherd/unknown-value", "The value is not known until t
 M.UNKNOWN_TEXT = "(known after the update)"
 
 ---It has `:map(fn)` and `..`, and raises on any other use.
----@class moonherd.Output
----@field map fun(self: moonherd.Output, fn: fun(value: any): any): moonherd.Output
----@operator concat: moonherd.Output
+---@class moonherd.StackOutput
+---@field map fun(self: moonherd.StackOutput, fn: fun(value: any): any): moonherd.StackOutput
+---@operator concat: moonherd.StackOutput
 ---@field [string] any
-local Output = { __name = "moonherd.Output" }
+local Output = { __name = "moonherd.StackOutput" }
 
----@type table<moonherd.Output, { sources: moonherd.Declaration[], open: fun(place: string?): any }>
+---@type table<moonherd.StackOutput, { sources: moonherd.Declaration[], open: fun(place: string?): any }>
 local insides = setmetatable({}, { __mode = "k" })
 
 ---@param sources moonherd.Declaration[] What it comes from.
 ---@param open fun(place: string?): any Gives the value as one host sees it.
----@return moonherd.Output
+---@return moonherd.StackOutput
 function M.new(sources, open)
   local output = setmetatable({}, Output)
   insides[output] = { sources = sources, open = open }
@@ -62,7 +62,7 @@ end
 
 ---@param inputs any
 ---@param fn fun(value: any): any
----@return moonherd.Output output Sensitive if there is a secret among the inputs.
+---@return moonherd.StackOutput output Sensitive if there is a secret among the inputs.
 function M.map(inputs, fn)
   ---@async
   return M.new(M.sources(inputs), function(place)

@@ -22,13 +22,13 @@ local values = require("moonherd.stack.values")
 ---@field first moonherd.StackTask[]
 ---@field last moonherd.StackTask[]
 ---@field private session moonherd.StackSession
----@field private program moonherd.Program
+---@field private program moonherd.StackProgram
 local Plan = {}
 Plan.__index = Plan
 
 ---@async
 ---@param session moonherd.StackSession
----@param program moonherd.Program
+---@param program moonherd.StackProgram
 ---@return moonherd.StackPlan
 function Plan.new(session, program)
   local planner = Planner.run(session, program)

@@ -18,7 +18,7 @@ local values = require("moonherd.stack.values")
 ---@field nodes moonherd.Node[] Likewise.
 ---@field chosen table<string, true>? The names that the update is limited to.
 ---@field private session moonherd.StackSession
----@field private program moonherd.Program
+---@field private program moonherd.StackProgram
 ---@field private forced table<string, true>
 ---@field private path moonherd.Declaration[] Those that are being planned.
 ---@field private depth table<moonherd.Declaration, integer>
@@ -236,7 +236,7 @@ end
 
 ---@async
 ---@param session moonherd.StackSession
----@param program moonherd.Program
+---@param program moonherd.StackProgram
 ---@return moonherd.Planner
 function Planner.run(session, program)
   local opts = session.opts

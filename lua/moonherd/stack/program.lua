@@ -8,12 +8,12 @@ local tables = require("moonherd.base.tables")
 local values = require("moonherd.stack.values")
 
 ---Stands for a declaration in `on` and `after`. Its fields are outputs.
----@class moonherd.Handle
----@field [string] moonherd.Output
+---@class moonherd.StackHandle
+---@field [string] moonherd.StackOutput
 
 ---@class moonherd.AddOpts
----@field on (moonherd.Handle|moonherd.TargetSpec)? Its hosts. Only `std.hosts` does without.
----@field after (moonherd.Handle|string)[]? What must be done first, on all of its hosts.
+---@field on (moonherd.StackHandle|moonherd.TargetSpec)? Its hosts. Only `std.hosts` does without.
+---@field after (moonherd.StackHandle|string)[]? What must be done first, on all of its hosts.
 ---@field run_as string?
 ---@field protect boolean? Refuse to delete or replace it, until an update has taken this away.
 ---@field ignore_changes string[]? Properties, or paths such as "a.b[1]", that keep their old values.
@@ -33,19 +33,19 @@ local values = require("moonherd.stack.values")
 ---@field after table<string, string> What it depends on, by name, and through which properties.
 ---@field selected boolean? The update may change it.
 
----@class moonherd.Program
+---@class moonherd.StackProgram
 ---@field list moonherd.Declaration[]
 ---@field by_name table<string, moonherd.Declaration>
 ---@field by_resource table<moonherd.Resource, moonherd.Declaration[]>
 ---@field outputs table<string, any>
 ---@field private closed boolean?
-local Program = { __name = "moonherd.Program" }
+local Program = { __name = "moonherd.StackProgram" }
 Program.__index = Program
 
----@type table<moonherd.Handle, moonherd.Declaration>
+---@type table<moonherd.StackHandle, moonherd.Declaration>
 local declaration_of = setmetatable({}, { __mode = "k" })
 
-local Handle = { __name = "moonherd.Handle" }
+local Handle = { __name = "moonherd.StackHandle" }
 
 function Handle:__index(field)
   local declaration = declaration_of[self]
@@ -87,7 +87,7 @@ end
 ---@param name string
 ---@param resource moonherd.Resource
 ---@param opts moonherd.AddOpts?
----@return moonherd.Handle
+---@return moonherd.StackHandle
 function Program:add(name, resource, opts)
   options.expect("stack:add", "the name", name, NAME)
   options.expect("stack:add", "the resource", resource, RESOURCE)
@@ -116,15 +116,15 @@ end
 ---Gives an output of what `fn` makes of plain data that holds several outputs.
 ---@param inputs table
 ---@param fn fun(values: table): any
----@return moonherd.Output
-function Program.map(_, inputs, fn)
+---@return moonherd.StackOutput
+function Program:map(inputs, fn) -- luacheck: no self
   return outputs.map(inputs, options.expect("stack:map", "the function", fn, options.func))
 end
 
 ---@async
----@param declare (async fun(stack: moonherd.Program, params: table): table?)? Without it, it is empty.
+---@param declare (async fun(stack: moonherd.StackProgram, params: table): table?)? Without it, it is empty.
 ---@param params table?
----@return moonherd.Program
+---@return moonherd.StackProgram
 function Program.run(declare, params)
   local self = setmetatable({ list = {}, by_name = {}, by_resource = {} }, Program)
   self.outputs = declare and declare(self, params or {}) or {}

@@ -115,7 +115,7 @@ end
 
 ---@private
 ---@async
----@param program moonherd.Program
+---@param program moonherd.StackProgram
 ---@return moonherd.StackStep[] drift
 ---@return moonherd.StackCounts counts
 ---@return moonherd.Error? failure

@@ -12,6 +12,7 @@ M.NAMES = {
   "plan",
   "apply",
   "repl",
+  "stack",
   "file",
   "inventory",
   "group",

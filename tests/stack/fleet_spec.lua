@@ -1,0 +1,43 @@
+local docs = require("tests.support.docs")
+local files = require("tests.support.files")
+local fleets = require("tests.support.fleet")
+local process = require("tests.support.process")
+local support = require("tests.support.stacks")
+
+describe("stacks on SSH hosts #plain", function()
+  local fleet
+
+  setup(function()
+    fleet = fleets.start({ hosts = 3 })
+  end)
+
+  it("run the manual's examples", function()
+    docs.run(
+      "docs/stacks.md",
+      { cwd = fleet:project({}, { ["run-as"] = "root", ["sudo-password"] = fleet.password }) }
+    )
+  end)
+
+  it("take, bootstrap, configure, grow, shrink and destroy", function()
+    local project, root = fleet:project(), files.shared_directory()
+    local function moonherd(...)
+      local run = process.moonherd({ ... }, { cwd = project })
+      assert.equal(0, run.status, run.stdout .. run.stderr)
+      return run.stdout .. run.stderr
+    end
+    local function stack(action, ...)
+      local output = moonherd("stack", action, files.root .. "/plans/web_stack.lua", "--yes", ...)
+      return select(2, output:gsub("Up: Linux", ""))
+    end
+    moonherd("pool", "add", "-t", "fleet")
+    assert.equal(2, stack("up", "root=" .. root .. "/web"))
+    assert.equal("h1\nh2\n", files.read(root .. "/web-h2/peers"))
+    assert.equal(1, stack("up", "size=3"))
+    assert.equal("3\n", files.read(root .. "/web-h1/serving"))
+    assert.equal(0, stack("up", "size=1"))
+    assert.equal("web-h1/ web-h1/peers=h1\n web-h1/serving=1\n", support.tree(root))
+    stack("destroy")
+    assert.equal("", support.tree(root))
+    assert.is_nil(moonherd("pool", "list"):find("allocated"))
+  end)
+end)
