@@ -14,7 +14,7 @@ M.HERD, M.STDLIB = "moonherd.Herd", "moonherd.Stdlib"
 local INTERNAL = tables.set({
   "Runtime", "Inventory", "Fiber", "Scope", "Group", "Layer", "Lineage", "TargetGroup", "Uri", "Item",
   "Job", "Store",
-  "Target.detached", "Target.last_transport_config",
+  "Target.detached", "Target.guard", "Target.last_transport_config",
   "Target.layers", "Future.values", "Future.observed", "Future.is_public",
   "Future.within", "Future.on_end", "Future.deferred", "Future.body", "Future.arguments",
   "Future.abort", "Deferred.fn", "Deferred.owner", "Resource.given", "Resource.checked",
