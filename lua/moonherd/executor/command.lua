@@ -83,6 +83,7 @@ function M.command(command, opts)
     object = shown,
     description = ("command '%s'"):format(shown),
     command = plain,
+    secret = secret,
     finish = function(outcome)
       return M.finish(outcome, opts.ok_codes)
     end,
@@ -136,6 +137,7 @@ function M.script(runtime, path, opts)
     description = "script " .. path,
     file = file,
     arguments = arguments,
+    named_arguments = named_arguments,
     finish = function(outcome)
       return M.finish(outcome, opts.ok_codes)
     end,

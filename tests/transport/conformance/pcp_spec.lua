@@ -111,6 +111,14 @@ describe("pcp #plain", function()
     assert.same({}, requests(""))
   end)
 
+  it("refuses what the shim would publish or drop", function()
+    assert.matches("a secret in a command", failure({}, host.herd.sensitive("echo s")).msg)
+    local script = files.write(files.scratch() .. "/named.ps1", "")
+    local opts = { pwsh_params = { WhatIf = true }, catch_errors = true }
+    assert.matches("pwsh_params", host.target:run_script(script, opts).error.msg)
+    assert.same({}, requests(""))
+  end)
+
   it("takes what the inventory leaves out from orchestrator.conf", function()
     local path = os.getenv("HOME") .. "/.puppetlabs/client-tools/orchestrator.conf"
     files.write(path, "\u{FEFF}" .. json.encode({ options = host.settings }) .. "\r\n")

@@ -49,6 +49,7 @@ class Job:
                 return self.run([path] + params["arguments"])
         if task == "bolt_shim::upload":
             if params["directory"]:
+                os.mkdir(params["path"])
                 tarfile.open(fileobj=io.BytesIO(content), mode="r:gz").extractall(params["path"])
             else:
                 with open(params["path"], "wb") as file:

@@ -34,11 +34,17 @@ end
 
 function TASKS.command(action)
   local command = action.command
+  if action.secret then
+    unsupported("a secret in a command: the orchestrator would record it. Give it to a task")
+  end
   return "bolt_shim::command",
     { command = type(command) == "table" and text.shell_join(command) or command }
 end
 
 function TASKS.script(action)
+  if action.named_arguments then
+    unsupported("pwsh_params")
+  end
   return "bolt_shim::script",
     {
       content = hash.base64_encode(action.file.content),
