@@ -13,6 +13,11 @@ end)
 describe("the manual's kubectl #plain", function()
   local host = conform(_ENV, "kubectl", {})
 
+  it("passes on what the definition raises", function()
+    local err = host.target:run_command("true", { tty = true, catch_errors = true }).error
+    assert.matches("tty cannot be used", err.msg)
+  end)
+
   it("passes on what the client says of a target that it cannot reach", function()
     local herd = hosts.herd("kubectl", { namespace = "other" }, { "box" }, host.project)
     local err = herd.run_command("true", "box", { catch_errors = true })[1].error

@@ -136,8 +136,8 @@ end
 -- It takes only what the documented example must send, and runs the program here.
 local KUBECTL = [[
 #!/bin/sh
-[ "$1 $2 $3 $4 $5" = "exec --stdin --namespace=shop pod/box --" ] || { echo "error: pods not found" >&2; exit 1; }
-shift 5
+[ "$1 $2 $3 $4 $5 $6" = "exec --stdin --quiet --namespace=shop pod/box --" ] || { echo "error: pods not found" >&2; exit 1; }
+shift 6
 exec "$@"
 ]]
 
