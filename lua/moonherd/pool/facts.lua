@@ -23,7 +23,7 @@ return function(facts)
   end
   return {
     [capacity.CPUS] = facts.cpus,
-    [capacity.MEMORY] = size(facts.memory),
+    [capacity.MEMORY] = size(facts.installed_memory or facts.memory),
     [capacity.DISK] = size(root),
     ["os.type"] = lower(facts.kernel),
     ["os.architecture"] = lower(facts.architecture),

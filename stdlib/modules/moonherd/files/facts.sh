@@ -14,6 +14,8 @@ list_facts() {
   sed -n 's/^\([A-Z_]*\)=["'\'']\{0,1\}\([^"'\'']*\).*/\1 \2/p' /usr/lib/os-release /etc/os-release
   sed 's/^/debian_version /' /etc/debian_version
   sed -n 's/^MemTotal: */memory /p' /proc/meminfo || echo "memory $(sysctl -n hw.physmem)"
+  set -- /sys/devices/system/memory/memory[0-9]*
+  read -r block_size </sys/devices/system/memory/block_size_bytes && echo "memory_blocks $# $((0x$block_size))"
   # Only local file systems, as a dead NFS server would hang df. BusyBox has no -l.
   { df -Pkl || df -Pk; } | sed '1d; s/^/disk /'
   { ip addr || ifconfig -a; } | sed -n 's/^[[:space:]]*inet6\{0,1\} \(addr: *\)\{0,1\}/address /p'
@@ -47,7 +49,10 @@ print_facts() {
     }
     { fact[$1] = substr($0, length($1) + 2) }
     $1 == "memory" { memory = $3 == "kB" ? $2 * 1024 : $2 }
+    $1 == "memory_blocks" { installed = $2 * $3 }
     END {
+      # A container sees the blocks of its whole machine.
+      if (installed < memory || installed > memory * 1.25) installed = memory
       count = split("debian Debian ubuntu Ubuntu rhel RedHat centos CentOS fedora Fedora" \
         " rocky Rocky almalinux AlmaLinux ol OracleLinux amzn Amazon sles SLES suse Suse" \
         " opensuse-leap OpenSuSE alpine Alpine arch Archlinux freebsd FreeBSD", words, " ")
@@ -66,7 +71,7 @@ print_facts() {
         substr(field("id", id) field("codename", fact["VERSION_CODENAME"]), 2)
       count = split("kernel kernel_release architecture hostname init_system package_manager", words, " ")
       for (i = 1; i <= count; i++) printf "%s", field(words[i], fact[words[i]])
-      printf ",\"cpus\":%d,\"memory\":%.0f,\"disks\":[%s],\"addresses\":[%s]}\n",
-        fact["cpus"], memory, disks, addresses
+      printf ",\"cpus\":%d,\"memory\":%.0f,\"installed_memory\":%.0f", fact["cpus"], memory, installed
+      printf ",\"disks\":[%s],\"addresses\":[%s]}\n", disks, addresses
     }'
 }
