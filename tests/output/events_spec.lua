@@ -25,8 +25,9 @@ describe("--events #plain", function()
   it("writes the documented fields, and no others", function()
     local project = sample("%s --list-tasks --events listed")
     project:sh("moonherd plan run p.lua -t web --stream --events run")
+    project:sh("moonherd stack up site.lua --yes --events stack")
     local schema, unseen, open = documented(), documented(), {}
-    for line in project:sh("cat run listed").stdout:gmatch("[^\n]+") do
+    for line in project:sh("cat run listed stack").stdout:gmatch("[^\n]+") do
       local event = assert(json.decode(line))
       local fields = assert(schema[event.type], line)
       for name in pairs(event) do
@@ -38,9 +39,7 @@ describe("--events #plain", function()
       assert(not event.parent or open[event.parent], line)
       open[event.id or 0], unseen[event.type] = event.type:find("_start$"), nil
     end
-    for type in pairs(unseen) do
-      assert(type:find("^prompt_") or type:find("^stack_"), type)
-    end
+    assert.same({ "prompt_finish", "prompt_start", "stack_violation" }, tables.sorted_keys(unseen))
   end)
 
   it("has each type of the source in the manual", function()

@@ -66,6 +66,20 @@ describe("--otlp #plain", function()
     assert.is_nil(failed[CALLER .. "/plan/step/target"])
   end)
 
+  it("has a stack's work on each host, as do the history and the statistics", function()
+    local stats = project:sh("moonherd stack up site.lua --yes --otlp trace --stats").stderr
+    local outcomes = {}
+    for _, span in ipairs(spans_of(project:read("trace"))) do
+      if span.attributes[1].value.stringValue == "stack_batch" then
+        outcomes[span.attributes[2].value.stringValue] = span.status.code or "ok"
+      end
+    end
+    assert.same({ web1 = "ok", web2 = 2 }, outcomes)
+    assert.matches("\nstack_batch +local +2 +1 ", stats)
+    local counts = project:json({ "runs", "show" }).counts
+    assert.same({ success = 0, failure = 1, unfinished = 1 }, counts)
+  end)
+
   it("starts a new trace if TRACEPARENT is wrong, and holds any number of spans", function()
     local line = "TRACEPARENT=00-%s-%s-01 moonherd command run : -t 'h[1:300]' --noop --otlp trace"
     assert.matches("TRACEPARENT is not", project:sh(line:format(("0"):rep(32), CALLER)).stderr)

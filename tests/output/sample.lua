@@ -23,7 +23,8 @@ herd.play({ targets = params.targets, serial = 2, between_batches = 0.001, gathe
 local STACK = [[
 local herd, std = require("moonherd"), require("moonherd.stdlib")
 return herd.stack({ declare = function(stack)
-  stack:add("motd", std.file(os.getenv("PWD") .. "/motd", { content = "hello\n" }), { on = "web1" })
+  local motd = stack:add("motd", std.file(os.getenv("PWD") .. "/motd", { content = "hello\n" }), { on = "web1" })
+  stack:add("check", std.remote_exec({ inline = "false" }), { on = "web2", after = { motd } })
 end })]]
 
 ---Gives the project and the finished process. `line` is sh text, with `%s` for the command.

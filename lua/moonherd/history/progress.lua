@@ -9,6 +9,7 @@ local tables = require("moonherd.base.tables")
 ---@field package latest table<moonherd.Target, string> By each one's last Result.
 ---@field package has_failed table<string, true> By name: those with a failure of their own.
 ---@field package own_step integer? The action that the command is about.
+---@field package batches table<integer, moonherd.Target> A stack's, while they last.
 ---@field package plays table<integer, { batch: moonherd.Target[], failed: table }>
 local Progress = {}
 Progress.__index = Progress
@@ -104,11 +105,37 @@ function ON.play_finish(self, event)
   end
 end
 
+---@param self moonherd.RunProgress
+function ON.stack_batch_start(self, event)
+  self.batches[event.id] = event.target
+  if event.target and not self.statuses[event.target] then
+    self:mark(event.target, "unfinished")
+  end
+end
+
+---@param self moonherd.RunProgress
+function ON.stack_step_finish(self, event)
+  local target = self.batches[event.parent]
+  if target and event.error then
+    self.latest[target] =
+      self:judge({ target = target, error = event.error } --[[@as moonherd.Result]])
+    self:mark(target, self.latest[target])
+  end
+end
+
+---@param self moonherd.RunProgress
+function ON.stack_finish(self, event)
+  for _, target in pairs(event.error and {} or self.batches) do
+    self:mark(target, "success")
+  end
+  self.batches = {}
+end
+
 ---@param events moonherd.Events
 ---@return moonherd.RunProgress
 function Progress.follow(events)
   local self = setmetatable(
-    { targets = {}, statuses = {}, latest = {}, has_failed = {}, plays = {} },
+    { targets = {}, statuses = {}, latest = {}, has_failed = {}, plays = {}, batches = {} },
     Progress
   )
   events:subscribe(function(event)

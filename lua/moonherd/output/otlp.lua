@@ -43,6 +43,7 @@ local function attributes_of(span)
     return attributes(
       "moonherd.span", "target",
       "moonherd.action", result.action,
+      "moonherd.target", span.name,
       "moonherd.transport", result.target.transport,
       "moonherd.skipped", result.skipped or nil,
       "process.exit.code", not result.skipped and result.exit_code or nil,
@@ -54,6 +55,8 @@ local function attributes_of(span)
     "moonherd.span", span.kind,
     "moonherd.run", start.run,
     "moonherd.action", start.action,
+    "moonherd.target", span.target and span.target.safe_name,
+    "moonherd.transport", span.target and span.target.transport,
     "moonherd.noop", start.noop or nil,
     "moonherd.targets", start.targets and #start.targets,
     "user.name", start.user
@@ -101,7 +104,7 @@ function M.follow(events, write)
       span.number,
       span.parent and ("%s%08x"):format(prefix, span.parent.number) or caller or "",
       json.encode(span.name),
-      span.result and CLIENT or INTERNAL,
+      span.target and CLIENT or INTERNAL,
       span.began * 1e6,
       span.ended * 1e6,
       attributes_of(span),

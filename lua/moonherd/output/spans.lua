@@ -12,6 +12,7 @@ local M = {}
 ---@field parent moonherd.Span?
 ---@field start moonherd.Event? Of any but a target's.
 ---@field finish moonherd.Event? Likewise; nil too if the run ended first.
+---@field target moonherd.Target? If it is work on one, as a stack's batch is too.
 ---@field result moonherd.Result? Of a target's.
 ---@field began number
 ---@field ended number
@@ -70,6 +71,7 @@ function Tree:begin(kind, event)
     name = name_of(kind, event),
     parent = self.open[event.parent] or self.root,
     start = event,
+    target = event.target,
     began = event.time,
     ended = event.time,
   }
@@ -78,7 +80,7 @@ end
 ---@param span moonherd.Span
 ---@param event moonherd.Event
 function Tree:finish(span, event)
-  span.finish, span.ended, span.failure = event, event.time, failure_of(event)
+  span.finish, span.ended, span.failure = event, event.time, failure_of(event) or span.failure
   self.on_end(span)
 end
 
@@ -94,6 +96,7 @@ function Tree:add_target(id, result, ended, began)
     kind = "target",
     name = target.safe_name,
     parent = self.open[id],
+    target = target,
     result = result,
     began = times[target] or began or ended,
     ended = ended,
@@ -145,6 +148,14 @@ function ON.step_finish(self, event)
   end
   self.open[id], self.began[id] = nil, nil
   self:finish(step, event)
+end
+
+---@param self moonherd.SpanTree
+function ON.stack_step_finish(self, event)
+  local batch = self.open[event.parent]
+  if event.error and batch and not batch.failure then
+    batch.failure = redact.text(("%s: %s"):format(event.step.name, event.error.msg))
+  end
 end
 
 ---@param event moonherd.Event

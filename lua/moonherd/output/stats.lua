@@ -37,20 +37,20 @@ local function row_of(group)
     shown(times[math.ceil(#times * 0.5)]),
     shown(times[math.ceil(#times * 0.95)]),
     shown(times[#times]),
-    group.slowest and group.slowest.name or "-",
+    group.slowest and group.slowest.target.safe_name or "-",
   }
 end
 
 ---@param group moonherd.StatsGroup
 ---@param span moonherd.Span
 local function count(group, span)
-  local result, seconds, slowest = assert(span.result), span.ended - span.began, group.slowest
+  local result, seconds, slowest = span.result or {}, span.ended - span.began, group.slowest
   if result.skipped or result.error and result.error.kind == "moonherd/not-started" then
     group.skipped = group.skipped + 1
     return
   end
   table.insert(group.times, seconds)
-  group.failed = group.failed + (result.ok and 0 or 1)
+  group.failed = group.failed + (span.failure and 1 or 0)
   group.slowest = slowest and slowest.ended - slowest.began >= seconds and slowest or span
 end
 
@@ -59,8 +59,9 @@ end
 function M.follow(events, write)
   local groups = {}
   spans.follow(events, function(span)
-    if span.result then
-      local action, transport = span.result.action, span.result.target.transport
+    if span.target then
+      local action, transport =
+        span.result and span.result.action or span.kind, span.target.transport
       local key = action .. " " .. transport
       groups[key] = groups[key]
         or { action = action, transport = transport, failed = 0, skipped = 0, times = {} }

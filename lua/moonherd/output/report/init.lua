@@ -134,8 +134,21 @@ end
 ---@param span moonherd.Span
 function Report:add_rest(span)
   local moment, id = { began = span.ended, ended = span.ended }, span.start.id or 0
-  for target, changes in pairs(self.changes[id] or {}) do
-    self:add(target, span.name, span, "changed", { { "changes", table.concat(changes) } })
+  local changed = self.changes[id] or {}
+  if span.target then
+    changed[span.target] = changed[span.target] or {}
+  end
+  for target, changes in pairs(changed) do
+    local failure = span.target and span.failure
+    local state = failure and "failed" or changes[1] and "changed" or "ok"
+    local parts = { { "error", failure }, { "changes", table.concat(changes) } }
+    self:add(
+      target,
+      span.kind == "stack_batch" and assert(span.parent).name or span.name,
+      span,
+      state,
+      parts
+    )
   end
   self.changes[id] = nil
   for _, outcome in ipairs(span.finish and span.finish.outcomes or {}) do
