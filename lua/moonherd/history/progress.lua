@@ -16,10 +16,10 @@ Progress.__index = Progress
 
 local CUT_SHORT = tables.set({ "moonherd/interrupted", "moonherd/not-started" })
 
----@param result moonherd.Result
+---@param result moonherd.Result|{ target: moonherd.Target, error: moonherd.Error }
 ---@return string status
 function Progress:judge(result)
-  if result.ok then
+  if not result.error then
     return "success"
   elseif CUT_SHORT[result.error.kind] then
     return "unfinished"
@@ -117,8 +117,7 @@ end
 function ON.stack_step_finish(self, event)
   local target = self.batches[event.parent]
   if target and event.error then
-    self.latest[target] =
-      self:judge({ target = target, error = event.error } --[[@as moonherd.Result]])
+    self.latest[target] = self:judge({ target = target, error = event.error })
     self:mark(target, self.latest[target])
   end
 end
