@@ -17,7 +17,7 @@ enum { UP, DOWN };
 enum { MAX_LINKS = 2048, READ_SIZE = 1 << 16, MAX_QUEUED = 8 << 20, TRICKLE_MICROSECONDS = 200 };
 
 typedef struct {
-  enum fault_kind { NONE, CUT, STALL, TRICKLE } kind;
+  enum fault_kind { NONE, CUT, STALL, TRICKLE, FLIP } kind;
   size_t after; /* Bytes that still pass untouched. */
 } fault;
 
@@ -124,6 +124,10 @@ static bool deliver(flow *f, int way) {
       pop(f);
       break;
     }
+    if (struck(f, FLIP)) {
+      c->bytes[c->sent] ^= 0x10;
+      f->fault.kind = NONE;
+    }
     if (struck(f, TRICKLE)) {
       size = 1;
       c->due = microseconds() + TRICKLE_MICROSECONDS;
@@ -162,7 +166,7 @@ static void set_fault(const char *direction, fault value) {
 }
 
 static void obey(void) {
-  static const char *const fault_names[] = {"heal", "cut", "stall", "trickle"};
+  static const char *const fault_names[] = {"heal", "cut", "stall", "trickle", "flip"};
   char line[80];
   if (!fgets(line, sizeof line, stdin)) exit(0);
   const char *word = strtok(line, " "), *direction = strtok(NULL, " "), *rest = strtok(NULL, " ");
@@ -172,7 +176,7 @@ static void obey(void) {
   if (strcmp(word, "latency") == 0) delay = (long long)(number * 1000 / 2);
   if (strcmp(word, "reset") == 0) reset_counts();
   while (strcmp(word, "drop") == 0 && link_count) drop(0);
-  for (enum fault_kind kind = NONE; kind <= TRICKLE; kind++)
+  for (enum fault_kind kind = NONE; kind <= FLIP; kind++)
     if (strcmp(word, fault_names[kind]) == 0) set_fault(direction, (fault){kind, (size_t)number});
   dprintf(STDOUT_FILENO, "round_trips=%ld up=%zu down=%zu connections=%zu open=%zu\n", round_trips,
           bytes[UP], bytes[DOWN], accepted, link_count);

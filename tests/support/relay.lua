@@ -56,6 +56,11 @@ function Relay:trickle(direction, bytes)
   ask(self, "trickle", direction or "both", bytes or 0)
 end
 
+---Changes one bit, and passes the rest.
+function Relay:flip(direction, bytes)
+  ask(self, "flip", direction, bytes)
+end
+
 ---Ends every fault.
 function Relay:heal()
   ask(self, "heal", "both", 0)

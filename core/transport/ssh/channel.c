@@ -60,12 +60,25 @@ static LIBSSH2_CHANNEL *try_open(mh_ssh_channel *channel) {
   return opened;
 }
 
+/* When a program ends, Dropbear 2022 closes each session that has none yet, runs its command all
+ * the same, and aborts at the first output. So none opens there while one is about to end. */
+static bool awaits_an_exit(mh_ssh *ssh) {
+  const char *banner = libssh2_session_banner_get(ssh->lib);
+  if (!banner || !strstr(banner, "-dropbear")) return false;
+  for (const mh_ssh_channel *it = ssh->channels; it; it = it->next) {
+    if (it->stage != CLOSING || it->quiet_ticks >= MH_SSH_CLOSING_TICKS) continue;
+    mh_ssh_start_grace(ssh);
+    return true;
+  }
+  return false;
+}
+
 static bool may_open(const mh_ssh_channel *channel) {
 #ifndef LIBSSH2_PARALLEL_OPENS
-  for (const mh_ssh_channel *it = channel->ssh->channels; it != channel; it = it->next)
-    if (it->stage == OPENING) return false;
+  for (const mh_ssh_channel *it = channel->ssh->channels; it; it = it->next)
+    if (it != channel && it->stage == OPENING && it->open_sent) return false;
 #endif
-  return channel->stage == OPENING;
+  return channel->stage == OPENING && (channel->open_sent || !awaits_an_exit(channel->ssh));
 }
 
 /* Returns false if the channel is gone. */
@@ -100,6 +113,25 @@ static bool granted(mh_ssh_channel *channel, int rc, const char *denial) {
   return false;
 }
 
+/* Returns whether all have gone. As with ssh, the host may drop any of them. */
+static bool send_env(mh_ssh_channel *channel) {
+  mh_ssh *ssh = channel->ssh;
+#ifdef LIBSSH2_FLAG_BLIND_ENV
+  libssh2_session_flag(ssh->lib, LIBSSH2_FLAG_BLIND_ENV, true);
+#endif
+  while (channel->env_sent < ssh->env.size) {
+    const char *name = mh_buffer_bytes(&ssh->env) + channel->env_sent;
+    const char *value = name + strlen(name) + 1;
+    int rc = libssh2_channel_setenv(channel->lib, name, value);
+    if (rc != LIBSSH2_ERROR_CHANNEL_REQUEST_DENIED && !mh_ssh_done(ssh, rc)) break;
+    channel->env_sent += strlen(name) + strlen(value) + 2;
+  }
+#ifdef LIBSSH2_FLAG_BLIND_ENV
+  libssh2_session_flag(ssh->lib, LIBSSH2_FLAG_BLIND_ENV, false);
+#endif
+  return channel->env_sent == ssh->env.size;
+}
+
 static void step_start(mh_ssh_channel *channel) {
   LIBSSH2_CHANNEL *lib = channel->lib;
   if (channel->stage == ASKING_TTY &&
@@ -110,7 +142,8 @@ static void step_start(mh_ssh_channel *channel) {
   if (channel->stage == ASKING_AGENT &&
       (!channel->ssh->forwards_agent ||
        libssh2_channel_request_auth_agent(lib) != LIBSSH2_ERROR_EAGAIN))
-    channel->stage = STARTING;
+    channel->stage = SENDING_ENV;
+  if (channel->stage == SENDING_ENV && send_env(channel)) channel->stage = STARTING;
   if (channel->stage == STARTING) {
     int rc = libssh2_channel_process_startup(lib, "exec", 4, channel->request,
                                              (unsigned)channel->request_size);
@@ -224,6 +257,7 @@ static void step_close(mh_ssh_channel *channel) {
   if (ssh->relic) libssh2_channel_free(ssh->relic);
   ssh->relic = channel->lib;
   ssh->slot_freed = true;
+  ssh->again = true; /* Another may have been waiting for this. */
   forget(channel);
 }
 

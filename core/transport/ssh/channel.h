@@ -3,12 +3,16 @@
 
 #include "transport/ssh/session.h"
 
-enum { MH_SSH_SIGNAL_MAX = 32 };
+enum {
+  MH_SSH_SIGNAL_MAX = 32,
+  MH_SSH_CLOSING_TICKS = 15, /* After these, a closed channel's program is taken to live on. */
+};
 
 typedef enum {
   OPENING,
   ASKING_TTY,
   ASKING_AGENT,
+  SENDING_ENV,
   STARTING,
   UNCLAIMED,
   RUNNING,
@@ -25,6 +29,7 @@ struct mh_ssh_channel {
   bool is_program, is_tunnel, wants_tty, open_sent, eof_sent;
   bool exited, checking; /* Its status came before its end; we are asking whether more will come. */
   int quiet_ticks;
+  size_t env_sent;                /* Bytes of the session's `env`. */
   char signal[MH_SSH_SIGNAL_MAX]; /* To be sent. */
 #ifdef LIBSSH2_PARALLEL_OPENS
   libssh2_open_state open_state;

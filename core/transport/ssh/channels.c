@@ -21,7 +21,12 @@ void mh_ssh_channels_step(mh_ssh *ssh) {
   /* All that came is sorted first, so that no channel's step brings news for an earlier one. */
   LIBSSH2_CHANNEL *any = ssh->relic;
   for (mh_ssh_channel *it = ssh->channels; it && !any; it = it->next) any = it->lib;
-  if (any) mh_ssh_done(ssh, libssh2_channel_read(any, &(char){0}, 0));
+  /* Under chacha20-poly1305 one call stops after a packet or two. */
+  for (size_t had = SIZE_MAX; any && ssh->wire.in.size < had && !*ssh->failure;) {
+    had = ssh->wire.in.size;
+    mh_ssh_done(ssh, libssh2_channel_read(any, &(char){0}, 0));
+    if (ssh->wire.in.size == 0) break;
+  }
   for (mh_ssh_channel *it = ssh->channels, *next; it && !*ssh->failure; it = next) {
     next = it->next;
     mh_ssh_channel_step(it);
@@ -31,8 +36,9 @@ void mh_ssh_channels_step(mh_ssh *ssh) {
 bool mh_ssh_channels_tick(mh_ssh *ssh) {
   bool any = false;
   for (mh_ssh_channel *it = ssh->channels; it; it = it->next) {
-    if (!it->exited || !it->stream) continue;
-    if (!it->checking) it->quiet_ticks++;
+    bool closing = it->stage == CLOSING && it->quiet_ticks < MH_SSH_CLOSING_TICKS;
+    if (!closing && (!it->exited || !it->stream)) continue;
+    if (closing || !it->checking) it->quiet_ticks++;
     any = true;
   }
   return any;

@@ -95,13 +95,17 @@ static void *copy_argument(void **abstract, int index, size_t *size) {
   return copy ? memcpy(copy, text, *size) : NULL;
 }
 
-/* Only the first hidden prompt gets the password: a later one asks for something else. */
+/* Only the first hidden prompt gets the password. Any other asks for something else, and libssh2
+ * cannot wait for a person's answer, so it gets none rather than a wrong one. */
 static LIBSSH2_USERAUTH_KBDINT_RESPONSE_FUNC(on_prompts) {
   (void)name, (void)name_len, (void)instruction, (void)instruction_len;
   mh_ssh *ssh = *abstract;
   for (int i = 0; i < num_prompts; i++) {
     size_t size;
-    if (prompts[i].echo || ssh->answers++ > 0) continue;
+    if (prompts[i].echo || ssh->answers++ > 0) {
+      ssh->muted = true;
+      return mh_ssh_fail(ssh, "the host asked for more than a password");
+    }
     responses[i].text = copy_argument(abstract, SECRET, &size);
     responses[i].length = responses[i].text ? (unsigned)size : 0;
   }
@@ -146,12 +150,7 @@ static int public_key(lua_State *L) {
   return 1;
 }
 
-const luaL_Reg mh_ssh_login_methods[] = {{"prefer", prefer},
-                                         {"handshake", handshake},
-                                         {"host_key", host_key},
-
-                                         {"methods", methods},
-                                         {"password", password},
-                                         {"interactive", interactive},
-                                         {"public_key", public_key},
-                                         {NULL, NULL}};
+const luaL_Reg mh_ssh_login_methods[] = {{"prefer", prefer},         {"handshake", handshake},
+                                         {"host_key", host_key},     {"methods", methods},
+                                         {"password", password},     {"interactive", interactive},
+                                         {"public_key", public_key}, {NULL, NULL}};

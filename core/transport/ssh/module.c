@@ -61,6 +61,9 @@ static int session_start(lua_State *L) {
   mh_ssh *ssh = check_session(L);
   lua_Integer interval = luaL_checkinteger(L, 2), limit = luaL_checkinteger(L, 3);
   luaL_argcheck(L, !ssh->lib || libssh2_userauth_authenticated(ssh->lib), 1, "not logged in");
+  size_t size;
+  const char *env = luaL_checklstring(L, 5, &size);
+  if (ssh->lib && !mh_buffer_append(&ssh->env, env, size)) mh_ssh_fail(ssh, "out of memory");
   ssh->phase = MH_SSH_READY;
   if (ssh->lib && interval > 0) mh_ssh_start_keepalive(ssh, (uint64_t)interval * 1000, (int)limit);
   if (ssh->lib && lua_toboolean(L, 4)) mh_ssh_forward_agent(ssh);

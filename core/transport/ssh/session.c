@@ -14,6 +14,8 @@ enum {
   MESSAGE_OFFSET = 5, /* In a packet that is not encrypted. */
 };
 
+static const char DAMAGED[] = "a packet was damaged on the way";
+
 struct mh_ssh_timer {
   uv_timer_t uv;
   mh_ssh *ssh;
@@ -57,7 +59,19 @@ void mh_ssh_fail(mh_ssh *ssh, const char *why) {
   if (!*ssh->failure) snprintf(ssh->failure, sizeof ssh->failure, "%s", why);
 }
 
+/* libssh2 would drop the packet and go on with the next, if a caller overlooked its error. */
+static LIBSSH2_MACERROR_FUNC(on_bad_mac) {
+  (void)session, (void)packet, (void)packet_len;
+  mh_ssh *ssh = *abstract;
+  mh_ssh_fail(ssh, DAMAGED);
+  ssh->muted = true;
+  return -1;
+}
+
 bool mh_ssh_done(mh_ssh *ssh, ssize_t rc) {
+  if (ssh->phase >= MH_SSH_ENCRYPTED &&
+      (rc == LIBSSH2_ERROR_DECRYPT || rc == LIBSSH2_ERROR_OUT_OF_BOUNDARY))
+    mh_ssh_fail(ssh, DAMAGED);
   if (rc < 0 && rc != LIBSSH2_ERROR_EAGAIN) {
     char *detail, why[MH_SSH_TEXT_MAX];
     libssh2_session_last_error(ssh->lib, &detail, NULL, 0);
@@ -87,6 +101,7 @@ static void destroy(mh_ssh *ssh) {
   ssh->lib = NULL;
   mh_ssh_release_all(ssh);
   mh_buffer_free(&ssh->to_sign);
+  mh_buffer_free(&ssh->env);
   close_timer(&ssh->keepalive);
   close_timer(&ssh->grace);
   mh_wake(&ssh->waker);
@@ -162,6 +177,7 @@ bool mh_ssh_init(mh_ssh *ssh, uv_loop_t *loop) {
   libssh2_session_callback_set2(lib, LIBSSH2_CALLBACK_RECV, (libssh2_cb_generic *)on_receive);
   libssh2_session_callback_set2(lib, LIBSSH2_CALLBACK_DISCONNECT,
                                 (libssh2_cb_generic *)on_disconnect);
+  libssh2_session_callback_set2(lib, LIBSSH2_CALLBACK_MACERROR, (libssh2_cb_generic *)on_bad_mac);
   ssh->keepalive = new_timer(ssh, loop);
   ssh->grace = new_timer(ssh, loop);
   return ssh->keepalive && ssh->grace;

@@ -50,6 +50,7 @@ struct mh_ssh {
   bool slot_freed;        /* A channel has closed, which the server may not have counted yet. */
   bool has_run;           /* A program has started. */
   bool forwards_agent;
+  mh_buffer env; /* For each program: names and values in turn, each followed by a NUL. */
 
   struct mh_ssh_timer *keepalive, *grace;
   int silent_intervals, silent_limit;

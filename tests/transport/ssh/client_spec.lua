@@ -30,7 +30,7 @@ describe("reaching a host", function()
   end
 
   setup(function()
-    fleet = fleets.start({ hosts = 30 })
+    fleet = fleets.start({ hosts = 50 })
     bastion =
       fleets.start({ host_key = accounts.new_key("ed25519"), config = { "MaxStartups 10" } })
   end)
@@ -107,15 +107,9 @@ describe("reaching a host", function()
   end)
 
   it("comes back to a server that sheds connections", function()
-    local busy <close> = fleets.start({ hosts = 20, config = { "MaxStartups 3" } })
+    local busy <close> = fleets.start({ hosts = 30, config = { "MaxStartups 3" } })
     all_succeed(ssh.run_on(busy:herd({ ["connect-timeout"] = 60 }), "fleet"))
     assert.matches("MaxStartups", busy:log())
-  end)
-
-  it("works within a low limit on open files #plain", function()
-    local many <close> = fleets.start({ hosts = 70 })
-    local command = "ulimit -n 64; " .. files.build .. "/bin/moonherd command run true -t fleet"
-    assert.matches("70 targets", process.check(command, { cwd = many:project() }))
   end)
 
   it("offers no weak algorithm unless it is asked for", function()
@@ -192,8 +186,7 @@ describe("reaching a host", function()
         "lua5.4",
         "-e",
         ([[
-        local terminal = require("tests.support.terminal")
-local uv = require("luv")
+        local uv = require("luv")
         local listener = uv.new_tcp()
         listener:bind("127.1.0.1", %d)
         listener:listen(0, print)

@@ -2,21 +2,12 @@ local core = require("moonherd.core.ssh")
 local fiber = require("moonherd.fiber")
 local files = require("tests.support.files")
 local fleets = require("tests.support.fleet")
-local hash = require("moonherd.core.hash")
 local process = require("tests.support.process")
 local random = require("tests.support.random")
 local ssh = require("tests.transport.ssh.helpers")
 local uv = require("luv")
 
-local function echoes(connection, bytes)
-  local stream = connection:exec("cat")
-  stream:collect(#bytes)
-  stream:write(bytes)
-  stream:end_input()
-  local ending, output = ssh.finish(stream)
-  assert.equal(0, ending.exit_code, ending.failure)
-  assert.equal(hash.sha256(bytes), hash.sha256(output:stdout()))
-end
+local echoes = ssh.echoes
 
 for _, server in ipairs({ "openssh", "dropbear" }) do
   describe("a connection to " .. server, function()
@@ -56,6 +47,23 @@ for _, server in ipairs({ "openssh", "dropbear" }) do
         local ending, output = ssh.finish(streams[i])
         assert.same({ i, i .. "\n" }, { ending.exit_code, output:stdout() })
       end
+    end)
+
+    it("starts a program once, while the last one is ending or refuses to", function()
+      local connection <close> = ssh.connect(fleet)
+      local log = files.shared_directory() .. "/log"
+      fleet.relay:set_latency(40)
+      finally(function()
+        fleet.relay:set_latency(0)
+      end)
+      for _, afterwards in ipairs({ "0.01", "0.02", "0.03", "600" }) do
+        local last = connection:exec("echo up; read line; sleep " .. afterwards)
+        ssh.first_output(last)
+        last:close()
+        local ending = ssh.finish(connection:exec("echo ran | tee -a " .. log))
+        assert.equal(0, ending.exit_code, ending.failure)
+      end
+      assert.equal(("ran\n"):rep(4), files.read(log))
     end)
 
     it("waits for a status that comes after the end of the output", function()
@@ -140,6 +148,11 @@ describe("a connection", function()
   end)
 
   it("takes few round trips to a program's first output", function()
+    ssh.home({
+      config = core.patched and "SetEnv A=1 B=2" or "",
+      known_hosts = files.read(fleet.known_hosts),
+    })
+    files.write("/etc/ssh/ssh_config", "")
     fleet.relay:set_latency(60)
     local round_trips = fleet.relay:round_trips(function()
       local connection <close> = ssh.connect(fleet)
@@ -149,19 +162,27 @@ describe("a connection", function()
     assert.is_true(round_trips <= (core.patched and 6 or 7), round_trips)
   end)
 
-  it("carries bulk under every cipher, and across new keys", function()
-    fleet:restart({ config = { "RekeyLimit 200K" } })
-    local bytes = random.new():bytes(1 << 16):rep(12) .. "odd"
-    for cipher, mac in pairs({
-      ["aes128-gcm@openssh.com"] = "defaults",
-      ["aes256-gcm@openssh.com"] = "defaults",
-      ["aes128-ctr"] = "hmac-sha2-256-etm@openssh.com",
-      ["aes256-ctr"] = "hmac-sha2-512",
-      ["chacha20-poly1305@openssh.com"] = "defaults",
-    }) do
-      local settings = { ["encryption-algorithms"] = { cipher }, ["mac-algorithms"] = { mac } }
-      local connection <close> = ssh.connect(fleet, settings)
-      echoes(connection, bytes)
+  it("sends the variables of SendEnv and SetEnv that ssh sends", function()
+    fleet:restart({ config = { "AcceptEnv SPEC_*" } })
+    local config = "SendEnv SPEC_A? SPEC_B* REFUSED\nSendEnv -SPEC_B* SPEC_C\n"
+      .. 'SetEnv SPEC_C=set "SPEC_D=a = b" SPEC_D=later SPEC_E=\nSetEnv SPEC_F=ignored\n'
+    local home = ssh.home({ config = config, known_hosts = files.read(fleet.known_hosts) })
+    local env = { SPEC_A1 = "x\ty", SPEC_B1 = "b", SPEC_C = "sent", REFUSED = "r" }
+    local command = "env | grep -E '^(SPEC_|REFUSED)' | sort"
+    local theirs = process.check({
+      "ssh",
+      "-F",
+      files.write(home .. "/for_ssh", config .. files.read(fleet.ssh_config)),
+      "h1",
+      command,
+    }, { env = env })
+    assert.equal("SPEC_A1=x\ty\nSPEC_C=set\nSPEC_D=a = b\nSPEC_E=\n", theirs)
+    for _, native in ipairs({ false, true }) do
+      local run = process.moonherd(
+        { "command", "run", command, "-t", "h1", "--format", "json" },
+        { cwd = fleet:project({}, { ["native-ssh"] = native }), env = env }
+      )
+      assert.equal(theirs, require("cjson").decode(run.stdout).items[1].value.stdout)
     end
   end)
 

@@ -50,6 +50,12 @@ function M.fails(result, code, ...)
   return err.msg
 end
 
+---The command, started on a terminal in a project's directory.
+function M.on_terminal(args, project)
+  local argv = { files.build .. "/bin/moonherd", table.unpack(args) }
+  return require("tests.support.terminal").start(argv, { cwd = project })
+end
+
 ---A bare connection to h1, which closes with its instance as a `<close>` value.
 function M.connect(fleet, ssh)
   local herd = fleet:herd(ssh)
@@ -84,10 +90,21 @@ function M.first_output(stream)
   return printed
 end
 
+---Checks that `cat` gives the bytes back.
+function M.echoes(connection, bytes)
+  local stream = connection:exec("cat")
+  stream:collect(#bytes)
+  stream:write(bytes)
+  stream:end_input()
+  local ending, output = M.finish(stream)
+  assert(ending.exit_code == 0, ending.failure)
+  assert(output:stdout() == bytes, "other bytes came back")
+end
+
 ---Starts an agent with these keys, as the one that SSH_AUTH_SOCK names.
-function M.agent(keys)
+function M.agent(keys, options)
   local socket = files.shared_directory() .. "/agent"
-  local agent = process.start({ "ssh-agent", "-D", "-a", socket })
+  local agent = process.start({ "ssh-agent", "-D", "-a", socket, table.unpack(options or {}) })
   process.wait_until(function()
     return process.run({ "ssh-add", "-l" }, { env = { SSH_AUTH_SOCK = socket } }).status == 1
   end)

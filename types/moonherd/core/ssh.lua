@@ -63,7 +63,8 @@ function Session:public_key(user, blob, at_once, signature) end
 ---@param keepalive_seconds integer 0 for none.
 ---@param keepalive_count integer
 ---@param forward_agent any
-function Session:start(keepalive_seconds, keepalive_count, forward_agent) end
+---@param env string For each program: names and values in turn, each followed by a NUL.
+function Session:start(keepalive_seconds, keepalive_count, forward_agent, env) end
 
 ---@param command string
 ---@param tty boolean?

@@ -49,6 +49,8 @@ local KINDS = {
   },
 }
 
+M.KINDS = KINDS
+
 ---@param defaults string[]
 ---@param text string As in ssh_config: a list, or after `+`, `-` or `^` a change to the defaults.
 ---@return string[]

@@ -53,7 +53,7 @@ local function start(attempt)
   local route = attempt.route
   local interval, count = route:keepalive()
   local agent = route.hops == 0 and route:agent_socket("forwardagent")
-  attempt.session:start(interval, count, agent)
+  attempt.session:start(interval, count, agent, route:environment())
   if agent then
     require("moonherd.transport.ssh.agent").forward(agent, attempt.session)
   end

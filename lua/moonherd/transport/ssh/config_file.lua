@@ -160,7 +160,7 @@ function M.parse(text, path, include)
         index(file, block)
       elseif parser then
         local value = parser(words, rest)
-        if value == nil then
+        if value == nil or rest:find("\0", 1, true) then
           refuse("'%s' is not a value for %s", rest, written)
         end
         block[#block + 1] = { keyword = keyword, value = value }

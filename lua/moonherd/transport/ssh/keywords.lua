@@ -75,6 +75,20 @@ M.parsers = {
   serveraliveinterval = duration,
   serveralivecountmax = count,
   controlpath = one(),
+  sendenv = function(words)
+    return not table.concat(words):find("=") and words or nil
+  end,
+  setenv = function(words)
+    local variables = {}
+    for _, word in ipairs(words) do
+      local name, value = word:match("^([^=]*)=(.*)$")
+      if not name then
+        return nil
+      end
+      variables[name] = variables[name] or value
+    end
+    return variables
+  end,
 
   hostkeyalias = one(string.lower),
   stricthostkeychecking = flag_or({ "ask", "accept-new", "off" }),
@@ -127,6 +141,6 @@ M.parsers.verifyhostkeydns = flag_or({ "ask" })
 M.ALIASES = { challengeresponseauthentication = "kbdinteractiveauthentication" }
 
 ---Those whose every value counts, not only the first.
-M.REPEATED = { identityfile = true, certificatefile = true }
+M.REPEATED = { identityfile = true, certificatefile = true, sendenv = true }
 
 return M

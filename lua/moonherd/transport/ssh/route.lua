@@ -2,8 +2,10 @@
 local config = require("moonherd.transport.ssh.config")
 local failure = require("moonherd.transport.ssh.failure")
 local keywords = require("moonherd.transport.ssh.keywords")
+local patterns = require("moonherd.transport.ssh.patterns")
 local tables = require("moonherd.base.tables")
 local tokens = require("moonherd.transport.ssh.tokens")
+local uv = require("luv")
 
 local M = {}
 
@@ -18,9 +20,24 @@ local HOPS_MAX = 10
 ---@field timeout number
 ---@field known_types table<string, true>? Its host key types, once they had to be searched for.
 ---@field without_rsa boolean? It turned out to take no RSA keys.
----@field without_keys boolean? It turned out to hang up before the password's turn.
+---@field without_keys string? Why keys failed, if it hung up before another method's turn.
+---@field password_refused boolean? It may have been asking for something else.
 local Route = {}
 Route.__index = Route
+
+---@return fun(pattern: string): table<string, string> select It searches once for all the hosts.
+local function own_environment()
+  local found = {}
+  return function(pattern)
+    if not found[pattern] then
+      found[pattern] = {}
+      for name, value in pairs(uv.os_environ()) do
+        found[pattern][name] = patterns.matches(pattern, name) and value or nil
+      end
+    end
+    return found[pattern]
+  end
+end
 
 ---@async
 ---@param runtime moonherd.Runtime
@@ -83,6 +100,35 @@ function Route:agent_socket(keyword)
   return path ~= "" and path or nil
 end
 
+---@return string[] patterns Of SendEnv. A "-" takes back the earlier ones that it matches.
+function Route:sent_patterns()
+  local kept = {}
+  for _, words in ipairs(self.options.sendenv or {}) do
+    for _, word in ipairs(words) do
+      local removal = word:match("^%-(.*)")
+      kept = not removal and tables.extend(kept, { word })
+        or tables.filter(kept, function(pattern)
+          return not patterns.matches(removal, pattern)
+        end)
+    end
+  end
+  return kept
+end
+
+---@return string variables Of SendEnv and SetEnv: names and values, each followed by a NUL.
+function Route:environment()
+  local variables, parts = {}, {}
+  for _, pattern in ipairs(self:sent_patterns()) do
+    for name, value in pairs(self.runtime:part(own_environment)(pattern)) do
+      variables[name] = value
+    end
+  end
+  for name, value in pairs(tables.merge(variables, self.options.setenv or {})) do
+    parts[#parts + 1] = name .. "\0" .. value .. "\0"
+  end
+  return table.concat(parts)
+end
+
 ---@return string? reason What in ssh_config only OpenSSH can do.
 function Route:needs_openssh()
   for _, name in ipairs(keywords.NATIVE) do
@@ -92,6 +138,12 @@ function Route:needs_openssh()
   end
   return self.options.unknown_criterion
     and "ssh_config has Match " .. self.options.unknown_criterion
+end
+
+---@return boolean exists Whether there may be a master connection of the user's own.
+function Route:has_control_socket()
+  local path = self.options.controlpath
+  return path ~= nil and uv.fs_stat(self:path(path)) ~= nil
 end
 
 ---@return string address As "host:port".
