@@ -7,6 +7,7 @@
 ---@field home boolean? Whether work starts in the home directory, under run-as too.
 ---@field login_shell boolean? Whether a command that is a string goes to the user's `$SHELL`.
 ---@field explain (fun(self, ending: moonherd.Ending, said: string): moonherd.Error?)? Says why nothing could start, if it knows.
+---@field interpret (async fun(self, ending: moonherd.Ending): moonherd.Ending)? Tells its own failure from a program's status.
 local Connection = {}
 
 ---Starts a program. A string is run as `ssh host STRING` would run it. Failing to start is the

@@ -224,6 +224,13 @@ describe("the runner", function()
     )
   end)
 
+  it("takes ~ in cwd as the home directory", function()
+    for _, raw in ipairs({ false, true }) do
+      local result = herd.run_command("pwd", "h1", { cwd = "~/.ssh", raw = raw })[1]
+      assert.equal(fleet:home() .. "/.ssh", result.text)
+    end
+  end)
+
   it("runs in cwd, and does not run where that is missing", function()
     assert.equal("/etc", host:run_command("pwd", { cwd = "/etc" }).text)
     local result = host:run_command("echo ran", { cwd = "/no/where", catch_errors = true })

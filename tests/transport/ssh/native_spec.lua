@@ -66,6 +66,31 @@ describe("connecting through OpenSSH", function()
     ssh.fails(ssh.run(fleet, NATIVE), "HOST_KEY_ERROR")
   end)
 
+  it("tells a lost connection from a program's own 255", function()
+    local herd <close> = fleet:herd(NATIVE)
+    local opts = { raw = true, ok_codes = { 255 }, catch_errors = true }
+    assert.equal(255, herd.run_command("exit 255", "h1", opts)[1].exit_code)
+    local result = herd.run_command("echo so far; sleep .2; kill -9 $PPID", "h1", opts)[1]
+    ssh.fails(result, "OUTCOME_UNKNOWN", "lost the connection")
+    assert.same({ nil, "so far\n" }, { result.exit_code, result.stdout })
+    ssh.succeeds(herd.run_command("echo in", "h1")[1])
+  end)
+
+  it("gives the inventory's password, once, and never to a jump host", function()
+    local function run(password, proxyjump)
+      local settings = { ["native-ssh"] = true, ["private-key"] = fleets.UNSET }
+      settings.password, settings.proxyjump = password, proxyjump
+      return ssh.run(fleet, settings)
+    end
+    ssh.succeeds(run("ops-secret"))
+    ssh.fails(run("wrong"), "AUTH_ERROR", "refused the password")
+    ssh.fails(run("ops-secret", "ops@127.1.0.2:" .. fleet.port), "AUTH_ERROR", "ops@127.1.0.2")
+    assert.same({ 1, 1 }, { ssh.logged(fleet, "Accepted"), ssh.logged(fleet, "Failed password") })
+    process.wait_until(function()
+      return not has_master()
+    end)
+  end)
+
   it("runs ssh-command", function()
     local directory =
       files.directory({ wrapper = '#!/bin/sh\necho used >>"$0.log"\nexec ssh "$@"\n' })

@@ -1,8 +1,6 @@
 ---Proving who we are: with keys, and then with the password.
 local encoding = require("moonherd.transport.ssh.encoding")
 local failure = require("moonherd.transport.ssh.failure")
-local fiber = require("moonherd.fiber")
-local files = require("moonherd.base.files")
 local identities = require("moonherd.transport.ssh.identities")
 local patterns = require("moonherd.transport.ssh.patterns")
 local sensitive = require("moonherd.base.sensitive")
@@ -11,7 +9,7 @@ local tables = require("moonherd.base.tables")
 local M = {}
 
 local DOING = "logging in"
-local SHOWN_MAX = 5
+local SHOWN_MAX, TYPED_TRIES = 5, 3
 local KEYWORDS = {
   publickey = "pubkeyauthentication",
   password = "passwordauthentication",
@@ -26,7 +24,7 @@ local KEYWORDS = {
 ---@field keys moonherd.PrivateKey[] The key files that were considered.
 ---@field offered string? The methods that the host last named.
 ---@field has_asked boolean? Whether the host has answered anything yet.
----@field password_sent boolean?
+---@field password_sent ("password"|"interactive")? By which method.
 local Login = {}
 Login.__index = Login
 
@@ -43,6 +41,11 @@ end
 ---@return boolean
 function Login:is_offered(method)
   return tables.set(patterns.split(self.offered or ""))[method] and self:may_use(method)
+end
+
+---@return boolean
+function Login:takes_password()
+  return self:is_offered("password") or self:is_offered("keyboard-interactive")
 end
 
 ---@async
@@ -123,23 +126,6 @@ function Login:ask_methods()
   return answer == true
 end
 
----Only a jump host is worth a question: one login serves the run, and no target can go on without.
----@async
----@return string? answer
-function Login:ask_password()
-  local route = self.route
-  local is_password = self:is_offered("password")
-  local is_wanted = is_password or self:is_offered("keyboard-interactive")
-  if route.hops == 0 or route.options.batchmode or not is_wanted or self:hope() then
-    return nil
-  end
-  local what = is_password and "Password" or "Password or code"
-  local question = ("%s for the jump host %s@%s"):format(what, self.user, route.options.alias)
-  local ask = require("moonherd.fiber.terminal").ask
-  local asked, answer = fiber.try(ask, route.runtime.events, question, { sensitive = true })
-  return asked and answer ~= "" and answer or nil
-end
-
 ---It is sent once, by one method: a wrong one that is tried twice locks accounts sooner.
 ---@async
 ---@param password string
@@ -154,12 +140,48 @@ function Login:try_password(password)
   local accepted = self:run(function(session)
     return session[method](session, self.user, password)
   end)
-  self.password_sent = true
-  if accepted or had_keys then
-    return accepted == true
+  self.password_sent = method
+  -- A host may want the password first, and something else as well.
+  return accepted
+    or self:ask_methods()
+    or (not had_keys and self:is_offered("publickey") and self:try_keys())
+end
+
+---@async
+---@param dialogue moonherd.SshDialogue
+---@return boolean accepted
+function Login:try_typed(dialogue)
+  local route = self.route
+  local question = ("%s for %s%s@%s"):format(
+    self:is_offered("password") and "Password" or "Password or code",
+    route.hops > 0 and "the jump host " or "",
+    self.user,
+    route:address()
+  )
+  for _ = 1, TYPED_TRIES do
+    local password = self:takes_password()
+      and not self.attempt.session:failure()
+      and dialogue:ask(question, self:is_offered("password"))
+    if not password then
+      break
+    elseif self:try_password(password) then
+      dialogue:succeed()
+      return true
+    end
   end
-  -- A host may want the password first, and a key as well.
-  return self:ask_methods() or (self:is_offered("publickey") and self:try_keys())
+  return false
+end
+
+---Only OpenSSH can wait for a person in mid-conversation, so it gets the hosts that hold one.
+---@return boolean
+function Login:needs_conversation()
+  local lost = self.attempt.session:failure()
+  if lost then
+    return lost:find("more than a password") ~= nil
+  end
+  return self.route.hops == 0
+    and self:is_offered("keyboard-interactive")
+    and not (self.password_sent and self:is_offered("password"))
 end
 
 ---@return string? reason Why OpenSSH might get in where we did not.
@@ -172,7 +194,7 @@ function Login:hope()
   end
   if options.gssapiauthentication and (self.offered or ""):find("gssapi") then
     return "the host takes GSSAPI"
-  elseif options.controlpath and files.kind(self.route:path(options.controlpath)) then
+  elseif self.route:has_control_socket() then
     return "ssh has a master connection to it"
   end
 end
@@ -188,10 +210,10 @@ function Login:explain()
   for _, key in ipairs(self.keys) do
     parts[#parts + 1] = key.problem and ("Could not use %s: %s"):format(key.label, key.problem)
   end
+  parts[#parts + 1] = self.route.without_rsa and "The host takes no RSA keys" or nil
   parts[#parts + 1] = lost and "Then " .. lost or self.offered and "The host takes " .. self.offered
-  local wants_password = self:is_offered("password") or self:is_offered("keyboard-interactive")
   parts[#parts + 1] = "Check the user, and set private-key"
-    .. (wants_password and " or password" or "")
+    .. (self:takes_password() and " or password" or "")
     .. " in the inventory, or add the right key to your agent"
   return table.concat(parts, ". ")
 end
@@ -207,29 +229,43 @@ function M.perform(attempt)
   if login:try_keys() or login:ask_methods() then
     return
   end
-  local password = sensitive.unwrap(route.settings.password) or login:ask_password()
+  local password = sensitive.unwrap(route.settings.password)
   if password and login:try_password(password) then
     return
   end
+  local hope = not login.password_sent and login:hope()
+  local dialogue <close> = require("moonherd.transport.ssh.dialogue").open(route)
+  local may_type = not (hope or password or login:needs_conversation())
+  if dialogue and may_type and login:try_typed(dialogue) then
+    return
+  end
 
-  local lost, hope = attempt.session:failure(), login:hope()
+  local lost = attempt.session:failure()
+  local has_more = password or dialogue or route.options.gssapiauthentication
   if lost and lost:find("no RSA keys") and not route.without_rsa then
     route.without_rsa = true
     failure.raise("AGAIN", "%s", lost)
   elseif
     lost
-    and password
+    and has_more
     and login.refused[1]
     and not (login.password_sent or route.without_keys)
   then
-    route.without_keys = true
+    route.without_keys = login:explain()
     failure.raise("AGAIN", "%s", lost)
+  elseif dialogue and not dialogue.person.declined and login:needs_conversation() then
+    route.password_refused = login.password_sent == "interactive" and not lost
+    failure.raise("NATIVE", "the host asks questions")
   elseif lost and not lost:lower():find("authentication") and not lost:find("password") then
     failure.raise("CONNECT_ERROR", "%s during the login as %s", lost, login.user)
-  elseif hope and not login.password_sent then
+  elseif hope then
     failure.raise("NATIVE", "%s", hope)
   end
-  failure.raise("AUTH_ERROR", "%s", login:explain())
+  failure.raise(
+    "AUTH_ERROR",
+    "%s",
+    not login.password_sent and route.without_keys or login:explain()
+  )
 end
 
 return M

@@ -1,4 +1,5 @@
 ---Connections through the system's OpenSSH: a master that logs in once, and an ssh for each program.
+local Askpass = require("moonherd.transport.ssh.askpass")
 local failure = require("moonherd.transport.ssh.failure")
 local fiber = require("moonherd.fiber")
 local files = require("moonherd.base.files")
@@ -17,11 +18,21 @@ local M = {}
 local FILE_LIMIT = 1 << 16
 ---A socket's path has about 100 bytes, and ssh makes it under a longer name first.
 local TMPDIR_MAX = 50
+---ConnectTimeout ends with the handshake. A key may then wait for a touch.
+local LOGIN_SECONDS = 120
+local OWN_FAILURE, COMPLAINT_MAX = 255, 4000
 
 ---Runs ssh until our end of stdin closes, so that no master outlives us, however we end.
+---$0 is a directory to have meanwhile, and $1 the text of an askpass program, if any.
 local SUPERVISOR = [[
+mkdir -m 700 "$0" || exit
+if [ "$1" ]; then
+  export SSH_ASKPASS="$0/askpass" SSH_ASKPASS_REQUIRE=force
+  printf %s "$1" >"$SSH_ASKPASS" && chmod 700 "$SSH_ASKPASS"
+fi
+shift
 exec 3<&0
-(trap '' INT HUP; read -r _ <&3; kill $$; rm -f "$0/master"; rmdir "$0") >/dev/null 2>&1 &
+(trap '' INT HUP TERM; read -r _ <&3; kill -TERM -$$; rm -r "$0") >/dev/null 2>&1 &
 exec "$@" </dev/null 3<&-]]
 
 ---@class moonherd.NativeConnection: moonherd.Connection
@@ -29,6 +40,7 @@ exec "$@" </dev/null 3<&-]]
 ---@field host string
 ---@field master moonherd.Stream?
 ---@field socket string?
+---@field shared boolean? Whether its programs go through a master, ours or the user's.
 local Native = { home = true, login_shell = true }
 Native.__index = Native
 
@@ -37,7 +49,7 @@ Native.__index = Native
 ---@return moonherd.Stream
 function Native:exec(command, opts)
   local argv = tables.extend({}, self.argv)
-  tables.extend(argv, { opts and opts.tty and "-tt" or "-T", "-e", "none" })
+  tables.extend(argv, { opts and opts.tty and "-tt" or "-T", "-e", "none", "-o", "BatchMode=yes" })
   return process.spawn(tables.extend(argv, { "--", self.host, command }))
 end
 
@@ -88,7 +100,6 @@ local function command_for(route)
   add("-i", key and files.expand(key --[[@as string]]))
   add("-J", settings.proxyjump)
   add("-o", settings.port and "Port=" .. settings.port)
-  add("-o", settings["batch-mode"] ~= false and "BatchMode=yes")
   add("-o", check ~= nil and "StrictHostKeyChecking=" .. (check and "yes" or "no"))
   add("-o", check == false and "UserKnownHostsFile=/dev/null")
   add("-o", "ConnectTimeout=" .. math.ceil(route.timeout))
@@ -103,9 +114,9 @@ local function command_for(route)
 end
 
 ---@param stream moonherd.Stream One that has ended.
----@param said string
 ---@param program string
-local function raise_failure(stream, said, program)
+local function raise_failure(stream, program)
+  local said = stream:take():stderr():sub(-COMPLAINT_MAX)
   local ending = stream:ending() --[[@as moonherd.Ending]]
   if ending.unstarted then
     failure.raise("CONNECT_ERROR", "cannot run %s: %s", program, ending.failure)
@@ -116,82 +127,95 @@ local function raise_failure(stream, said, program)
   failure.raise(issue, "%s failed: %s", program, (text.trim(said):gsub("%s*[\r\n]+", " ")))
 end
 
----Waits until the stream prints `mark` or ends.
 ---@async
 ---@param stream moonherd.Stream
----@param mark string?
----@return boolean succeeded
----@return string stderr
-local function await(stream, mark)
-  local stdout, stderr = "", ""
-  stream:collect()
+---@return string? mark nil at its end.
+local function next_mark(stream)
   while true do
-    local ending, output = stream:ending(), stream:take()
-    stdout, stderr = (stdout .. output:stdout()):sub(-1000), (stderr .. output:stderr()):sub(-4000)
-    if ending or (mark and stdout:find(mark, 1, true)) then
-      stream:collect(0)
-      return not ending or (not mark and ending.exit_code == 0), stderr
+    local ending, mark = stream:ending(), stream:next_mark()
+    if mark or ending then
+      return mark
     end
     fiber.watch(stream)
   end
 end
 
 ---@async
----@param route moonherd.SshRoute
 ---@return boolean
-function Native:has_users_master(route)
-  local path = route.options.controlpath
-  if not (path and files.kind(route:path(path))) then
-    return false
-  end
+function Native:master_answers()
   local argv = tables.extend(tables.extend({}, self.argv), { "-O", "check", "--", self.host })
   local check <close> = process.spawn(argv)
-  return (await(check))
+  next_mark(check)
+  return check:ending().exit_code == 0
 end
 
----@param route moonherd.SshRoute
----@param mark string It prints this once it has logged in.
-function Native:start_master(route, mark)
-  local base = #uv.os_tmpdir() <= TMPDIR_MAX and uv.os_tmpdir() or "/tmp"
-  local directory, why = uv.fs_mkdtemp(base .. "/moonherd-ssh-XXXXXX")
-  if not directory then
-    failure.raise("CONNECT_ERROR", "cannot make a directory for ssh's socket: %s", why)
+---ssh gives its own failure as a status, which a program may have too.
+---@async
+---@param ending moonherd.Ending
+---@return moonherd.Ending
+function Native:interpret(ending)
+  if ending.exit_code ~= OWN_FAILURE or (self.shared and self:master_answers()) then
+    return ending
   end
+  local why = self.shared and "ssh lost the connection" or "ssh ended with 255, as when it fails"
+  return { failure = why, unstarted = false, refused = false }
+end
+
+---It prints the mark "in" once it has logged in.
+---@param askpass moonherd.Askpass?
+function Native:start_master(askpass)
+  local base = #uv.os_tmpdir() <= TMPDIR_MAX and uv.os_tmpdir() or "/tmp"
+  local directory, tag = base .. "/moonherd-ssh-" .. system.token():sub(1, 10), system.token()
+  local program = askpass and askpass:program(directory, tag) or ""
   self.socket = directory .. "/master"
   tables.extend(self.argv, { "-S", (self.socket:gsub("%%", "%%%%")) })
-  local argv = tables.extend({ "/bin/sh", "-c", SUPERVISOR, directory }, self.argv)
+  local argv = tables.extend({ "/bin/sh", "-c", SUPERVISOR, directory, program }, self.argv)
   for _, option in ipairs({
+    "BatchMode=" .. (askpass and "no" or "yes"),
     "ControlMaster=yes",
     "ControlPersist=no",
     "PermitLocalCommand=yes",
-    "LocalCommand=echo " .. mark,
+    "LocalCommand=echo @" .. tag .. "in@",
   }) do
     tables.extend(argv, { "-o", option })
   end
-  tables.extend(argv, { "-N", "--", self.host })
-  self.master = process.spawn(argv, { terminal = route.settings["batch-mode"] == false })
+  self.master = process.spawn(tables.extend(argv, { "-N", "--", self.host }))
+  self.master:frame(tag)
+end
+
+---@async
+---@param route moonherd.SshRoute
+---@param stream moonherd.Stream
+---@param askpass moonherd.Askpass?
+function Native:await_login(route, stream, askpass)
+  repeat
+    local in_time, mark = fiber.within(route.timeout + LOGIN_SECONDS, next_mark, stream)
+    if not in_time then
+      failure.raise("CONNECT_ERROR", "%s did not finish logging in", self.argv[1])
+    elseif mark == "ask" and askpass then
+      askpass:answer()
+    elseif not mark and (stream == self.master or stream:ending().exit_code ~= 0) then
+      raise_failure(stream, self.argv[1])
+    end
+  until mark ~= "ask"
+  stream:collect(0)
+  if askpass and askpass.dialogue then
+    askpass.dialogue:succeed()
+  end
 end
 
 ---@async
 ---@param route moonherd.SshRoute
 function Native:log_in(route)
-  local program, mark = self.argv[1], nil
-  if files.basename(program) == "ssh" and not self:has_users_master(route) then
-    mark = system.token()
-    self:start_master(route, mark)
-  end
-  -- Another program need not know of masters, so it only has to show that it gets through.
-  local probe <close> = not mark and self:exec("exit") or nil
-  local stream = probe or self.master --[[@as moonherd.Stream]]
-  if probe then
+  self.shared = files.basename(self.argv[1]) == "ssh"
+  if self.shared and not (route:has_control_socket() and self:master_answers()) then
+    local askpass <close> = Askpass.new(route)
+    self:start_master(askpass)
+    self:await_login(route, self.master, askpass)
+  else -- Another program need not know of masters, so it only has to show that it gets through.
+    local probe <close> = self:exec("exit")
     probe:end_input()
-  end
-  -- ConnectTimeout ends with the handshake. A key may then wait for a touch, or a prompt for us.
-  local in_time, ok, said = fiber.within(route.timeout + 120, await, stream, mark)
-  if not in_time then
-    failure.raise("CONNECT_ERROR", "%s did not finish logging in", program)
-  elseif not ok then
-    raise_failure(stream, said, program)
+    self:await_login(route, probe)
   end
   tables.extend(self.argv, { "-o", "ControlMaster=no", "-o", "PermitLocalCommand=no" })
   tables.extend(self.argv, { "-o", "LogLevel=FATAL" }) -- Its remarks are not the program's stderr.

@@ -2,6 +2,7 @@
 local Runners = require("moonherd.transport.shell.posix.runners")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
+local launch = require("moonherd.transport.shell.posix.launch")
 local quote = require("moonherd.core.quote")
 local system = require("moonherd.core.system")
 local tables = require("moonherd.base.tables")
@@ -86,8 +87,7 @@ function Posix:preamble(job)
   -- As a fresh login would, also if an earlier job has replaced the home directory.
   local parts = { self.connection.home and "[ . -ef ~ ]||cd 2>/dev/null||cd /;" or "" }
   if job.cwd then
-    local path = job.cwd:find("^/") and job.cwd or "./" .. job.cwd -- Not an option, nor for CDPATH.
-    parts[2] = "cd " .. word(path) .. or_fail("cwd")
+    parts[2] = launch.cd(job.cwd, word) .. or_fail("cwd")
   end
   for name, value in pairs(job.env or {}) do
     parts[#parts + 1] = ("export %s=%s;"):format(word(name), word(value))

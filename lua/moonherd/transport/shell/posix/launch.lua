@@ -30,6 +30,24 @@ function M.command_for(connection, words)
   return connection.login_shell and table.concat(tables.map(words, login_quote), " ") or words
 end
 
+---@param path string As for a transfer, `~/` is the home directory.
+---@param quoted fun(word: string): string
+---@return string command
+function M.cd(path, quoted)
+  local in_home = (path .. "/"):match("^~(/.*)")
+  -- "./" makes it neither an option nor a name for CDPATH.
+  return in_home and 'cd "$HOME"' .. quoted(in_home)
+    or "cd " .. quoted(path:find("^/") and path or "./" .. path)
+end
+
+---@async
+---@param connection moonherd.Connection
+---@param ending moonherd.Ending
+---@return moonherd.Ending ending With no status that may be the connection's own.
+function M.interpret(connection, ending)
+  return connection.interpret and connection:interpret(ending) or ending
+end
+
 ---@param target moonherd.Target
 ---@return string|moonherd.Sensitive|nil
 function M.sudo_password(target)
@@ -123,6 +141,7 @@ function Launch:await_ready()
     elseif ending and ending.refused then
       return nil
     elseif ending then
+      ending = M.interpret(self.shell.connection, ending)
       local status = ending.exit_code and "it exited with " .. ending.exit_code
       self:fail(status or ending.failure or "it got signal " .. tostring(ending.signal), ending)
     else

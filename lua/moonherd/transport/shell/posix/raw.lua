@@ -19,7 +19,7 @@ local function start(shell, command, user, job)
   if job.cwd then
     local run = type(command) == "string" and command
       or "exec " .. text.shell_join(command --[[@as table]])
-    command = { "/bin/sh", "-c", ("cd -- %s || exit\n%s"):format(text.shell_quote(job.cwd), run) }
+    command = { "/bin/sh", "-c", launch.cd(job.cwd, text.shell_quote) .. " || exit\n" .. run }
   end
   if user then
     local words = type(command) == "table" and command or { "/bin/sh", "-c", command }
@@ -69,7 +69,7 @@ function M.run(shell, command, user, job)
       job.trace.output, job.trace.unconfirmed = pump:output(), true
       error(err)
     end
-    local ending = assert(stream:ending())
+    local ending = launch.interpret(shell.connection, assert(stream:ending()))
     if ending.unstarted and not ending.refused then
       error(
         transports.connect_error(shell.target, "could not run it: " .. ending.failure, "EXEC_ERROR")

@@ -2,6 +2,7 @@
 local Runner = require("moonherd.transport.shell.posix.runner")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
+local launch = require("moonherd.transport.shell.posix.launch")
 local transports = require("moonherd.transport")
 
 ---@class moonherd.Runners
@@ -128,7 +129,7 @@ end
 ---@param runner moonherd.Runner
 ---@return boolean confirmed
 function Runners:halt(runner)
-  local ok, in_time = pcall(fiber.shield, function()
+  local ok, in_time, ending = pcall(fiber.shield, function()
     return fiber.within(STOP_SECONDS, function()
       runner.stream:collect(0)
       if not runner.watched then
@@ -137,9 +138,10 @@ function Runners:halt(runner)
       if not runner.tty then
         runner:interrupt()
       end
+      local ending = runner.stream:ending()
+      return ending and launch.interpret(self.shell.connection, ending)
     end)
   end, STOP_SECONDS + 1)
-  local ending = runner.stream:ending()
   return ok and in_time and not (runner.watched and ending and ending.failure)
 end
 
