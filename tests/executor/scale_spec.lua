@@ -76,6 +76,10 @@ describe("at scale #plain", function()
     under_limit(60, 64)
   end)
 
+  it("300 hosts are too #long", function()
+    under_limit(300, 64)
+  end)
+
   it("10,000 hosts are served under a limit of 1,024 open files #long", function()
     under_limit(10000, 1024)
   end)

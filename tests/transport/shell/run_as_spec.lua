@@ -3,6 +3,9 @@ local fleets = require("tests.support.fleet")
 local process = require("tests.support.process")
 local timers = require("moonherd.fiber.timers")
 
+local QUICK_PAM = "auth required pam_unix.so nodelay\naccount required pam_permit.so\n"
+  .. "session required pam_permit.so\n"
+
 describe("run_as", function()
   local fleet, herd
 
@@ -58,10 +61,7 @@ describe("run_as", function()
       { "Defaults logfile=" .. log, "Defaults loglinelen=0", "Defaults pam_service=quick" },
       { ["sudo-password"] = "wrong" }
     )
-    files.write(
-      "/etc/pam.d/quick",
-      "auth required pam_unix.so nodelay\naccount required pam_permit.so\n"
-    )
+    files.write("/etc/pam.d/quick", QUICK_PAM)
     assert.equal("BAD_PASSWORD", failure(target).issue_code)
     process.wait_until(function()
       return files.exists(log) and files.read(log):find("incorrect password")
@@ -75,6 +75,27 @@ describe("run_as", function()
     local err = failure(host({ "Defaults:outsider !authenticate" }, { user = "outsider" }))
     assert.equal("SUDO_DENIED", err.issue_code)
     assert.matches("^User outsider does not have sudo permission on h1", err.msg)
+  end)
+
+  it("tells its failures apart in German too", function()
+    local german <close> =
+      fleets.start({ hosts = 1, config = { "SetEnv LANG=C.UTF-8 LANGUAGE=de" } })
+    require("tests.support.accounts").sudoers({ "Defaults pam_service=quick" })
+    files.write("/etc/pam.d/quick", QUICK_PAM)
+    local function attempt(user, password)
+      herd = german:herd({ user = user, ["sudo-password"] = password })
+      local result = herd.run_command("id -un", "h1", { run_as = "root", catch_errors = true })[1]
+      herd.close()
+      return result
+    end
+    assert.equal("root\n", attempt("ops", "ops-secret").merged_output)
+    assert.equal("BAD_PASSWORD", attempt("ops", "wrong").error.issue_code)
+    assert.equal("NO_PASSWORD", attempt("ops").error.issue_code)
+    local denied = attempt("outsider", "outsider-secret").error
+    assert.equal("SUDO_DENIED", denied.issue_code)
+    if files.exists("/usr/share/locale/de/LC_MESSAGES/sudoers.mo") then
+      assert.matches("ist nicht in der sudoers", denied.msg)
+    end
   end)
 
   it("gives a job only its input, whether or not sudo asks", function()
