@@ -73,6 +73,8 @@ static int editor_read(lua_State *L) {
   editor->failed = false;
   int count;
   el_resize(editor->line);
+  /* Before the prompt shows, or the terminal would swallow a Ctrl-D that follows it at once. */
+  el_set(editor->line, EL_PREP_TERM, 1);
   const char *text = el_gets(editor->line, &count);
   editor->reader = NULL;
   editor->prompt = "";
