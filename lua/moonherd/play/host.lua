@@ -41,6 +41,8 @@ Context.__index = Context
 local Host = {}
 Host.__index = Host
 
+local NONE = {}
+
 Host.RESERVED = tables.set({ "host", "hosts", "batch", "failed_step", "error", "notify", "add" })
 
 ---@type table<moonherd.PlayContext, moonherd.PlayHost>
@@ -103,7 +105,7 @@ end
 ---@param outcome moonherd.StepOutcome
 function Host:count(outcome)
   local recap, status = self.recap, outcome.status
-  for _, applied in ipairs(outcome.applied or {}) do
+  for _, applied in ipairs(outcome.applied or NONE) do
     if applied.status == "changed" then
       recap.resources = tables.extend(recap.resources or {}, { applied })
     end

@@ -17,12 +17,12 @@
 ---@field index integer Of the node of that list that the host is at; 0 before the first.
 ---@field parent moonherd.PlayFrame?
 ---@field failed boolean? The block will end as a failure.
+---@field following moonherd.PlayFrame? Once it is known. Hosts in step share their frames.
 
 ---@class moonherd.PlayMachine
 ---@field private root moonherd.PlayBlock
 ---@field private hosts any[]
 ---@field private frames table<any, moonherd.PlayFrame>
----@field private ahead table<any, moonherd.PlayFrame> What the last peek found.
 local Machine = {}
 Machine.__index = Machine
 
@@ -83,6 +83,13 @@ local function seek(frame)
 end
 
 ---@param frame moonherd.PlayFrame
+---@return moonherd.PlayFrame
+local function following(frame)
+  frame.following = frame.following or seek(frame)
+  return frame.following
+end
+
+---@param frame moonherd.PlayFrame
 ---@param kept table<moonherd.PlayPhase, boolean?>
 ---@return moonherd.PlayFrame frame With nothing left of any list outside those that are kept.
 ---@return boolean inside_kept
@@ -125,7 +132,7 @@ function Machine.new(root, hosts)
   for _, host in ipairs(hosts) do
     frames[host] = start
   end
-  return setmetatable({ root = root, hosts = hosts, frames = frames, ahead = {} }, Machine)
+  return setmetatable({ root = root, hosts = hosts, frames = frames }, Machine)
 end
 
 ---@private
@@ -135,19 +142,11 @@ function Machine:frame(host)
   return self.frames[host] or error("the host is not in this play")
 end
 
----@private
----@param host any
----@param frame moonherd.PlayFrame
-function Machine:place(host, frame)
-  self.frames[host], self.ahead[host] = frame, nil
-end
-
 ---@param host any
 ---@return moonherd.PlayStep? step The host's next; nil at the end.
 ---@return moonherd.PlayPhase phase The list that it is in.
 function Machine:peek(host)
-  local frame = self.ahead[host] or seek(self:frame(host))
-  self.ahead[host] = frame
+  local frame = following(self:frame(host))
   return list_of(frame)[frame.index], frame.phase
 end
 
@@ -156,7 +155,7 @@ end
 function Machine:ahead_of(host)
   local frame = self:frame(host)
   return function()
-    frame = seek(frame)
+    frame = following(frame)
     return list_of(frame)[frame.index]
   end
 end
@@ -166,9 +165,9 @@ end
 ---@return moonherd.PlayStep? step
 ---@return moonherd.PlayPhase phase
 function Machine:advance(host)
-  local step, phase = self:peek(host)
-  self:place(host, self.ahead[host])
-  return step, phase
+  local frame = following(self:frame(host))
+  self.frames[host] = frame
+  return list_of(frame)[frame.index], frame.phase
 end
 
 ---The step that the host is at has failed.
@@ -176,7 +175,7 @@ end
 ---@return boolean rescued Whether a rescue will take the failure.
 function Machine:fail(host)
   local frame = self:frame(host)
-  self:place(host, after_failure(frame))
+  self.frames[host] = after_failure(frame)
   while frame.parent and not has_rescue_ahead(frame) do
     frame = assert(frame.parent)
   end
@@ -187,23 +186,21 @@ end
 ---@param host any
 ---@param nodes moonherd.PlayNode[]
 function Machine:add(host, nodes)
-  self:place(
-    host,
+  self.frames[host] =
     { block = { tasks = nodes }, phase = "tasks", index = 0, parent = self:frame(host) }
-  )
 end
 
 ---Leaves the host only the `always` of the blocks that it is in.
 ---@param host any
 ---@param finish_rescue boolean? Leave it their rescues too, if it has failed.
 function Machine:stop(host, finish_rescue)
-  self:place(host, (cut_short(self:frame(host), { always = true, rescue = finish_rescue })))
+  self.frames[host] = cut_short(self:frame(host), { always = true, rescue = finish_rescue })
 end
 
 ---Ends the host's part as a failure, with no rescue or always.
 ---@param host any
 function Machine:drop(host)
-  self:place(host, { block = self.root, phase = "complete", index = 0, failed = true })
+  self.frames[host] = { block = self.root, phase = "complete", index = 0, failed = true }
 end
 
 ---@param id integer
@@ -220,7 +217,8 @@ end
 function Machine:failed_hosts()
   local failed = {}
   for _, host in ipairs(self.hosts) do
-    failed[#failed + 1] = not self:peek(host) and self.ahead[host].failed and host or nil
+    local frame = following(self:frame(host))
+    failed[#failed + 1] = frame.phase == "complete" and frame.failed and host or nil
   end
   return failed
 end

@@ -11,8 +11,8 @@ local Outcome = { __name = "moonherd.StepOutcome" }
 local OWN_FIELDS = tables.set({ "result", "error", "attempts", "handled", "asked", "applied" })
 
 function Outcome:__index(key)
-  local result = rawget(self, "result")
-  if not OWN_FIELDS[key] and (type(result) == "table" or results.is_result(result)) then
+  local result = not OWN_FIELDS[key] and rawget(self, "result")
+  if result and (type(result) == "table" or results.is_result(result)) then
     return result[key]
   end
 end
@@ -90,9 +90,13 @@ function M.of_result(step, host, result)
     status = err.kind == transports.CONNECT_ERROR and result.target == host.target and "unreachable"
       or "failed"
   end
-  local outcome = { target = host.target, result = result, error = err, changed = changed }
-  outcome.applied = step.kind == "resources" and result.resources or nil
-  return M.settle(outcome, status)
+  return M.settle({
+    target = host.target,
+    result = result,
+    error = err,
+    changed = changed,
+    applied = step.kind == "resources" and result.resources or nil,
+  }, status)
 end
 
 ---Resources stay changed, though the next attempt finds nothing to do.
