@@ -221,6 +221,15 @@ describe("a fake fleet", function()
         herd.close()
         herd.run_command({ "touch", mark }, "localhost")
       end,
+      ["through a long job"] = function(herd)
+        herd.get_target("localhost"):start({ "touch", mark })
+      end,
+      ["through a stack"] = function(herd)
+        local function declare(stack)
+          stack:add("mark", std.file(mark, { content = "" }), { on = "localhost" })
+        end
+        herd.stack({ name = "it", declare = declare }):up()
+      end,
       ["through a plugin"] = function(herd)
         herd.resolve_references({ _plugin = "exec", command = { "touch", mark } })
       end,
@@ -228,10 +237,7 @@ describe("a fake fleet", function()
     for name, way in pairs(ways) do
       it(name, function()
         local message = complaint(way)
-        assert(
-          message:find("^Unexpected ") or message:find("^Nothing may start a program"),
-          message
-        )
+        assert(message:find("^Unexpected ") or message:find("^Nothing may "), message)
         assert.is_false(files.exists(mark))
       end)
     end
