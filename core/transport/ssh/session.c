@@ -69,9 +69,10 @@ static LIBSSH2_MACERROR_FUNC(on_bad_mac) {
 }
 
 bool mh_ssh_done(mh_ssh *ssh, ssize_t rc) {
-  if (ssh->phase >= MH_SSH_ENCRYPTED &&
-      (rc == LIBSSH2_ERROR_DECRYPT || rc == LIBSSH2_ERROR_OUT_OF_BOUNDARY))
-    mh_ssh_fail(ssh, DAMAGED);
+  /* Our callback fails to receive only for a length that overfills libssh2's buffer. */
+  bool damaged = rc == LIBSSH2_ERROR_DECRYPT || rc == LIBSSH2_ERROR_OUT_OF_BOUNDARY ||
+                 rc == LIBSSH2_ERROR_SOCKET_RECV;
+  if (damaged && ssh->phase >= MH_SSH_ENCRYPTED) mh_ssh_fail(ssh, DAMAGED);
   if (rc < 0 && rc != LIBSSH2_ERROR_EAGAIN) {
     char *detail, why[MH_SSH_TEXT_MAX];
     libssh2_session_last_error(ssh->lib, &detail, NULL, 0);

@@ -91,6 +91,20 @@ describe("connecting through OpenSSH", function()
     end)
   end)
 
+  it("takes turns on its one login where sessions are few, behind a jump host too", function()
+    fleet:restart({ config = { "MaxSessions 1" } })
+    ssh.home({ config = "IdentityFile " .. fleet.key })
+    finally(ssh.home)
+    local herd <close> =
+      fleet:herd({ ["native-ssh"] = true, proxyjump = "app@127.1.0.2:" .. fleet.port })
+    local said = herd.parallelize({ 1, 2, 3, 4 }, function(i)
+      return herd.run_command("sleep .1; echo " .. i, "h1", { raw = i > 2 })[1].merged_output
+    end)
+    assert.same({ "1\n", "2\n", "3\n", "4\n" }, said)
+    assert.equal(1, ssh.logged(fleet, "Accepted publickey for ops"))
+    assert.equal(1, ssh.logged(fleet, "Accepted publickey for app"))
+  end)
+
   it("runs ssh-command", function()
     local directory =
       files.directory({ wrapper = '#!/bin/sh\necho used >>"$0.log"\nexec ssh "$@"\n' })

@@ -77,7 +77,8 @@ function Askpass:answer_to(question)
   end
   local answer = self.dialogue and self.dialogue:ask(question, not is_interactive)
   if not answer and is_from_host then -- ssh would try an empty one, which counts as a wrong one.
-    failure.raise("AUTH_ERROR", "Authentication failed: '%s' got no answer", question)
+    local advice = "Check the user, and set private-key or password in the inventory"
+    failure.raise("AUTH_ERROR", "Authentication failed: '%s' got no answer. %s", question, advice)
   end
   return answer or ""
 end

@@ -176,7 +176,9 @@ end
 ---@return boolean
 function Login:needs_conversation()
   local lost = self.attempt.session:failure()
-  if lost then
+  if type(self.route.settings["private-key"]) == "table" then
+    return false -- It cannot take key-data.
+  elseif lost then
     return lost:find("more than a password") ~= nil
   end
   return self.route.hops == 0

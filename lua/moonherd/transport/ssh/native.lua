@@ -21,6 +21,9 @@ local TMPDIR_MAX = 50
 ---ConnectTimeout ends with the handshake. A key may then wait for a touch.
 local LOGIN_SECONDS = 120
 local OWN_FAILURE, COMPLAINT_MAX = 255, 4000
+---An ssh that its master turns away would log in by itself, unasked, and might run the program a
+---second time. This ends it first, in a way that we can tell.
+local NO_LOGIN, TURNED_AWAY = "ProxyCommand=sh -c 'kill -USR2 $PPID'", "USR2"
 
 ---Runs ssh until our end of stdin closes, so that no master outlives us, however we end.
 ---$0 is a directory to have meanwhile, and $1 the text of an askpass program, if any.
@@ -98,7 +101,7 @@ local function command_for(route)
   add("-F", settings["load-config"] == false and "none")
   add("-l", settings.user)
   add("-i", key and files.expand(key --[[@as string]]))
-  add("-J", settings.proxyjump)
+  add("-o", settings.proxyjump and "ProxyJump=" .. settings.proxyjump)
   add("-o", settings.port and "Port=" .. settings.port)
   add("-o", check ~= nil and "StrictHostKeyChecking=" .. (check and "yes" or "no"))
   add("-o", check == false and "UserKnownHostsFile=/dev/null")
@@ -154,8 +157,12 @@ end
 ---@param ending moonherd.Ending
 ---@return moonherd.Ending
 function Native:interpret(ending)
-  if ending.exit_code ~= OWN_FAILURE or (self.shared and self:master_answers()) then
+  local turned_away = ending.signal == TURNED_AWAY
+  if not (turned_away or ending.exit_code == OWN_FAILURE) then
     return ending
+  elseif self.shared and self:master_answers() then
+    local why = "the host allows no more sessions"
+    return turned_away and { failure = why, unstarted = true, refused = true } or ending
   end
   local why = self.shared and "ssh lost the connection" or "ssh ended with 255, as when it fails"
   return { failure = why, unstarted = false, refused = false }
@@ -212,6 +219,9 @@ function Native:log_in(route)
     local askpass <close> = Askpass.new(route)
     self:start_master(askpass)
     self:await_login(route, self.master, askpass)
+    -- The first value wins, so it goes before ours, and after the words of ssh-command.
+    local program = route.settings["ssh-command"]
+    table.insert(self.argv, type(program) == "table" and #program + 1 or 2, "-o" .. NO_LOGIN)
   else -- Another program need not know of masters, so it only has to show that it gets through.
     local probe <close> = self:exec("exit")
     probe:end_input()

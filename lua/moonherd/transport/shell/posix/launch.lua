@@ -138,10 +138,11 @@ function Launch:await_ready()
       if marks == 2 then
         return ready or ""
       end
-    elseif ending and ending.refused then
-      return nil
     elseif ending then
       ending = M.interpret(self.shell.connection, ending)
+      if ending.refused then
+        return nil
+      end
       local status = ending.exit_code and "it exited with " .. ending.exit_code
       self:fail(status or ending.failure or "it got signal " .. tostring(ending.signal), ending)
     else
