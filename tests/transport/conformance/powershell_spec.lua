@@ -35,6 +35,12 @@ describe("PowerShell over ssh #plain", function()
     end
   end)
 
+  it("goes on after a statement that fails, and fails if that was the last", function()
+    local result = run("1 / 0; 'after'; No-Such-Command")
+    assert.same({ 1, "after\n" }, { result.exit_code, result.stdout })
+    assert.matches("divide by zero.*No%-Such%-Command", result.stderr)
+  end)
+
   it("marks a script as UTF-8, which Windows PowerShell would not assume", function()
     local script =
       "<# é #> @{ first = [IO.File]::ReadAllBytes($PSCommandPath)[0] } | ConvertTo-Json"

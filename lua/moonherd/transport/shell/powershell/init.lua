@@ -183,7 +183,7 @@ function PowerShell:launcher(program)
   local allowed = self.target.transport_config.extensions or {}
   for _, listed in ipairs(type(allowed) == "table" and allowed or { allowed }) do
     if listed:lower():match("^%.?(.*)") == extension then
-      return { "cmd.exe", "/c" }
+      return { "cmd.exe", "/c", "call" } -- It would strip a quote that came first.
     end
   end
   local msg = "The type of %s is not one that PowerShell targets run: "

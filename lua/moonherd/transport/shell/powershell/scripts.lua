@@ -55,6 +55,8 @@ function Stop-MoonherdJob($Cause, $Mark, $Code = 1) {
   exit $Code
 }
 
+function Format-MoonherdError($Record) { "$Record$([Environment]::NewLine)$($Record.InvocationInfo.PositionMessage)" }
+
 # .NET has a working directory of its own, and knows no "~".
 function Resolve-MoonherdPath($Path) {
   [IO.Path]::GetFullPath([IO.Path]::Combine([Environment]::CurrentDirectory, $Path))
@@ -107,11 +109,21 @@ try { $MoonherdBlock = [scriptblock]::Create($Moonherd.script) } catch { Stop-Mo
 # `exit` and `throw` drop a table that is still being laid out, unless we end its formatter. Only
 # before a command named Out-Default does a program keep our stdout, and so its exact bytes.
 $MoonherdOut = { Microsoft.PowerShell.Core\Out-Default }.GetSteppablePipeline()
-function private:Out-Default { process { $MoonherdOut.Process($_) } }
+function Out-Default { process { $MoonherdOut.Process($_) } }
 $MoonherdOut.Begin($true)
-try {
-  if ($Moonherd.piped) { Read-MoonherdLines | & $MoonherdBlock | Out-Default } else { & $MoonherdBlock | Out-Default }
+
+# Directly inside `try`, an error that should end one statement would end them all. So the job has a
+# pipeline of its own, where `exit` only sets $LASTEXITCODE.
+$MoonherdJob = [powershell]::Create('CurrentRunspace').AddScript({
+  if ($Moonherd.piped) { Read-MoonherdLines | & $MoonherdBlock } else { & $MoonherdBlock }
+  $Moonherd.ended = $true
+}).AddCommand('Out-Default')
+$MoonherdJob.Commands.Commands[0].MergeMyResults('Error', 'Output')
+try { $MoonherdJob.Invoke() } catch {
+  $record = if ($_.Exception.InnerException.ErrorRecord) { $_.Exception.InnerException.ErrorRecord } else { $_ }
+  Stop-MoonherdJob (Format-MoonherdError $record)
 } finally { $MoonherdOut.End() }
+if (-not $Moonherd.ended) { exit $LASTEXITCODE }
 ]=]
 
 ---To follow a statement: its failure becomes the job's.
@@ -157,7 +169,7 @@ try {
     } else {
       & $script @named @positional]] .. M.STATUS .. [[
     }
-  } catch { Stop-MoonherdJob "$_$([Environment]::NewLine)$($_.InvocationInfo.PositionMessage)" }
+  } catch { Stop-MoonherdJob (Format-MoonherdError $_) }
 } finally {
   if ($job.cleanup) {
     Set-Location -LiteralPath $parent
