@@ -104,7 +104,8 @@ local function anonymous(message, target)
   local settings = rawget(target, "transport_config") or {} -- Working them out might wait.
   for _, name in ipairs({ target.safe_name, settings.host }) do
     if message:find(name, 1, true) then
-      message = message:gsub("%f[%w]" .. name:gsub("%p", "%%%0") .. "%f[^%w_.-]", "<target>")
+      local whole = "%f[%w]" .. name:gsub("%p", "%%%0") .. "(%.?)%f[^%w_.-]"
+      message = message:gsub(whole, "<target>%1")
     end
   end
   return message

@@ -17,7 +17,7 @@ local COLOURS = {
   never_started = "yellow",
 }
 local MARKS = { red = "failed", cyan = "skipped" }
-local NAMES_SHOWN = 5
+local NAMES_SHOWN, NAME_COLUMNS = 5, 14
 
 ---@param names string[]
 ---@return string
@@ -49,6 +49,7 @@ local function headline(display, event)
   worst = (names.rescued or names.stopped) and "red" or worst
   local mark = paint(worst, display.console.marks[MARKS[worst] or "ok"])
   local name = (event.handler and "handler " or "") .. format.shorten(format.line(event.name), 60)
+  name = name .. (" "):rep(display.fold and NAME_COLUMNS - #name or 0)
   local time = paint("dim", format.duration(event.duration))
   display.err:write(("%s %s  %s  %s\n"):format(mark, name, table.concat(parts, "  "), time))
 end
@@ -76,20 +77,30 @@ local function details(display, outcomes, blocks)
   end
 end
 
----On a terminal, hosts that fared alike share a row.
+---On a terminal, hosts that fared alike share a row, and counters that are 0 for all are left out.
 ---@param display moonherd.Display
 ---@param recap moonherd.Recap
 local function show_recap(display, recap)
   local rows, by_text, width, paint = {}, {}, 0, display.out.paint
+  local used, status_width = { ok = true, changed = true, failed = true }, 0
+  for _, line in pairs(recap.hosts) do
+    status_width = math.max(status_width, #line.status)
+    for _, counter in ipairs(COUNTERS) do
+      used[counter] = used[counter] or line[counter] > 0
+    end
+  end
+  local counters = tables.filter(COUNTERS, function(counter)
+    return used[counter] or not display.fold
+  end)
   for _, name in ipairs(recap.names) do
     local line = recap.hosts[name]
-    local cells = tables.map(COUNTERS, function(counter)
+    local cells = tables.map(counters, function(counter)
       return paint(
         line[counter] > 0 and COLOURS[counter] or "dim",
         ("%s=%d"):format(counter, line[counter])
       )
     end)
-    local status = ("%-13s"):format((line.status:gsub("_", " ")))
+    local status = line.status:gsub("_", " ") .. (" "):rep(status_width - #line.status)
     local said = paint(COLOURS[line.status], status) .. "  " .. table.concat(cells, " ")
     local row = display.fold and by_text[said] or nil
     if not row then
