@@ -32,6 +32,18 @@ describe("the REPL, with piped input, #plain", function()
     assert.same({ status = 0, stdout = "2\nnil\n5\n62\n", stderr = "" }, run)
   end)
 
+  it("shows an object's public fields, and nothing of the instance behind it", function()
+    local run = repl({ "herd.pool()", "{ herd.plan({ description = 'd', run = print }) }" })
+    assert.matches('^Pool {}\n{%s+Plan {%s+description = "d",', run.stdout)
+    assert.not_matches("runtime", run.stdout)
+  end)
+
+  it("saves a return to the first hosts as the plan's parameter, and names the others", function()
+    local run = repl({ ":use a", ":use b", ":use a", ":limit 1", ":save it" })
+    assert.matches("it also chooses: b\n", run.stderr)
+    assert.not_matches('get_targets%("a"%)', project:read("it.lua"))
+  end)
+
   it("reads a file with a BOM, CRLF and CR", function()
     project:write("in", "\xEF\xBB\xBF:use db\r\n\r\n!echo hi\r_.first.stdout == [[hi\r\n]]\r\n")
     assert.matches("\ntrue\n$", project:sh("moonherd repl <in").stdout)

@@ -79,6 +79,10 @@ local function save(session, name)
   files.write(path, plan)
   session.transcript.saved_as = path
   session.display:note("Saved. Run it with: moonherd plan run " .. text.shell_quote(path), "green")
+  local fixed = table.concat(session.transcript:fixed_choices(), "; ")
+  if fixed ~= "" then
+    session.display:note("Whatever its targets are, it also chooses: " .. fixed, "yellow")
+  end
   if left_out > 0 then
     local msg = "It fails until you fill in %s that may hold a secret."
     session.display:note(msg:format(text.count(left_out, "step")), "yellow")

@@ -7,7 +7,7 @@ local sensitive = require("moonherd.base.sensitive")
 local tables = require("moonherd.base.tables")
 
 ---@class moonherd.ReplHistory
----@field private entries string[] This session's.
+---@field private entries string[] This session's, until they are saved.
 ---@field private secrets table<string, true>
 local History = {}
 History.__index = History
@@ -117,6 +117,7 @@ function History:save()
   end)
   files.make_directories(files.dirname(path()), PRIVATE_DIRECTORY)
   files.write(path(), table.concat(lines), PRIVATE_FILE)
+  self.entries = {}
 end
 
 return History

@@ -140,6 +140,11 @@ function Hosts:run(command)
   session:keep(set)
   session.transcript:add_command(command, set, self.run_as)
   require("moonherd.repl.show").value(session.display, set)
+  for _, result in ipairs(set.error_set) do
+    if result.error.issue_code == "NO_PASSWORD" and session.interactive then
+      return session.display:note("Here, :sudo asks for the password.", "yellow")
+    end
+  end
 end
 
 return Hosts

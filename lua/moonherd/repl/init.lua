@@ -3,7 +3,6 @@ local Input = require("moonherd.repl.input")
 local Scope = require("moonherd.repl.scope")
 local Session = require("moonherd.repl.session")
 local device = require("moonherd.core.terminal")
-local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local groups = require("moonherd.fiber.group")
 local signals = require("moonherd.core.signals")
@@ -79,10 +78,7 @@ local function at_terminal(session)
   ---@async
   local _ <close> = fiber.defer(function()
     keyboard:close()
-    local saved, err = pcall(history.save, history)
-    if not saved then
-      session.display:note("Cannot save the history: " .. errors.from(err).msg, "yellow")
-    end
+    session:save_history()
   end)
   for _, entry in ipairs(history.saved()) do
     keyboard.editor:remember(entry)

@@ -74,6 +74,13 @@ function Session:heed_signal()
   return signals.received() ~= nil
 end
 
+function Session:save_history()
+  local saved, err = pcall(self.history.save, self.history)
+  if not saved then
+    self.display:note("Cannot save the history: " .. errors.from(err).msg, "yellow")
+  end
+end
+
 ---After a signal, cancels the entry that is running, with the futures that it started.
 function Session:interrupt()
   local running, console = self.running, self.call.console
@@ -86,6 +93,7 @@ function Session:interrupt()
     scopes.cancel(running, errors.new(scopes.CANCELLED, "Cancelled"))
     self:heed_signal()
   elseif self.interactive then -- The signal is not forgotten, so the next ends the process.
+    self:save_history()
     self.display:note("Still stopping. One more Ctrl-C leaves the REPL at once.", "yellow")
   end
 end
@@ -184,6 +192,20 @@ function Session:evaluate(source)
   end
 end
 
+---Lua has little to say to `uptime` or `ls -la`.
+---@private
+---@param entry string
+---@param worked boolean
+function Session:hint_at_command(entry, worked)
+  local word, rest = entry:match("^%s*(%a[%w_]*)(.-)%s*$")
+  local looks_like_one = word and (rest == "" or not worked and rest:find("^ +[%w/-][^\n(]*$"))
+  if looks_like_one and load("local " .. word) and self.scope:get(word) == nil then
+    local hint = (word == "exit" or word == "quit") and "Leave with :quit or Ctrl-D."
+      or ("'%s' is nothing in Lua. A command for the hosts starts with '!'."):format(word)
+    self.display:note(hint, "dim")
+  end
+end
+
 ---@async
 ---@param entry string A whole one: Lua, `!COMMAND` or `:NAME ARGUMENT`.
 function Session:enter(entry)
@@ -191,7 +213,10 @@ function Session:enter(entry)
   if command then
     self:attempt(self.hosts.run, self.hosts, command)
   elseif not Session.is_command(entry) then
-    self:attempt(self.evaluate, self, entry)
+    local worked = self:attempt(self.evaluate, self, entry)
+    if self.interactive then
+      self:hint_at_command(entry, worked)
+    end
     self.history:learn(entry, self.scope)
   elseif not self:attempt(require("moonherd.repl.commands").run, self, entry) then
     if not self.interactive then -- Nobody is there to stop the next command going to the wrong hosts.

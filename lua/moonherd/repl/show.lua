@@ -130,6 +130,26 @@ local function atom(value)
   end
 end
 
+---Our objects lead to the whole instance, with its keys and settings, which is not for the screen.
+---@param value table
+---@return string class Empty for a table that is not one of them.
+---@return table fields Those that the reference lists.
+local function public_part(value)
+  local meta = getmetatable(value)
+  local class = type(meta) == "table" and tostring(rawget(meta, "__name")):match("^moonherd%.(.*)")
+  if not class then
+    return "", value
+  end
+  local reference, fields = require("moonherd.reference"), {}
+  local definition = reference.class_of(value)
+  for _, member in ipairs(definition and reference.members(definition) or {}) do
+    if not member.params then
+      fields[member.name] = rawget(value, member.name)
+    end
+  end
+  return class .. " ", fields
+end
+
 ---@param value any
 ---@param room integer Columns for it on one line.
 ---@param within table The tables around it, as a list and as a set.
@@ -142,21 +162,22 @@ local function as_lua(value, room, within)
     return "{...}"
   end
   within[value], within[#within + 1] = true, value
-  local keys, items = keys_of(value), {}
+  local class, fields = public_part(value)
+  local keys, items = keys_of(fields), {}
   for i = 1, math.min(#keys, ITEMS_MAX) do
     local key = keys[i]
     local label = key == i and ""
       or type(key) == "string" and key:find("^[%a_][%w_]*$") and key .. " = "
       or ("[%s] = "):format(atom(key) or tostring(key))
-    items[i] = label .. as_lua(rawget(value, key), room - 2 - #label, within)
+    items[i] = label .. as_lua(rawget(fields, key), room - 2 - #label, within)
   end
   items[#items + 1] = #keys > ITEMS_MAX and ("-- and %d more"):format(#keys - ITEMS_MAX) or nil
   within[value], within[#within] = nil, nil
   local line = items[1] and "{ " .. table.concat(items, ", ") .. " }" or "{}"
   if not items[1] or #line <= room and #keys <= ITEMS_MAX and not line:find("\n") then
-    return line
+    return class .. line
   end
-  return "{\n  " .. table.concat(items, ",\n"):gsub("\n", "\n  ") .. ",\n}"
+  return class .. "{\n  " .. table.concat(items, ",\n"):gsub("\n", "\n  ") .. ",\n}"
 end
 
 ---@async
@@ -175,7 +196,7 @@ local function record_rows(list)
   local names, seen, records = {}, {}, {}
   for i, item in ipairs(list) do
     records[i] = targets.is(item) and record_of_target(item) or item
-    if atom(records[i]) then
+    if atom(records[i]) or public_part(records[i]) ~= "" then
       return nil
     end
     for _, key in ipairs(keys_of(records[i])) do

@@ -15,6 +15,7 @@ local tables = require("moonherd.base.tables")
 ---@field saved_as string?
 ---@field private steps moonherd.TranscriptStep[]
 ---@field private default string? The first choice of hosts, which becomes the plan's parameter.
+---@field private fixed table<string, true> The other choices.
 ---@field private choice string? Lua for the present one.
 ---@field private limited string? The same, within the limit.
 ---@field private is_shadowed boolean? The user may have given `targets` another value since.
@@ -49,7 +50,7 @@ end
 
 ---@return moonherd.Transcript
 function Transcript.new()
-  return setmetatable({ steps = {} }, Transcript)
+  return setmetatable({ steps = {}, fixed = {} }, Transcript)
 end
 
 ---@param source string
@@ -89,7 +90,9 @@ end
 function Transcript:add_choice(choice)
   local pattern = type(choice) == "table" and table.concat(tables.map(choice, tostring), ",")
     or require("moonherd.inventory.uri").without_password(choice --[[@as string]])
-  self.choice = ("herd.get_targets(%s)"):format(self.default and quote(pattern) or "params.targets")
+  local is_parameter = pattern == (self.default or pattern)
+  self.choice = ("herd.get_targets(%s)"):format(is_parameter and "params.targets" or quote(pattern))
+  self.fixed[pattern] = not is_parameter or nil
   self:add_limit(nil)
   self.default = self.default or pattern
 end
@@ -113,6 +116,11 @@ function Transcript:add_limit(count)
   self.is_shadowed = false
   local keyword = self.default and "" or "local "
   table.insert(self.steps, { code = keyword .. "targets = " .. self.limited })
+end
+
+---@return string[] patterns Those that the plan names itself, whatever its `targets` are.
+function Transcript:fixed_choices()
+  return tables.sorted_keys(self.fixed)
 end
 
 ---@param step moonherd.TranscriptStep
