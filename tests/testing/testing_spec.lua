@@ -208,6 +208,22 @@ describe("a fake fleet", function()
     )
   end)
 
+  it("follows a long job by its command, or by the id of an earlier one", function()
+    local earlier = ("a"):rep(24)
+    fleet:expect("start", "backup"):on("web1")
+    fleet:expect("job_status", "backup"):returns("running", 3)
+    fleet:expect("job_wait", "backup"):takes(3600):returns("saved")
+    fleet:expect("job_status", earlier)
+    fleet:expect("job_kill", earlier):on("web2")
+    local seen = fleet:run(function(herd)
+      local job = herd.get_target("web1"):start({ "backup" })
+      herd.get_target("web2"):job(earlier):kill()
+      return { job:status(), job:wait().text, job:status() }
+    end)
+    assert.same({ "running", "saved", "finished", 3 }, seen)
+    assert.equal(3600, fleet:now())
+  end)
+
   describe("lets nothing reach this machine", function()
     local mark = files.directory() .. "/mark"
     local ways = {

@@ -242,7 +242,7 @@ function Job:remove()
   return change(self, "remove", posix.REMOVE, "Job %s is running. Wait for it, or kill it")
 end
 
-local M = {}
+local M = { Job = Job }
 
 ---@async
 ---@param target moonherd.Target
@@ -267,6 +267,7 @@ function M.start(target, command, opts)
     return { value = job.trace.value }
   end
   local action = { verb = "start", object = given.object, attend = attend }
+  action.id, action.command = self.id, given.command
   action.description = ("start job %s: %s"):format(self.id, given.description)
   self.sensitive = opts.sensitive
   self.skipped = act(self, action, opts).skipped

@@ -17,8 +17,8 @@ end
 ---@param facts table As `herd.facts` gives them.
 ---@return table<string, string|integer> labels
 return function(facts)
-  local root
-  for _, disk in ipairs(facts.disks) do
+  local system, root = facts.os or {}, nil
+  for _, disk in ipairs(facts.disks or {}) do
     root = disk.mount == "/" and disk.size or root
   end
   return {
@@ -27,7 +27,7 @@ return function(facts)
     [capacity.DISK] = size(root),
     ["os.type"] = lower(facts.kernel),
     ["os.architecture"] = lower(facts.architecture),
-    ["os.distribution"] = lower(facts.os.name),
-    ["os.version"] = lower(facts.os.release.full),
+    ["os.distribution"] = lower(system.name),
+    ["os.version"] = lower((system.release or {}).full),
   }
 end

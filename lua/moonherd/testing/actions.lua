@@ -54,12 +54,16 @@ local ACTIONS = {
   read_file = {},
   apply = {},
   facts = {},
+  job_output = { outcome = process },
+  job_wait = { outcome = process },
 }
 
 function ACTIONS.run_command.describe(call, action)
   call.subject = type(action.command) == "table" and text.shell_join(action.command)
     or action.command
 end
+
+ACTIONS.start = { describe = ACTIONS.run_command.describe }
 
 function ACTIONS.run_script.describe(call, action)
   call.subject = action.description:match("^script (.*)")
@@ -120,6 +124,17 @@ function ACTIONS.facts.outcome(answer, call, action, job)
   return action.perform(shell, call.target, job)
 end
 
+---A long job is known by its command, or by its id if an earlier run started it.
+---@param script moonherd.TestScript
+---@param call moonherd.FakeCall
+---@param id string
+---@return string shown
+function M.describe_job(script, call, id)
+  local known = script.jobs[id] or { subject = id, shown = id }
+  call.subject = known.subject
+  return known.shown
+end
+
 ---The same action, answered by the script instead of the target.
 ---@param script moonherd.TestScript
 ---@param action moonherd.Action
@@ -127,18 +142,24 @@ end
 ---@param place string?
 ---@return moonherd.Action
 function M.fake(script, action, opts, place)
-  local kind = ACTIONS[action.verb] or {}
+  local is_about_job = action.name:find("^job_") and action.verb ~= "start"
+  local name = is_about_job and action.name or action.verb
+  local kind = ACTIONS[name] or {}
   local fake = tables.merge(action, { counted = action.counted or not action.attend })
   ---@async
   function fake.attend(target, job)
-    local call = { action = action.verb, target = target, options = sensitive.reveal(opts) }
+    local call = { action = name, target = target, options = sensitive.reveal(opts) }
     call.options.run_as, call.subject = job.run_as, sensitive.unwrap(action.object)
     if kind.describe then
       kind.describe(call, action)
     end
-    local shown = action.verb == "run_command" and tostring(action.object)
+    local shown = (name == "run_command" or name == "start") and tostring(action.object)
+      or is_about_job and M.describe_job(script, call, action.object)
       or call.resources and table.concat(json.keys(call.resources), "', '")
       or call.subject
+    if name == "start" then
+      script.jobs[action.id] = { subject = call.subject, shown = shown }
+    end
     local answer = script:answer(call, shown, place)
     local ok, outcome = fiber.try(kind.outcome or value, answer, call, action, job)
     return ok and outcome

@@ -9,13 +9,15 @@ local tables = require("moonherd.base.tables")
 ---@field calls moonherd.FakeCall[]
 ---@field violation string? The first thing that should not have happened.
 ---@field running moonherd.Scope? The plan's, which a violation cancels.
+---@field held table<string, table<string, true>> By host, the titles of what stacks have put there.
+---@field jobs table<string, { subject: string, shown: string }> The commands of long jobs, by id.
 ---@field private expectations moonherd.Expectation[] The latest first.
 local Script = {}
 Script.__index = Script
 
 ---@return moonherd.TestScript
 function Script.new()
-  return setmetatable({ calls = {}, expectations = {} }, Script)
+  return setmetatable({ calls = {}, held = {}, jobs = {}, expectations = {} }, Script)
 end
 
 ---@param expectation moonherd.Expectation

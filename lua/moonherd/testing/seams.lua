@@ -4,6 +4,7 @@ local Runtime = require("moonherd.runtime")
 local actions = require("moonherd.testing.actions")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
+local resources = require("moonherd.testing.resources")
 local sensitive = require("moonherd.base.sensitive")
 local tables = require("moonherd.base.tables")
 
@@ -60,6 +61,22 @@ local function ask(script)
   end
 end
 
+---@type moonherd.Seam
+local function job_status(script)
+  ---@async
+  return function(job)
+    if job.skipped then
+      return "skipped"
+    end
+    local call = { action = "job_status", target = job.target, options = {} }
+    local answer = script:answer(call, actions.describe_job(script, call, job.id), place())
+    if math.type(answer) == "integer" then
+      return "finished", answer
+    end
+    return answer or "running"
+  end
+end
+
 ---The pool finds every host reachable.
 ---@type moonherd.Seam
 local function test_hosts()
@@ -110,6 +127,10 @@ function M.install(script, store)
     { require("moonherd.executor"), "run", run_action },
     { require("moonherd.plan"), "run", run_plan },
     { require("moonherd.fiber.terminal"), "ask", ask },
+    { require("moonherd.long_job").Job, "status", job_status },
+    { require("moonherd.resource"), "apply", resources.change("apply") },
+    { require("moonherd.resource"), "remove", resources.change("remove") },
+    { require("moonherd.resource"), "inspect", resources.inspect },
     { require("moonherd.pool.health"), "test", test_hosts },
     { require("moonherd.transport.connections"), "use", refusal("connect to a host") },
     { require("moonherd.store.postgres"), "new", refusal("connect to a database") },
