@@ -38,10 +38,12 @@ if args.long then
 end
 local pwsh, dockerd = provide("pwsh"), args.long and provide("dockerd") or ""
 
+local TOOL_OF_SPEC = { otlp = "opentelemetry-proto", editor = "lua-language-server" }
+
 ---The sandbox has no network, so what a spec needs from conda-forge is fetched out here.
 local function provided_for(file)
-  local tool = file:find("otlp_spec") and assert(io.popen("tools/provide opentelemetry-proto"))
-  return "PROVIDED=" .. (tool and tool:read("l") or "")
+  local tool = TOOL_OF_SPEC[file:match("([^/]*)_spec%.lua$")]
+  return "PROVIDED=" .. (tool and provide(tool) or "")
 end
 
 local function job_for(pass, file)

@@ -20,15 +20,8 @@ return herd.plan({
 })
 ]]
 
----`./dev lint` installs it; the sandbox has no network to do so.
-local function find_server()
-  local pattern = '"$OUTER_CACHE_HOME"/moonherd-dev/lua-language-server*/bin/lua-language-server'
-  return process.run("ls " .. pattern).stdout:match("[^\n]+")
-    or needs.program("lua-language-server")
-end
-
 it("lets lua-language-server check and complete a plan, from an installed tree #plain", function()
-  local program, prefix = find_server(), files.directory()
+  local program, prefix = needs.program(os.getenv("PROVIDED")), files.directory()
   install(prefix)
   local settings
   for _, block in ipairs(docs.blocks("docs/install.md")) do
