@@ -13,7 +13,8 @@ M.HERD, M.STDLIB = "moonherd.Herd", "moonherd.Stdlib"
 -- stylua: ignore
 local INTERNAL = tables.set({
   "Runtime", "Inventory", "Fiber", "Scope", "Group", "Layer", "Lineage", "TargetGroup", "Uri", "Item",
-  "Job", "Store", "Node",
+  "Job", "Store", "Node", "Declaration", "Watchable",
+  "StackProgram.outputs", "UpdateOpts.hosts", "StepOutcome.applied",
   "Target.detached", "Target.guard", "Target.last_transport_config",
   "Target.layers", "Future.values", "Future.observed", "Future.is_public",
   "Future.within", "Future.on_end", "Future.deferred", "Future.body", "Future.arguments",
