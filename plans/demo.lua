@@ -1,51 +1,75 @@
--- Ships a make-believe app to ~/moonherd-demo on each host. `./dev demo` runs it.
+-- Rolls a make-believe app, in ~/moonherd-demo, from one release to the next. A host that is unwell
+-- on the new release goes back to the old one, and the rest carry on. `./dev demo` runs it.
 local herd = require("moonherd")
 local std = require("moonherd.stdlib")
 
+-- Each release but the first refuses more than 32 workers.
 local APP = [[
 #!/bin/sh
-. "$(dirname "$0")/app.conf"
-echo "version $version is up, with $workers workers"
+cd "$(dirname "$0")" && . ./app.conf && version=$(cat release) || exit
+if [ "$version" != 1.0 ] && [ "$workers" -gt 32 ]; then
+  echo "app $version: cannot start $workers workers, the most is 32" >&2
+  exit 1
+fi
+echo "app $version is up"
 ]]
+local STATUS = "~/moonherd-demo/app"
+
+---Resources say how things should be, so a host that has the app already is left as it is.
+---@async
+---@param targets moonherd.TargetSpec
+local function set_up(targets)
+  local homes = herd.run_command("echo ~", targets, { read_only = true })
+  herd.apply(targets, function(target)
+    local app = assert(homes:find(target)).text .. "/moonherd-demo"
+    return {
+      std.directory(app),
+      std.file(app .. "/app", { content = APP, mode = "0755" }),
+      std.file(app .. "/app.conf", { content = ("workers=%d\n"):format(target.vars.workers or 4) }),
+      std.command("echo 1.0 >release", { cwd = app, creates = app .. "/release" }),
+    }
+  end)
+end
+
+---@param name string
+---@param command string
+---@return table step
+local function in_app(name, command)
+  return { name = name, "cd ~/moonherd-demo && " .. command }
+end
 
 return herd.plan({
-  description = "Configure a small app, and restart it one host at a time",
+  description = "Ship a release in batches, and roll back where it fails",
   parameters = {
     targets = { type = "TargetSpec" },
-    version = { type = "Pattern[/^[0-9.]+$/]", description = "The release to ship" },
+    version = { type = "Pattern[/\\A[0-9.]+\\z/]", description = "The release to ship" },
   },
+  ---@async
   run = function(params)
-    local targets = herd.get_targets(params.targets)
-
-    -- Slow work goes on in the background while the plan carries on.
-    local backup = herd.background("backup", function()
-      return targets[1]:run_command("sleep 1; echo backed up", { description = "back up" })
+    ---@async
+    herd.without_default_logging(function()
+      set_up(params.targets)
     end)
 
-    local directories = {}
-    for _, result in ipairs(herd.run_command("echo ~", targets, { description = "look around" })) do
-      directories[result.target] = result.text .. "/moonherd-demo"
-    end
-
-    -- Resources say how things should be. The second apply finds nothing to do.
-    local function app(target)
-      local settings = ("version=%s\nworkers=%d\n"):format(params.version, target.vars.workers or 1)
-      return {
-        std.directory(directories[target]),
-        std.file(directories[target] .. "/app.conf", { content = settings, mode = "0644" }),
-        std.file(directories[target] .. "/app", { content = APP, mode = "0755" }),
-      }
-    end
-    herd.apply(targets, app, { description = "configure" })
-    herd.apply(targets, app, { description = "configure again" })
-    backup:wait()
-
-    -- A rolling restart: the first failure leaves the other hosts alone.
-    local status = {}
-    herd.parallelize(targets, function(target)
-      local command = { directories[target] .. "/app" }
-      status[target.name] = target:run_command(command, { description = "restart" }).text
-    end, { limit = 1, max_failures = 0 })
-    return status
+    herd.play({
+      name = "ship " .. params.version,
+      targets = params.targets,
+      serial = { 1, "100%" }, -- One canary, then the rest.
+      max_failures = 1,
+      count_rescued = true,
+      gather_facts = "never",
+      tasks = {
+        in_app("drain", "touch drained"),
+        {
+          block = {
+            in_app("install", ("cp release previous && echo %s >release"):format(params.version)),
+            { name = "check health", STATUS, changed_when = false },
+          },
+          rescue = { in_app("roll back", "mv previous release") },
+          always = { in_app("undrain", "rm drained") },
+        },
+      },
+    })
+    return herd.run_command(STATUS, params.targets, { description = "ask who runs what" })
   end,
 })

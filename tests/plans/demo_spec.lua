@@ -2,15 +2,17 @@ local files = require("tests.support.files")
 local testing = require("moonherd.testing")
 
 describe("plans/demo.lua", function()
-  local APP = "/home/ops/moonherd-demo/app"
+  local STATUS, ROLL_BACK = "~/moonherd-demo/app", testing.matching("mv previous release")
   local fleet
 
   before_each(function()
-    fleet =
-      testing.fleet({ targets = { { name = "a" }, { name = "b", vars = { workers = 4 } }, "c" } })
-    fleet:expect("run_command", "sleep 1; echo backed up"):on("a"):takes(60)
+    local b = { name = "b", vars = { workers = 64 } }
+    fleet = testing.fleet({ targets = { { name = "a" }, b, { name = "c" } } })
     fleet:expect("run_command", "echo ~"):on("all"):returns("/home/ops\n")
-    fleet:allow("apply"):returns({ changed = true }, { changed = false })
+    fleet:allow("apply")
+    fleet:allow("run_command", testing.matching("drained$"))
+    fleet:allow("run_command", testing.matching("echo 2.0 >release")):takes(10)
+    fleet:allow("run_command", STATUS)
   end)
 
   after_each(function()
@@ -18,19 +20,26 @@ describe("plans/demo.lua", function()
   end)
 
   local function demo()
-    return fleet:run_plan(files.root .. "/plans/demo.lua", { targets = "all", version = "1.2" })
+    return fleet:run_plan(files.root .. "/plans/demo.lua", { targets = "all", version = "2.0" })
   end
 
-  it("configures each host with its own vars, and restarts after the backup", function()
-    local conf = { ["file " .. APP .. ".conf"] = { content = "version=1.2\nworkers=4\n" } }
-    fleet:expect("apply"):on("b"):with({ resources = conf }):times(2)
-    fleet:expect("run_command", { APP }):on("all"):takes(5):returns("up\n")
-    assert.same({ a = "up", b = "up", c = "up" }, demo())
-    assert.equal(60 + 3 * 5, fleet:now())
+  it("configures each host with its own vars, and ships to a canary first", function()
+    local conf = { ["file /home/ops/moonherd-demo/app.conf"] = { content = "workers=64\n" } }
+    fleet:expect("apply"):on("b"):with({ resources = conf })
+    assert.is_true(demo().ok)
+    assert.equal(2 * 10, fleet:now())
   end)
 
-  it("restarts no more hosts after one fails", function()
-    fleet:expect("run_command", { APP }):on("a"):returns({ exit_code = 1 })
-    assert.equal("bolt/parallel-failure", select(2, demo()).kind)
+  it("rolls back and undrains a host that is unwell", function()
+    fleet:expect("run_command", STATUS):on("b"):returns({ exit_code = 1 }, "old")
+    fleet:expect("run_command", ROLL_BACK):on("b")
+    fleet:expect("run_command", testing.matching("rm drained")):on("all")
+    assert.equal("old", demo():find("b").text)
+  end)
+
+  it("fails once a second host is unwell", function()
+    fleet:expect("run_command", STATUS):on("b,c"):returns({ exit_code = 1 })
+    fleet:allow("run_command", ROLL_BACK):on("b,c")
+    assert.equal("moonherd/play-failure", select(2, demo()).kind)
   end)
 end)

@@ -21,11 +21,11 @@ describe("the demo #plain", function()
 
   local function assert_runs(command)
     local output = process.check(command, { env = { TMPDIR = temporary } })
-    assert.matches('"web3": "version 1.4.0 is up, with 8 workers"', output, 1, true)
+    assert.matches("on web6:\n  app 1.0 is up\nFinished on web7:\n  app 2.0 is up", output, 1, true)
     assert_nothing_left()
   end
 
-  it("ships a release to three hosts", function()
+  it("ships a release, and rolls one host back", function()
     assert_runs("tools/demo")
   end)
 
