@@ -44,6 +44,17 @@ describe("the REPL, with piped input, #plain", function()
     assert.not_matches('get_targets%("a"%)', project:read("it.lua"))
   end)
 
+  it("shows a recap that a later entry asks for", function()
+    local run = repl({ "r = herd.play({ targets = 'localhost', tasks = { 'true' } })", "r" })
+    assert.matches("\nRecap {", run.stdout)
+  end)
+
+  it("refuses a cd that would not last", function()
+    local run = repl({ ":use localhost", "!cd /usr", "!cd /usr && pwd" })
+    assert.matches("a cd does not last", run.stderr)
+    assert.equal("TARGET     STATUS  OUTPUT\nlocalhost  ok      /usr\n", run.stdout)
+  end)
+
   it("reads a file with a BOM, CRLF and CR", function()
     project:write("in", "\xEF\xBB\xBF:use db\r\n\r\n!echo hi\r_.first.stdout == [[hi\r\n]]\r\n")
     assert.matches("\ntrue\n$", project:sh("moonherd repl <in").stdout)

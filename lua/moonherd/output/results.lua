@@ -43,7 +43,7 @@ local function indented(value)
   return clean(tostring(value), "  ")
 end
 
-local PROCESSES = tables.set({ "command", "script", "remote_exec" })
+local PROCESSES = tables.set({ "command", "script", "remote_exec", "job_wait", "job_output" })
 
 ---@param stream moonherd.ConsoleStream
 ---@param result moonherd.Result

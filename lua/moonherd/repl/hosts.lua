@@ -131,6 +131,8 @@ function Hosts:run(command)
     errors.misuse("Give a command after the '!', as in !uptime")
   elseif not self.targets[1] then
     errors.misuse("No hosts are chosen. Choose some with :use PATTERN")
+  elseif (command .. " "):find("^cd%s[^;&|\n]*$") then -- The next command would run elsewhere.
+    errors.misuse("Each command starts afresh, so a cd does not last. Write !cd DIR && COMMAND")
   elseif not self:confirm() then
     return session.display:note("Nothing was run.", "yellow")
   end

@@ -210,6 +210,9 @@ end
 ---@param entry string A whole one: Lua, `!COMMAND` or `:NAME ARGUMENT`.
 function Session:enter(entry)
   local command = entry:match("^%s*!%s*(.*)")
+  for value in pairs(self.display.shown) do -- Whoever asks for it now wants to see it again.
+    self.display.shown[value] = nil
+  end
   if command then
     self:attempt(self.hosts.run, self.hosts, command)
   elseif not Session.is_command(entry) then
