@@ -1,15 +1,28 @@
 ---The controller itself. Programs inherit our environment and working directory.
 local process = require("moonherd.core.process")
+local tables = require("moonherd.base.tables")
 local uv = require("luv")
 
 ---@class moonherd.LocalConnection: moonherd.Connection
-local Local = {}
+local Local = { takes_env = true }
 Local.__index = Local
 
+---@param added table<string, string>
+---@return string[]
+local function environment_with(added)
+  local lines = {}
+  for name, value in pairs(tables.merge(uv.os_environ(), added)) do
+    lines[#lines + 1] = name .. "=" .. value
+  end
+  return lines
+end
+
 ---@param command string|string[]
+---@param opts { env: table<string, string>? }
 ---@return moonherd.Stream
-function Local.exec(_, command)
-  return process.spawn(type(command) == "table" and command or { "/bin/sh", "-c", command })
+function Local.exec(_, command, opts)
+  local argv = type(command) == "table" and command or { "/bin/sh", "-c", command }
+  return process.spawn(argv, { env = opts.env and environment_with(opts.env) })
 end
 
 function Local.alive()

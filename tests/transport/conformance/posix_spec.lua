@@ -3,7 +3,13 @@ local files = require("tests.support.files")
 local hosts = require("tests.transport.hosts")
 
 describe("local #plain", function()
-  conform(_ENV, "local", {})
+  local host = conform(_ENV, "local", {})
+
+  it("gives a command our environment, and nothing of the runner's", function()
+    local printed = host.target:run_command({ "env" }).stdout
+    assert.matches("MOONHERD_SANDBOX=", printed)
+    assert.is_nil(printed:find("_loop="))
+  end)
 end)
 
 describe("ssh #plain", function()

@@ -154,6 +154,7 @@ end
 ---@class moonherd.LaunchOpts
 ---@field user string? Whom to become.
 ---@field tty boolean?
+---@field env table<string, string>? For a connection that `takes_env`.
 ---@field script string What the sh does after its ready mark. "TAG" stands for the tag.
 ---@field arguments string[]? A program for the script to run. Without it, $1 is the user's shell.
 
@@ -192,7 +193,7 @@ end
 ---@return moonherd.Launched? launched nil if the server takes no more channels for now.
 function M.start(shell, opts)
   local tag = system.token()
-  local stream = shell.connection:exec(command_line(shell, opts, tag), { tty = opts.tty })
+  local stream = shell.connection:exec(command_line(shell, opts, tag), { tty = opts.tty, env = opts.env })
   local self = { shell = shell, user = opts.user, tty = opts.tty, stream = stream, prompts = 0 }
   stream:frame(tag)
   -- An rc file may be waiting for a line. sudo would take that for the password.

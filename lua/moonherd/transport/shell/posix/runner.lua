@@ -28,6 +28,7 @@ local GRACE_SECONDS = 0.5
 local LINE_BYTES = 1024
 ---Above this, the shell would take longer to parse the input than a new runner takes to start.
 local EMBEDDED_INPUT_BYTES = 512 << 10
+local LOOP_FROM_VARIABLE = 'eval "unset _loop;$_loop"'
 
 ---@async
 ---@param shell moonherd.PosixShell
@@ -36,14 +37,16 @@ local EMBEDDED_INPUT_BYTES = 512 << 10
 ---@return moonherd.Runner? runner nil if the server takes no more channels for now.
 function Runner.start(shell, user, tty)
   local scripts = tty and loop.terminal or loop.pipes
-  local launched = launch.start(shell, { user = user, tty = tty, script = scripts.boot })
+  -- `read` takes the loop a byte at a time, so it goes in a variable where it can. sudo drops those.
+  local env = shell.connection.takes_env and not user and { _loop = scripts.loop } or nil
+  local launched = launch.start(shell, { user = user, tty = tty, script = scripts.boot, env = env })
   if not launched then
     return nil
   end
   local tag, stream = system.token(), launched.stream
   local pid, shell_name = launched.greeting:match("^(%d*) ?(.*)$")
   stream:frame(tag)
-  stream:write(launched.tag, " _tag=", tag, ";", scripts.loop, "\n")
+  stream:write(launched.tag, " _tag=", tag, ";", env and LOOP_FROM_VARIABLE or scripts.loop, "\n")
   return setmetatable({
     stream = stream,
     user = user,
