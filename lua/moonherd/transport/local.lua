@@ -1,4 +1,5 @@
 ---The controller itself. Programs inherit our environment and working directory.
+local errors = require("moonherd.base.errors")
 local process = require("moonherd.core.process")
 local tables = require("moonherd.base.tables")
 local uv = require("luv")
@@ -18,9 +19,12 @@ local function environment_with(added)
 end
 
 ---@param command string|string[]
----@param opts { env: table<string, string>? }
+---@param opts { tty: boolean?, env: table<string, string>? }
 ---@return moonherd.Stream
 function Local.exec(_, command, opts)
+  if opts.tty then
+    error(errors.new("bolt/not-supported-error", "The local transport has no tty"))
+  end
   local argv = type(command) == "table" and command or { "/bin/sh", "-c", command }
   return process.spawn(argv, { env = opts.env and environment_with(opts.env) })
 end

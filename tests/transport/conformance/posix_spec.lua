@@ -5,6 +5,17 @@ local hosts = require("tests.transport.hosts")
 describe("local #plain", function()
   local host = conform(_ENV, "local", {})
 
+  it("refuses a terminal, as does a client that gives none", function()
+    local opts = { tty = true, catch_errors = true }
+    assert.equal("bolt/not-supported-error", host.target:run_command("true", opts).error.kind)
+    host.herd.register_transport("plain", {
+      client = function()
+        return { "env" }
+      end,
+    })
+    assert.matches("stty", host.herd.run_command("true", "plain://a", opts)[1].error.msg)
+  end)
+
   it("gives a command our environment, and nothing of the runner's", function()
     local printed = host.target:run_command({ "env" }).stdout
     assert.matches("MOONHERD_SANDBOX=", printed)

@@ -177,7 +177,7 @@ local function command_line(shell, opts, tag)
     words = tables.extend(M.escalation(shell.target, opts.user, "@" .. tag .. "password@"), words)
   end
   if opts.tty then -- Bytes must pass unchanged, and a password must not come back.
-    words = tables.extend({ "/bin/sh", "-c", 'stty raw -echo;exec "$@"', "moonherd" }, words)
+    words = tables.extend({ "/bin/sh", "-c", 'stty raw -echo&&exec "$@"', "moonherd" }, words)
   end
   local connection = shell.connection
   if not connection.login_shell then
@@ -193,7 +193,8 @@ end
 ---@return moonherd.Launched? launched nil if the server takes no more channels for now.
 function M.start(shell, opts)
   local tag = system.token()
-  local stream = shell.connection:exec(command_line(shell, opts, tag), { tty = opts.tty, env = opts.env })
+  local stream =
+    shell.connection:exec(command_line(shell, opts, tag), { tty = opts.tty, env = opts.env })
   local self = { shell = shell, user = opts.user, tty = opts.tty, stream = stream, prompts = 0 }
   stream:frame(tag)
   -- An rc file may be waiting for a line. sudo would take that for the password.
