@@ -7,6 +7,16 @@ local tables = require("moonherd.base.tables")
 local SHORT_ID = 12
 local MISSING = "Could not find a container with name or ID matching '%s'"
 
+---@param said string
+---@return boolean none Whether no container has the name, though several IDs may start with it.
+local function finds_none(said)
+  return (
+    said:find("no such container")
+    or said:find("more than one result")
+    or said:find("multiple ids")
+  ) ~= nil
+end
+
 ---@async
 ---@param target moonherd.Target
 ---@param program string[] The client, with its own options.
@@ -16,7 +26,7 @@ return function(target, program)
   local name = target.host or target.name
   local inspect = tables.extend(tables.merge(program), { "container", "inspect", "--", name })
   local stdout, why = client.output(inspect)
-  if why and not why:lower():find("no such container") then
+  if why and not finds_none(why:lower()) then
     client.fail(target, "%s", why)
   end
   local answer = stdout and json.decode(stdout)
