@@ -1,5 +1,6 @@
 ---Takes out the secrets that nobody wrapped, for what is written down about a run.
 local json = require("moonherd.core.json")
+local known_secrets = require("moonherd.base.known_secrets")
 local sensitive = require("moonherd.base.sensitive")
 
 local M = {}
@@ -8,12 +9,18 @@ local DEEPEST = 64
 local SECRET_NAMES = { "password", "passwd", "passphrase", "secret", "token", "api_?key" }
 
 ---@param text string
----@return string text Without the password of any URL in it.
-function M.text(text)
+---@return string
+local function without_url_passwords(text)
   if not text:find("://", 1, true) then
     return text
   end
   return (text:gsub("(://[^:/@%s]*):[^/%s]*@", "%1@"))
+end
+
+---@param text string
+---@return string text Without the secrets that were remembered, or the password of any URL.
+function M.text(text)
+  return without_url_passwords(known_secrets.hide(text))
 end
 
 ---A target needs no scheme, and its password may hold slashes.
@@ -48,7 +55,7 @@ end
 local function copy(value, strict, enclosing, depth)
   local kind, meta = type(value), getmetatable(value)
   if kind == "string" then
-    return strict and without_logins(value) or M.text(value)
+    return strict and without_logins(known_secrets.hide(value)) or M.text(value)
   elseif kind == "number" then
     return value - value == 0 and value or tostring(value) -- JSON has no infinity and no NaN.
   elseif kind == "boolean" or value == nil or value == json.null then
@@ -65,11 +72,38 @@ local function copy(value, strict, enclosing, depth)
   enclosing[value] = true
   for key, item in next, value do
     local hidden = strict and type(item) ~= "boolean" and is_secret_name(key)
-    local name = math.type(key) == "integer" and key or M.text(tostring(key))
+    local name = math.type(key) == "integer" and key
+      or known_secrets.is(key) and sensitive.PLACEHOLDER -- Not a part of one: it may be a field's name.
+      or without_url_passwords(tostring(key))
     result[name] = hidden and sensitive.PLACEHOLDER or copy(item, strict, enclosing, depth + 1)
   end
   enclosing[value] = nil
   return result
+end
+
+---@param value any
+---@param is_secret boolean
+---@param seen table<table, true>
+local function remember(value, is_secret, seen)
+  local meta = getmetatable(value)
+  if sensitive.is(value) then
+    local content = value:unwrap()
+    remember(math.type(content) and tostring(content) or content, true, seen)
+  elseif type(value) == "string" and is_secret then
+    known_secrets.add(value)
+  elseif type(value) == "table" and not (seen[value] or meta and meta.__index) then
+    seen[value] = true
+    for key, item in next, value do
+      remember(item, is_secret or type(key) == "string" and is_secret_name(key), seen)
+    end
+  end
+end
+
+---From now on, hides wherever it occurs what is sensitive in the parameters, or has a name such as
+---"password".
+---@param parameters table?
+function M.remember(parameters)
+  remember(parameters, false, {})
 end
 
 ---@param value any

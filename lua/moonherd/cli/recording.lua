@@ -28,7 +28,7 @@ local function command_line(call)
         or word:sub(1, token.from - 1) .. redact.parameters({ token.value })[1]
     end
   end
-  return redact.text("moonherd " .. text.shell_join(words))
+  return "moonherd " .. text.shell_join(tables.map(words, redact.text))
 end
 
 ---@param call moonherd.Call
@@ -124,6 +124,10 @@ function M.begin(call)
   then
     return
   end
+  redact.remember(call.runtime.config.config) -- The transports' flags, with answers to prompts.
+  call.runtime.events:subscribe(function(event) -- Before any subscriber that writes them down.
+    redact.remember(event.parameters)
+  end, { "plan_start", "stack_start" })
   local events, run, began = call.runtime.events, describe(call), fiber.now()
   local endings, progress = open_outputs(call), Progress.follow(events)
   local is_kept, recorder = is_work and call:setting("save-history") ~= false, nil

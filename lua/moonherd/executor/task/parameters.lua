@@ -84,6 +84,9 @@ function M.prepare(runtime, task, given)
       values[name] = sensitive.new(values[name])
     end
   end
+  if runtime.run_id then
+    require("moonherd.base.redact").remember(values)
+  end
   local problems = problems_of(runtime, task, values)
   if problems[1] then
     errors.misuse("Task %s:\n %s", task.name, table.concat(problems, "\n "))
