@@ -39,7 +39,7 @@ local history = {
   check = function(bench, run, contender)
     assert(files.exists(mark), "the command did not run")
     assert(not run.stderr:find("history"), run.stderr)
-    local stored = files.exists(bench.directory .. "/.moonherd/store.db")
+    local stored = files.exists(bench.directory .. "/.moonherd/store.db.history")
     assert(stored or contender.name ~= "moonherd", "no history was written")
   end,
 }

@@ -20,6 +20,7 @@ enum { LONGEST_NAP_MS = 8, STEPS_BETWEEN_CHECKS = 10000 };
 typedef struct {
   mh_link link;
   int patience_ms;
+  bool keeps_log;
   sqlite3 *db;
   mh_buffer input, output;
   int status, waited_ms;
@@ -115,6 +116,7 @@ static int open_database(connection *c) {
   int status =
       sqlite3_open_v2(c->link.address, &c->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);
   if (status != SQLITE_OK) return status;
+  sqlite3_db_config(c->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, (int)c->keeps_log, (int *)NULL);
   sqlite3_progress_handler(c->db, STEPS_BETWEEN_CHECKS, is_abandoned, c);
   return sqlite3_busy_handler(c->db, wait_for_lock, c);
 }
@@ -233,8 +235,10 @@ static const mh_class CONNECTION = {"moonherd.SqliteConnection", NULL, METHODS};
 
 static int open_connection(lua_State *L) {
   int patience_ms = (int)(luaL_checknumber(L, 2) * 1000);
+  bool keeps_log = lua_toboolean(L, 3);
   connection *c = mh_link_new(L, &CONNECTION, sizeof *c, connection_clear);
   c->patience_ms = patience_ms;
+  c->keeps_log = keeps_log;
   return 1;
 }
 

@@ -3,7 +3,15 @@ local sensitive = require("moonherd.base.sensitive")
 
 describe("known secrets #plain", function()
   it("are hidden whole, even where they overlap or hold the signs of a pattern", function()
-    for _, secret in ipairs({ "zq17", "zq17-long", "ngzq", "]^%-x", "^\255\0x", "zq1", " one7\r\ntwo7\n" }) do
+    for _, secret in ipairs({
+      "zq17",
+      "zq17-long",
+      "ngzq",
+      "]^%-x",
+      "^\255\0x",
+      "zq1",
+      " one7\r\ntwo7\n",
+    }) do
       known_secrets.add(secret)
     end
     for text, expected in pairs({

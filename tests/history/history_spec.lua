@@ -130,9 +130,38 @@ describe("the history #plain", function()
       project:sh([[moonherd task run shop::t --params '{"key":"hunter9","tag":"v8"}' -t db]])
     )
     assert.equal("v8", project:json({ "runs", "show" }).parameters.tag)
-    for _, name in ipairs({ "run.jsonl", "run.json", "run.html", ".moonherd/store.db" }) do
+    for _, name in ipairs({ "run.jsonl", "run.json", "run.html", ".moonherd/store.db.history-wal" }) do
       assert.is_nil(project:read(name):match("hunter."), name)
       assert.equal("600", files.mode(project.directory .. "/" .. name))
+    end
+  end)
+
+  it("and all the files hide the secrets that come back as plain text", function()
+    local project = Project.new({
+      ["p.lua"] = [[
+        local herd = require("moonherd")
+        return herd.plan({
+          parameters = { key = "Sensitive[String]", db_password = "String" },
+          run = function(params)
+            herd.run_command({ "echo", params.db_password, "hunter3" }, "db")
+            herd.run_task("shop::t", "db", { key = "hunter4\nhunter5", tag = "plain" })
+            herd.run_command("printf hunte; sleep 0.1; printf r1", "db")
+            herd.fail_plan("refused " .. params.key:unwrap())
+          end,
+        })]],
+      ["tasks/t.sh"] = '#!/bin/sh\ncat >&2; echo "$PT_tag $PT_key"',
+      ["tasks/t.json"] = '{"parameters": {"key": {"sensitive": true}, "tag": {}}}',
+    })
+    -- stylua: ignore
+    project:run({
+      "plan", "run", "p.lua", "key=hunter1", [[db_password=a'"hunter2]], "-p", "hunter3", "--stream",
+      "--events", "run.jsonl", "--otlp", "run.json", "--report", "run.html",
+    })
+    assert.matches("refused Sensitive", project:json({ "runs", "show" }).error.msg)
+    assert.matches('"plain Sensitive', project:read("run.html"))
+    assert.matches('"bytes":"Sensitive %[value redacted%]"', project:read("run.jsonl"))
+    for _, name in ipairs({ "run.jsonl", "run.json", "run.html", ".moonherd/store.db.history-wal" }) do
+      assert.is_nil(project:read(name):match("ter%d"), name)
     end
   end)
 
@@ -153,6 +182,19 @@ describe("the history #plain", function()
     succeeds(process.moonherd({ "command", "run", ": one-off", "-t", "localhost" }, { cwd = cwd }))
     assert.same({}, files.list(cwd))
     assert.matches("one%-off", process.moonherd({ "runs", "list" }).stdout)
+  end)
+
+  it("keeps its log from run to run, and folds it in once it is long", function()
+    local project, log = Project.new(), ".moonherd/store.db.history-wal"
+    runs(project)
+    local command = { "command", "run", ": " .. ("x"):rep(100000), "-t", "db" }
+    local count = 0
+    while files.exists(project.directory .. "/" .. log) and count < 10 do
+      count = count + 1
+      succeeds(project:run(command))
+    end
+    assert.is_true(count > 1 and count < 10)
+    assert.equal(count, #runs(project))
   end)
 
   it("says what is wrong with a request", function()
@@ -180,7 +222,7 @@ describe("a run", function()
   it("does not wait for a store that another process has locked #plain", function()
     local project = Project.new()
     runs(project)
-    local hold = "import sqlite3, time; db = sqlite3.connect('.moonherd/store.db'); "
+    local hold = "import sqlite3, time; db = sqlite3.connect('.moonherd/store.db.history'); "
       .. "db.execute('BEGIN IMMEDIATE'); open('held', 'w'); time.sleep(600)"
     local holder <close> = process.start(
       { "/usr/bin/python3", "-c", hold },
@@ -190,6 +232,25 @@ describe("a run", function()
     succeeds(project:run(COMMAND))
     holder:stop()
     assert.equal("success", runs(project)[1].status)
+  end)
+
+  it("is recorded as it goes by a store that comes back #plain", function()
+    local project = Project.new({ ["bolt-project.yaml"] = "store: state/db\n", state = "a file" })
+    local wait = "rm state; until moonherd runs list | grep -q ' running '; do sleep 0.05; done"
+    succeeds(project:sh(('moonherd command run "%s" -t db'):format(wait)))
+    assert.equal("success", runs(project)[1].status)
+  end)
+
+  it("shows as running again after the server has restarted #plain", function()
+    local project = Project.new({ ["bolt-project.yaml"] = ("store: %q"):format(postgres.url()) })
+    local function is_running()
+      return (runs(project)[1] or {}).status == "running"
+    end
+    local _ <close> = project:start({ "command", "run", "sleep 600", "-t", "db" })
+    process.wait_until(is_running, "the run's record")
+    postgres.crash()
+    postgres.recover()
+    process.wait_until(is_running, "the run's claim")
   end)
 
   it("does not wait for a server that never answers, which other commands give up on", function()

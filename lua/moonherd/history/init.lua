@@ -91,22 +91,33 @@ function History.set_aside(runtime, run)
   )
 end
 
+---@param runtime moonherd.Runtime
+---@return string[] paths Of the runs that were set aside for its store.
+function History.unsent(runtime)
+  local directory, paths, suffix = files.join(runtime.project.directory, OUTBOX), {}, nil
+  for _, name in ipairs(files.list(directory)) do
+    suffix = suffix or suffix_for(runtime)
+    if name:match("%-.*") == suffix then
+      table.insert(paths, files.join(directory, name))
+    end
+  end
+  return paths
+end
+
 ---@async
 ---@param runtime moonherd.Runtime
+---@param patience number? Seconds to wait for a file that another process has locked.
 ---@return moonherd.History
-function History.open(runtime)
-  return setmetatable({ store = stores.open(runtime, SCHEMA) }, History)
+function History.open(runtime, patience)
+  return setmetatable({ store = stores.open_history(runtime, SCHEMA, patience) }, History)
 end
 
 ---Saves the runs that were set aside.
 ---@async
 function History:catch_up()
-  local runtime = self.store.runtime
-  local directory = files.join(runtime.project.directory, OUTBOX)
-  for _, name in ipairs(files.list(directory)) do
-    local path = files.join(directory, name)
+  for _, path in ipairs(History.unsent(self.store.runtime)) do
     local read, text = pcall(files.read, path) -- Another process may be doing the same.
-    local run = read and name:match("%-.*") == suffix_for(runtime) and json.decode(text)
+    local run = read and json.decode(text)
     if run then
       self:save(run)
       os.remove(path)

@@ -10,6 +10,9 @@ local futures = require("moonherd.fiber.future")
 ---@field private ending moonherd.Condition
 ---@field private future moonherd.Future
 ---@field private asked number? Since when the store has owed an answer.
+---@field private claim moonherd.Lock?
+---@field private works boolean? The store has answered in this run.
+---@field private failure moonherd.Error? Of the latest attempt.
 ---@field private saved boolean? The final record is in the store.
 local Recorder = {}
 Recorder.__index = Recorder
@@ -19,28 +22,64 @@ Recorder.__index = Recorder
 ---@field snapshot async fun(): moonherd.RunRecord
 
 local CHECKPOINT_SECONDS = 1
----How long the store may owe an answer before the end of the run stops waiting for it.
-local PATIENCE = 0.25
+local FIRST_RETRY, LONGEST_RETRY = 0.1, 60
+---How long a store may owe an answer before the end of the run stops waiting for it. Nothing else
+---tells a distant server from a silent one. One that has failed lately gets only a moment.
+local PATIENCE, MOMENT = 0.25, 0.01
+
+---Without its claim, which a server's restart takes away, a run passes for killed.
+---@private
+---@return boolean
+function Recorder:has_claim()
+  return self.claim ~= nil and self.claim:held()
+end
+
+---@async
+---@private
+---@param id string
+function Recorder:save(id)
+  self.asked = fiber.now()
+  local history = History.open(self.runtime, MOMENT)
+  if not self.final and not self:has_claim() then
+    self.claim = history:claim(id)
+  end
+  self.asked, self.works = nil, true
+  local run = self.final or self.source.snapshot()
+  self.asked = fiber.now()
+  history:save(run)
+  self.saved = run == self.final
+  history:catch_up()
+end
 
 ---@async
 ---@private
 ---@param id string
 function Recorder:keep_up(id)
-  local history = History.open(self.runtime)
-  local _ <close> = history:claim(id)
-  repeat
-    local run = self.final or self.source.snapshot()
-    self.asked = self.asked or fiber.now()
-    history:save(run)
-    self.asked, self.saved = nil, run == self.final
-    history:catch_up()
+  local retry = FIRST_RETRY
+  while true do
+    local is_last = self.final ~= nil
+    local ok, failure = fiber.try(self.save, self, id)
+    self.asked, self.failure = nil, failure
+    if is_last or self.saved then
+      return
+    end
     while not self.final do
-      fiber.within(CHECKPOINT_SECONDS, self.ending.wait, self.ending)
-      if self.source.changed() then
+      fiber.within(ok and CHECKPOINT_SECONDS or retry, self.ending.wait, self.ending)
+      if not ok or self.source.changed() or not self:has_claim() then
         break
       end
     end
-  until self.saved
+    retry = ok and FIRST_RETRY or math.min(2 * retry, LONGEST_RETRY)
+  end
+end
+
+---@private
+---@return number seconds How much longer the store is worth waiting for.
+function Recorder:patience()
+  local listed, unsent = pcall(History.unsent, self.runtime)
+  local has_failed = self.failure or not self.works and listed and unsent[1]
+  local owed = self.asked and fiber.now() - self.asked or 0
+  return has_failed and MOMENT or math.max(PATIENCE - owed, MOMENT)
 end
 
 ---@param runtime moonherd.Runtime An instance for this alone, which outlasts the run's own.
@@ -50,7 +89,6 @@ end
 function Recorder.start(runtime, id, source)
   local self = { runtime = runtime, source = source, ending = fiber.condition() }
   setmetatable(self, Recorder)
-  self.asked = fiber.now()
   local opts = { name = "the history", daemon = true, context = {} }
   self.future = fiber.start(opts, self.keep_up, self, id)
   return self
@@ -63,18 +101,21 @@ end
 function Recorder:finish(run)
   self.final = run
   self.ending:notify_all()
-  local left = PATIENCE - (fiber.now() - (self.asked or fiber.now()))
-  fiber.within(math.max(left, 0.02), futures.join, self.future)
-  local failure = self.future.error
+  fiber.within(self:patience(), futures.join, self.future)
+  local failure = self.failure
   fiber.stop_all({ self.future })
   local kept = self.saved or fiber.try(History.set_aside, self.runtime, run)
+  if self.claim then
+    self.claim:release_within(self.saved and PATIENCE or 0)
+  end
   self.runtime:close()
   if self.saved then
     return nil
   elseif not kept then
     return "This run is not in the history. " .. (failure and failure.msg or "The store is slow")
+  elseif failure and not (failure.details or {}).busy then
+    return "This run joins the history once the store works. " .. failure.msg
   end
-  return failure and "This run joins the history once the store works. " .. failure.msg
 end
 
 return Recorder

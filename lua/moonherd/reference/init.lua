@@ -19,6 +19,7 @@ local INTERNAL = tables.set({
   "Target.layers", "Future.values", "Future.observed", "Future.is_public",
   "Future.within", "Future.on_end", "Future.deferred", "Future.body", "Future.arguments",
   "Future.abort", "Deferred.fn", "Deferred.owner", "Resource.given", "Resource.checked",
+  "Lock.release_within",
 })
 
 ---@param name string A class's, or a type.

@@ -44,9 +44,10 @@ local function driver_for(runtime)
 end
 
 ---@param runtime moonherd.Runtime
+---@param driver moonherd.StoreDriver?
 ---@return moonherd.Store
-local function new(runtime)
-  local driver = driver_for(runtime)
+local function new(runtime, driver)
+  driver = driver or driver_for(runtime)
   local sessions = Sessions.new(driver)
   runtime:on_close(function()
     sessions:close()
@@ -62,6 +63,13 @@ local function new(runtime)
   }, Store)
 end
 
+---@param runtime moonherd.Runtime
+---@return moonherd.Store
+local function new_for_history(runtime)
+  local driver = driver_for(runtime)
+  return new(runtime, driver.annex and driver:annex("history") or driver)
+end
+
 ---Tells stores apart without opening them. It holds no password.
 ---@param runtime moonherd.Runtime
 ---@return string
@@ -71,6 +79,18 @@ function M.identity(runtime)
   return driver.name .. query:gsub("password=[^&]*", "")
 end
 
+---@async
+---@param store moonherd.Store
+---@param schema moonherd.StoreSchema?
+---@return moonherd.Store
+local function migrated(store, schema)
+  if not store.ready[schema or M] then
+    require("moonherd.store.schema").migrate(store, schema)
+    store.ready[schema or M] = true
+  end
+  return store
+end
+
 ---The instance's store, with the schema's tables up to date. Cheap after the first call.
 ---Raises `moonherd/store-too-new` if a later moonherd has migrated them.
 ---@async
@@ -78,12 +98,19 @@ end
 ---@param schema moonherd.StoreSchema?
 ---@return moonherd.Store
 function M.open(runtime, schema)
-  local store = runtime:part(new)
-  if not store.ready[schema or M] then
-    require("moonherd.store.schema").migrate(store, schema)
-    store.ready[schema or M] = true
-  end
-  return store
+  return migrated(runtime:part(new), schema)
+end
+
+---As `open`, for what every run writes. On SQLite that has a file of its own.
+---@async
+---@param runtime moonherd.Runtime
+---@param schema moonherd.StoreSchema
+---@param patience number? Seconds after which a locked file fails, with `busy` in the details.
+---@return moonherd.Store
+function M.open_history(runtime, schema, patience)
+  local store = runtime:part(new_for_history)
+  store.driver.patience = patience or PATIENCE
+  return migrated(store, schema)
 end
 
 ---@async
@@ -127,8 +154,9 @@ function Store:in_turn(scope, opts, fn)
   local turn = self.driver.turn(scope)
   self.turns[turn] = self.turns[turn] or fiber.limit(1)
   local _ <close> = self.turns[turn]:acquire()
-  local begin = self.driver.begin_writing(scope, not (opts and opts.durable == false))
-  local transaction <close> = Transaction.new(self.sessions:take(), begin)
+  local durable = not (opts and opts.durable == false)
+  local begin = self.driver.begin_writing(scope, durable)
+  local transaction <close> = Transaction.new(self.sessions:take(), begin, durable)
   return fn(transaction)
 end
 

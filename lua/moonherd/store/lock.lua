@@ -5,12 +5,15 @@ local uv = require("luv")
 
 ---@class moonherd.Lock
 ---@field name string
+---@field package patience number
 ---@field package hold moonherd.Hold?
 ---@field private cleanup moonherd.Deferred
 local Lock = { __name = "moonherd.Lock" }
 Lock.__index = Lock
 
 local FIRST_PAUSE, LONGEST_PAUSE = 0.01, 0.5
+---Seconds that a server has to confirm a release, before its connection is closed instead.
+local RELEASE_PATIENCE = 5
 
 ---@return string text Such as "ops@ctl1 (pid 412)".
 function Lock.whoami()
@@ -32,11 +35,11 @@ function Lock.acquire(store, name, opts)
     local description = ("%s since %s%s"):format(Lock.whoami(), since, purpose)
     local hold = store.driver:try_lock(store, name, description)
     if hold then
-      local self = setmetatable({ name = name, hold = hold }, Lock)
+      local self = setmetatable({ name = name, hold = hold, patience = RELEASE_PATIENCE }, Lock)
       ---@async
       self.cleanup = store.runtime:on_close(function()
         self.hold = nil
-        hold.release()
+        hold.release(self.patience)
       end)
       return self
     end
@@ -63,5 +66,13 @@ function Lock:release()
   self.cleanup:close()
 end
 Lock.__close = Lock.release
+
+---Frees the lock, and gives a server only so long to confirm it.
+---@async
+---@param seconds number
+function Lock:release_within(seconds)
+  self.patience = seconds
+  self:release()
+end
 
 return Lock

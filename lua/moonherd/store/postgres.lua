@@ -123,9 +123,9 @@ function Driver.try_lock(_, store, name, holder)
       return session:alive()
     end,
     ---@async
-    release = function()
-      -- If this fails the session is closed, which frees the lock too.
-      pcall(session.run, session, {
+    release = function(patience)
+      -- If this fails or takes too long, the session is closed, which frees the lock too.
+      pcall(fiber.within, patience, session.run, session, {
         { "DELETE FROM moonherd_locks WHERE name = ?", name },
         { "SELECT pg_advisory_unlock_all()" },
       })

@@ -11,7 +11,8 @@ local text = require("moonherd.base.text")
 ---@field name string The path, or the URL without its password.
 ---@field path string? Of a store that is a file.
 ---@field url moonherd.Sensitive? Of one that is a server.
----@field patience number?
+---@field patience number? Seconds that a file's new connections wait for another process's lock.
+---@field BUSY string? What it says when they have passed.
 ---@field longest_silence number? Seconds after which a server counts as stalled.
 ---@field SETUP moonherd.Statement[] Run once on each connection.
 ---@field FIND_SCHEMAS moonherd.Statement Gives a row if the table of versions exists.
@@ -19,12 +20,13 @@ local text = require("moonherd.base.text")
 ---@field begin_writing fun(scope: string, durable: boolean): moonherd.Statement[]
 ---@field turn fun(scope: string): string Scopes with the same turn wait for each other.
 ---@field compile fun(statement: moonherd.Statement): table
+---@field annex (fun(self, name: string): moonherd.StoreDriver)? Where to write at less cost.
 ---@field connect async fun(self): any
 ---@field alive fun(connection: any): boolean
 ---@field try_lock async fun(self, store: moonherd.Store, name: string, holder: string): moonherd.Hold?
 ---@field holder async fun(self, store: moonherd.Store, name: string): string?
 
----@alias moonherd.Hold { held: (fun(): boolean), release: async fun() }
+---@alias moonherd.Hold { held: (fun(): boolean), release: async fun(patience: number) }
 
 ---@class moonherd.Session
 ---@field sessions moonherd.Sessions
@@ -76,7 +78,8 @@ function Session:exchange(statements)
   end
   if not results then
     local msg = ("The store %s failed: %s"):format(driver.name, text.trim(why):gsub("%s+", " "))
-    errors.raise("moonherd/store-error", msg, { unavailable = not self:alive() })
+    local details = { unavailable = not self:alive(), busy = why == driver.BUSY or nil }
+    errors.raise("moonherd/store-error", msg, details)
   end
   return table.move(results --[[@as table]], #setup + 1, #batch, 1, {})
 end

@@ -8,10 +8,12 @@ local uv = require("luv")
 
 ---@class moonherd.SqliteDriver: moonherd.StoreDriver
 ---@field path string
+---@field keeps_log boolean?
 local Driver = {}
 Driver.__index = Driver
 
 local PRIVATE_FILE, PRIVATE_DIRECTORY = tonumber("600", 8), tonumber("700", 8)
+local LONGEST_KEPT_LOG = 512 << 10 -- Each process that opens the file reads all of it.
 local NOW = "CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER)"
 
 Driver.compile = sql.compiler(function(code)
@@ -23,12 +25,24 @@ end)
 Driver.SETUP = { { "PRAGMA journal_mode = WAL" }, { "PRAGMA foreign_keys = ON" } }
 Driver.FIND_SCHEMAS = { "SELECT 1 FROM sqlite_master WHERE name = 'moonherd_schemas'" }
 Driver.BEGIN_READING = { "BEGIN" }
+Driver.BUSY = "database is locked"
 
 ---@param path string
 ---@param patience number
 ---@return moonherd.SqliteDriver
 function Driver.new(path, patience)
   return setmetatable({ name = path, path = path, patience = patience }, Driver)
+end
+
+---A file beside this one, whose write-ahead log outlasts the process. Making the log and folding
+---it in flushes the disk four times, so most runs are spared that. The store's own file does not do
+---so, because a copy of it must be complete.
+---@param name string
+---@return moonherd.SqliteDriver
+function Driver:annex(name)
+  local annex = Driver.new(self.path .. "." .. name, self.patience)
+  annex.keeps_log = true
+  return annex
 end
 
 ---@param why string
@@ -77,7 +91,9 @@ function Driver:connect()
   elseif code ~= "EEXIST" then
     self:fail(why --[[@as string]])
   end
-  return sqlite.open(self.path, self.patience)
+  local log = uv.fs_stat(self.path .. "-wal")
+  local is_long = log and log.size > LONGEST_KEPT_LOG
+  return sqlite.open(self.path, self.patience, self.keeps_log and not is_long)
 end
 
 ---@return boolean
@@ -122,7 +138,9 @@ function Driver:try_lock(_, name, holder)
       return assert(uv.fs_fstat(fd)).nlink > 0
     end
     if self:flock(fd, true) and held() then
-      uv.fs_ftruncate(fd, 0)
+      if assert(uv.fs_fstat(fd)).size > 0 then -- ext4 flushes a truncated file when it is closed.
+        uv.fs_ftruncate(fd, 0)
+      end
       uv.fs_write(fd, holder)
       local function release()
         if held() then

@@ -5,6 +5,7 @@ local tables = require("moonherd.base.tables")
 ---@class moonherd.Transaction
 ---@field private session moonherd.Session?
 ---@field private queued moonherd.Statement[]
+---@field private durable boolean
 ---@field private begun boolean?
 local Transaction = {}
 Transaction.__index = Transaction
@@ -14,9 +15,10 @@ local COMMIT_GRACE = 5
 
 ---@param session moonherd.Session
 ---@param begin moonherd.Statement[]
+---@param durable boolean If not, a cancellation does not wait for its commit.
 ---@return moonherd.Transaction
-function Transaction.new(session, begin)
-  return setmetatable({ session = session, queued = begin }, Transaction)
+function Transaction.new(session, begin, durable)
+  return setmetatable({ session = session, queued = begin, durable = durable }, Transaction)
 end
 
 ---Adds a statement to the next trip. It does not wait.
@@ -53,9 +55,11 @@ end
 ---@return moonherd.Rows[] results Of `last`.
 function Transaction:commit(last)
   fiber.check()
-  local results = fiber.shield(function()
+  ---@async
+  local function send()
     return self:batch(tables.extend(tables.merge(last), { { "COMMIT" } }))
-  end, COMMIT_GRACE)
+  end
+  local results = self.durable and fiber.shield(send, COMMIT_GRACE) or send()
   results[#results], self.begun = nil, false
   return results
 end

@@ -18,8 +18,9 @@ function Connection:close() end
 ---The file, which must exist, is opened by the first batch.
 ---@param path string
 ---@param patience number Seconds that a batch waits for another's lock.
+---@param keeps_log boolean? Closing leaves the write-ahead log as it is.
 ---@return moonherd.SqliteConnection
-function sqlite.open(path, patience) end
+function sqlite.open(path, patience, keeps_log) end
 
 ---@param fd integer
 ---@param exclusive boolean
