@@ -56,6 +56,7 @@ function M.hide(text)
   end
   local pieces, hidden_to = {}, 0
   for at in text:gmatch("()[" .. initials .. "]") do
+    ---@cast at -string, +integer
     for length in pairs(lengths_by_start[text:sub(at, at + SHORTEST - 1)] or NONE) do
       local last = at + length - 1
       if last > hidden_to and known[text:sub(at, last)] then

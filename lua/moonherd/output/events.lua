@@ -85,7 +85,10 @@ function M.follow(events, write)
       local bytes = (unended[key] and unended[key].bytes or "") .. event.bytes
       local cut = bytes:match("^.*[\r\n]()") or #bytes > LONGEST_LINE and #bytes + 1 or 1
       unended[key] = cut <= #bytes and tables.merge(event, { bytes = bytes:sub(cut) }) or nil
-      return cut > 1 and put(tables.merge(event, { bytes = bytes:sub(1, cut - 1) }))
+      if cut > 1 then
+        put(tables.merge(event, { bytes = bytes:sub(1, cut - 1) }))
+      end
+      return
     elseif event.type == "node_result" and next(unended) then
       for _, channel in ipairs(CHANNELS) do
         local key = stream_key(event.step, event.result.target, channel)
