@@ -67,7 +67,7 @@ function M.leave(group, target)
     )
   end
   for _, membership in ipairs(tables.merge(target.memberships)) do
-    if tables.set(groups.lineage(inventory.no_lineage, { membership }))[group] then
+    if tables.set(groups.lineage(inventory.lineages, { membership }))[group] then
       groups.remove(membership, target)
       M.join(target.memberships[1] or inventory.all, target)
     end

@@ -1,6 +1,4 @@
 ---Groups of targets. In Bolt's format they form a tree; in Ansible's one may have several parents.
-local tables = require("moonherd.base.tables")
-
 local M = {}
 
 ---What a group, or one definition of a target, says. Each part may be a plugin reference.
@@ -36,14 +34,13 @@ end
 ---@param group moonherd.TargetGroup
 ---@param target moonherd.Target
 function M.add(group, target)
-  local memberships = target.memberships
-  for i = #memberships, 1, -1 do
-    if memberships[i] == group then
+  local memberships, members = target.memberships, group.members
+  for i = 1, math.min(#memberships, #members) do -- If it is in, the shorter list says so too.
+    if memberships[i] == group or members[i] == target then
       return
     end
   end
-  memberships[#memberships + 1] = group
-  group.members[#group.members + 1] = target
+  memberships[#memberships + 1], members[#members + 1] = group, target
 end
 
 ---@generic T
@@ -100,42 +97,43 @@ end
 ---@class moonherd.Lineage
 ---@field [integer] moonherd.TargetGroup
 ---@field layers table<string, any[]> By key, what the groups have under it.
----@field longer table<moonherd.TargetGroup, moonherd.Lineage> By one more group.
 
----@return moonherd.Lineage lineage That of no group.
-function M.no_lineage()
-  return { layers = {}, longer = {} }
-end
+---The lineages that are known, as a tree: each step down adds one group.
+---@class moonherd.Lineages
+---@field [moonherd.TargetGroup] moonherd.Lineages
+---@field lineage moonherd.Lineage? That of the groups on the way here.
 
----@param lineage moonherd.Lineage
----@param group moonherd.TargetGroup
+---@param groups moonherd.TargetGroup[]
 ---@return moonherd.Lineage
-local function lengthen(lineage, group)
-  local longer, seen = tables.extend(M.no_lineage(), lineage), tables.set(lineage)
-  local function visit(ancestor)
-    if not seen[ancestor] then
-      seen[ancestor], longer[#longer + 1] = true, ancestor
-      for _, parent in ipairs(ancestor.parents) do
+local function trace(groups)
+  local lineage, seen = { layers = {} }, {}
+  local function visit(group)
+    if not seen[group] then
+      seen[group], lineage[#lineage + 1] = true, group
+      for _, parent in ipairs(group.parents) do
         visit(parent)
       end
     end
   end
-  visit(group)
-  table.sort(longer, is_stronger)
-  return longer
+  for _, group in ipairs(groups) do
+    visit(group)
+  end
+  table.sort(lineage, is_stronger)
+  return lineage
 end
 
 ---Plans change who is in a group, but not its parents or its data, so lineages stay true.
----@param root moonherd.Lineage The inventory's, of no group.
+---@param known moonherd.Lineages The inventory's.
 ---@param groups moonherd.TargetGroup[]
 ---@return moonherd.Lineage
-function M.lineage(root, groups)
-  local lineage = root
-  for _, group in ipairs(groups) do
-    lineage.longer[group] = lineage.longer[group] or lengthen(lineage, group)
-    lineage = lineage.longer[group]
+function M.lineage(known, groups)
+  for i = 1, #groups do
+    local group = groups[i]
+    known[group] = known[group] or {}
+    known = known[group]
   end
-  return lineage
+  known.lineage = known.lineage or trace(groups)
+  return known.lineage
 end
 
 ---@param lineage moonherd.Lineage

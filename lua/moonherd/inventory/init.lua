@@ -24,7 +24,7 @@ local uv = require("luv")
 ---@field group_list moonherd.TargetGroup[] In the order written.
 ---@field targets table<string, moonherd.Target> By name, with those that only a pattern named.
 ---@field aliases table<string, moonherd.Target>
----@field no_lineage moonherd.Lineage
+---@field lineages moonherd.Lineages
 ---@field config_shape moonherd.Shape
 ---@field default_configs table[] The instance's `config`, then those of the defaults files.
 ---@field within_limit moonherd.TargetTest? What `limit` allows, until something changes.
@@ -44,7 +44,7 @@ function Inventory.new(runtime)
     "bolt.inventory/validation-error",
     project.sources
   )
-  self.config_shape, self.no_lineage = config.shape(self), groups.no_lineage()
+  self.config_shape, self.lineages = config.shape(self), {}
   ---@async
   function self.open(value)
     if data.is_reference(value) then

@@ -123,7 +123,7 @@ end
 function DERIVED.lineage(target)
   local inventory, memberships = target.inventory, target.memberships
   local is_ad_hoc = not memberships[1] and not target.detached
-  return groups.lineage(inventory.no_lineage, is_ad_hoc and { inventory.all } or memberships)
+  return groups.lineage(inventory.lineages, is_ad_hoc and { inventory.all } or memberships)
 end
 
 function DERIVED.groups(target)
