@@ -26,10 +26,13 @@ local function read_entry(session, source)
     elseif not line then
       return entry ~= "" and not signals.received() and entry or nil
     end
+    -- Lua that ends in a comma is not finished, which saves compiling a long table for each line.
+    local is_open = entry ~= "" and line:find(",%s*$") and not line:find("--", 1, true)
     entry = entry .. line
     local is_shell = entry:find("^%s*!")
     local goes_on = is_shell and entry:find("\\$")
-      or not (is_shell or Session.is_command(entry)) and Scope.form(entry) == "incomplete"
+      or not (is_shell or Session.is_command(entry))
+        and (is_open or Scope.form(entry) == "incomplete")
     if not goes_on then
       return entry
     end

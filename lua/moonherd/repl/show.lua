@@ -26,24 +26,25 @@ end
 local function grid(stream, rows)
   local widths, lines, count = {}, {}, #rows[1]
   local split = tables.map(rows, function(row)
-    return tables.map(row, function(cell, column)
+    local cells = { height = 1 }
+    for column = 1, count - 1 do
       local parts = {}
-      for part in (cell .. "\n"):gmatch("([^\n]*)\n") do
+      for part in (row[column] .. "\n"):gmatch("([^\n]*)\n") do
         parts[#parts + 1], widths[column] = part, math.max(widths[column] or 0, width_of(part))
       end
-      return parts
-    end)
+      cells[column], cells.height = parts, math.max(cells.height, #parts)
+    end
+    return cells
   end)
   for i, cells in ipairs(split) do
-    local height = math.max(table.unpack(tables.map(cells, function(parts)
-      return #parts
-    end)))
-    for line = 1, height do
-      local lead, last = "", cells[count][line] or ""
+    local rest, at, indent = rows[i][count] .. "\n", 1, 0
+    for line = 1, cells.height do
+      local lead, last = "", rest:match("^[^\n]*", at) or ""
       for column = 1, count - 1 do
         local part = cells[column][line] or ""
         lead = lead .. part .. (" "):rep(widths[column] - width_of(part) + 2)
       end
+      at, indent = at + #last + 1, width_of(lead)
       if i == 1 then
         lead, last = lead .. last, ""
       end
@@ -51,6 +52,8 @@ local function grid(stream, rows)
       local colour = i == 1 and "dim" or rows[i].colour
       lines[#lines + 1] = (colour and stream.paint(colour, lead) or lead) .. last .. "\n"
     end
+    -- The last cell may be a command's whole output, which is not worth taking apart.
+    lines[#lines + 1] = rest:sub(at):gsub("[^\n]+", (" "):rep(indent) .. "%0")
   end
   return table.concat(lines)
 end
