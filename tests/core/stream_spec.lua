@@ -43,28 +43,26 @@ describe("a process's stream", function()
     assert.is_true(stream:overflowed())
   end)
 
-  it("finds exactly the marks, however reads split them", function()
+  random.fuzz(it, "finds exactly the marks, however reads split them", 30, function(r)
     local near_misses =
       { "@", "@@", "@T", "@TA", "xTAG", "@TAX", "x", "\0", "@TAG" .. ("y"):rep(65) }
-    random.check(30, function(r)
-      local sent, data, marks = {}, {}, {}
-      for i = 1, 8 do
-        data[i], marks[i] = r:text(5, near_misses) .. " ", ("m"):rep(r:integer(0, 64))
-        sent[i] = data[i] .. "@TAG" .. marks[i] .. "@"
-      end
-      data[9] = r:pick({ "", "@", "@TAGunfinished" })
-      -- dd writes a few bytes at a time.
-      local stream = process.spawn({ "dd", "status=none", "bs=" .. r:integer(1, 9) })
-      stream:frame("TAG")
-      stream:write(table.concat(sent), data[9])
-      stream:end_input()
-      local _, output = finish(stream)
-      local found = {}
-      for mark in stream.next_mark, stream do
-        found[#found + 1] = mark
-      end
-      assert.equal(table.concat(data), output:stdout())
-      assert.same(marks, found)
-    end)
+    local sent, data, marks = {}, {}, {}
+    for i = 1, 8 do
+      data[i], marks[i] = r:text(5, near_misses) .. " ", ("m"):rep(r:integer(0, 64))
+      sent[i] = data[i] .. "@TAG" .. marks[i] .. "@"
+    end
+    data[9] = r:pick({ "", "@", "@TAGunfinished" })
+    -- dd writes a few bytes at a time.
+    local stream = process.spawn({ "dd", "status=none", "bs=" .. r:integer(1, 9) })
+    stream:frame("TAG")
+    stream:write(table.concat(sent), data[9])
+    stream:end_input()
+    local _, output = finish(stream)
+    local found = {}
+    for mark in stream.next_mark, stream do
+      found[#found + 1] = mark
+    end
+    assert.equal(table.concat(data), output:stdout())
+    assert.same(marks, found)
   end)
 end)

@@ -234,7 +234,7 @@ localhost:2200
     end)
   end
 
-  it("loads, or fails with a file and a cause, however it is damaged", function()
+  random.fuzz(it, "loads, or fails with a file and a cause, however it is damaged", 300, function(r)
     local pieces = {
       "[",
       "]",
@@ -255,17 +255,15 @@ localhost:2200
       "all",
       "_",
     }
-    random.check(300, function(r)
-      local text = INI
-      for _ = 1, r:integer(1, 3) do
-        local at = r:integer(1, #text)
-        text = text:sub(1, at) .. r:text(3, pieces) .. text:sub(at + r:integer(1, 6))
-      end
-      local ok, err = pcall(open(text, "hosts.ini").get_targets, "all")
-      assert(
-        ok or errors.is(err) and err.kind ~= errors.MISTAKE and err.details.file:find("hosts.ini$"),
-        tostring(err)
-      )
-    end)
+    local text = INI
+    for _ = 1, r:integer(1, 3) do
+      local at = r:integer(1, #text)
+      text = text:sub(1, at) .. r:text(3, pieces) .. text:sub(at + r:integer(1, 6))
+    end
+    local ok, err = pcall(open(text, "hosts.ini").get_targets, "all")
+    assert(
+      ok or errors.is(err) and err.kind ~= errors.MISTAKE and err.details.file:find("hosts.ini$"),
+      tostring(err)
+    )
   end)
 end)

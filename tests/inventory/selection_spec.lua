@@ -158,15 +158,13 @@ describe("choosing targets", function()
     end)
   end)
 
-  it("answers any pattern with targets or a clear error", function()
+  random.fuzz(it, "answers any pattern with targets or a clear error", 3000, function(r)
     local pieces = { "web", "prod", "01", "[1:3]", "://", "ssh", "\0", "\255" }
     for mark in ("[]{}:,!&*?@%^-. "):gmatch(".") do
       pieces[#pieces + 1] = mark
     end
-    random.check(3000, function(r)
-      local spec = r:text(8, pieces)
-      local ok, err = pcall(herd.get_targets, spec)
-      assert(ok or errors.is(err) and err.kind ~= errors.MISTAKE, ("%q: %s"):format(spec, err))
-    end)
+    local spec = r:text(8, pieces)
+    local ok, err = pcall(herd.get_targets, spec)
+    assert(ok or errors.is(err) and err.kind ~= errors.MISTAKE, ("%q: %s"):format(spec, err))
   end)
 end)

@@ -57,25 +57,27 @@ describe("a label filter", function()
     end
   end)
 
-  it("parses or is refused, whatever it is given", function()
+  for name, rounds in pairs({ [""] = 6000, [" #long"] = 180000 }) do
+    it("parses or is refused, whatever it is given" .. name, function()
     -- stylua: ignore
     local pieces = {
       "x", "in", "not", " ", " ", "!", "=", "<", ">", "~", "(", ")", ",", "'", '"', "1", "0.", "e9",
       "e999", "9999999999999999999", "-", "GiB", "m", "Hz", "µ", "\\", "\0", "\255", "%", "E",
     }
-    local parsed = 0
-    random.check(6000, function(r)
-      local text = r:pick({ "", "x >", "x < 1", "x =", "x in (", "x ~= '" }) .. r:text(4, pieces)
-      local ok, result = pcall(filter.parse, text)
-      if ok then
-        parsed = parsed + 1
-        assert(type(result.test(r:pick({ "", "1" }) .. r:text(3, pieces))) == "boolean")
-      else
-        assert(result.kind == "moonherd/pool-filter", result)
-      end
+      local parsed = 0
+      random.check(rounds, function(r)
+        local text = r:pick({ "", "x >", "x < 1", "x =", "x in (", "x ~= '" }) .. r:text(4, pieces)
+        local ok, result = pcall(filter.parse, text)
+        if ok then
+          parsed = parsed + 1
+          assert(type(result.test(r:pick({ "", "1" }) .. r:text(3, pieces))) == "boolean")
+        else
+          assert(result.kind == "moonherd/pool-filter", result)
+        end
+      end)
+      assert.is_true(parsed > rounds // 12)
     end)
-    assert.is_true(parsed > 500)
-  end)
+  end
 end)
 
 describe("a size", function()

@@ -73,13 +73,16 @@ describe("herd.render", function()
     end)
   end)
 
-  it("renders a jumble of marks, or refuses it with a line that it has", function()
+  random.fuzz(
+    it,
+    "renders a jumble of marks, or refuses it with a line that it has",
+    3000,
+    function(r)
     -- stylua: ignore
     local pieces = {
       "<%", "<%=", "<%#", "<%%", "%>", "-%>", "%>", " ", "\n", "\r\n", "n", "--", "-", "'", '"', "\\",
       "[[", "]]", "(", ")", ",", " if n then ", " end ", " return ", "\0", "\xFF",
     }
-    random.check(3000, function(r)
       local text = r:text(12, pieces)
       local ok, value = pcall(render, text, { n = 7 })
       if not ok then
@@ -87,8 +90,8 @@ describe("herd.render", function()
         local line = tonumber(value.msg:match("^template:(%d+): "))
         assert(line and line <= select(2, text:gsub("\n", "")) + 1, ("%q: %s"):format(text, value))
       end
-    end)
-  end)
+    end
+  )
 
   it("keeps a secret secret", function()
     local text = render("pw=<%= password %>", { password = herd.sensitive("hunter2") })

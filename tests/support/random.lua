@@ -1,6 +1,8 @@
 ---Seeded random values for property tests. MOONHERD_SEED tries others than the usual ones.
 local M = {}
 
+local LONG_FACTOR = 30
+
 local Random = {}
 Random.__index = Random
 
@@ -75,6 +77,16 @@ function M.check(count, property)
       error(("with MOONHERD_SEED=%d: %s"):format(seed, tostring(failure)), 0)
     end
   end
+end
+
+---Declares a spec that checks `property` `count` times, and a #long one that tries many more cases.
+function M.fuzz(it, name, count, property)
+  it(name, function()
+    M.check(count, property)
+  end)
+  it(name .. ", many times over #long", function()
+    M.check(count * LONG_FACTOR, property)
+  end)
 end
 
 return M

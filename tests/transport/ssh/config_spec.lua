@@ -180,20 +180,18 @@ describe("ssh_config", function()
     assert.is_false(files.exists(mark))
   end)
 
-  it("reads any noise, or refuses it with a message", function()
+  random.fuzz(it, "reads any noise, or refuses it with a message", 2000, function(r)
     -- stylua: ignore
     local pieces = {
       "Host ", "Match ", "host ", "final ", "Port ", "User ", "HostName ", "ConnectTimeout ",
       "Include ", "\n", "\n", " ", "=", "'", '"', "\\", "#", "%", "%h", "!", "*", ",", "9", "\0", "a",
     }
-    random.check(2000, function(r)
-      local ok, err = pcall(function()
-        local file = config_file.parse(r:text(20, pieces), "config", function()
-          return {}
-        end)
-        return config.resolve({ file }, { alias = "a" })
+    local ok, err = pcall(function()
+      local file = config_file.parse(r:text(20, pieces), "config", function()
+        return {}
       end)
-      assert.is_true(ok or errors.is(err) and err.msg:find("^config:%d+: ") ~= nil, tostring(err))
+      return config.resolve({ file }, { alias = "a" })
     end)
+    assert.is_true(ok or errors.is(err) and err.msg:find("^config:%d+: ") ~= nil, tostring(err))
   end)
 end)

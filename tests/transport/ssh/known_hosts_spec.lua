@@ -43,13 +43,11 @@ describe("known_hosts", function()
     end)
   end)
 
-  it("loses no line to the noise around it", function()
+  random.fuzz(it, "loses no line to the noise around it", 500, function(r)
     local pieces =
       { "|1|", "|", "@", "@revoked", " ", "\t", "*", "!", ",", "=", "%", "[", "\0", "\255", "AAAA" }
-    random.check(500, function(r)
-      local text = r:text(30, pieces) .. "\nhost " .. key .. "\n" .. r:bytes(40)
-      assert.is_true(lines_for(text, "host")[2])
-    end)
+    local text = r:text(30, pieces) .. "\nhost " .. key .. "\n" .. r:bytes(40)
+    assert.is_true(lines_for(text, "host")[2])
   end)
 
   it("is not slowed by a pattern of many stars", function()
