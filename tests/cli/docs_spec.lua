@@ -1,9 +1,9 @@
 local Project = require("tests.cli.project")
 local docs = require("tests.support.docs")
 
-it("the examples of docs/cli.md run", function()
-  local project = Project.new()
-  assert.is_true(
-    docs.run("docs/cli.md", { cwd = project.directory, env = project:environment() }) > 0
-  )
-end)
+for _, page in ipairs({ "docs/cli.md", "docs/scale.md" }) do
+  it("the examples of " .. page .. " run", function()
+    local project = Project.new()
+    assert.is_true(docs.run(page, { cwd = project.directory, env = project:environment() }) > 0)
+  end)
+end

@@ -5,21 +5,40 @@ local json = require("moonherd.core.json")
 local parser = require("moonherd.cli.parser")
 local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
+local uv = require("luv")
 
 local M = {}
 
+---Shards may share a project, so each writes a file of its own beside the whole fleet's.
 ---@param call moonherd.Call
----@return string
-local function path_of(call)
-  local project = call.runtime.project
-  return files.absolute(project.settings.rerunfile or ".rerun.json", project.directory)
+---@return string own
+---@return string whole
+local function paths_of(call)
+  local project, shard = call.runtime.project, call.runtime.config.shard
+  local whole = files.absolute(project.settings.rerunfile or ".rerun.json", project.directory)
+  return shard and whole .. "." .. shard:gsub("/", "-of-") or whole, whole
+end
+
+---@param whole string
+---@return string[] paths Those that shards have written since the last run that was not split.
+local function shard_files(whole)
+  local directory, paths = files.dirname(whole), {}
+  for _, name in ipairs(files.list(directory)) do
+    if name:match("^(.*)%.%d+%-of%-%d+$") == files.basename(whole) then
+      paths[#paths + 1] = files.join(directory, name)
+    end
+  end
+  return paths
 end
 
 ---@param call moonherd.Call
 ---@return moonherd.HostStatus[]
 local function read_file(call)
-  local path = path_of(call)
-  if not files.kind(path) then
+  local own, whole = paths_of(call)
+  local path = files.kind(own) and own or whole
+  if own == whole and shard_files(whole)[1] then
+    call.refuse("The last run was split into shards. Give --shard again, or --from-run.")
+  elseif not files.kind(path) then
     call.refuse("There is no earlier run to take targets from: %s does not exist.", path)
   end
   local entries, why = json.decode(files.read_text(path))
@@ -39,6 +58,9 @@ end
 ---@param call moonherd.Call
 ---@return moonherd.HostStatus[]
 local function read_history(call)
+  if call.runtime.config.shard and call.flags.from_run == "last" then
+    call.refuse("The last run may be another shard's. Give an id from 'moonherd runs list'.")
+  end
   local history = require("moonherd.history").open(call.runtime)
   history:catch_up()
   local run = history:find(call.flags.from_run)
@@ -164,7 +186,7 @@ function Tally:save(call, chosen)
   if not self.names[1] or is_dry or call:setting("save-rerun") == false then
     return
   end
-  local path, lines, failures = path_of(call), {}, 0
+  local lines, failures, path, whole = {}, 0, paths_of(call)
   local is_chosen, can_retry = tables.set(tables.map(chosen or {}, tostring)), true
   for i, name in ipairs(self.names) do
     local status = self.ok[name] and "success" or "failure"
@@ -176,8 +198,12 @@ function Tally:save(call, chosen)
   local ok, err = pcall(function()
     files.make_directories(files.dirname(path))
     files.write(path, "[" .. table.concat(lines, ",\n") .. "]\n")
+    for _, outdated in ipairs(path == whole and shard_files(whole) or {}) do
+      uv.fs_unlink(outdated)
+    end
   end)
   if not ok then
+    uv.fs_unlink(path) -- A retry must not take an earlier run's hosts for this one's.
     call.runtime.events:log("warn", "Cannot save the rerun file: " .. errors.from(err).msg)
   elseif failures > 0 and can_retry and not call.console.out.failure then
     local command = retry_command(call) or "give --rerun failure in place of the targets"

@@ -18,7 +18,7 @@ local INVENTORY = [[
 #     user: deploy
 ]]
 
-local IGNORED = ".rerun.json\n.moonherd/\nkeys/private_key.pkcs7.pem\n"
+local IGNORED = ".rerun.json*\n.moonherd/\nkeys/private_key.pkcs7.pem\n"
 
 local LUA_PLAN = [[
 local herd = require("moonherd")
