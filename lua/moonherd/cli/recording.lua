@@ -86,6 +86,7 @@ end
 local function start_recorder(call, run, progress)
   local runtime = Runtime.new({ store = call.runtime.config.store })
   runtime.project = call.runtime.project
+  local parameters -- They may be large. The last record works them out anew, knowing more secrets.
   return require("moonherd.history.recorder").start(runtime, run.id, {
     changed = function()
       return progress.changed
@@ -95,7 +96,8 @@ local function start_recorder(call, run, progress)
       progress.changed = false
       local hosts = progress:hosts({})
       hosts = hosts[1] and call.intended and progress:hosts(call.intended()) or hosts
-      return tables.merge(run, { hosts = hosts, parameters = parameters_of(call) })
+      parameters = parameters or parameters_of(call)
+      return tables.merge(run, { hosts = hosts, parameters = parameters })
     end,
   })
 end
