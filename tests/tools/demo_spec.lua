@@ -21,7 +21,7 @@ describe("the demo #plain", function()
 
   local function assert_runs(command)
     local output = process.check(command, { env = { TMPDIR = temporary } })
-    assert.matches("on web6:\n  app 1.0 is up\nFinished on web7:\n  app 2.0 is up", output, 1, true)
+    assert.matches("on web2:\n  app 1.0 is up\nFinished on web3:\n  app 2.0 is up", output, 1, true)
     assert_nothing_left()
   end
 

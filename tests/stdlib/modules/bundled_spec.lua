@@ -239,7 +239,10 @@ describe("the bundled modules", function()
     assert.same({ status_code = 404, body = { n = 1 } }, value_of("http_request", params))
     local second, third = near.requests[2], far.requests[1]
     assert.same({ "/a/c", "s" }, { second.path, second.headers.authorization })
-    assert.same({ "POST", "1" }, { third.method, third.headers["x-a"], third.headers.authorization })
+    assert.same(
+      { "POST", "1" },
+      { third.method, third.headers["x-a"], third.headers.authorization }
+    )
     params.max_redirects = 1
     local err = value_of("http_request", params)._error
     assert.equal("http_request/too-many-redirects-error", err.kind)
