@@ -52,6 +52,8 @@ describe("the command line", function()
     ["command run ls /tmp"] = "Too many arguments",
     ["module install"] = "needs the Puppet Forge",
     ["plan convert x"] = "needs Puppet",
+    ["apply -e code"] = "'-e' needs Puppet",
+    ["apply --execute=code"] = "'--execute' needs Puppet",
     ["command run x -q nodes"] = "needs PuppetDB",
   }) do
     it("refuses " .. text, function()

@@ -26,6 +26,7 @@ M.NAMES = {
 }
 
 local PUPPET = "needs Puppet, which moonherd does not use."
+local MANIFEST = PUPPET .. " 'apply' takes a Lua file."
 local FORGE = "needs the Puppet Forge. Put modules on the module path with git, r10k or Bolt."
 local PUPPETDB = "needs PuppetDB, which moonherd does not use. Choose with --targets and --where."
 
@@ -37,6 +38,8 @@ M.UNSUPPORTED = {
   ["lookup"] = "needs Puppet's Hiera, which moonherd does not use.",
   ["plan convert"] = PUPPET .. " YAML plans run as they are.",
   ["--pp"] = PUPPET .. " Plans are Lua or YAML.",
+  ["--execute"] = MANIFEST,
+  ["-e"] = MANIFEST,
   ["project migrate"] = "is for projects from before Bolt 3. Run it once with Bolt.",
   ["guide"] = "is Bolt's. See 'moonherd help' and 'man moonherd'.",
   ["--query"] = PUPPETDB,
