@@ -16,6 +16,13 @@ home_state() {
   then echo pristine
   else echo used; fi
 }
+# userdel takes the group of the user's name too, even one that was made apart. That is put back.
+remove_user() {
+  set -- "$1" "$2" "$(account group "$1")"
+  userdel "$1"
+  case ${2:+,$1,},${3##*:}, in *,"$1",*) ;; *) return 0 ;; esac
+  [ -z "$3" ] || [ -n "$(account group "$1")" ] || groupadd -o -g "$(echo "$3" | cut -d: -f3)" "$1"
+}
 ]]
 
 local PROBE = [[
@@ -139,17 +146,20 @@ return herd.resource({
     local script = have and words[1] and sh("usermod %s %s\n", words, want.name) or ""
     if not have then
       add((want.system and "-r" or "-") .. (want.create_home and "m" or "M"))
-      -- useradd refuses to make the user's own group if one of that name is there already.
+      -- useradd refuses to make the user's own group if one of that name is there already. The user
+      -- is then listed in it, which tells a removal that the group did not come with the user.
       local own = want.group and ""
         or sh('[ -z "$(account group %s)" ] || set -- -g %s\n', want.name, want.name)
-      script = own .. sh('useradd "$@" %s %s\n', words, want.name)
+      script = own
+        .. sh('useradd "$@" %s %s\n', words, want.name)
+        .. sh('[ $# = 0 ] || usermod -a -G "$2" %s\n', want.name)
     end
     local password = changes.password and ("%s:%s\n"):format(want.name, want.password)
     return script .. (password and sh("put %s | chpasswd -e", password) or "")
   end,
 
   remove = function(want, have)
-    local script = sh("userdel %s\n", want.name)
+    local script = sh("remove_user %s %s\n", want.name, want.group or "")
     if have.home_state == "pristine" and want.create_home then
       return sh("state=$(home_state %s)\n", want.name)
         .. script
