@@ -70,6 +70,44 @@ describe("a stack's hosts from the pool #plain", function()
     assert.same({ "", "" }, { held(), tree() })
   end)
 
+  it("finds a shortage between two declarations before it takes a host", function()
+    local function declare(count)
+      return function(stack)
+        local db = stack:add("db", std.hosts({ count = 2, filters = "rack = a", check = false }))
+        return {
+          db = db.names,
+          web = stack:add("web", std.hosts({ count = count, check = false })).names,
+        }
+      end
+    end
+    assert.matches(
+      "^web: No matching host found: wanted 4, found 3",
+      failure(world.up, declare(4)).msg
+    )
+    assert.equal("", held())
+    assert.same({ db = { "h1", "h2" }, web = { "h3", "h4", "h5" } }, world.up(declare(3)).outputs)
+  end)
+
+  it("gives up no hosts for others that are not to be had", function()
+    world.up()
+    wanted.filters, opts.delete_before_replace = "rack = c", true
+    assert.matches("No matching host", failure(world.up).msg)
+    assert.same({ "h1 h2", "h1= h2= list=h1+h2" }, { held(), tree() })
+  end)
+
+  it("lets policies judge what is to go on hosts that it has yet to take", function()
+    files.write(
+      world.project .. "/pack.lua",
+      [[return { name = "house", rules = { { name = "few", level = "mandatory", type = "file",
+        resource = function(it) return it.properties.path:find("h3$") and "no" or nil end } } }]]
+    )
+    local packs = { policy_packs = { "pack.lua" } }
+    assert.same({}, world.up(nil, packs).violations)
+    wanted.count = 3
+    assert.equal("web[3]", failure(world.up, nil, packs).details.violations[1].host)
+    assert.equal("h1 h2", held())
+  end)
+
   it("touches no host that was released behind its back", function()
     world.up()
     world.pool:release(world.stack:export().entries[1].owner, { hosts = { "h1" } })

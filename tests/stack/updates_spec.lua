@@ -372,9 +372,113 @@ describe("a stack #plain", function()
     local violations = failure(up, declare("0666"), opts).details.violations
     assert.same({ "anyone may write it", "many" }, { violations[1].message, violations[2].message })
     assert.same({}, world.stack:history())
-    assert.matches("mandatory", failure(up, declare(), opts).msg) -- As soon as it is known.
+    violations = failure(up, declare(), opts).details.violations
+    assert.matches("only the update can tell", violations[1].message)
+    assert.same({}, world.stack:history())
+    up(nil, tables.merge(opts, { target = { "c" } }))
+    assert.equal("anyone may write it", failure(up, nil, opts).details.violations[1].message)
     assert.equal("", tree())
     assert.equal("advisory", up(declare("0644"), opts).violations[1].level)
+  end)
+
+  it("asks a rule again before the step, if it lets what is unknown pass", function()
+    files.write(
+      world.project .. "/pack.lua",
+      [[return { name = "house", rules = { { name = "modes", level = "mandatory", resource = function(it)
+        return not it.unknown.mode and it.properties.mode == "0666" and "open" or nil end } } }]]
+    )
+    local opts = { policy_packs = { "pack.lua" } }
+    assert.same(
+      {},
+      preview(function(stack)
+        stack:add(
+          "f",
+          file("f", "", { mode = stack:add("c", std.command("echo 0666"), ON).output }),
+          ON
+        )
+      end, opts).violations
+    )
+    assert.matches("^f on a: .*mandatory", failure(up, nil, opts).msg)
+    assert.equal("", tree())
+  end)
+
+  it("deletes to make room only once all that the successor depends on is done", function()
+    local function declare(version, build)
+      return function(stack)
+        local built = stack:add("build", std.command(build), ON)
+        stack:add("run", logging(version, { triggers = version }), on({ after = { built } }))
+      end
+    end
+    up(declare("1", "true"))
+    failure(up, declare("2", "false"))
+    assert.equal("log=1\n", tree())
+    local order = "update build, delete-replaced run, replace run"
+    assert.same({ order, order }, { steps(preview(declare("2", ":"))), steps(up()) })
+    assert.equal("log=1\nun1\n2\n", tree())
+  end)
+
+  for _, first in ipairs({ true, false }) do
+    it(
+      "runs no script for triggers that turn out unchanged, deleting first: " .. tostring(first),
+      function()
+        local function declare(command)
+          return function(stack)
+            local version = stack:add("version", std.command(command), ON).output
+            stack:add(
+              "run",
+              logging("x", { triggers = version }),
+              on({ delete_before_replace = first })
+            )
+          end
+        end
+        up(declare("echo 1"))
+        assert.same({ update = 1, replace = 1 }, preview(declare("echo  1")).counts)
+        assert.same({ update = 1, same = 1 }, up().counts)
+        assert.equal("log=x\n", tree())
+        assert.same({ update = 1, replace = 1 }, up(declare("echo 2")).counts)
+        assert.equal(first and "log=x\nunx\nx\n" or "log=x\nx\nunx\n", tree())
+        assert.equal(2, #world.stack:export().entries)
+      end
+    )
+  end
+
+  it("knows a secret line again under another name, and keeps it secret", function()
+    local secret = world.herd.sensitive("hunter2")
+    local line = std.line(root .. "/x", { line = secret, create = true })
+    up(one("old", line))
+    assert.same({ same = 1 }, up(one("new", line)).counts)
+    assert.equal("x=hunter2\n", tree())
+    assert.is_nil(json.encode(world.stack:export()):find("hunter2"))
+    world.stack:import(world.stack:export())
+    world.stack:destroy()
+    assert.equal("", tree())
+  end)
+
+  it("does not show the secret that a file held", function()
+    up(one("f", file("x", world.herd.sensitive("hunter2"), { mode = "0644" })))
+    local result = preview(one("f", file("x", "none", { mode = "0644", diff = true })))
+    assert.same({ hidden = "sensitive" }, result.steps[1].changes.content)
+  end)
+
+  it("says when a replacement takes over what is there already", function()
+    up(one("f", file("x", "1")))
+    files.write(root .. "/y", "theirs")
+    assert.matches("there already", preview(one("f", file("y", "1"))).steps[1].note)
+    assert.equal("as asked", preview(one("f", file("x", "1")), { replace = { "f" } }).steps[2].note)
+  end)
+
+  it("leaves the group of a user's name, unless it came with the user", function()
+    needs.root()
+    process.check("groupadd -g 4401 named; groupadd -g 4402 implied")
+    up(function(stack)
+      for name, group in pairs({ named = "named", implied = false, own = false }) do
+        stack:add(name, std.user(name, { group = group or nil, create_home = false }), ON)
+      end
+    end)
+    assert.is_false(up(nil, { refresh = true }).changed)
+    world.stack:destroy()
+    local groups = process.run({ "getent", "group", "named", "implied", "own" }).stdout
+    assert.equal("named:x:4401:\nimplied:x:4402:\n", groups)
   end)
 
   it("saves parameters for each instance, and encrypts all that comes of a secret", function()

@@ -65,6 +65,26 @@ describe("on a host with systemd and apt #plain", function()
     assert.matches("not installed after all", failure(target, std.package("virtual")))
   end)
 
+  it("a stack removes the package and the service that it brought, and no other", function()
+    host:sh("apt-get -q update; apt-get -qy install lib")
+    local stack = target.runtime:enter(require("moonherd").stack, {
+      name = "site",
+      declare = function(stack)
+        local on = { on = target }
+        stack:add("lib", std.package("lib"), on)
+        stack:add("app", std.package("app"), on)
+        stack:add("service", std.service("app", { running = true, enabled = true }), on)
+      end,
+    })
+    assert.same({ create = 3 }, stack:up().counts)
+    assert.same({ "app=1 lib=1", "active" }, { installed(), host:sh("systemctl is-active app") })
+    assert.is_false(stack:up({ refresh = true }).changed)
+    assert.same({ delete = 3 }, stack:destroy().counts)
+    assert.same({ "lib=1", "inactive" }, { installed(), host:sh("systemctl is-active app || :") })
+    assert.equal("", host:sh("find /etc/systemd/system -type l -name app.service"))
+    host:sh("dpkg --purge app lib")
+  end)
+
   it("installs neighbours in one transaction, and then starts what they brought", function()
     local function transactions()
       return tonumber(host:sh("grep -c ^Start-Date /var/log/apt/history.log"))

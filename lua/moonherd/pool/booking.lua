@@ -33,6 +33,14 @@ local M = {}
 ---@field warned table<string, true>
 ---@field booked table<string, true> The hosts that it may have taken.
 
+---What a dry run is to take as done before it, in this order.
+---@class moonherd.Supposition
+---@field owner string
+---@field request moonherd.Request? Without it, the owner has given all back.
+
+---@class moonherd.Context
+---@field supposing moonherd.Supposition[]?
+
 local OWNED = "SELECT * FROM pool_allocations WHERE owner = ? AND %s ORDER BY instance"
 local BOOK = [[
   INSERT INTO pool_allocations VALUES (?, ?, ?, ?, 'creating', ?, ?, ?, ?, ?, now_ms(), NULL)]]
@@ -191,6 +199,19 @@ local function settle(transaction, claim, verdicts)
 end
 
 ---@async
+---@param transaction moonherd.Transaction One that will be undone.
+---@param runtime moonherd.Runtime
+local function suppose(transaction, runtime)
+  for _, it in ipairs(runtime:is_noop() and fiber.context().supposing or {}) do
+    if it.request then
+      settle(transaction, M.claim(runtime, it.request, it.owner, it.owner), {})
+    else
+      transaction:queue("DELETE FROM pool_allocations WHERE owner = ?", it.owner)
+    end
+  end
+end
+
+---@async
 ---@param claim moonherd.Claim
 ---@return moonherd.Booking[]? held All of the owner's.
 ---@return moonherd.Error? shortage
@@ -199,6 +220,7 @@ function M.attempt(claim)
   while true do
     local outcome = books.change(runtime, function(transaction)
       health.record(transaction, latest)
+      suppose(transaction, runtime)
       return settle(transaction, claim, verdicts)
     end)
     if not outcome.untested then

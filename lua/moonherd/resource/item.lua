@@ -11,6 +11,7 @@ local M = {}
 ---@field properties table Checked plain data; secrets in it are sealed.
 ---@field title string Such as "file /etc/motd".
 ---@field identity string? Equal for two declarations of one thing on a host. A command has none.
+---@field secret_identity moonherd.Sensitive? In place of one that is made of a secret.
 ---@field resource moonherd.Resource? What it was resolved from.
 ---@field watch moonherd.Resource[]?
 ---@field lenient boolean? A removal that may leave things in place without failing.
@@ -20,7 +21,7 @@ local Item = { __name = "moonherd.Item" }
 ---@class moonherd.ItemRecord
 ---@field type string
 ---@field title string
----@field identity string?
+---@field identity (string|moonherd.Sensitive)?
 ---@field properties table Each `content` property is replaced by its digest.
 
 ---@param value any
@@ -31,15 +32,21 @@ end
 
 ---@param definition moonherd.ResourceType
 ---@param properties table
----@return string? identity
+---@return (string|moonherd.Sensitive)? identity
 local function identity_of(definition, properties)
-  local identity
   if definition.identity then
-    identity = definition.identity(properties)
-  elseif definition.key then
-    identity = definition.name .. ":" .. properties[definition.key]
+    return definition.identity(properties)
   end
-  return not sensitive.is(identity) and identity or nil
+  return definition.key and definition.name .. ":" .. properties[definition.key]
+end
+
+---@param fields table Its `identity` may be a secret, which the engine must not use as a name.
+---@return moonherd.Item
+local function new_item(fields)
+  if sensitive.is(fields.identity) then
+    fields.identity, fields.secret_identity = nil, fields.identity
+  end
+  return setmetatable(fields, Item)
 end
 
 ---@param definition moonherd.ResourceType
@@ -75,14 +82,14 @@ function M.resolve(resource, target, declared)
   if definition.prepare then
     definition.prepare(properties, target)
   end
-  return setmetatable({
+  return new_item({
     type = definition,
     properties = properties,
     title = title_of(definition, properties),
     identity = identity_of(definition, properties),
     resource = resource,
     watch = watch,
-  }, Item)
+  })
 end
 
 ---@param text string
@@ -103,7 +110,7 @@ function M.record(item)
   return {
     type = item.type.name,
     title = item.title,
-    identity = item.identity,
+    identity = item.identity or item.secret_identity,
     properties = properties,
   }
 end
@@ -113,7 +120,7 @@ end
 ---@param record moonherd.ItemRecord
 ---@return moonherd.Item
 function M.restore(record)
-  return setmetatable(tables.merge(record, { type = registry.find(record.type) }), Item)
+  return new_item(tables.merge(record, { type = registry.find(record.type) }))
 end
 
 ---@param item moonherd.Item

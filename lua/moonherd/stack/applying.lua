@@ -1,8 +1,10 @@
 ---Carries out the nodes. An entry is on the disk, as pending, before its change begins.
+local decision = require("moonherd.stack.decision")
 local engine = require("moonherd.resource")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local ignoring = require("moonherd.stack.ignoring")
+local items = require("moonherd.resource.item")
 local probes = require("moonherd.stack.probes")
 local recording = require("moonherd.stack.recording")
 local sensitive = require("moonherd.base.sensitive")
@@ -20,11 +22,13 @@ local OUTPUT_LIMIT = 64 << 10
 ---@param node moonherd.Node
 ---@return boolean is_needed
 local function resolve_late(session, node)
-  local declaration, old, slot = node.declaration, node.old, node.slot
+  local declaration, slot = node.declaration, node.slot
   if not node.target then
     node.target, node.host = assert(slot).target, assert(slot).host
     node:declare()
   end
+  decision.reconsider(node)
+  local old = node.old
   node:resolve(old or node.replaces)
   if node.record.identity then
     session.ledger:declare(node, node.record.identity)
@@ -40,7 +44,7 @@ local function resolve_late(session, node)
     node.record = ignoring.with_content_of(node.record, old)
   end
   local changes, replacing = engine.compare(old, node.record)
-  if replacing[1] or node.record.identity ~= old.identity then
+  if replacing[1] or not items.equal(node.record.identity, old.identity) then
     local msg = "'%s' turns out to need replacing, which the preview did not show. Run again"
     errors.raise("moonherd/stack-changed", msg:format(declaration.name))
   end
@@ -57,7 +61,7 @@ local function save(session, node)
   entry.pending, entry.failed, entry.drifted, entry.unsure = nil, nil, nil, nil
   node.entry = entry
   session.state:put(entry)
-  if node.op ~= "same" then
+  if node.op ~= "same" or node.is_reprieved then
     session:report(steps.of_node(node))
   end
 end

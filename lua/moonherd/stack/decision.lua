@@ -1,6 +1,7 @@
 ---Decides from the state alone what is to become of a node.
 local engine = require("moonherd.resource")
 local ignoring = require("moonherd.stack.ignoring")
+local items = require("moonherd.resource.item")
 local outputs = require("moonherd.stack.output")
 local sensitive = require("moonherd.base.sensitive")
 local tables = require("moonherd.base.tables")
@@ -50,7 +51,12 @@ function M.shown_changes(node)
       shown[name] = change
     end
   end
-  return tables.merge(shown, node.found)
+  shown = tables.merge(shown, node.found)
+  local old = node.old or node.replaces
+  if shown.content and old and sensitive.within(old.properties) then
+    shown.content = { hidden = "sensitive" } -- What the host has now is the old secret.
+  end
+  return shown
 end
 
 ---@param node moonherd.Node
@@ -89,13 +95,38 @@ local function against(node, old, forced)
   local changes, replacing = compare(node, old)
   changes = node.declaration.ignored and ignoring.filter(node.declaration, changes) or changes
   node.changes, node.note = next(changes) and changes or nil, unfinished(node, old)
+  local op = (node.note or node.changes and not definition.creation_only) and "update" or "same"
   local tainted = definition.creation_only and (old.failed or old.pending)
-  if replacing[1] or forced or tainted or record and record.identity ~= old.identity then
+  if
+    replacing[1]
+    or forced
+    or tainted
+    or record and not items.equal(record.identity, old.identity)
+  then
     node.op, node.replaces, node.replacing, node.record = "replace", old, replacing, whole
+    if not (record or old.identity or forced or tainted) then
+      node.otherwise = { op = op, note = node.note }
+    end
     node.note = forced and "as asked" or tainted and node.note or nil
   else
-    node.old = old
-    node.op = (node.note or node.changes and not definition.creation_only) and "update" or "same"
+    node.op, node.old = op, old
+  end
+end
+
+---A script is not run again, nor undone, for triggers that were unknown and turn out unchanged.
+---This has one chance: just before the first step of its replacement.
+---@async
+---@param node moonherd.Node
+function M.reconsider(node)
+  local old, otherwise = node.replaces, node.otherwise
+  node.otherwise = nil
+  if old and otherwise and outputs.if_known(node.resolve, node, old) then
+    if not select(2, engine.compare(old, node.record))[1] then
+      node.op, node.note, node.old = otherwise.op, otherwise.note, old
+      node.replaces, node.replacing, node.deletes_first = nil, nil, nil
+      node.is_reprieved = true
+    end
+    node.item, node.record = nil, nil -- Its step resolves it, and has the policies look.
   end
 end
 
@@ -105,8 +136,8 @@ end
 ---@param ledger moonherd.Ledger
 ---@param forced boolean? It is to be replaced in any case.
 function M.decide(node, ledger, forced)
-  local declaration, identity = node.declaration, node.likely_identity
-  identity = node.record and node.record.identity or identity
+  local declaration, identity =
+    node.declaration, (node.record or {}).identity or node.likely_identity
   local same_thing = identity and ledger:declare(node, identity)
   local old = same_thing or node.host and ledger:named(declaration, node.host) or nil
   if not declaration.selected then
@@ -123,7 +154,7 @@ function M.decide(node, ledger, forced)
     ledger.claims[node.old] = node
   elseif old and node.replaces then
     -- Two cannot stand in one place, and a command's undoing would undo its successor too.
-    local is_one_thing = old.identity and old.identity == identity and node.record ~= nil
+    local is_one_thing = old.identity and items.equal(old.identity, identity) and node.record ~= nil
     local wish = declaration.opts.delete_before_replace
     node.deletes_first = is_one_thing or wish or (wish == nil and not old.identity)
   end

@@ -1,12 +1,26 @@
 ---Carries out the deletes. An entry is dropped only once its thing is gone, or is to stay.
 local Ledger = require("moonherd.stack.ledger")
+local decision = require("moonherd.stack.decision")
 local engine = require("moonherd.resource")
+local items = require("moonherd.resource.item")
 local recording = require("moonherd.stack.recording")
 local steps = require("moonherd.stack.steps")
 local tables = require("moonherd.base.tables")
 local values = require("moonherd.stack.values")
 
 local M = {}
+
+---Calls off the removals whose successors turn out to replace nothing. They still keep others in order.
+---@async
+---@param tasks moonherd.Removing[]
+function M.spare(tasks)
+  for _, task in ipairs(tasks) do
+    if task.successor then
+      decision.reconsider(task.successor)
+      task.entry = task.successor.replaces
+    end
+  end
+end
 
 ---A thing whose name was unknown in the preview may turn out to be one that was to go. It then
 ---stays, and the newer entry owns it.
@@ -16,9 +30,11 @@ local M = {}
 function M.hand_over(state, tasks)
   local doomed, heirs = {}, {}
   for _, task in ipairs(tasks) do
-    doomed[task.entry or task] = true
+    if task.entry and task.entry.identity then
+      doomed[task.entry] = true
+    end
   end
-  for _, entry in pairs(tasks[1] and state.entries or {}) do
+  for _, entry in pairs(next(doomed) and state.entries or {}) do
     if entry.identity and not doomed[entry] then
       heirs[Ledger.key(entry.host, entry.identity)] = entry
     end
@@ -45,7 +61,8 @@ end
 local function drop(session, task)
   local entry, successor = task.entry, task.successor
   if task.kept and successor and successor.record and successor.record.identity then
-    successor.inherits = successor.record.identity == entry.identity and entry.made or nil
+    successor.inherits = items.equal(successor.record.identity, entry.identity) and entry.made
+      or nil
   end
   session.state:drop(entry)
   session:report(steps.of_removal(task))

@@ -3,6 +3,7 @@ local encoding = require("moonherd.stack.encoding")
 local errors = require("moonherd.base.errors")
 local json = require("moonherd.core.json")
 local options = require("moonherd.base.options")
+local sensitive = require("moonherd.base.sensitive")
 local tables = require("moonherd.base.tables")
 local values = require("moonherd.stack.values")
 
@@ -16,10 +17,15 @@ local DOCUMENT = {
   outputs = options.table,
   entries = options.list_of(options.table),
 }
-local ENTRY = { pending = options.one_of("creating", "updating", "deleting") }
+local ENTRY = {
+  pending = options.one_of("creating", "updating", "deleting"),
+  identity = options.kind("a string", function(value)
+    return type(sensitive.unwrap(value)) == "string"
+  end),
+}
 for kind, names in pairs({
   positive = "id index changed applied",
-  string = "name type title identity host address owner run_as",
+  string = "name type title host address owner run_as",
   table = "properties after outputs",
   boolean = "made unsure failed drifted protect retain external",
 }) do

@@ -1,11 +1,13 @@
 ---The old entries, as the declarations come to claim them. What nobody claims is deleted.
 local declarations = require("moonherd.resource.declaration")
+local sensitive = require("moonherd.base.sensitive")
 local values = require("moonherd.stack.values")
 
 ---@class moonherd.Ledger
 ---@field entries moonherd.StackEntry[]
 ---@field claims table<moonherd.StackEntry, moonherd.Node>
 ---@field lost table<moonherd.StackEntry, true>
+---@field dealings moonherd.Supposition[] With the pool, as far as they are planned.
 ---@field private things table<string, moonherd.StackEntry>
 ---@field private names table<string, table<string, moonherd.StackEntry>>
 ---@field private declared table<string, moonherd.Node>
@@ -13,10 +15,10 @@ local Ledger = {}
 Ledger.__index = Ledger
 
 ---@param host string Or an owner in the pool.
----@param identity string|integer Or the index of one of its hosts.
+---@param identity string|moonherd.Sensitive|integer Or the index of one of its hosts.
 ---@return string key The same for all that means one thing on one host.
 function Ledger.key(host, identity)
-  return host .. "\n" .. identity
+  return host .. "\n" .. sensitive.unwrap(identity)
 end
 
 ---Of two entries for one thing, as a replacement that was cut short leaves, the newer counts.
@@ -26,6 +28,7 @@ end
 ---@return moonherd.Ledger
 function Ledger.new(entries, hosts)
   local self = { entries = entries, claims = {}, lost = {}, things = {}, names = {}, declared = {} }
+  self.dealings = {}
   for _, entry in ipairs(entries) do
     local places, is_slot = self.names[entry.name] or {}, values.is_slot(entry)
     self.names[entry.name] = places
@@ -64,7 +67,7 @@ end
 
 ---Raises if another declaration means the same thing on that host.
 ---@param node moonherd.Node
----@param identity string
+---@param identity string|moonherd.Sensitive
 ---@return moonherd.StackEntry? entry The old one for that thing, whatever its name.
 function Ledger:declare(node, identity)
   local key = Ledger.key(node.host or node.place, identity)

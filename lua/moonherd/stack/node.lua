@@ -25,11 +25,14 @@ local tables = require("moonherd.base.tables")
 ---@field known table Until there is an Item: the properties that are known.
 ---@field unknown table<string, true>? And those that are not.
 ---@field concealed table<string, boolean?>? Those of the known that are not to be shown.
+---@field rehearsed moonherd.Item? What it comes to on the hosts that the pool would give now.
 ---@field watched moonherd.Node[]?
 ---@field op "same"|"create"|"update"|"replace"|"read"|"skip"
 ---@field old moonherd.StackEntry? The entry that it continues.
 ---@field replaces moonherd.StackEntry?
 ---@field deletes_first boolean?
+---@field otherwise { op: string, note: string? }? What it is if its unknown values force nothing.
+---@field is_reprieved boolean? That came true.
 ---@field frozen boolean? It is outside the update's targets.
 ---@field changes table<string, moonherd.Change>?
 ---@field replacing string[]?
@@ -146,13 +149,13 @@ function Node:resolve_in_part(old)
   local partial = tables.merge(resource, { type = { name = resource.type.name } })
   partial.type.properties = properties
   self.known = declarations.check(setmetatable(partial, getmetatable(resource)), known) or {}
-  self.unknown, self.concealed = unknown, {}
+  self.unknown, self.concealed, self.rehearsed = unknown, {}, rehearsed
   for name, property in pairs(properties) do -- A type may make a secret of what it is given.
     self.concealed[name] = property.sensitive
       and (not rehearsed or sensitive.within(rehearsed.properties[name]))
   end
   if rehearsed and not unknown[resource.type.key or ""] then
-    self.likely_identity = rehearsed.identity
+    self.likely_identity = rehearsed.identity or rehearsed.secret_identity
   end
 end
 

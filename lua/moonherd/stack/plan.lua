@@ -19,8 +19,7 @@ local values = require("moonherd.stack.values")
 ---@class moonherd.StackPlan
 ---@field planner moonherd.Planner
 ---@field gone moonherd.Removing[]
----@field first moonherd.StackTask[]
----@field last moonherd.StackTask[]
+---@field stages moonherd.Stage[]
 ---@field private session moonherd.StackSession
 ---@field private program moonherd.StackProgram
 local Plan = {}
@@ -34,7 +33,7 @@ function Plan.new(session, program)
   local planner = Planner.run(session, program)
   local self = setmetatable({ session = session, program = program, planner = planner }, Plan)
   session.ledger = planner.ledger
-  self.gone, self.first, self.last = removals.plan(session, planner)
+  self.gone, self.stages = removals.plan(session, planner)
   probes.foresee(session, planner.nodes)
   return self
 end
@@ -55,13 +54,13 @@ function Plan.forgetting(session, hosts)
       errors.raise("moonherd/stack-target", msg)
     end
   end
-  local self = { session = session, planner = { nodes = {}, order = {} }, gone = {}, last = {} }
-  self.first = {}
+  local self, slots = { session = session, planner = { nodes = {} }, gone = {} }, {}
+  self.stages = { { removals = slots, declarations = {} } }
   for _, entry in ipairs(entries) do
     local is_slot = values.is_slot(entry)
     local task = { entry = entry, needs = {}, gone = true, only_forget = not is_slot }
     task.kept = not is_slot and "it is only forgotten" or nil
-    table.insert(is_slot and self.last or self.gone, task)
+    table.insert(is_slot and slots or self.gone, task)
   end
   return setmetatable(self, Plan)
 end
@@ -79,16 +78,23 @@ function Plan:steps()
       end
     end
   end
-  add_removals(self.gone)
-  add_removals(self.first)
-  for _, node in ipairs(self.planner.nodes) do
-    if node.op ~= "skip" then
-      local is_renamed = node.old and not node.frozen and node.old.name ~= node.declaration.name
-      list[#list + 1] = (node.op ~= "same" or is_renamed) and steps.of_node(node) or nil
-      steps.count(counts, node.op)
+  ---@param nodes moonherd.Node[]
+  local function add_nodes(nodes)
+    for _, node in ipairs(nodes) do
+      if node.op ~= "skip" then
+        local is_renamed = node.old and not node.frozen and node.old.name ~= node.declaration.name
+        list[#list + 1] = (node.op ~= "same" or is_renamed) and steps.of_node(node) or nil
+        steps.count(counts, node.op)
+      end
     end
   end
-  add_removals(self.last)
+  add_removals(self.gone)
+  for _, stage in ipairs(self.stages) do
+    add_removals(stage.removals)
+    for _, declaration in ipairs(stage.declarations) do
+      add_nodes(declaration.nodes)
+    end
+  end
   return list, counts
 end
 
@@ -167,10 +173,11 @@ end
 ---Saves at once the nodes that have nothing to do but may have a new name or new options.
 ---@private
 ---@async
+---@param declarations moonherd.Declaration[]
 ---@return moonherd.StackTask[] tasks The others, with one to join each declaration's.
-function Plan:tasks()
-  local tasks, done, state = {}, {}, self.session.state
-  for _, declaration in ipairs(self.planner.order) do
+function Plan:tasks(declarations)
+  local tasks, done, state, allocation = {}, {}, self.session.state, nil
+  for _, declaration in ipairs(declarations) do
     local start, finish = { needs = {} }, { needs = {} }
     for name in pairs(declaration.after) do
       start.needs[#start.needs + 1] = done[name]
@@ -184,6 +191,9 @@ function Plan:tasks()
         state:put(node.entry)
       end
     end
+    if finish.needs[1] and values.is_hosts(declaration.resource.type) then
+      start.needs[#start.needs + 1], allocation = allocation, finish -- In the preview's order.
+    end
     if start.needs[1] or finish.needs[1] then
       tables.extend(tables.extend(tasks, { start }), finish.needs)
       finish.needs[#finish.needs + 1] = start
@@ -195,18 +205,23 @@ end
 
 ---@async
 function Plan:execute()
-  local state, tasks = self.session.state, self:tasks()
-  for _, node in ipairs(tasks) do
-    if node.declaration and sensitive.within(node.declared) or sensitive.within(node.record) then
-      state.store:secrets() -- So that the want of a key stops the update before it has begun.
+  local state, tasks = self.session.state, {}
+  for i, stage in ipairs(self.stages) do
+    tasks[i] = self:tasks(stage.declarations)
+    for _, node in ipairs(tasks[i]) do
+      if node.declaration and sensitive.within(node.declared) or sensitive.within(node.record) then
+        state.store:secrets() -- So that the want of a key stops the update before it has begun.
+      end
     end
   end
   state:commit()
   self:carry_out(self.gone, lane_of_removal, deleting.run)
-  self:carry_out(self.first, lane_of_removal, deleting.run)
-  self:carry_out(tasks, lane_of_node, applying.run)
-  deleting.hand_over(state, self.last)
-  self:carry_out(self.last, lane_of_removal, deleting.run)
+  for i, stage in ipairs(self.stages) do
+    deleting.spare(stage.removals)
+    deleting.hand_over(state, stage.removals)
+    self:carry_out(stage.removals, lane_of_removal, deleting.run)
+    self:carry_out(tasks[i], lane_of_node, applying.run)
+  end
 end
 
 return Plan

@@ -25,7 +25,8 @@ local text = require("moonherd.base.text")
 ---@field type string
 ---@field host string
 ---@field op string
----@field properties table Reading an unknown one puts the rule off until it is known.
+---@field properties table Reading an unknown one violates a mandatory rule, and puts off any other.
+---@field unknown table<string, true> The properties that only the update can tell.
 ---@field options moonherd.AddOpts
 ---@field after string[]
 
@@ -58,6 +59,8 @@ local RULE = {
   stack = options.func,
 }
 local VERDICT = options.either(options.string, options.list_of(options.string))
+local UNDECIDED = "the rule reads a value that only the update can tell. Make its source first, with "
+  .. "--target, or let the rule ask 'unknown'"
 
 ---@async
 ---@param runtime moonherd.Runtime
@@ -95,23 +98,38 @@ function Policies.load(runtime, paths, directory)
 end
 
 ---@param node moonherd.Node
+---@return table properties
+---@return table<string, true> unknown
+local function properties_of(node)
+  local whole = node.item or node.rehearsed or node.frozen and node.old
+  if whole then
+    return tables.merge(whole.properties), {}
+  end
+  local unknown = tables.merge(node.unknown)
+  for name, property in pairs(node:type().properties) do -- Content may come of other properties.
+    unknown[name] = unknown[name] or property.content and node.known[name] == nil or nil
+  end
+  local guard = {}
+  function guard.__index(_, name)
+    return unknown[name] and error(outputs.UNKNOWN) or nil
+  end
+  function guard.__pairs(known)
+    return next(unknown) and error(outputs.UNKNOWN) or next, known
+  end
+  return setmetatable(tables.merge(node.known), guard), unknown
+end
+
+---@param node moonherd.Node
 ---@return moonherd.PolicySubject
 local function subject_of(node)
-  local declaration, properties = node.declaration, tables.merge(node.item and node.item.properties)
-  if not node.item then
-    properties = setmetatable(tables.merge(node.known), {
-      __index = function(_, name)
-        local may_be_derived = (node:type().properties[name] or {}).content
-        return (node.unknown[name] or may_be_derived) and error(outputs.UNKNOWN) or nil
-      end,
-    })
-  end
+  local declaration, properties, unknown = node.declaration, properties_of(node)
   return {
     name = declaration.name,
     type = node:type().name,
     host = node.host or node.place,
     op = node.op,
     properties = properties,
+    unknown = unknown,
     options = tables.merge(declaration.opts),
     after = tables.sorted_keys(declaration.after),
   }
@@ -125,12 +143,14 @@ end
 function Policies:check(kind, subject, place)
   for _, pack in ipairs(self.packs) do
     for _, rule in ipairs(pack.rules) do
-      local known, verdict =
-        rule[kind] and (not place or (rule.type or subject.type) == subject.type), nil
-      if known then
+      local known, verdict
+      if rule[kind] and (not place or (rule.type or subject.type) == subject.type) then
         known, verdict = outputs.if_known(rule[kind], subject)
+        if not known then
+          verdict = rule.level == "mandatory" and UNDECIDED or nil
+        end
       end
-      verdict = known and verdict or {}
+      verdict = verdict or {}
       options.expect("the rule " .. rule.name, "what it returns", verdict, VERDICT)
       for _, message in ipairs(type(verdict) == "string" and { verdict } or verdict) do
         local key = table.concat({ pack.name, rule.name, message, subject.name or "", place }, "\n")
@@ -158,7 +178,7 @@ end
 ---@async
 ---@param node moonherd.Node
 function Policies:check_resource(node)
-  if self.packs[1] then
+  if self.packs[1] and node.op ~= "skip" then
     self:check("resource", subject_of(node), node.place)
   end
 end
@@ -167,7 +187,10 @@ end
 ---@param nodes moonherd.Node[]
 function Policies:check_stack(nodes)
   if self.packs[1] then
-    self:check("stack", tables.map(nodes, subject_of))
+    local present = tables.filter(nodes, function(node)
+      return node.op ~= "skip"
+    end)
+    self:check("stack", tables.map(present, subject_of))
   end
 end
 

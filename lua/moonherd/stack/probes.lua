@@ -153,7 +153,9 @@ function M.foresee(session, nodes)
     local found = ignoring.filter(node.old and node.declaration or {}, outcome.changes or {})
     node.found = node.op == "update" and found or { content = found.content }
     node.found.exists = nil
-    if node.op == "create" and outcome.existed and not node.record.properties.absent then
+    local old = node.old or node.replaces
+    local is_new = not (old and items.equal(old.identity, node.record.identity))
+    if is_new and outcome.existed and not node.record.properties.absent then
       node.found, node.note = found, "it is there already, so it will never be removed"
     end
   end

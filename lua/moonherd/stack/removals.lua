@@ -2,8 +2,10 @@
 local Ledger = require("moonherd.stack.ledger")
 local engine = require("moonherd.resource")
 local errors = require("moonherd.base.errors")
+local items = require("moonherd.resource.item")
 local parent = require("moonherd.resource.survey").parent
 local probes = require("moonherd.stack.probes")
+local staging = require("moonherd.stack.staging")
 local tables = require("moonherd.base.tables")
 local values = require("moonherd.stack.values")
 
@@ -15,7 +17,7 @@ local M = {}
 ---@field kept string? What is left, and why.
 ---@field only_forget boolean? Its host is not touched.
 ---@field gone boolean? Its host is no longer the stack's.
----@field first boolean? It goes before anything is created.
+---@field stage integer? It must make room, at the start of that stage. The others go last.
 
 ---@param entries moonherd.StackEntry[]
 ---@param chosen table<string, true> Gains all that depends on it.
@@ -154,7 +156,7 @@ local function foresee(session, planner, order)
   end
   for _, task in ipairs(order) do
     local entry = task.entry
-    local key = entry.identity and not task.first and Ledger.key(entry.host, entry.identity)
+    local key = entry.identity and not task.stage and Ledger.key(entry.host, entry.identity)
     task.kept = why_left(entry)
       or living[key] and ("it is now '%s'"):format(living[key])
       or entry.type == "directory" and filled[key] and ("it holds '%s'"):format(filled[key])
@@ -191,7 +193,7 @@ local function successors_in(planner)
   for _, node in ipairs(planner.nodes) do
     local old = node.replaces
     local rival = old and successors[old]
-    if old and rival and node.record and node.record.identity == old.identity then
+    if old and rival and node.record and items.equal(node.record.identity, old.identity) then
       successors[old], node = node, rival -- The thing itself counts before its name.
     end
     if rival or old and planner.ledger.claims[old] then
@@ -207,8 +209,7 @@ end
 ---@param session moonherd.StackSession
 ---@param planner moonherd.Planner
 ---@return moonherd.Removing[] gone Those on hosts that are no longer the stack's.
----@return moonherd.StackTask[] first Those that must make room.
----@return moonherd.StackTask[] last
+---@return moonherd.Stage[] stages
 function M.plan(session, planner)
   local ledger, chosen, successors = planner.ledger, planner.chosen, successors_in(planner)
   if chosen and session.opts.target_dependents then
@@ -234,28 +235,14 @@ function M.plan(session, planner)
     check_survivors(planner, doomed)
   end
 
-  local order, first, last = connect(list), {}, {}
-  for i = #order, 1, -1 do
-    local task = order[i] --[[@as moonherd.Removing]]
-    task.first = task.first or task.successor and task.successor.deletes_first
-    for _, needed in ipairs(task.first and task.needs or {}) do
-      needed.first = true
-    end
-    if task.successor then
-      task.successor.deletes_first = task.first or nil
+  local stages, order = staging(planner.order, connect(list)), {}
+  for _, stage in ipairs(stages) do
+    for _, task in ipairs(stage.removals) do
+      order[#order + 1] = task.entry and task
     end
   end
-  for _, task in ipairs(order) do
-    table.insert(task.first and first or last, task)
-  end
-  foresee(
-    session,
-    planner,
-    tables.filter(tables.extend(tables.merge(first), last), function(task)
-      return task.entry
-    end)
-  )
-  return gone, first, last
+  foresee(session, planner, order)
+  return gone, stages
 end
 
 return M

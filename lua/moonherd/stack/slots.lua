@@ -25,18 +25,25 @@ function M.request(hosts, nodes)
   return Hosts.request(nodes[1].item.properties, owner, #tables.sorted_keys(wanted))
 end
 
----Asks the pool what it would give, which also shows in time that it has too little.
+---Asks the pool what it would give after the update's earlier dealings with it, which also shows in
+---time that it has too little.
 ---@async
 ---@param session moonherd.StackSession
+---@param earlier moonherd.Supposition[] It gains this one.
 ---@param nodes moonherd.Node[]
-local function guess(session, nodes)
+local function guess(session, earlier, nodes)
   local pool, request = session.runtime.herd.pool(), M.request(session.hosts, nodes)
-  local ok, lease = fiber.try(pool.preview, pool, request)
-  local will_have_room = nodes[1].deletes_first or request.wait
-  if not ok and not (will_have_room and lease.kind == "moonherd/pool-exhausted") then
+  if nodes[1].deletes_first then
+    earlier[#earlier + 1] = { owner = nodes[1].replaces.owner }
+  end
+  local ok, lease = fiber.try(fiber.with, { supposing = earlier }, pool.preview, pool, request)
+  if not ok and not (request.wait and lease.kind == "moonherd/pool-exhausted") then
     lease.msg = ("%s: %s"):format(nodes[1].declaration.name, lease.msg)
     error(lease)
   end
+  local asked = requests.new("std.hosts", request, requests.ALLOCATION)
+  asked.check = false
+  earlier[#earlier + 1] = { owner = request.owner, request = asked }
   local by_index = {}
   for i, instance in ipairs(ok and lease.instances or {}) do
     by_index[instance.index] = { instance = instance, target = lease.targets[i] }
@@ -88,7 +95,7 @@ function M.plan(session, ledger, model, forced)
     fresh[#fresh + 1] = not (node.held or frozen) and node or nil
   end
   if fresh[1] and session.operation ~= "refresh" then
-    guess(session, fresh)
+    guess(session, ledger.dealings, fresh)
   end
   return nodes
 end
