@@ -144,7 +144,10 @@ end
 ---@return moonherd.Future
 function M.start(opts, body, ...)
   local parent, thread = scheduler.current, create(run)
+  local scope = scopes.new(opts.daemon and {} or parent.scope, parent)
   local self = setmetatable({
+    scope = scope, -- Read at each switch, and the first key is the quickest to find.
+    own_scope = scope,
     name = opts.name or "a fiber",
     state = "running",
     thread = thread,
@@ -156,8 +159,7 @@ function M.start(opts, body, ...)
     body = body,
     arguments = select("#", ...) > 0 and table.pack(...) or nil,
   }, Future)
-  self.scope = scopes.new(opts.daemon and {} or parent.scope, self)
-  self.own_scope = self.scope
+  scope.fiber = self
   scheduler.enqueue(self)
   return self
 end

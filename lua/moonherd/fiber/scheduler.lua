@@ -31,7 +31,11 @@ M.current = M.top
 
 local POLL_INTERVAL_NS = 1e6
 
+-- Each fiber is followed by its thread. Among very many, a look inside one is a cache miss that
+-- costs more than the switch itself.
 local ready, ready_count, spare = {}, 0, {}
+---@type thread The one that was resumed last.
+local resumed
 local driving, sleeping = false, false
 local outside_waits = 0
 ---Fibers that only another fiber can wake, each with the number of its wait.
@@ -46,17 +50,17 @@ local anchor
 local function run_round()
   local round, count = ready, ready_count
   ready, ready_count, spare = spare, 0, round
-  for i = 1, count do
+  for i = 1, count, 2 do
     local fiber = round[i]
-    round[i] = nil
-    M.current = fiber
-    local ok, signal = resume(fiber.thread)
+    M.current, resumed = fiber, round[i + 1]
+    round[i], round[i + 1] = nil, nil
+    local ok, signal = resume(resumed)
     M.current = M.top
     if not ok then
       error(signal, 0)
     elseif signal ~= WAIT and fiber.thread then -- A plain yield just takes a turn.
-      ready_count = ready_count + 1
-      ready[ready_count] = fiber
+      ready_count = ready_count + 2
+      ready[ready_count - 1], ready[ready_count] = fiber, resumed
     end
   end
 end
@@ -98,8 +102,8 @@ end
 ---Puts a fiber that is not running at the end of the queue.
 ---@param fiber moonherd.Fiber
 function M.enqueue(fiber)
-  ready_count = ready_count + 1
-  ready[ready_count] = fiber
+  ready_count = ready_count + 2
+  ready[ready_count - 1], ready[ready_count] = fiber, fiber.thread
   if driving then
     end_sleep()
   else
@@ -225,10 +229,10 @@ end
 ---Lets every other ready fiber run once.
 ---@async
 function M.pass()
-  local fiber = M.current
-  if running() == fiber.inner and isyieldable() then
-    ready_count = ready_count + 1
-    ready[ready_count] = fiber
+  local fiber, thread = M.current, running()
+  if (thread == resumed or thread == fiber.inner) and isyieldable() then
+    ready_count = ready_count + 2
+    ready[ready_count - 1], ready[ready_count] = fiber, resumed
     yield(WAIT)
   else
     check_can_wait(fiber)
