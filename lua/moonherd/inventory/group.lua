@@ -1,4 +1,6 @@
 ---Groups of targets. In Bolt's format they form a tree; in Ansible's one may have several parents.
+local tables = require("moonherd.base.tables")
+
 local M = {}
 
 ---What a group, or one definition of a target, says. Each part may be a plugin reference.
@@ -14,7 +16,8 @@ local M = {}
 ---@field name string
 ---@field layer moonherd.Layer
 ---@field rank integer The data of a lower rank wins.
----@field members moonherd.Target[] Its own, without those of its children.
+---@field package members moonherd.Target[]
+---@field package left table<moonherd.Target, true>? Still in `members`, to be dropped in one pass.
 ---@field children moonherd.TargetGroup[]
 ---@field parents moonherd.TargetGroup[]
 
@@ -32,9 +35,22 @@ function M.link(parent, child)
 end
 
 ---@param group moonherd.TargetGroup
+---@return moonherd.Target[] members Its own, without those of its children.
+function M.members(group)
+  local left = group.left
+  if left then
+    group.left = nil
+    group.members = tables.filter(group.members, function(target)
+      return not left[target]
+    end)
+  end
+  return group.members
+end
+
+---@param group moonherd.TargetGroup
 ---@param target moonherd.Target
 function M.add(group, target)
-  local memberships, members = target.memberships, group.members
+  local memberships, members = target.memberships, M.members(group)
   for i = 1, math.min(#memberships, #members) do -- If it is in, the shorter list says so too.
     if memberships[i] == group or members[i] == target then
       return
@@ -43,23 +59,14 @@ function M.add(group, target)
   memberships[#memberships + 1], members[#members + 1] = group, target
 end
 
----@generic T
----@param list T[]
----@param item T
-local function remove_item(list, item)
-  for i = #list, 1, -1 do
-    if list[i] == item then
-      table.remove(list, i)
-      return
-    end
-  end
-end
-
 ---@param group moonherd.TargetGroup
----@param target moonherd.Target
+---@param target moonherd.Target One of its own.
 function M.remove(group, target)
-  remove_item(group.members, target)
-  remove_item(target.memberships, group)
+  group.left = group.left or {}
+  group.left[target] = true
+  target.memberships = tables.filter(target.memberships, function(membership)
+    return membership ~= group
+  end)
 end
 
 ---Appends the group's targets, and then its children's.
@@ -72,7 +79,7 @@ function M.collect(group, list, seen)
     return list
   end
   seen[group] = true
-  local members, count = group.members, #list
+  local members, count = M.members(group), #list
   for i = 1, #members do
     local target = members[i]
     if not seen[target] then

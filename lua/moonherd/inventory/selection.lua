@@ -69,7 +69,7 @@ local function refuse_slip(inventory, word)
   end
   for _, group in ipairs(inventory.group_list) do
     if
-      (group.members[1] or group.children[1] or group.parents[1])
+      (groups.members(group)[1] or group.children[1] or group.parents[1])
       and is_slip(word, group.name)
       and not require(inventory.runtime.SSH_CONFIG).is_alias(inventory.runtime, word)
     then
