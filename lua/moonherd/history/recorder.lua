@@ -13,6 +13,7 @@ local futures = require("moonherd.fiber.future")
 ---@field private claim moonherd.Lock?
 ---@field private works boolean? The store has answered in this run.
 ---@field private failure moonherd.Error? Of the latest attempt.
+---@field private pause number? Seconds until the next checkpoint.
 ---@field private saved boolean? The final record is in the store.
 local Recorder = {}
 Recorder.__index = Recorder
@@ -21,7 +22,8 @@ Recorder.__index = Recorder
 ---@field changed fun(): boolean? Whether a snapshot would differ from the last.
 ---@field snapshot async fun(): moonherd.RunRecord
 
-local CHECKPOINT_SECONDS = 1
+---A checkpoint writes every host, so a large run takes them less often.
+local CHECKPOINT_SECONDS, HOSTS_A_SECOND = 1, 5000
 local FIRST_RETRY, LONGEST_RETRY = 0.1, 60
 ---How long a store may owe an answer before the end of the run stops waiting for it. Nothing else
 ---tells a distant server from a silent one. One that has failed lately gets only a moment.
@@ -46,6 +48,7 @@ function Recorder:save(id)
   self.asked, self.works = nil, true
   local run = self.final or self.source.snapshot()
   self.asked = fiber.now()
+  self.pause = math.max(CHECKPOINT_SECONDS, #run.hosts / HOSTS_A_SECOND)
   history:save(run)
   self.saved = run == self.final
   history:catch_up()
@@ -64,7 +67,7 @@ function Recorder:keep_up(id)
       return
     end
     while not self.final do
-      fiber.within(ok and CHECKPOINT_SECONDS or retry, self.ending.wait, self.ending)
+      fiber.within(ok and self.pause or retry, self.ending.wait, self.ending)
       if not ok or self.source.changed() or not self:has_claim() then
         break
       end

@@ -53,9 +53,9 @@ local function encode(event)
     data[key] = FIELDS[key] and FIELDS[key](value) or value
   end
   data.parent = data.parent or nil
-  if not known_secrets.any() then -- Nearly every event is plain data with no URL, and needs no copy.
+  if not known_secrets.any() then -- Nearly every event is plain data with no login, and needs no copy.
     local ok, line = pcall(json.encode, data)
-    if ok and not line:find("://", 1, true) then
+    if ok and not (line:find("://", 1, true) and line:find("@", 1, true)) then
       return line
     end
   end

@@ -76,7 +76,9 @@ function M.split.run(subject, pattern)
   for first, last, groups in matches(subject, pattern) do
     if last >= first or first > at then
       fields[#fields + 1] = subject:sub(at, first - 1)
-      tables.extend(fields, tables.filter(groups, values.truthy))
+      for i = 1, #groups do
+        fields[#fields + 1] = groups[i] or nil
+      end
       at = last + 1
     end
   end
