@@ -63,7 +63,7 @@ local function verdict(goal, by_name, first)
   return ("- %s: %s (%s)"):format(held and "held" or "MISSED", text, reached)
 end
 
-return function(workload, contenders)
+local function comparison(workload, contenders)
   local lines = { "| | Wall s | Range | CPU s | MB | Ratio |", "|---|--:|--:|--:|--:|--:|" }
   local by_name, baseline = {}, figure(contenders[1], "wall")
   for _, contender in ipairs(contenders) do
@@ -74,6 +74,11 @@ return function(workload, contenders)
   for _, goal in ipairs(workload.goals or {}) do
     lines[#lines + 1] = verdict(goal, by_name, contenders.subject)
   end
+  return lines
+end
+
+return function(workload, contenders)
+  local lines = (workload.table or comparison)(workload, contenders)
   for _, contender in ipairs(contenders) do
     if contender.failure then
       lines[#lines + 1] = ("\n%s failed:\n```\n%s\n```"):format(contender.name, contender.failure)

@@ -66,7 +66,7 @@ local function measure(workload)
       contenders[#contenders + 1] = contender
     end
   end
-  for _ = 1, runs do
+  for _ = 1, workload.runs or runs do
     for _, contender in ipairs(contenders) do
       local first = contender.samples[1]
       if not contender.failure and not (first and first.wall > SLOW_SECONDS) then
