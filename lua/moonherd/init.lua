@@ -33,11 +33,10 @@ for _, area in ipairs(AREAS) do
   end
 end
 
-local NAMES = options.either(options.string, options.list_of(options.string))
 local CONFIG = {
   project = options.string,
   inventory = options.either(options.string, options.table),
-  modulepath = options.either(options.string, options.list_of(options.string)),
+  modulepath = options.strings,
   store = options.text,
   concurrency = options.count,
   output_limit = options.positive,
@@ -47,8 +46,8 @@ local CONFIG = {
   shard = options.string,
   noop = options.boolean,
   stream = options.boolean,
-  tags = NAMES,
-  skip_tags = NAMES,
+  tags = options.strings,
+  skip_tags = options.strings,
   start_at_task = options.string,
   list_tasks = options.boolean,
 }

@@ -7,6 +7,7 @@ local herd = {}
 
 ---@class moonherd.Target
 local Target = require("moonherd.api.support").Target
+local tables = require("moonherd.base.tables")
 
 local function changes()
   return require("moonherd.inventory.changes")
@@ -137,8 +138,6 @@ function herd.set_feature(target, feature, present)
   return found
 end
 
-local KEY_PATH = options.either(options.string, options.list_of(options.string))
-
 ---Sets part of a target's config. If that changes how it is reached, it connects afresh.
 ---@async
 ---@param target moonherd.TargetSpec
@@ -146,9 +145,9 @@ local KEY_PATH = options.either(options.string, options.list_of(options.string))
 ---@param value any
 ---@return moonherd.Target
 function herd.set_config(target, path, value)
-  options.expect("set_config", "the key", path, KEY_PATH)
+  options.expect("set_config", "the key", path, options.strings)
   local found = one(target)
-  local keys = type(path) == "string" and { path } or path --[[@as string[] ]]
+  local keys = tables.to_list(path)
   changes().set_config(found, keys, options.expect("set_config", "the value", value, options.any))
   return found
 end

@@ -125,8 +125,6 @@ function herd.without_default_logging(fn)
   return fiber.with({ quiet = true }, fn)
 end
 
-local TYPES = options.either(options.string, options.list_of(options.string))
-
 ---@param caller string
 ---@param subscriber moonherd.Subscriber
 ---@param types (string|string[])?
@@ -137,7 +135,7 @@ local function subscription(caller, subscriber, types)
     subscriber, types = types, subscriber --[[@as any]]
   end
   options.expect(caller, "the subscriber", subscriber, options.func)
-  options.expect(caller, "the event types", types or {}, TYPES)
+  options.expect(caller, "the event types", types or {}, options.strings)
   return subscriber, type(types) == "string" and { types } or types --[[@as string[]?]]
 end
 

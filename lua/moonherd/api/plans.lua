@@ -79,8 +79,6 @@ function herd.fail_plan(msg, kind, details, issue_code)
   errors.raise(kind or "bolt/plan-failure", tostring(msg), tables.merge(details), issue_code)
 end
 
-local KINDS = options.either(options.string, options.list_of(options.string))
-
 ---Calls `fn` and returns its values, or the Error that it raises if that is of one of the kinds
 ---(without kinds, of any). Mistakes in the code and cancellation pass through.
 ---@async
@@ -92,14 +90,14 @@ function herd.catch_errors(kinds, fn)
   if type(kinds) == "function" then
     return herd.catch_errors(fn --[[@as any]], kinds)
   end
-  options.expect("catch_errors", "the kinds", kinds or {}, KINDS)
+  options.expect("catch_errors", "the kinds", kinds or {}, options.strings)
   local outcome =
     table.pack(fiber.try(options.expect("catch_errors", "the work", fn, options.func)))
   if outcome[1] then
     return table.unpack(outcome, 2, outcome.n)
   end
   local err = outcome[2]
-  local listed = kinds and tables.set(type(kinds) == "table" and kinds or { kinds })[err.kind]
+  local listed = kinds and tables.set(tables.to_list(kinds))[err.kind]
   if listed or (not kinds and err.kind ~= errors.MISTAKE) then
     return err
   end

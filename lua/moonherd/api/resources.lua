@@ -176,7 +176,7 @@ function herd.sh(format, ...)
       end
       used = used + 1
       local value = sensitive.reveal(options.expect("sh", "value " .. used, values[used], WORDS))
-      return text.shell_join(tables.map(type(value) == "table" and value or { value }, tostring))
+      return text.shell_join(tables.map(tables.to_list(value), tostring))
     end)
   if used < values.n then
     errors.misuse("sh: the format has no %%s for value %d", used + 1)

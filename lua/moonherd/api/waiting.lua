@@ -42,12 +42,11 @@ local Target = support.Target
 ---@field read_only boolean? Wait in a dry run too.
 
 local COMMON = { catch_errors = options.boolean, description = options.string }
-local COMMAND = options.either(options.string, options.list_of(options.string))
 local TIMES = { wait_time = options.seconds, retry_interval = options.seconds }
 local AVAILABLE = tables.merge(COMMON, TIMES, { read_only = options.boolean })
 local REBOOT = tables.merge(COMMON, TIMES, {
-  command = COMMAND,
-  boot_id_command = COMMAND,
+  command = options.strings,
+  boot_id_command = options.strings,
   timeout = options.seconds,
   run_as = options.string,
 })
@@ -55,7 +54,7 @@ local WAIT_FOR = tables.merge(COMMON, {
   port = options.positive,
   host = options.string,
   path = options.string,
-  command = COMMAND,
+  command = options.strings,
   absent = options.boolean,
   timeout = options.seconds,
   interval = options.seconds,

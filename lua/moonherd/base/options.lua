@@ -74,6 +74,8 @@ function M.either(first, second)
   end)
 end
 
+M.strings = M.either(M.string, M.list_of(M.string))
+
 ---@param ... string
 ---@return moonherd.Kind
 function M.one_of(...)

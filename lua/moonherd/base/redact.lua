@@ -39,8 +39,9 @@ end
 ---@param name any
 ---@return boolean
 local function is_secret_name(name)
+  local lower = tostring(name):lower()
   for _, pattern in ipairs(SECRET_NAMES) do
-    if tostring(name):lower():find(pattern) then
+    if lower:find(pattern) then
       return true
     end
   end

@@ -1,3 +1,4 @@
+---Lists, sets and maps.
 local M = {}
 
 ---A new table with the keys of all the arguments; later ones win, and nil is skipped.
@@ -49,6 +50,36 @@ function M.filter(list, keep)
     end
   end
   return kept
+end
+
+---@generic T
+---@param list T[]
+---@param fits fun(item: T): any
+---@return T? first
+function M.find(list, fits)
+  for _, item in ipairs(list) do
+    if fits(item) then
+      return item
+    end
+  end
+end
+
+---@param list table[]
+---@param field string
+---@return any[] values That field of each item.
+function M.pluck(list, field)
+  local values = {}
+  for i, item in ipairs(list) do
+    values[i] = item[field]
+  end
+  return values
+end
+
+---For what may be given as one item or as a list of them.
+---@param value any
+---@return any[] list Empty for nil.
+function M.to_list(value)
+  return type(value) == "table" and value or { value }
 end
 
 ---@generic T

@@ -192,9 +192,7 @@ function M.refuse_command(family, word)
     local nearest = hint(word --[[@as string]], commands.NAMES)
     M.refuse("'%s' is not a moonherd command.%s See 'moonherd help'.", word, nearest)
   end
-  local actions = tables.map(assert(family).actions, function(action)
-    return action.name
-  end)
+  local actions = tables.pluck(assert(family).actions, "name")
   local problem = word and ("'%s' is not a moonherd command.%s"):format(name, hint(word, actions))
   local choices = table.concat(actions, ", ")
   M.refuse(

@@ -127,9 +127,7 @@ function DERIVED.lineage(target)
 end
 
 function DERIVED.groups(target)
-  return tables.map(target.lineage, function(group)
-    return group.name
-  end)
+  return tables.pluck(target.lineage, "name")
 end
 
 ---@async

@@ -24,9 +24,7 @@ end
 ---@param host moonherd.PoolHost
 ---@return string
 local function status(host)
-  local owners = tables.map(host.allocations, function(allocation)
-    return allocation.owner
-  end)
+  local owners = tables.pluck(host.allocations, "owner")
   return host.status
     .. (owners[1] and " (" .. table.concat(owners, ", ") .. ")" or "")
     .. (host.message and ": " .. host.message or "")

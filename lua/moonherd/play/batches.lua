@@ -1,6 +1,7 @@
 ---Cuts a play's targets into batches, by `serial` and `limit_by`.
 local errors = require("moonherd.base.errors")
 local options = require("moonherd.base.options")
+local tables = require("moonherd.base.tables")
 
 local M = {}
 
@@ -10,7 +11,7 @@ local M = {}
 ---@return integer size
 local function size_of(serial, number, total)
   ---@type (integer|string)[]
-  local sizes = type(serial) == "table" and serial or { serial }
+  local sizes = tables.to_list(serial)
   local size = sizes[math.min(number, #sizes)]
   if type(size) == "string" then
     local percent = tonumber(size:sub(1, -2)) --[[@as integer]]

@@ -57,7 +57,7 @@ function Compiler:step(spec, outer, place, handler)
   self.last_id = self.last_id + 1
   local step = tables.merge(spec, scope, { id = self.last_id, scope = scope, handler = handler })
   step.name = scope.role and ("%s : %s"):format(scope.role, spec.name) or spec.name
-  step.notify = scopes.names(spec.notify)
+  step.notify = tables.to_list(spec.notify)
   if step.run_once and self.strategy == "free" then
     errors.misuse(
       "%s: run_once needs the strategy 'linear', where hosts wait for each other",
@@ -96,9 +96,9 @@ end
 function Compiler:role(use, outer, place)
   options.check(place, use, schema.ROLE_USE)
   local variants, params = self.roles[use.role] or {}, use.params or {}
-  local variant = tables.filter(variants, function(it)
+  local variant = tables.find(variants, function(it)
     return same_data(it.params, params)
-  end)[1]
+  end)
   local is_new = not variant
   if not variant then
     local role = type(use.role) == "function" and use.role(params) or use.role

@@ -2,7 +2,6 @@
 local check_step = require("moonherd.play.step_spec")
 local errors = require("moonherd.base.errors")
 local schema = require("moonherd.play.schema")
-local scopes = require("moonherd.play.scope")
 local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
 
@@ -36,7 +35,7 @@ function Handlers:add(items, scope, place)
     elseif spec then
       local handler = { spec = spec, scope = scope, place = at, rank = #self.list + 1 }
       seen[spec.name], self.list[handler.rank] = true, handler
-      for name in pairs(tables.set(tables.extend({ spec.name }, scopes.names(spec.listen)))) do
+      for name in pairs(tables.set(tables.extend({ spec.name }, tables.to_list(spec.listen)))) do
         self.listeners[name] = tables.extend(self.listeners[name] or {}, { handler })
       end
     end

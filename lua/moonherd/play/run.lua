@@ -228,9 +228,7 @@ function Run:step(step, waiting)
   local events, began, outcomes = self.play.runtime.events, fiber.now(), {}
   local id, about =
     events:next_id(), { step = step.id, name = step.name, handler = step.handler and true }
-  local targets = tables.map(hosts, function(host)
-    return host.target
-  end)
+  local targets = tables.pluck(hosts, "target")
   events:publish(tables.merge(about, { type = "play_step_start", id = id, targets = targets }))
   local _ <close> = closer(function()
     local finish = { type = "play_step_finish", id = id, outcomes = {} }

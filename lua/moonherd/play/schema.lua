@@ -98,7 +98,6 @@ local tables = require("moonherd.base.tables")
 
 local M = {}
 
-local NAMES = options.either(options.string, options.list_of(options.string))
 local TEST = options.either(options.boolean, options.func)
 local ITEMS =
   options.kind("a list of steps with no gaps (to leave one out, write false)", tables.is_list)
@@ -108,7 +107,7 @@ end)
 
 M.SETTINGS = {
   when = TEST,
-  tags = NAMES,
+  tags = options.strings,
   ignore_errors = options.boolean,
   ignore_unreachable = options.boolean,
   run_once = options.boolean,
@@ -133,13 +132,13 @@ M.STEP = tables.merge(M.SETTINGS, M.COMMAND, {
   name = options.string,
   register = options.string,
   sensitive = options.boolean,
-  notify = NAMES,
+  notify = options.strings,
   changed_when = TEST,
   failed_when = TEST,
   retry = options.table,
 })
 M.RETRY = { attempts = options.positive, delay = options.seconds, done = options.func }
-M.HANDLER = tables.merge(M.STEP, { listen = NAMES })
+M.HANDLER = tables.merge(M.STEP, { listen = options.strings })
 M.BLOCK =
   tables.merge(M.SETTINGS, { name = options.string, block = ITEMS, rescue = ITEMS, always = ITEMS })
 M.ROLE = {
@@ -182,7 +181,7 @@ M.PLAY = {
   count_rescued = options.boolean,
   lock = options.either(options.string, options.table),
   catch_errors = options.boolean,
-  tags = NAMES,
+  tags = options.strings,
   run_as = options.string,
   timeout = options.seconds,
   env_vars = options.table,

@@ -21,12 +21,6 @@ local DEPTH_MAX = 100
 ---@type moonherd.StepScope
 M.OUTERMOST = { conditions = {}, tag_set = {}, depth = 0 }
 
----@param value (string|string[])?
----@return string[]
-function M.names(value)
-  return type(value) == "table" and value or { value }
-end
-
 ---@param outer moonherd.StepScope
 ---@param spec table
 ---@param changes table?
@@ -39,7 +33,7 @@ function M.inherit(outer, spec, changes)
     end
   end
   scope.conditions = tables.extend(tables.merge(outer.conditions), { spec.when })
-  scope.tag_set = tables.merge(outer.tag_set, tables.set(M.names(spec.tags)))
+  scope.tag_set = tables.merge(outer.tag_set, tables.set(tables.to_list(spec.tags)))
   scope.env_vars = spec.env_vars and tables.merge(outer.env_vars, spec.env_vars) or outer.env_vars
   scope.depth = outer.depth + 1
   if scope.depth > DEPTH_MAX then

@@ -9,7 +9,7 @@ local M = {}
 ---@return table<string, true>?
 local function tag_set(given)
   local set = given and {}
-  for tag in table.concat(type(given) == "table" and given or { given }, ","):gmatch("[^,%s]+") do
+  for tag in table.concat(tables.to_list(given), ","):gmatch("[^,%s]+") do
     set[tag] = true
   end
   return set

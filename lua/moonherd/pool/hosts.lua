@@ -125,9 +125,7 @@ end
 ---@param hosts { name: string }[]
 ---@return string[]
 local function names_of(hosts)
-  return tables.map(hosts, function(host)
-    return host.name
-  end)
+  return tables.pluck(hosts, "name")
 end
 
 ---@async

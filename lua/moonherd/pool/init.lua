@@ -44,14 +44,12 @@ Pool.__index = Pool
 ---@alias moonherd.CheckedChanges moonherd.PoolChanges|{ unreachable: table<string, string> }
 
 local CHECK = { check = options.boolean }
-local NAMES = options.either(options.string, options.list_of(options.string))
-
 ---@param caller string
 ---@param names string|string[]
 ---@return string[]
 local function name_list(caller, names)
-  options.expect(caller, "the hosts", names, NAMES)
-  return type(names) == "string" and { names } or names --[[@as string[] ]]
+  options.expect(caller, "the hosts", names, options.strings)
+  return tables.to_list(names)
 end
 
 ---@param runtime moonherd.Runtime

@@ -31,7 +31,7 @@ local IDS = options.either(options.positive, options.list_of(options.string))
 local LONGEST_TTL = 10 * 365 * 86400
 
 M.SELECTION = {
-  filters = options.either(options.string, options.list_of(options.string)),
+  filters = options.strings,
   cpus = options.positive,
   cpu_frequency = options.string,
   memory = SIZE,
@@ -146,7 +146,7 @@ function M.new(caller, opts, schema)
   for _, name in ipairs(tables.sorted_keys(resources)) do
     table.insert(filters, resource_filter(name, resources[name]))
   end
-  local texts = type(opts.filters) == "string" and { opts.filters } or opts.filters or {}
+  local texts = tables.to_list(opts.filters)
   tables.extend(filters, tables.map(texts --[[@as string[] ]], filter.parse))
 
   local terms = tables.map(filters, function(it, i)

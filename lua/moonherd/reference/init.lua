@@ -149,9 +149,9 @@ end
 ---@param name string
 ---@return moonherd.Member?
 function M.member(class, name)
-  return tables.filter(class and M.members(class) or {}, function(member)
+  return tables.find(class and M.members(class) or {}, function(member)
     return member.name == name
-  end)[1]
+  end)
 end
 
 ---@param value any

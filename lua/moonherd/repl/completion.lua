@@ -89,9 +89,9 @@ local function fields_of(type)
   end
   for _, class in ipairs(reference.named_by(type)) do
     local members = reference.members(class)
-    local is_object = tables.filter(members, function(member)
+    local is_object = tables.find(members, function(member)
       return member.is_method
-    end)[1] or class.name == "moonherd.Resource" or class.name == "moonherd.Recap"
+    end) or class.name == "moonherd.Resource" or class.name == "moonherd.Recap"
     tables.extend(fields, is_object and {} or members)
   end
   return fields
@@ -117,9 +117,9 @@ local function slot_of(session, frames)
   for i = first + 1, #frames do
     local key = frames[i].arguments[#frames[i].arguments]:match("^%s*([%w_]+)%s*=")
     local field = key
-      and tables.filter(fields_of(slot.type), function(it)
+      and tables.find(fields_of(slot.type), function(it)
         return it.name == key
-      end)[1]
+      end)
     if key then
       slot.name, slot.type = key, field and field.type or ""
     end

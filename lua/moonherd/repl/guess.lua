@@ -12,9 +12,9 @@ local M = {}
 ---@param type string?
 ---@return moonherd.Definition?
 local function class_in(type)
-  return tables.filter(reference.named_by(type or ""), function(it)
+  return tables.find(reference.named_by(type or ""), function(it)
     return not it.type
-  end)[1]
+  end)
 end
 
 ---@async

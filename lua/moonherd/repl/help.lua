@@ -165,9 +165,9 @@ local function about(session, value)
     local last = session.scope:get("_") -- C's methods have no place in a file, but may be this one's.
     for _, other in ipairs(not class and type(last) == "userdata" and { last } or {}) do
       class = assert(reference.class_of(other))
-      member = tables.filter(class.members, function(it)
+      member = tables.find(class.members, function(it)
         return it.params and other[it.name] == value
-      end)[1]
+      end)
     end
     return class and member and about_member(class, member)
       or errors.misuse("That function is not one of moonherd's")

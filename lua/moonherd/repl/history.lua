@@ -28,9 +28,9 @@ local HARMLESS = { "herd%.prompt%s*%b()", "herd%.secret%s*%b()", "sensitive%s*=%
 ---@param entry string
 ---@return boolean
 local function speaks_of_secrets(entry)
-  return tables.filter(TELLTALES, function(pattern)
+  return tables.find(TELLTALES, function(pattern)
     return entry:find(pattern)
-  end)[1] ~= nil
+  end) ~= nil
 end
 
 ---@return string

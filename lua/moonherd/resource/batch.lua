@@ -86,9 +86,7 @@ local function add_step(script, step)
     local wants = tables.map(step.verdicts, function(verdict)
       return verdict.entry.want
     end)
-    local haves = tables.map(step.verdicts, function(verdict)
-      return verdict.have
-    end)
+    local haves = tables.pluck(step.verdicts, "have")
     work = definition.change_all(wants, haves)
   end
   script:include(definition.library)

@@ -104,12 +104,7 @@ end
 ---@return moonherd.Action
 function M.action(runtime, spec)
   local scripts = scripts_of(runtime, options.check("remote_exec", spec or false, SPEC))
-  local names = table.concat(
-    tables.map(scripts, function(script)
-      return script.name
-    end),
-    ", "
-  )
+  local names = table.concat(tables.pluck(scripts, "name"), ", ")
   return {
     name = "remote_exec",
     verb = "remote_exec",

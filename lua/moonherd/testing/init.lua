@@ -41,7 +41,7 @@ local FLEET = {
   targets = options.table,
   inventory = options.either(options.string, options.table),
   project = options.string,
-  modulepath = options.either(options.string, options.list_of(options.string)),
+  modulepath = options.strings,
   concurrency = options.count,
   noop = options.boolean,
 }

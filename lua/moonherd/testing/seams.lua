@@ -81,9 +81,7 @@ end
 ---@type moonherd.Seam
 local function test_hosts()
   return function(_, hosts)
-    return tables.set(tables.map(hosts, function(host)
-      return host.name
-    end))
+    return tables.set(tables.pluck(hosts, "name"))
   end
 end
 

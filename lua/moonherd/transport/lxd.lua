@@ -8,9 +8,9 @@ return client.transport(function(target)
   local address = target.transport_config.remote .. ":" .. name
   -- The name is only a filter there, which also lets longer names through.
   local listed = client.ask(target, { "lxc", "list", "--format=json", "--", address })
-  local found = tables.filter(listed, function(instance)
+  local found = tables.find(listed, function(instance)
     return instance.name == name
-  end)[1]
+  end)
   if not found then
     client.fail(target, "Could not find a container with name or ID matching '%s'", address)
   elseif found.status ~= "Running" then

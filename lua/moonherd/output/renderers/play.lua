@@ -131,9 +131,7 @@ return function(display)
 
   function handlers.play_batch(event)
     if event.count > 1 then
-      local names = tables.map(event.targets, function(target)
-        return target.safe_name
-      end)
+      local names = tables.pluck(event.targets, "safe_name")
       display:note(("Batch %d of %d: %s"):format(event.number, event.count, who(names)), "bold")
     end
   end

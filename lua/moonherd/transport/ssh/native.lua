@@ -93,7 +93,7 @@ local function command_for(route)
   if type(key) == "table" then
     failure.raise("CONNECT_ERROR", "OpenSSH cannot take key-data; give private-key a path")
   end
-  local argv = tables.extend({}, type(program) == "table" and program or { program })
+  local argv = tables.extend({}, tables.to_list(program))
   local check, interval, count = settings["host-key-check"], route:keepalive()
   local function add(flag, value)
     tables.extend(argv, value and { flag, tostring(value) } or {})

@@ -214,9 +214,10 @@ end
 ---@param program moonherd.Program
 ---@return string[]? words What the kernel would put before the file; nil if that is a binary.
 local function named_interpreter(program)
-  local content = tables.filter(program.files, function(file)
+  local executable = tables.find(program.files, function(file)
     return file.path == program.executable
-  end)[1].content
+  end) --[[@as table]]
+  local content = executable.content
   local path, argument = content:match("^#![ \t]*([^%s\0]+)[ \t]*([^\n\0]*)")
   if path then
     return { path, argument ~= "" and text.trim(argument) or nil }

@@ -181,7 +181,7 @@ function PowerShell:launcher(program)
     return program.interpreter or LAUNCHERS[extension]
   end
   local allowed = self.target.transport_config.extensions or {}
-  for _, listed in ipairs(type(allowed) == "table" and allowed or { allowed }) do
+  for _, listed in ipairs(tables.to_list(allowed)) do
     if listed:lower():match("^%.?(.*)") == extension then
       return { "cmd.exe", "/c", "call" } -- It would strip a quote that came first.
     end
