@@ -1,5 +1,6 @@
 ---Values that show as redacted until they are delivered.
 local errors = require("moonherd.base.errors")
+local tables = require("moonherd.base.tables")
 
 local M = {}
 
@@ -79,11 +80,7 @@ function M.reveal(value)
   if not is_container(value) then
     return value
   end
-  local copy = {}
-  for key, item in pairs(value) do
-    copy[key] = M.reveal(item)
-  end
-  return setmetatable(copy, getmetatable(value))
+  return tables.convert(value, M.reveal)
 end
 
 ---Gives the plain value.

@@ -119,4 +119,24 @@ function M.is_list(value)
   return true
 end
 
+---Whether it is a table of data. Secrets, Targets and other objects are single values.
+---@param value any
+---@return boolean
+function M.is_plain(value)
+  local meta = type(value) == "table" and getmetatable(value)
+  return meta == nil or meta and not (meta.__index or meta.__name)
+end
+
+---A copy of a map or list, in the same order, with each value converted.
+---@param container table
+---@param convert fun(value: any, key: any): any
+---@return table
+function M.convert(container, convert)
+  local copy = {}
+  for key, value in pairs(container) do
+    copy[key] = convert(value, key)
+  end
+  return setmetatable(copy, getmetatable(container))
+end
+
 return M

@@ -115,7 +115,7 @@ local function each_item(inventory, container, key, visit)
     inventory.sources:fail(container, key, "%s must be a list, not %s.", key, data.kind(list))
   end
   for i = 1, #list do
-    if data.is_reference(list[i]) or data.is_table(list[i]) and json.is_array(list[i]) then
+    if data.is_reference(list[i]) or tables.is_plain(list[i]) and json.is_array(list[i]) then
       each_item(inventory, list, i, visit)
     else
       visit(list, i)
@@ -158,7 +158,7 @@ local function read_aliases(inventory, entry, target)
       table.insert(target.target_alias, alias)
     end
   end
-  if data.is_table(entry.alias) then
+  if tables.is_plain(entry.alias) then
     each_item(inventory, entry, "alias", add)
   elseif entry.alias ~= nil then
     add(entry, "alias")

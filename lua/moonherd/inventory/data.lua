@@ -1,6 +1,7 @@
 ---The kinds of value that projects and inventories are made of.
 local json = require("moonherd.core.json")
 local sensitive = require("moonherd.base.sensitive")
+local tables = require("moonherd.base.tables")
 
 local M = {}
 
@@ -13,25 +14,17 @@ function M.is_absent(value)
   return value == nil or value == json.null
 end
 
----Secrets, Targets and other objects are single values, and are not looked into.
----@param value any
----@return boolean
-function M.is_table(value)
-  local meta = type(value) == "table" and getmetatable(value)
-  return meta == nil or meta and not (meta.__index or meta.__name)
-end
-
 ---@param value any
 ---@return boolean
 function M.is_map(value)
-  return M.is_table(value) and not json.is_array(value)
+  return tables.is_plain(value) and not json.is_array(value)
 end
 
 ---An empty table is a list as well as a map, since Lua writes both alike.
 ---@param value any
 ---@return boolean
 function M.is_list(value)
-  return M.is_table(value) and (next(value) == nil or json.is_array(value))
+  return tables.is_plain(value) and (next(value) == nil or json.is_array(value))
 end
 
 ---@param value any
@@ -52,32 +45,20 @@ function M.kind(value)
   return type(value) == "string" and "text" or "a " .. type(value)
 end
 
----A copy of a map or list, in the same order, with each value converted.
----@param container table
----@param convert fun(value: any, key: any): any
----@return table
-function M.convert(container, convert)
-  local copy = {}
-  for key, value in pairs(container) do
-    copy[key] = convert(value, key)
-  end
-  return setmetatable(copy, getmetatable(container))
-end
-
 ---@param value any
 ---@return any copy
 function M.copy(value)
-  return M.is_table(value) and M.convert(value, M.copy) or value
+  return tables.is_plain(value) and tables.convert(value, M.copy) or value
 end
 
 ---For what a host or a cloud said: a `_plugin` key in it must not get a program run here.
 ---@param value any
 ---@return any copy In which nothing is a reference.
 function M.literal(value)
-  if not M.is_table(value) then
+  if not tables.is_plain(value) then
     return value
   end
-  local copy = M.convert(value, M.literal)
+  local copy = tables.convert(value, M.literal)
   literals[copy] = copy._plugin ~= nil or nil
   return copy
 end
@@ -86,7 +67,7 @@ end
 ---@param right any
 ---@return boolean
 function M.equal(left, right)
-  if left == right or not (M.is_table(left) and M.is_table(right)) then
+  if left == right or not (tables.is_plain(left) and tables.is_plain(right)) then
     return left == right
   end
   for key, value in pairs(left) do
@@ -128,7 +109,7 @@ end
 ---@return any found nil if there is nothing.
 function M.dig(value, path)
   for key in path:gmatch("[^.]+") do
-    if not M.is_table(value) then
+    if not tables.is_plain(value) then
       return nil
     end
     local index = json.is_array(value) and math.tointeger(tonumber(key))

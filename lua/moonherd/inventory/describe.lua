@@ -1,6 +1,5 @@
 ---What `inventory show` and `group show` say. It holds no password.
 local config = require("moonherd.inventory.config")
-local data = require("moonherd.inventory.data")
 local json = require("moonherd.core.json")
 local sensitive = require("moonherd.base.sensitive")
 local tables = require("moonherd.base.tables")
@@ -23,8 +22,8 @@ local function redact(value, key)
       return sensitive.PLACEHOLDER
     end
   end
-  if data.is_table(value) then
-    return data.convert(value, redact)
+  if tables.is_plain(value) then
+    return tables.convert(value, redact)
   end
   return sensitive.is(value) and sensitive.PLACEHOLDER or value
 end

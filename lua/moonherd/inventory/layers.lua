@@ -2,6 +2,7 @@
 ---the answer depends on, so a secret that is overridden or belongs elsewhere stays unread.
 local data = require("moonherd.inventory.data")
 local json = require("moonherd.core.json")
+local tables = require("moonherd.base.tables")
 
 local M = {}
 
@@ -41,9 +42,9 @@ function M.merge(layers, open, depth)
       maps[#maps + 1] = value
     elseif value ~= nil and #maps > 0 then
       break
-    elseif data.is_table(value) then
+    elseif tables.is_plain(value) then
       ---@async
-      return data.convert(value, function(item)
+      return tables.convert(value, function(item)
         local merged = M.merge({ item }, open, 0)
         return merged == nil and json.null or merged
       end)

@@ -59,7 +59,7 @@ local function test_path(path, accepts, negated)
   ---@async
   return function(target)
     local value = data.dig(target[root], rest)
-    for _, item in ipairs(data.is_table(value) and value or { value }) do
+    for _, item in ipairs(tables.is_plain(value) and value or { value }) do
       if accepts(tostring(sensitive.unwrap(item))) then
         return not negated
       end

@@ -62,7 +62,7 @@ local MAY_HOLD_REFERENCES = { plugins = true, ["inventory-config"] = true }
 ---@param value any
 ---@return boolean
 local function holds_reference(value)
-  for _, item in pairs(data.is_table(value) and value or {}) do
+  for _, item in pairs(tables.is_plain(value) and value or {}) do
     if holds_reference(item) then
       return true
     end

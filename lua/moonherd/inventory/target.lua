@@ -135,7 +135,7 @@ function DERIVED.features(target)
   local features, seen = json.array(), {}
   for _, layer in ipairs(target:layers("features")) do
     local list = layers.merge({ layer }, target.inventory.open, 0)
-    for _, feature in ipairs(data.is_table(list) and list or { list }) do
+    for _, feature in ipairs(tables.is_plain(list) and list or { list }) do
       feature = sensitive.unwrap(feature)
       if not seen[feature] and not data.is_absent(feature) then
         seen[feature], features[#features + 1] = true, feature

@@ -39,20 +39,13 @@ local function opener_of(value)
 end
 
 ---@param value any
----@return boolean
-local function is_plain_table(value)
-  local meta = getmetatable(value)
-  return type(value) == "table" and not (meta and (meta.__index or meta.__name))
-end
-
----@param value any
 ---@param found any[]?
 ---@return any[] found The deferred values in plain data.
 function M.deferred_in(value, found)
   found = found or {}
   if opener_of(value) then
     found[#found + 1] = value
-  elseif is_plain_table(value) then
+  elseif tables.is_plain(value) then
     for _, item in pairs(value) do
       M.deferred_in(item, found)
     end
@@ -68,14 +61,13 @@ function M.open_deferred(value, target)
   local open = opener_of(value)
   if open then
     return M.open_deferred(open(value, target), target)
-  elseif not is_plain_table(value) then
+  elseif not tables.is_plain(value) then
     return value
   end
-  local copy = {}
-  for key, item in pairs(value) do
-    copy[key] = M.open_deferred(item, target)
-  end
-  return setmetatable(copy, getmetatable(value))
+  ---@async
+  return tables.convert(value, function(item)
+    return M.open_deferred(item, target)
+  end)
 end
 
 ---Raises at the line where the resource was written.
@@ -172,7 +164,7 @@ end
 ---@return table given A copy, with the key.
 local function with_key(resource, given)
   local key = resource.type.key
-  if not is_plain_table(given) then
+  if not tables.is_plain(given) then
     M.refuse(resource, "the properties must be a table, or a function that returns one")
   elseif resource.key ~= nil and given[key] ~= nil then
     M.refuse(resource, "'%s' is given twice", key)
@@ -202,7 +194,7 @@ end
 ---@return moonherd.Resource
 function M.new(definition, key, given)
   local keyless = type(key) == "function"
-    or is_plain_table(key) and not opener_of(key) and not key[1]
+    or tables.is_plain(key) and not opener_of(key) and not key[1]
   if given == nil and (keyless or not definition.key) then
     key, given = nil, key
   end

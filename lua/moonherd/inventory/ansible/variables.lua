@@ -3,6 +3,7 @@ local data = require("moonherd.inventory.data")
 local json = require("moonherd.core.json")
 local sensitive = require("moonherd.base.sensitive")
 local shape = require("moonherd.inventory.shape")
+local tables = require("moonherd.base.tables")
 
 local M = {}
 
@@ -56,7 +57,7 @@ function M.merge(sources, layers)
       if known then
         connecting[variable] = layers[i]
         local is_secret = known.shape == SECRET
-          and not data.is_table(value)
+          and not tables.is_plain(value)
           and not data.is_absent(value)
         value = is_secret and sensitive.new(value) or value
       elseif variable:find("^A") and BY_VARIABLE[variable:lower()] then

@@ -67,8 +67,8 @@ end
 ---@param value any
 ---@return any concealed With each text in it a secret.
 local function conceal(value)
-  if data.is_table(value) then
-    return data.convert(value, conceal)
+  if tables.is_plain(value) then
+    return tables.convert(value, conceal)
   end
   return type(value) == "string" and sensitive.new(value) or value
 end
@@ -162,7 +162,7 @@ end
 ---@param value any
 ---@param depth integer
 function Plugins:mark_references(value, depth)
-  if data.is_table(value) then
+  if tables.is_plain(value) then
     self.depths[value] = data.is_reference(value) and depth or nil
     for _, item in pairs(value) do
       self:mark_references(item, depth)
@@ -225,11 +225,11 @@ end
 ---@return any copy With the references at every depth replaced.
 function Plugins:resolve(value)
   value = self:open(value)
-  if not data.is_table(value) then
+  if not tables.is_plain(value) then
     return value
   end
   ---@async
-  return data.convert(value, function(item)
+  return tables.convert(value, function(item)
     return self:resolve(item)
   end)
 end

@@ -5,6 +5,7 @@ local json = require("moonherd.core.json")
 local program = require("moonherd.inventory.program")
 local regex = require("moonherd.core.regex")
 local support = require("moonherd.inventory.plugins.support")
+local tables = require("moonherd.base.tables")
 
 ---@type moonherd.BuiltInPlugin
 local M = {
@@ -64,7 +65,7 @@ end
 local function fill(template, attributes)
   if type(template) == "string" then
     return data.dig({ attributes[template] or data.dig(attributes, template) }, "0")
-  elseif not data.is_table(template) then
+  elseif not tables.is_plain(template) then
     return template
   end
   local list, filled = json.is_array(template), {}
