@@ -4,7 +4,6 @@ local Events = require("moonherd.base.events")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local groups = require("moonherd.fiber.group")
-local uv = require("luv")
 
 ---The settings of an instance. Each beats the project's own.
 ---@class moonherd.Config
@@ -70,8 +69,8 @@ end
 
 ---@param event table
 local function stamp(event)
-  local context, seconds, microseconds = fiber.context(), uv.gettimeofday()
-  event.time = seconds + microseconds / 1e6
+  local context = fiber.context()
+  event.time = fiber.wall_clock()
   event.parent, event.quiet = event.parent or context.span, context.quiet
   event.play = event.play or context.play
 end

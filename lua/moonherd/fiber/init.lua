@@ -9,6 +9,7 @@ local timers = require("moonherd.fiber.timers")
 
 local M = {
   now = timers.now,
+  wall_clock = timers.wall_clock,
   after = timers.after,
   start = futures.start,
   stop_all = futures.stop_all,
@@ -108,6 +109,17 @@ function M.watch(object)
     error(err, 0)
   end
   scopes.check()
+end
+
+---Sleeps until a program has ended.
+---@async
+---@param stream moonherd.Stream
+---@return moonherd.Ending
+function M.ending(stream)
+  while not stream:ending() do
+    M.watch(stream)
+  end
+  return stream:ending() --[[@as moonherd.Ending]]
 end
 
 ---Calls `begin` with a callback for a luv request, and returns that callback's arguments.

@@ -27,6 +27,12 @@ function M.now()
   return virtual_now or uv.hrtime() / 1e9
 end
 
+---@return number seconds Since 1970. Unlike `now`, it runs while the machine sleeps.
+function M.wall_clock()
+  local seconds, microseconds = uv.gettimeofday()
+  return seconds + microseconds / 1e6
+end
+
 ---@param a moonherd.Timer
 ---@param b moonherd.Timer
 local function before(a, b)

@@ -5,7 +5,6 @@ local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local placement = require("moonherd.pool.placement")
 local tables = require("moonherd.base.tables")
-local uv = require("luv")
 
 ---@class moonherd.Renewal
 ---@field private claim moonherd.Claim
@@ -25,12 +24,6 @@ local RENEW = [[UPDATE pool_allocations
   SET expires = CASE WHEN expires IS NOT NULL THEN now_ms() + ? END
   WHERE owner = ? AND lease = ? RETURNING host]]
 
----@return number seconds Unlike the monotonic clock, it runs while the machine sleeps.
-local function wall_clock()
-  local seconds, microseconds = uv.gettimeofday()
-  return seconds + microseconds / 1e6
-end
-
 ---@param owner string
 ---@param hosts string[]
 ---@return moonherd.Error
@@ -45,7 +38,7 @@ end
 ---@param only_if_overdue boolean?
 function Renewal:renew(only_if_overdue)
   local _ <close> = self.turn:acquire()
-  local claim, began = self.claim, wall_clock()
+  local claim, began = self.claim, fiber.wall_clock()
   if only_if_overdue and began < self.safe_until then
     return
   end
@@ -82,10 +75,10 @@ end
 ---@private
 ---@param name string
 function Renewal:confirm(name)
-  if self.held[name] and wall_clock() >= self.safe_until then
+  if self.held[name] and fiber.wall_clock() >= self.safe_until then
     fiber.try(fiber.within, CONFIRM_SECONDS, self.renew, self, true)
   end
-  if not self.held[name] or wall_clock() >= self.safe_until then
+  if not self.held[name] or fiber.wall_clock() >= self.safe_until then
     error(Renewal.loss(self.claim.owner, { name }))
   end
 end
@@ -119,7 +112,7 @@ function Renewal.start(claim, ttl)
   local self = setmetatable({
     claim = claim,
     ttl = ttl,
-    safe_until = wall_clock() + ttl,
+    safe_until = fiber.wall_clock() + ttl,
     held = {},
     guards = {},
     turn = fiber.limit(1),

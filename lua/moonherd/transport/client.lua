@@ -22,16 +22,6 @@ local function unstarted(program, ending)
   return ("could not run %s: %s. Install it, or put it on the PATH"):format(program, ending.failure)
 end
 
----@async
----@param stream moonherd.Stream
----@return moonherd.Ending
-function M.await(stream)
-  while not stream:ending() do
-    fiber.watch(stream)
-  end
-  return stream:ending() --[[@as moonherd.Ending]]
-end
-
 ---Runs a program on the controller for what it prints.
 ---@async
 ---@param argv string[]
@@ -41,7 +31,7 @@ function M.output(argv)
   local stream <close> = process.spawn(argv)
   stream:collect(ANSWER_BYTES)
   stream:end_input()
-  local ok, in_time, ending = pcall(fiber.within, ANSWER_SECONDS, M.await, stream)
+  local ok, in_time, ending = pcall(fiber.within, ANSWER_SECONDS, fiber.ending, stream)
   stream:signal("TERM")
   local output = stream:take()
   if not ok then

@@ -40,10 +40,7 @@ end
 function M.run(argv)
   local stream <close> = require("moonherd.core.process").spawn(argv)
   stream:end_input()
-  while not stream:ending() do
-    fiber.watch(stream)
-  end
-  local ending = stream:ending() --[[@as moonherd.Ending]]
+  local ending = fiber.ending(stream)
   if ending.exit_code ~= 0 then
     M.fail(ending.failure or text.trim(stream:take():stderr()))
   end

@@ -38,10 +38,7 @@ end
 local function succeeds(argv)
   local stream <close> = require("moonherd.core.process").spawn(argv)
   stream:end_input()
-  while not stream:ending() do
-    fiber.watch(stream)
-  end
-  return stream:ending().exit_code == 0
+  return fiber.ending(stream).exit_code == 0
 end
 
 ---@async

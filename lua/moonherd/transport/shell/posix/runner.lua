@@ -193,9 +193,7 @@ function Runner:interrupt()
   local stream = self.stream
   stream:collect(0)
   stream:end_input()
-  while not stream:ending() do
-    fiber.watch(stream)
-  end
+  fiber.ending(stream)
 end
 
 function Runner:close()

@@ -1,6 +1,5 @@
 ---Commands, scripts and tasks on a target whose shell is PowerShell. Users' values travel as data.
 local Process = require("moonherd.transport.shell.powershell.process")
-local client = require("moonherd.transport.client")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local files = require("moonherd.base.files")
@@ -72,7 +71,7 @@ function PowerShell:halt(process, work)
       data.directory = work.directory
       other:run(Process.order({ script = scripts.STOP, data = data }, job), job)
     end
-    return not client.await(process.stream).failure
+    return not fiber.ending(process.stream).failure
   end
   local ok, _, confirmed = pcall(fiber.shield, function()
     return fiber.within(STOP_SECONDS, stop)
