@@ -4,6 +4,8 @@ local uv = require("luv")
 
 local M = {}
 
+M.PRIVATE_FILE, M.PRIVATE_DIRECTORY = tonumber("600", 8), tonumber("700", 8)
+
 local READABLE, SEARCHABLE = tonumber("666", 8), tonumber("777", 8)
 
 ---@param verb string
@@ -226,6 +228,14 @@ function M.make_directories(path, mode)
   if not made and M.kind(path) ~= "directory" then
     fail("create", path, why)
   end
+end
+
+---Writes a file that only its owner can read, and makes the directories that it lacks likewise.
+---@param path string
+---@param text string
+function M.write_private(path, text)
+  M.make_directories(M.dirname(path), M.PRIVATE_DIRECTORY)
+  M.write(path, text, M.PRIVATE_FILE)
 end
 
 return M

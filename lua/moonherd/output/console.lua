@@ -1,6 +1,7 @@
 ---The standard streams. It keeps live progress below all that is written, and holds everything
 ---back during a prompt. It writes what it is given: clean a target's text first.
 local device = require("moonherd.core.terminal")
+local environment = require("moonherd.base.environment")
 
 ---@alias moonherd.Colour "bold"|"dim"|"red"|"green"|"yellow"|"cyan"
 
@@ -35,13 +36,6 @@ local UNICODE =
   { ok = "✓", failed = "✗", skipped = "○", full = "━", empty = "─", dot = "·" }
 local ASCII = { ok = "+", failed = "x", skipped = "o", full = "=", empty = "-", dot = "-" }
 
----@param name string
----@return string? value nil if it is empty too.
-local function variable(name)
-  local value = os.getenv(name)
-  return value ~= "" and value or nil
-end
-
 ---@param colour moonherd.Colour
 ---@param text string
 local function in_colour(colour, text)
@@ -56,8 +50,11 @@ end
 ---@param color boolean? By default on a terminal, unless `NO_COLOR` is set.
 ---@return moonherd.Console
 function Console.new(color)
-  local locale = variable("LC_ALL") or variable("LC_CTYPE") or variable("LANG") or ""
-  local capable = variable("TERM") ~= "dumb"
+  local locale = environment.get("LC_ALL")
+    or environment.get("LC_CTYPE")
+    or environment.get("LANG")
+    or ""
+  local capable = environment.get("TERM") ~= "dumb"
   local self = setmetatable({
     marks = locale:lower():find("utf%-?8") and UNICODE or ASCII,
     write = device.write,
@@ -65,7 +62,8 @@ function Console.new(color)
   }, Console)
   for fd, name in ipairs({ "out", "err" }) do
     local is_terminal = device.size(fd) ~= nil
-    local painted = color or (color == nil and is_terminal and capable and not variable("NO_COLOR"))
+    local painted = color
+      or (color == nil and is_terminal and capable and not environment.get("NO_COLOR"))
     local paint = painted and in_colour or as_it_is
     self[name] =
       setmetatable({ console = self, fd = fd, is_terminal = is_terminal, paint = paint }, Stream)

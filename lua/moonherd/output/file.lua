@@ -1,11 +1,10 @@
 ---A file that a run is written to as it goes, which only its owner can read.
 local errors = require("moonherd.base.errors")
+local files = require("moonherd.base.files")
 local terminal = require("moonherd.core.terminal")
 local uv = require("luv")
 
 local M = {}
-
-local PRIVATE = tonumber("600", 8)
 
 ---@param path string
 ---@param why string?
@@ -21,11 +20,11 @@ end
 ---@param path string
 ---@return { write: fun(text: string), close: fun() }
 function M.open(path)
-  local fd, why = uv.fs_open(path, "w", PRIVATE)
+  local fd, why = uv.fs_open(path, "w", files.PRIVATE_FILE)
   if not fd then
     return fail(path, why)
   elseif assert(uv.fs_fstat(fd)).type == "file" then
-    uv.fs_fchmod(fd, PRIVATE) -- It may have been there before.
+    uv.fs_fchmod(fd, files.PRIVATE_FILE) -- It may have been there before.
   end
   return {
     write = function(text)

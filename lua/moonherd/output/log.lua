@@ -1,5 +1,6 @@
 ---The log: `log` events, and a line for each plan, step and result.
 local clean = require("moonherd.core.terminal").clean
+local files = require("moonherd.base.files")
 local format = require("moonherd.output.format")
 local text = require("moonherd.base.text")
 local uv = require("luv")
@@ -93,7 +94,7 @@ end
 ---@param opts { level: moonherd.LogLevel?, append: boolean? }
 ---@return fun() close
 function M.to_file(events, path, opts)
-  local fd, why = uv.fs_open(path, opts.append == false and "w" or "a", tonumber("600", 8))
+  local fd, why = uv.fs_open(path, opts.append == false and "w" or "a", files.PRIVATE_FILE)
   local function close()
     if fd then
       uv.fs_close(fd)

@@ -1,6 +1,7 @@
 ---What was typed, less whatever may hold a secret. It reaches the disk when the session ends, since
 ---a later entry can show that an earlier one held a secret.
 local Scope = require("moonherd.repl.scope")
+local environment = require("moonherd.base.environment")
 local files = require("moonherd.base.files")
 local json = require("moonherd.core.json")
 local sensitive = require("moonherd.base.sensitive")
@@ -13,7 +14,6 @@ local History = {}
 History.__index = History
 
 local KEPT = 1000
-local PRIVATE_FILE, PRIVATE_DIRECTORY = tonumber("600", 8), tonumber("700", 8)
 
 -- stylua: ignore
 local TELLTALES = {
@@ -33,15 +33,6 @@ local function speaks_of_secrets(entry)
   end) ~= nil
 end
 
----@return string
-local function path()
-  local state = os.getenv("XDG_STATE_HOME") or ""
-  return files.join(
-    state:find("^/") and state or files.expand("~/.local/state"),
-    "moonherd/history"
-  )
-end
-
 ---@return moonherd.ReplHistory
 function History.new()
   return setmetatable({ entries = {}, secrets = {} }, History)
@@ -49,7 +40,7 @@ end
 
 ---@return string[] entries Of earlier sessions. The file has one JSON string on each line.
 function History.saved()
-  local entries, file <close> = {}, io.open(path())
+  local entries, file <close> = {}, io.open(environment.state_path("history"))
   for line in (file and file:read("a") or ""):gmatch("[^\n]+") do
     local entry = json.decode((files.to_text(line)))
     entries[#entries + 1] = type(entry) == "string" and entry or nil
@@ -115,8 +106,7 @@ function History:save()
   local lines = tables.map(table.move(all, math.max(#all - KEPT, 0) + 1, #all, 1, {}), function(it)
     return json.encode(it) .. "\n"
   end)
-  files.make_directories(files.dirname(path()), PRIVATE_DIRECTORY)
-  files.write(path(), table.concat(lines), PRIVATE_FILE)
+  files.write_private(environment.state_path("history"), table.concat(lines))
   self.entries = {}
 end
 

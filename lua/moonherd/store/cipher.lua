@@ -1,5 +1,6 @@
 ---Secrets at rest. The key is never in the database: it comes from a passphrase, or from a file.
 local crypto = require("moonherd.core.crypto")
+local environment = require("moonherd.base.environment")
 local errors = require("moonherd.base.errors")
 local files = require("moonherd.base.files")
 local hash = require("moonherd.core.hash")
@@ -52,9 +53,9 @@ end
 ---@param salt string
 ---@return moonherd.StoreCipher
 local function from_passphrase(store, salt)
-  local passphrase = os.getenv(VARIABLE) or ""
-  if passphrase == "" then
-    fail("Secrets in the store %s need its passphrase: set %s", store.name, VARIABLE)
+  local passphrase = environment.get(VARIABLE)
+  if not passphrase then
+    return fail("Secrets in the store %s need its passphrase: set %s", store.name, VARIABLE)
   end
   return new(require("moonherd.fiber.offload").pbkdf2(passphrase, salt, ROUNDS))
 end
@@ -73,7 +74,7 @@ end
 ---It is on the disk before anything that it seals can be.
 ---@param path string
 local function write_key(path)
-  files.write(path, hash.base64_encode(crypto.random_bytes(KEY_BYTES)) .. "\n", tonumber("600", 8))
+  files.write(path, hash.base64_encode(crypto.random_bytes(KEY_BYTES)) .. "\n", files.PRIVATE_FILE)
   for _, written in ipairs({ path, files.dirname(path) }) do
     local fd = assert(uv.fs_open(written, "r", 0))
     uv.fs_fsync(fd)
@@ -85,7 +86,7 @@ end
 ---@param store moonherd.Store
 ---@return moonherd.StoreCipher? cipher nil if another made the key first.
 local function create(store)
-  local in_file = store.driver.path and (os.getenv(VARIABLE) or "") == ""
+  local in_file = store.driver.path and not environment.get(VARIABLE)
   local salt = not in_file and crypto.random_bytes(SALT_BYTES) or nil
   local derived = salt and from_passphrase(store, salt)
   return store:transaction("key", function(transaction)

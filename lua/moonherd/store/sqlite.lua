@@ -12,7 +12,6 @@ local uv = require("luv")
 local Driver = {}
 Driver.__index = Driver
 
-local PRIVATE_FILE, PRIVATE_DIRECTORY = tonumber("600", 8), tonumber("700", 8)
 local LONGEST_KEPT_LOG = 512 << 10 -- Each process that opens the file reads all of it.
 local NOW = "CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER)"
 
@@ -67,7 +66,7 @@ end
 function Driver:make_directory(directory)
   if not uv.fs_stat(directory) then
     files.make_directories(files.dirname(directory))
-    local made, why, code = uv.fs_mkdir(directory, PRIVATE_DIRECTORY)
+    local made, why, code = uv.fs_mkdir(directory, files.PRIVATE_DIRECTORY)
     if made then
       local ignored, err = pcall(files.write, files.join(directory, ".gitignore"), "*\n")
       if not ignored then
@@ -85,7 +84,7 @@ function Driver:connect()
   self:make_directory(files.dirname(self.path))
   -- SQLite would make it readable by all. An existing file is not opened here, because closing it
   -- would drop the POSIX locks that this process has on it.
-  local fd, why, code = uv.fs_open(self.path, "wx", PRIVATE_FILE)
+  local fd, why, code = uv.fs_open(self.path, "wx", files.PRIVATE_FILE)
   if fd then
     uv.fs_close(fd)
   elseif code ~= "EEXIST" then
@@ -130,7 +129,7 @@ function Driver:try_lock(_, name, holder)
   local path = self:lock_path(name)
   self:make_directory(files.dirname(path))
   while true do
-    local fd, why = uv.fs_open(path, "a", PRIVATE_FILE)
+    local fd, why = uv.fs_open(path, "a", files.PRIVATE_FILE)
     if not fd then
       return self:fail(why --[[@as string]])
     end

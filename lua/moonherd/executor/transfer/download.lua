@@ -9,7 +9,6 @@ local uv = require("luv")
 local M = {}
 
 local ACCESS = tonumber("777", 8)
-local PRIVATE = tonumber("600", 8)
 
 ---A private directory beside a download's destination, and the file in it that takes the bytes.
 ---@class moonherd.Spool: moonherd.Sink
@@ -26,7 +25,7 @@ Spool.__index = Spool
 
 function Spool:begin(kind, mode, size)
   self.kind, self.mode, self.size = kind, mode, size
-  self.fd = disk.checked(uv.fs_open(self.path, "wx", PRIVATE))
+  self.fd = disk.checked(uv.fs_open(self.path, "wx", files.PRIVATE_FILE))
 end
 
 function Spool:write(bytes)

@@ -1,6 +1,7 @@
 ---Keeps plugins' answers between runs. They are encrypted with a key in the user's home, so a
 ---project that is copied or committed gives none of them away.
 local crypto = require("moonherd.core.crypto")
+local environment = require("moonherd.base.environment")
 local files = require("moonherd.base.files")
 local hash = require("moonherd.core.hash")
 local json = require("moonherd.core.json")
@@ -9,7 +10,6 @@ local uv = require("luv")
 
 local M = {}
 
-local PRIVATE_FILE, PRIVATE_DIRECTORY = tonumber("600", 8), tonumber("700", 8)
 local KEY_BYTES = 32
 
 ---@param runtime moonherd.Runtime
@@ -18,21 +18,13 @@ local function directory_of(runtime)
   return files.join(runtime.project.directory, ".moonherd/plugin-cache")
 end
 
----@param path string
----@param bytes string
-local function write_private(path, bytes)
-  files.make_directories(files.dirname(path), PRIVATE_DIRECTORY)
-  files.write(path, bytes, PRIVATE_FILE)
-end
-
 ---@return string
 local function users_key()
-  local path =
-    files.absolute("moonherd/plugin-cache.key", os.getenv("XDG_STATE_HOME") or "~/.local/state")
+  local path = environment.state_path("plugin-cache.key")
   local key = files.kind(path) and files.read(path)
   if not key or #key ~= KEY_BYTES then
     key = crypto.random_bytes(KEY_BYTES)
-    write_private(path, key)
+    files.write_private(path, key)
   end
   return key
 end
@@ -77,7 +69,7 @@ function M.fetch(runtime, question, ttl, ask)
   value = ask()
   if not sensitive.within(value) then
     local written, err = pcall(function()
-      write_private(
+      files.write_private(
         path,
         crypto.encrypt(key, json.encode({ time = os.time(), value = value }), digest)
       )

@@ -4,7 +4,7 @@ local files = require("moonherd.base.files")
 local hash = require("moonherd.core.hash")
 local support = require("moonherd.inventory.plugins.support")
 
-local PRIVATE, PUBLIC = tonumber("600", 8), tonumber("644", 8)
+local PUBLIC = tonumber("644", 8)
 
 ---@type moonherd.BuiltInPlugin
 local M = {
@@ -71,7 +71,7 @@ function M.secret_createkeys(runtime, arguments)
   local key, certificate = crypto.pkcs7_create_keys(arguments.keysize)
   files.make_directories(files.dirname(private))
   files.make_directories(files.dirname(public))
-  files.write(private, key, PRIVATE)
+  files.write(private, key, files.PRIVATE_FILE)
   files.write(public, certificate, PUBLIC)
   return ("Created %s and %s"):format(private, public)
 end

@@ -1,5 +1,6 @@
 ---Secrets from the key-value engine of HashiCorp Vault or OpenBao.
 local data = require("moonherd.inventory.data")
+local environment = require("moonherd.base.environment")
 local fiber = require("moonherd.fiber")
 local http = require("moonherd.fiber.http")
 local json = require("moonherd.core.json")
@@ -46,13 +47,6 @@ local function new_session(runtime)
   return { client = client, logins = {}, logging_in = fiber.limit(1) }
 end
 
----@param name string
----@return string?
-local function environment(name)
-  local value = os.getenv(name)
-  return value ~= "" and value or nil
-end
-
 ---@param text string
 ---@return string
 local function escape(text)
@@ -73,11 +67,11 @@ local function call(session, arguments, path, token, body)
     url = ("%s/v1/%s"):format(arguments.server_url:gsub("/+$", ""), escape(path)),
     headers = {
       ["X-Vault-Token"] = token,
-      ["X-Vault-Namespace"] = arguments.namespace or environment("VAULT_NAMESPACE"),
+      ["X-Vault-Namespace"] = arguments.namespace or environment.get("VAULT_NAMESPACE"),
       ["Content-Type"] = body and "application/json",
     },
     body = body and json.encode(body),
-    cacert = arguments.cacert or environment("VAULT_CACERT"),
+    cacert = arguments.cacert or environment.get("VAULT_CACERT"),
     timeout = arguments.timeout,
     limit = REPLY_LIMIT,
   })
@@ -125,14 +119,14 @@ function M.resolve_reference(runtime, arguments)
   local session, auth = runtime:part(new_session), arguments.auth or {}
   local path = support.need(arguments, "path"):gsub("^/+", "")
   arguments.server_url = arguments.server_url
-    or environment("VAULT_ADDR")
+    or environment.get("VAULT_ADDR")
     or support.fail("it needs 'server_url' or $VAULT_ADDR")
   if not arguments.server_url:find("^https?://") then
     support.fail("the server's URL must start with https:// or http://")
   end
   local token = auth.method == "userpass" and log_in(session, arguments)
     or auth.token
-    or environment("VAULT_TOKEN")
+    or environment.get("VAULT_TOKEN")
   token = token and require("moonherd.base.text").trim(token)
 
   local versioned = arguments.version == "2"

@@ -14,7 +14,7 @@ local M = {}
 local USER_FILES = { "~/.ssh/known_hosts", "~/.ssh/known_hosts2" }
 local SYSTEM_FILES = { "/etc/ssh/ssh_known_hosts", "/etc/ssh/ssh_known_hosts2" }
 local ACCEPTING = { [false] = true, off = true, ["accept-new"] = true }
-local PRIVATE_DIRECTORY, SALT_SIZE = tonumber("700", 8), 20
+local SALT_SIZE = 20
 
 ---With more hashed lines than this, a host is looked up by the key that it shows.
 local HASHED_SCAN_MAX = 500
@@ -141,7 +141,7 @@ local function remember(route, own, blob)
   end
   local line = ("%s %s %s"):format(name, encoding.key_type(blob), hash.base64_encode(blob))
   own:add(line)
-  uv.fs_mkdir(files.dirname(own.path), PRIVATE_DIRECTORY)
+  uv.fs_mkdir(files.dirname(own.path), files.PRIVATE_DIRECTORY)
   -- Appended, as ssh does it, so that two programs lose none of each other's lines.
   local file <close>, why = io.open(own.path, "a+b")
   if file then
