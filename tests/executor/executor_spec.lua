@@ -39,6 +39,20 @@ describe("the executor", function()
     assert.same({ "t3", "t1", "t2" }, herd.run_command("sleep 0.0$(($$ % 9))", "t3,t1,t2,t1").names)
   end)
 
+  it("quotes the start of a long command, and no part of a password that the cut meets", function()
+    start({})
+    local padding, description = ("x"):rep(482), nil
+    herd.subscribe("step_start", function(event)
+      description = event.description
+    end)
+    local command = ("exit 2 # %s a://u:hunter2@h%s"):format(padding, ("é"):rep(20000))
+    local _, err = pcall(herd.run_command, command, "t1")
+    local quoted = ("'exit 2 # %s a://u@h...'"):format(padding)
+    assert.equal(("run_command %s failed on 1 target"):format(quoted), err.msg)
+    assert.equal("command " .. quoted, description)
+    assert.equal(command, err.details.result_set[1].object)
+  end)
+
   it("raises for failures at the caller's line, with all the Results", function()
     start({})
     local _, err = pcall(herd.run_command, "exit 2", "t1,t2")

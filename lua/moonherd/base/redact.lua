@@ -5,7 +5,7 @@ local sensitive = require("moonherd.base.sensitive")
 
 local M = {}
 
-local DEEPEST = 64
+local DEEPEST, EXCERPT_BYTES = 64, 500
 local SECRET_NAMES = { "password", "passwd", "passphrase", "secret", "token", "api_?key" }
 
 ---@param text string
@@ -21,6 +21,16 @@ end
 ---@return string text Without the secrets that were remembered, or the password of any URL.
 function M.text(text)
   return without_url_passwords(known_secrets.hide(text))
+end
+
+---For a message that quotes what may be huge. Secrets go first, since half of one is not recognised.
+---@param text string
+---@param bytes integer? The most to keep; by default 500.
+---@return string text With dots, if it was cut.
+function M.excerpt(text, bytes)
+  bytes = bytes or EXCERPT_BYTES
+  text = #text > bytes and M.text(text) or text
+  return #text <= bytes and text or text:sub(1, bytes):gsub("[\xC0-\xFF][\x80-\xBF]*$", "") .. "..."
 end
 
 ---A target needs no scheme, and its password may hold slashes.

@@ -1,6 +1,7 @@
 ---The actions that run a command or a script.
 local errors = require("moonherd.base.errors")
 local files = require("moonherd.base.files")
+local redact = require("moonherd.base.redact")
 local sensitive = require("moonherd.base.sensitive")
 local sources = require("moonherd.executor.source")
 local tables = require("moonherd.base.tables")
@@ -81,7 +82,7 @@ function M.command(command, opts)
     name = "command",
     verb = "run_command",
     object = shown,
-    description = ("command '%s'"):format(shown),
+    description = ("command '%s'"):format(redact.excerpt(tostring(shown))),
     command = plain,
     secret = secret,
     finish = function(outcome)

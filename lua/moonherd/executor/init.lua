@@ -3,6 +3,7 @@ local Connections = require("moonherd.transport.connections")
 local Step = require("moonherd.executor.step")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
+local redact = require("moonherd.base.redact")
 local text = require("moonherd.base.text")
 
 ---What to do. It has either `perform` or `attend`. Both return the target's Outcome or raise, and
@@ -113,7 +114,7 @@ function Executor:run(action, targets, opts)
   if opts.catch_errors then
     return set
   end
-  local object = action.object and (" '%s'"):format(action.object) or ""
+  local object = action.object and (" '%s'"):format(redact.excerpt(tostring(action.object))) or ""
   local msg = ("%s%s failed on %s"):format(action.verb, object, text.count(#failures, "target"))
   error(errors.new("bolt/run-failure", msg, {
     action = action.verb,

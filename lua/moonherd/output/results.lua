@@ -1,6 +1,7 @@
 ---Results as text: Bolt's blocks and summary, and the same folded for a terminal.
 local clean = require("moonherd.core.terminal").clean
 local format = require("moonherd.output.format")
+local redact = require("moonherd.base.redact")
 local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
 
@@ -50,7 +51,8 @@ local PROCESSES = tables.set({ "command", "script", "remote_exec", "job_wait", "
 ---@return string output What it printed or returned, indented.
 local function output_of(stream, result)
   if result.skipped then
-    return indented("Would run " .. result.action .. (" '%s'"):format(result.object or ""))
+    local object = redact.excerpt(tostring(result.object or ""))
+    return indented(("Would run %s '%s'"):format(result.action, object))
   elseif result.action == "apply" then
     return require("moonherd.output.resources").describe(stream, result)
   elseif PROCESSES[result.action] then

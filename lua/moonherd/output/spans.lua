@@ -28,9 +28,7 @@ local function name_of(kind, event)
   local name = kind == "play" and "play " .. own
     or own
     or kind .. " " .. tostring(event[kind] or "")
-  name = redact.text(tostring(name))
-  return #name <= LONGEST_NAME and name
-    or name:sub(1, LONGEST_NAME):gsub("[\xC0-\xFF][\x80-\xBF]*$", "") .. "..."
+  return redact.excerpt(redact.text(tostring(name)), LONGEST_NAME)
 end
 
 ---@param event moonherd.Event That ends a span.
