@@ -361,6 +361,13 @@ describe("a play", function()
     end)
   end)
 
+  it("is named after the first of its targets, if it has no name and no pattern", function()
+    for name, targets in pairs({ ["a,b"] = { "a", "b" }, ["a,b,c,..."] = { "a", "b", "c", "d" } }) do
+      local recap = t.play({ targets = targets, tasks = t.steps("1") })
+      assert.equal(name, recap.result_set[1].object)
+    end
+  end)
+
   it("raises with the recap, which stands for the hosts that got through", function()
     local ok, err =
       pcall(t.herd.play, { targets = "all", gather_facts = false, tasks = t.steps("1!a") })

@@ -18,6 +18,8 @@ local tables = require("moonherd.base.tables")
 
 local M = {}
 
+local NAMED_AFTER = 3
+
 ---@class moonherd.Play
 ---@field runtime moonherd.Runtime
 ---@field spec moonherd.PlaySpec
@@ -101,6 +103,18 @@ local function take_lock(play)
   end
 end
 
+---@param given any What the play has as `targets`.
+---@param targets moonherd.Target[]
+---@return string name For a play that has none.
+local function name_after(given, targets)
+  if type(given) == "string" and not given:find("@") then -- Or it may be a URI with a password.
+    return given
+  end
+  local names = tables.pluck({ table.unpack(targets, 1, NAMED_AFTER) }, "safe_name")
+  names[#names + 1] = #targets > NAMED_AFTER and "..." or nil
+  return names[1] and table.concat(names, ",") or "unnamed"
+end
+
 ---@param play moonherd.Play
 local function list_steps(play)
   local steps = {}
@@ -130,15 +144,11 @@ function M.run(runtime, spec)
   local targets, root =
     runtime.inventory:get_targets(spec.targets), selection.choose(runtime, whole)
   local batches, contexts = batching.cut(targets, spec), {}
-  local pattern = spec.targets -- It names the play, unless it may be a URI with a password.
-  local name = spec.name
-    or type(pattern) == "string" and not pattern:find("@") and pattern
-    or "play"
   ---@type moonherd.Play
   local play = {
     runtime = runtime,
     spec = spec,
-    name = name --[[@as string]],
+    name = spec.name or name_after(spec.targets, targets),
     compiler = compiler,
     root = root or { tasks = {} },
     hosts = {},
