@@ -32,6 +32,11 @@ describe("the REPL, with piped input, #plain", function()
     assert.same({ status = 0, stdout = "2\nnil\n5\n62\n", stderr = "" }, run)
   end)
 
+  it("explains herd, and shows no function's address", function()
+    assert.equal(repl({ "help(herd)" }).stdout, repl({ "herd" }).stdout)
+    assert.equal("{ run = function }\n", repl({ "{ run = print }" }).stdout)
+  end)
+
   it("shows an object's public fields, and nothing of the instance behind it", function()
     local run = repl({ "herd.pool()", "{ herd.plan({ description = 'd', run = print }) }" })
     assert.matches('^Pool {}\n{%s+Plan {%s+description = "d",', run.stdout)

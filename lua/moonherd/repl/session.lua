@@ -188,7 +188,11 @@ function Session:evaluate(source)
     self:keep(values[1])
   end
   for i = 1, values.n do
-    require("moonherd.repl.show").value(self.display, values[i])
+    if rawequal(values[i], self.call.herd) then
+      require("moonherd.repl.help").show(self, values[i])
+    else
+      require("moonherd.repl.show").value(self.display, values[i])
+    end
   end
 end
 

@@ -124,6 +124,8 @@ local function atom(value)
     return (("%q"):format(value):gsub("\\\n", "\\n"):gsub("\\9", "\\t"))
   elseif value == json.null then
     return "null"
+  elseif type(value) == "function" then
+    return "function"
   elseif core.is_result(value) then
     return ("Result on %s (%s)"):format(value.target, status_of(value))
   elseif core.is_set(value) then
