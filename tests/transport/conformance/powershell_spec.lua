@@ -26,6 +26,11 @@ describe("PowerShell over ssh #plain", function()
     assert.matches("row", result.stdout)
   end)
 
+  it("runs a command made of named blocks, and fails as the last of them did", function()
+    local result = run("end { 'last'; /bin/sh -c 'exit 7' } begin { 'first' } # done")
+    assert.same({ 7, "first\nlast\n" }, { result.exit_code, result.stdout })
+  end)
+
   it("keeps a table that precedes exit or throw, and a program's exact bytes", function()
     for ending, code in pairs({ ["exit 5"] = 5, ["throw 'no'"] = 1 }) do
       local result =

@@ -149,7 +149,7 @@ end
 ---@param job moonherd.Job
 ---@return moonherd.Outcome
 function PowerShell:run(script, job)
-  return self:submit({ script = script .. scripts.STATUS, piped = names_input(script) }, job)
+  return self:submit({ script = script, last = scripts.STATUS, piped = names_input(script) }, job)
 end
 
 ---@async

@@ -75,6 +75,7 @@ end
 ---Text of PowerShell, and what it finds in `$Moonherd.data`.
 ---@class moonherd.PowerShellWork
 ---@field script string
+---@field last string? A statement to run after its own.
 ---@field data any
 ---@field piped boolean? The lines of stdin are its `$input`.
 ---@field directory string? Removed if the job has to be stopped.
@@ -90,6 +91,7 @@ function Process.order(work, job)
   end
   return wire.encode({
     script = work.script,
+    last = work.last,
     data = work.data,
     piped = work.piped,
     cwd = job.cwd,

@@ -57,6 +57,15 @@ function Stop-MoonherdJob($Cause, $Mark, $Code = 1) {
 
 function Format-MoonherdError($Record) { "$Record$([Environment]::NewLine)$($Record.InvocationInfo.PositionMessage)" }
 
+# Nothing may follow `begin`, `process` and `end`, so there the last statement goes into the last of them.
+function New-MoonherdBlock($Script, $Last) {
+  $block = [scriptblock]::Create($Script)
+  if (-not $Last) { return $block }
+  $final = @(@($block.Ast.EndBlock, $block.Ast.ProcessBlock, $block.Ast.BeginBlock) -ne $null)[0]
+  $at = if ($final -and -not $final.Unnamed) { $final.Extent.EndOffset - 1 } else { $Script.Length }
+  [scriptblock]::Create($Script.Insert($at, $Last))
+}
+
 # .NET has a working directory of its own, and knows no "~".
 function Resolve-MoonherdPath($Path) {
   [IO.Path]::GetFullPath([IO.Path]::Combine([Environment]::CurrentDirectory, $Path))
@@ -104,7 +113,7 @@ if ($Moonherd.cwd) {
   } catch { Stop-MoonherdJob $_ 'CWD_ERROR' }
 }
 foreach ($MoonherdPair in $Moonherd.env) { [Environment]::SetEnvironmentVariable($MoonherdPair[0], $MoonherdPair[1]) }
-try { $MoonherdBlock = [scriptblock]::Create($Moonherd.script) } catch { Stop-MoonherdJob $_ }
+try { $MoonherdBlock = New-MoonherdBlock $Moonherd.script $Moonherd.last } catch { Stop-MoonherdJob $_ }
 
 # `exit` and `throw` drop a table that is still being laid out, unless we end its formatter. Only
 # before a command named Out-Default does a program keep our stdout, and so its exact bytes.
