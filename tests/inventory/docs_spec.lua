@@ -2,9 +2,9 @@ local docs = require("tests.support.docs")
 local files = require("tests.support.files")
 
 describe("the manual", function()
-  for _, page in ipairs({ "inventory", "projects", "plugins" }) do
+  for _, page in ipairs({ "docs/inventory.md", "docs/projects.md", "docs/plugins.md" }) do
     it("has working examples in " .. page, function()
-      docs.run("docs/" .. page .. ".md", { cwd = files.directory({ ["bolt-project.yaml"] = "" }) })
+      docs.run(page, { cwd = files.directory({ ["bolt-project.yaml"] = "" }) })
     end)
   end
 end)

@@ -196,9 +196,9 @@ describe("a play on real hosts", function()
     assert.matches("^[^\n]*p.lua:1: play: .*moonherd plan run", run.stderr)
   end)
 
-  for _, page in ipairs({ "plays", "plans" }) do
-    it("runs the examples of docs/" .. page .. ".md", function()
-      docs.run("docs/" .. page .. ".md", { cwd = fleet:project() })
+  for _, page in ipairs({ "docs/plays.md", "docs/plans.md" }) do
+    it("runs the examples of " .. page, function()
+      docs.run(page, { cwd = fleet:project() })
     end)
   end
 end)

@@ -8,12 +8,9 @@ describe("the manual's examples #plain", function()
     fleet = fleets.start({ hosts = 1 })
   end)
 
-  for _, page in ipairs({ "resources", "resource-types", "templates" }) do
+  for _, page in ipairs({ "docs/resources.md", "docs/resource-types.md", "docs/templates.md" }) do
     it("work in " .. page, function()
-      docs.run(
-        "docs/" .. page .. ".md",
-        { cwd = fleet:project({}, { ["sudo-password"] = fleet.password }) }
-      )
+      docs.run(page, { cwd = fleet:project({}, { ["sudo-password"] = fleet.password }) })
     end)
   end
 end)

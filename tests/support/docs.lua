@@ -74,6 +74,11 @@ function RUNNERS.console(block, opts)
   end
 end
 
+---Whether the block is one to run, rather than a file, a fragment or plain text.
+function M.is_example(block)
+  return RUNNERS[block.language] ~= nil and not block.file and not block.fragment
+end
+
 ---Runs the page's examples in order, and gives how many ran. Options: `cwd` (a new directory by
 ---default), `env`, `prelude` (Lua to put before each example) and `heading` (only that section).
 function M.run(page, opts)
@@ -85,7 +90,7 @@ function M.run(page, opts)
     end
     if block.file then
       files.write_tree(opts.cwd, { [block.file] = block.text })
-    elseif RUNNERS[block.language] and not block.fragment then
+    elseif M.is_example(block) then
       if not opts.heading or opts.heading == block.heading then
         RUNNERS[block.language](block, opts)
         count = count + 1

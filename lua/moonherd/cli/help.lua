@@ -12,13 +12,17 @@ local USAGE = "moonherd <command> [arguments] [flags]"
 local EXIT_STATUS = {
   { "0", "Every target, or the plan, succeeded" },
   { "1", "Any failure" },
+  { "2", "With --detailed-exitcodes: nothing failed, and a resource changed or would" },
   { "128+N", "Signal N stopped the run; 141 means that stdout was closed" },
 }
 
 local ENVIRONMENT = {
   { "BOLT_PROJECT", "The project, unless --project is given" },
   { "BOLT_INVENTORY", "The text of an inventory" },
+  { "MOONHERD_STORE", "The store, unless --store is given" },
+  { "MOONHERD_STORE_PASSPHRASE", "What the key of the store's secrets is derived from" },
   { "NO_COLOR", "If set, no colour is used" },
+  { "TRACEPARENT", "The trace that --otlp joins" },
 }
 
 ---@param command moonherd.CliCommand
