@@ -1,5 +1,6 @@
 ---The text of target patterns: words, ranges and wildcards.
 local errors = require("moonherd.base.errors")
+local globs = require("moonherd.base.glob")
 local uri = require("moonherd.inventory.uri")
 
 local M = {}
@@ -132,44 +133,13 @@ function M.is_glob(word)
     and not word:find("^%[[%x.]*:[%w:.%%]*%]")
 end
 
----@param piece string A glob with no `*`.
----@return string pattern
-local function lua_pattern(piece)
-  local parts, at = {}, 1
-  while at <= #piece do
-    local negated, set, after = piece:match("^%[([!^]?)([^%]]+)%]()", at)
-    local char = piece:sub(at, at)
-    if set then
-      set = set:gsub("[^%w-]", "%%%0"):gsub("^%-", "%%-")
-      parts[#parts + 1] = (negated == "" and "[" or "[^") .. set .. "]"
-    else
-      parts[#parts + 1] = char == "?" and "." or char:gsub("%p", "%%%0")
-    end
-    at = after or at + 1
-  end
-  return table.concat(parts)
-end
-
----Matches without regard to case. Each piece between stars is sought once, so it never backtracks.
+---Matches without regard to case, and takes `[^a]` for `[!a]`.
 ---@param glob string
 ---@return fun(name: string): boolean
 function M.glob(glob)
-  local pieces = {}
-  for piece in (glob:lower() .. "*"):gmatch("([^*]*)%*") do
-    pieces[#pieces + 1] = lua_pattern(piece)
-  end
-  pieces[1] = "^" .. pieces[1]
-  pieces[#pieces] = pieces[#pieces] .. "$"
+  local pieces = globs.compile((glob:lower():gsub("%[%^([^%]]+%])", "[!%1")))
   return function(name)
-    local lower, position = name:lower(), 0
-    for i = 1, #pieces do
-      local _, stop = lower:find(pieces[i], position + 1)
-      if not stop then
-        return false
-      end
-      position = stop
-    end
-    return true
+    return globs.matches(pieces, name:lower())
   end
 end
 

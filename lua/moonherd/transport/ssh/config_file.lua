@@ -1,6 +1,7 @@
 ---Reads an ssh_config file, and those that it includes, into blocks.
 local failure = require("moonherd.transport.ssh.failure")
 local files = require("moonherd.base.files")
+local globs = require("moonherd.base.glob")
 local keywords = require("moonherd.transport.ssh.keywords")
 local patterns = require("moonherd.transport.ssh.patterns")
 local trim = require("moonherd.base.text").trim
@@ -78,21 +79,8 @@ end
 ---@param part string Of a path, between two slashes.
 ---@return boolean
 local function glob_matches(name, part)
-  if name:find("^%.") and not part:find("^%.") then
-    return false
-  elseif not part:find("%[.+%]") then
-    return patterns.matches(part, name)
-  end
-  local wildcards = { ["*"] = ".*", ["?"] = "." }
-  local translated = (part .. "[]"):gsub("([^[]*)%[(!?)([^]]*)%]", function(plain, negation, set)
-    plain = plain:gsub("%p", function(sign)
-      return wildcards[sign] or ("%" .. sign)
-    end)
-    set = set:gsub("[%%^]", "%%%0")
-    return plain .. (set == "" and "" or "[" .. (negation == "" and "" or "^") .. set .. "]")
-  end)
-  local valid, found = pcall(string.find, name, "^" .. translated .. "$")
-  return valid and found ~= nil
+  local is_hidden = name:find("^%.") and not part:find("^%.")
+  return not is_hidden and globs.matches(globs.compile(part), name)
 end
 
 ---@param pattern string An absolute path, with wildcards.
