@@ -5,8 +5,6 @@
 
 #include "support/class.h"
 
-#define HASHER "moonherd.Hasher"
-
 /* OpenSSL counts in ints. A multiple of 3 and of 4 needs no padding between blocks. */
 enum { BASE64_BLOCK = 12 * 4096 };
 
@@ -27,44 +25,6 @@ static int sha256(lua_State *L) {
   if (!EVP_Q_digest(NULL, "SHA256", NULL, bytes, size, digest, &size))
     return luaL_error(L, "SHA-256 failed");
   return push_hex(L, digest, size);
-}
-
-static EVP_MD_CTX **check_hasher(lua_State *L) { return luaL_checkudata(L, 1, HASHER); }
-
-static int hasher_add(lua_State *L) {
-  size_t size;
-  const char *bytes = luaL_checklstring(L, 2, &size);
-  EVP_MD_CTX *context = *check_hasher(L);
-  if (!context || !EVP_DigestUpdate(context, bytes, size))
-    return luaL_error(L, "the hasher has finished");
-  return 0;
-}
-
-static int hasher_gc(lua_State *L) {
-  EVP_MD_CTX_free(*check_hasher(L));
-  *check_hasher(L) = NULL;
-  return 0;
-}
-
-static int hasher_finish(lua_State *L) {
-  unsigned char digest[EVP_MAX_MD_SIZE];
-  unsigned size;
-  EVP_MD_CTX *context = *check_hasher(L);
-  if (!context || !EVP_DigestFinal_ex(context, digest, &size))
-    return luaL_error(L, "the hasher has finished");
-  hasher_gc(L);
-  return push_hex(L, digest, size);
-}
-
-static int hasher(lua_State *L) {
-  static const luaL_Reg metamethods[] = {{"__gc", hasher_gc}, {NULL, NULL}};
-  static const luaL_Reg methods[] = {{"add", hasher_add}, {"finish", hasher_finish}, {NULL, NULL}};
-  static const mh_class type = {HASHER, metamethods, methods};
-  EVP_MD_CTX **context = mh_object_new(L, &type, sizeof(EVP_MD_CTX *), 0);
-  *context = EVP_MD_CTX_new();
-  if (!*context || !EVP_DigestInit_ex(*context, EVP_sha256(), NULL))
-    return luaL_error(L, "SHA-256 failed");
-  return 1;
 }
 
 /* FNV-1a, then MurmurHash3's final mix, so that names which differ in one digit scatter. */
@@ -116,7 +76,6 @@ static int base64_decode(lua_State *L) {
 
 MH_EXPORT int luaopen_moonherd_core_hash(lua_State *L) {
   static const luaL_Reg functions[] = {{"sha256", sha256},
-                                       {"hasher", hasher},
                                        {"stable", stable},
                                        {"base64_encode", base64_encode},
                                        {"base64_decode", base64_decode},

@@ -11,7 +11,7 @@ M.ACCOUNT = "Optional[Variant[String[1], Integer[0]]]"
 M.MODE = "Optional[String]"
 
 ---Longer content goes as the job's input, which one change in a round trip can have.
-M.INLINE_LIMIT = 32 << 10
+local INLINE_LIMIT = 32 << 10
 
 -- New things are made in a private directory beside their place, and then renamed. From inside it,
 -- `..` stays the same directory whatever another user does to the path meanwhile.
@@ -174,7 +174,7 @@ end
 ---@param content string
 ---@return boolean
 function M.is_inline(content)
-  return #content <= M.INLINE_LIMIT and not content:find("\0", 1, true)
+  return #content <= INLINE_LIMIT and not content:find("\0", 1, true)
 end
 
 ---@class moonherd.stdlib.NewFile

@@ -1,7 +1,6 @@
 local crypto = require("moonherd.core.crypto")
 local files = require("tests.support.files")
 local needs = require("tests.support.needs")
-local offload = require("moonherd.fiber.offload")
 local process = require("tests.support.process")
 
 local function bytes(hex)
@@ -32,9 +31,9 @@ describe("core.crypto", function()
     end
   end)
 
-  it("derives RFC 7914's key on the pool", function()
+  it("derives RFC 7914's key", function()
     local key = bytes("55ac046e56e3089fec1691c22544b605f94185216dde0465e68b9d57c20dacbc")
-    assert.equal(key, offload.pbkdf2("passwd", "salt", 1))
+    assert.equal(key, crypto.pbkdf2("passwd", "salt", 1))
   end)
 
   it("exchanges PKCS 7 with openssl, and refuses other keys", function()

@@ -1,29 +1,20 @@
 local files = require("tests.support.files")
 local hash = require("moonherd.core.hash")
-local offload = require("moonherd.fiber.offload")
 local process = require("tests.support.process")
 local random = require("tests.support.random")
 
 describe("core.hash", function()
-  it("agrees with sha256sum and base64, also for a file on the pool", function()
+  it("agrees with sha256sum and base64", function()
     local path = files.directory() .. "/bytes"
     for _, size in ipairs({ 0, 1, 2, 3, 200001 }) do
       local bytes = random.new():bytes(size)
       files.write(path, bytes)
       local digest = process.run({ "sha256sum", path }).stdout:match("%x+")
-      assert.same({ digest, digest }, { hash.sha256(bytes), offload.sha256_files({ path })[1] })
+      assert.equal(digest, hash.sha256(bytes))
       local wrapped = process.run({ "base64", path }).stdout
       assert.equal(wrapped:gsub("\n", ""), hash.base64_encode(bytes))
       assert.equal(bytes, hash.base64_decode(wrapped))
       assert.equal(bytes, hash.base64_decode(hash.base64_encode(bytes)))
-    end
-  end)
-
-  it("names a file that it cannot read", function()
-    local directory = files.directory()
-    for _, path in ipairs({ directory, directory .. "/none" }) do
-      local _, err = pcall(offload.sha256_files, { "/dev/null", path })
-      assert.same({ "bolt/file-error", path }, { err.kind, err.details.path })
     end
   end)
 

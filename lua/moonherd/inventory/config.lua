@@ -137,17 +137,6 @@ function M.resolved(target)
   return M.check(target.inventory, { merged or {} }, 1)
 end
 
----@async
----@param target moonherd.Target
----@return table config The same, with plugin references as written.
-function M.unresolved(target)
-  local merged, list = {}, target:layers("config")
-  for i = #list, 1, -1 do
-    merged = data.merge(merged, target.inventory.open(list[i]))
-  end
-  return merged
-end
-
 ---As `settings`, without asking any plugin for a password.
 ---@async
 ---@param target moonherd.Target

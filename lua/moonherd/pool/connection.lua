@@ -36,7 +36,7 @@ local FIELDS = {
   config = options.table,
   inventory = options.boolean,
 }
-M.ORDER = { "host", "user", "port", "password", "private_key", "config", "inventory" }
+local ORDER = { "host", "user", "port", "password", "private_key", "config", "inventory" }
 
 ---@param name any
 ---@param value any
@@ -181,7 +181,7 @@ function M.conceal(connection)
   end, {})
   return json.object(
     shown,
-    tables.filter(M.ORDER, function(field)
+    tables.filter(ORDER, function(field)
       return shown[field] ~= nil
     end)
   )

@@ -48,6 +48,10 @@ function Cipher:open(sealed)
   return self:try_open(sealed) or fail("A secret in the store is damaged")
 end
 
+local function derive_in_worker(...)
+  return require("moonherd.core.crypto").pbkdf2(...)
+end
+
 ---@async
 ---@param store moonherd.Store
 ---@param salt string
@@ -57,7 +61,7 @@ local function from_passphrase(store, salt)
   if not passphrase then
     return fail("Secrets in the store %s need its passphrase: set %s", store.name, VARIABLE)
   end
-  return new(require("moonherd.fiber.offload").pbkdf2(passphrase, salt, ROUNDS))
+  return new(require("moonherd.fiber.thread").prepare(derive_in_worker, passphrase, salt, ROUNDS)())
 end
 
 ---@param store moonherd.Store

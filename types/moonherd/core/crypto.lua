@@ -15,7 +15,7 @@ function crypto.encrypt(key, plain, context) end
 ---@return string? why
 function crypto.decrypt(key, sealed, context) end
 
----PBKDF2 with HMAC-SHA-256. It is slow by design: call it through `moonherd.fiber.offload`.
+---PBKDF2 with HMAC-SHA-256. It is slow by design: call it on the thread pool.
 ---@param passphrase string
 ---@param salt string
 ---@param rounds integer

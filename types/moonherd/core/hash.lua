@@ -1,22 +1,9 @@
 ---@meta moonherd.core.hash
 local hash = {}
 
----@class moonherd.Hasher
-local Hasher = {}
-
----@param bytes string
-function Hasher:add(bytes) end
-
----@return string digest As from `sha256`.
-function Hasher:finish() end
-
----For files, see `moonherd.fiber.offload`.
 ---@param bytes string
 ---@return string digest 64 hexadecimal digits.
 function hash.sha256(bytes) end
-
----@return moonherd.Hasher hasher SHA-256 of what comes in pieces.
-function hash.hasher() end
 
 ---A quick hash that is the same on every machine and in every run. It is not for secrets.
 ---@param bytes string

@@ -20,7 +20,7 @@ local segment = R("AZ") * letter ^ 0
 
 M.letter = letter
 M.space = (S(" \t\r\n") + "#" * (1 - P("\n")) ^ 0 + "/*" * (1 - P("*/")) ^ 0 * "*/") ^ 0
-M.type_name = P("::") ^ -1 * C(segment * ("::" * segment) ^ 0)
+local type_name = P("::") ^ -1 * C(segment * ("::" * segment) ^ 0)
 M.word = (R("az") + "_") * (letter + P("-") ^ 1 * letter + "::" * letter) ^ 0
 M.single_quoted = "'" * Cs(("\\" * C(S("\\'")) / 1 + (1 - P("'"))) ^ 0) * "'"
 M.regexp = "/" * C(("\\" * P(1) + (1 - S("/\n"))) ^ 0) * "/"
@@ -72,7 +72,7 @@ local member = Ct(V("argument") * space * "=>" * space * V("argument"))
 
 M.type = P({
   "type",
-  type = Ct(Cg(M.type_name, "name") * arguments ^ -1),
+  type = Ct(Cg(type_name, "name") * arguments ^ -1),
   argument = V("type") + M.number + M.single_quoted + double_quoted + word + Ct(
     Cg(M.regexp, "regexp")
   ) + Ct(Cg(Ct("{" * space * M.list(member) ^ -1 * "}"), "members")),

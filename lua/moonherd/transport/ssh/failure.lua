@@ -3,8 +3,6 @@ local errors = require("moonherd.base.errors")
 
 local M = {}
 
-M.KIND = "moonherd/ssh"
-
 ---The last three are not for users. NATIVE: OpenSSH may manage it. SHED: the server dropped us
 ---before the login. AGAIN: the route has learned something, and a new connection may do better.
 ---@alias moonherd.SshIssue "CONNECT_ERROR"|"AUTH_ERROR"|"HOST_KEY_ERROR"|"NATIVE"|"SHED"|"AGAIN"
@@ -13,7 +11,7 @@ M.KIND = "moonherd/ssh"
 ---@param format string
 ---@param ... any
 function M.raise(issue, format, ...)
-  error(errors.new(M.KIND, format:format(...), nil, issue))
+  error(errors.new("moonherd/ssh", format:format(...), nil, issue))
 end
 
 return M
