@@ -1,3 +1,4 @@
+---Small things to do with strings.
 local M = {}
 
 ---@param count integer
@@ -12,6 +13,12 @@ end
 function M.trim(text)
   local first = text:find("%S")
   return first and text:match("^.*%S", first) or ""
+end
+
+---@param text string
+---@return integer characters Or bytes, if it is not UTF-8.
+function M.length(text)
+  return utf8.len(text) or #text
 end
 
 ---Quotes one word for a POSIX shell.

@@ -13,12 +13,6 @@ local M = {}
 
 local DEPTH_MAX, ITEMS_MAX, NAMES_COLUMNS = 6, 200, 32
 
----@param cell string
----@return integer
-local function width_of(cell)
-  return utf8.len(cell) or #cell
-end
-
 ---Cells are clean already, and may have several lines. A row's `colour` is for all but the last.
 ---@param stream moonherd.ConsoleStream
 ---@param rows { colour: moonherd.Colour?, [integer]: string }[] The first has the headings.
@@ -30,7 +24,7 @@ local function grid(stream, rows)
     for column = 1, count - 1 do
       local parts = {}
       for part in (row[column] .. "\n"):gmatch("([^\n]*)\n") do
-        parts[#parts + 1], widths[column] = part, math.max(widths[column] or 0, width_of(part))
+        parts[#parts + 1], widths[column] = part, math.max(widths[column] or 0, text.length(part))
       end
       cells[column], cells.height = parts, math.max(cells.height, #parts)
     end
@@ -42,9 +36,9 @@ local function grid(stream, rows)
       local lead, last = "", rest:match("^[^\n]*", at) or ""
       for column = 1, count - 1 do
         local part = cells[column][line] or ""
-        lead = lead .. part .. (" "):rep(widths[column] - width_of(part) + 2)
+        lead = lead .. part .. (" "):rep(widths[column] - text.length(part) + 2)
       end
-      at, indent = at + #last + 1, width_of(lead)
+      at, indent = at + #last + 1, text.length(lead)
       if i == 1 then
         lead, last = lead .. last, ""
       end

@@ -3,6 +3,7 @@ local arguments = require("moonherd.base.types.arguments")
 local sensitive = require("moonherd.base.sensitive")
 local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
+local text = require("moonherd.base.text")
 local values = require("moonherd.base.types.values")
 
 ---@type table<string, fun(declared: moonherd.Type): moonherd.TypeTest>
@@ -64,7 +65,7 @@ function M.String(declared)
     if type(value) ~= "string" then
       return true
     end
-    local length = declared.arguments[1] and values.length(value) or 0
+    local length = declared.arguments[1] and text.length(value) or 0
     local got = length > most and "a longer" or length == 0 and "an empty" or "a shorter"
     return (length < least or length > most) and { got = got .. " String" }
   end

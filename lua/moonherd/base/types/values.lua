@@ -32,10 +32,4 @@ function M.is_array(value)
     or (type(value) == "table" and not getmetatable(value) and next(value) == nil)
 end
 
----@param text string
----@return integer characters Or bytes, if it is not UTF-8.
-function M.length(text)
-  return utf8.len(text) or #text
-end
-
 return M

@@ -1,11 +1,11 @@
 ---The functions on arrays, hashes and numbers.
 local errors = require("moonherd.base.errors")
 local json = require("moonherd.core.json")
-local kinds = require("moonherd.base.types.values")
 local members = require("moonherd.plan.yaml.language.members")
 local operators = require("moonherd.plan.yaml.language.operators")
 local sensitive = require("moonherd.base.sensitive")
 local tables = require("moonherd.base.tables")
+local text = require("moonherd.base.text")
 local values = require("moonherd.plan.yaml.language.values")
 
 local UNDEF = values.UNDEF
@@ -16,7 +16,7 @@ local M = {}
 M.length = { "Variant[Collection, String, ResultSet]" }
 function M.length.run(value)
   if type(value) == "string" then
-    return kinds.length(value)
+    return text.length(value)
   end
   return values.kind(value) == "Hash" and #json.keys(value) or #value
 end
