@@ -147,11 +147,12 @@ function M.read_text(path)
   return M.to_text(M.read(path, 64 << 20))
 end
 
+---A write that fills the disk is short, and the next one says why.
 ---@param descriptor integer
 ---@param text string
 ---@return any ok
 ---@return string? why
-local function write_all(descriptor, text)
+function M.write_all(descriptor, text)
   while #text > 0 do
     local written, why = uv.fs_write(descriptor, text)
     if not written then
@@ -180,7 +181,7 @@ function M.write(path, text, mode)
   end
   ---@cast descriptor integer
   local ok
-  ok, why = write_all(descriptor, text)
+  ok, why = M.write_all(descriptor, text)
   if old and not in_place then
     uv.fs_fchown(descriptor, old.uid, old.gid) -- So that root does not take over a user's file.
   end

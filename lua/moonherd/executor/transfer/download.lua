@@ -29,12 +29,8 @@ function Spool:begin(kind, mode, size)
 end
 
 function Spool:write(bytes)
-  local written = 0
-  while written < #bytes do -- A write that fills the disk is short; the next one says why.
-    local rest = written == 0 and bytes or bytes:sub(written + 1)
-    written = written + disk.checked(uv.fs_write(self.fd, rest))
-  end
-  self.received = self.received + written
+  disk.checked(files.write_all(self.fd, bytes))
+  self.received = self.received + #bytes
   self.on_progress(self.received, self.size and math.max(self.size, self.received))
 end
 
