@@ -186,6 +186,13 @@ local function foresee(session, planner, order)
   end)
 end
 
+---@param node moonherd.Node?
+---@return boolean? absent Whether its update is a delete by another name.
+local function is_wanted_absent(node)
+  local change = node and node.op == "update" and (node.changes or {}).absent
+  return change and change.to
+end
+
 ---@param planner moonherd.Planner
 ---@return table<moonherd.StackEntry, moonherd.Node> successors
 local function successors_in(planner)
@@ -224,6 +231,8 @@ function M.plan(session, planner)
     elseif successors[entry] or not ledger.claims[entry] and (not chosen or chosen[entry.name]) then
       doomed[entry] = { entry = entry, successor = successors[entry] }
       list[#list + 1], protected[entry.name] = doomed[entry], protected[entry.name] or entry.protect
+    elseif entry.protect and is_wanted_absent(ledger.claims[entry]) then
+      protected[entry.name] = true
     end
   end
   if next(protected) then

@@ -33,7 +33,7 @@ end
 ---@param nodes moonherd.Node[]
 local function guess(session, earlier, nodes)
   local pool, request = session.runtime.herd.pool(), M.request(session.hosts, nodes)
-  if nodes[1].deletes_first then
+  if nodes[1].deletes_first and not nodes[1].replaces.retain then
     earlier[#earlier + 1] = { owner = nodes[1].replaces.owner }
   end
   local ok, lease = fiber.try(fiber.with, { supposing = earlier }, pool.preview, pool, request)
