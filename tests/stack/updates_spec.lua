@@ -456,6 +456,19 @@ describe("a stack #plain", function()
     assert.equal("", tree())
   end)
 
+  it("neither shows nor stores environment values, although they are not marked", function()
+    local function declare(value)
+      return one("c", std.command("echo ${#A}", { env_vars = { A = value } }))
+    end
+    local hidden = { hidden = "sensitive" }
+    assert.same(hidden, up(declare("hunter2")).steps[1].changes.env_vars)
+    assert.same(hidden, preview(declare("hunter3")).steps[1].changes.env_vars)
+    local export = world.stack:export()
+    assert.is_nil(json.encode(export):find("hunter2"))
+    world.stack:import(export)
+    assert.is_false(up(declare("hunter2")).changed)
+  end)
+
   it("does not show the secret that a file held", function()
     up(one("f", file("x", world.herd.sensitive("hunter2"), { mode = "0644" })))
     local result = preview(one("f", file("x", "none", { mode = "0644", diff = true })))

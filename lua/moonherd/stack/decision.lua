@@ -39,7 +39,9 @@ function M.shown_changes(node)
   for name, change in pairs(node.changes or {}) do
     local property = definition.properties[name]
     local is_content = name == "sha256" or property and property.content
-    local is_secret = sensitive.within(change.from) or sensitive.within(change.to)
+    local is_secret = name == "env_vars"
+      or sensitive.within(change.from)
+      or sensitive.within(change.to)
     if node.unknown and node.unknown[name] and not node.item then
       local from = not (is_secret or is_content) and change.from or nil
       shown[name] = { from = from, to = outputs.UNKNOWN_TEXT, unknown = true }

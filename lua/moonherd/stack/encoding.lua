@@ -1,7 +1,8 @@
 ---A stack's data as JSON, with nothing lost and every secret encrypted.
 ---
 ---A secret is `{"$secret": sealed}`, bytes that are not text are `{"$bytes": base64}`, and a table
----that no JSON object can stand for is `{"$pairs": [[key, value]]}`.
+---that no JSON object can stand for is `{"$pairs": [[key, value]]}`. An `env_vars` often holds a
+---secret that nobody marked, so it is `{"$private": sealed}`, and is read back as plain data.
 local errors = require("moonherd.base.errors")
 local hash = require("moonherd.core.hash")
 local json = require("moonherd.core.json")
@@ -50,7 +51,9 @@ function M.pack(store, value)
   end
   local packed, as_it_is = {}, tables.is_list(value) or is_object(value)
   for key, item in pairs(value) do
-    if as_it_is then
+    if as_it_is and key == "env_vars" then
+      packed[key] = { ["$private"] = store:secrets():seal(M.encode(store, item)) }
+    elseif as_it_is then
       packed[key] = M.pack(store, item)
     else
       packed[#packed + 1] = { M.pack(store, key), M.pack(store, item) }
@@ -70,6 +73,8 @@ function M.unpack(store, data)
     return hash.base64_decode(data["$bytes"])
   elseif data["$secret"] then
     return sensitive.new(M.decode(store, store:secrets():open(data["$secret"])))
+  elseif data["$private"] then
+    return M.decode(store, store:secrets():open(data["$private"]))
   elseif data["$pairs"] then
     local map = {}
     for _, pair in ipairs(M.unpack(store, data["$pairs"])) do
