@@ -3,14 +3,14 @@ local kinds = require("moonherd.cli.kinds")
 local tables = require("moonherd.base.tables")
 
 local FILE = { name = "file", complete = "files" }
-local STACK = { name = "stack", short = "s", value = "NAME", help = "Which instance (default)" }
+local STACK = { name = "stack", short = "s", value = "NAME", help = "The instance ('default')" }
 local YES = { name = "yes", short = "y", help = "Do not ask first" }
 
 -- stylua: ignore
 local COMMON = {
   STACK,
-  { name = "target", value = "NAME", many = true, help = "Only this declaration" },
-  { name = "target-dependents", help = "And all that depends on the targets" },
+  { name = "target", value = "NAME", many = true, help = "Only this declaration; may repeat" },
+  { name = "target-dependents", help = "With --target: and all that depends on it" },
   { name = "expect-no-changes", help = "Fail, and change nothing, if there are changes" },
   { name = "parallel", value = "COUNT", kind = kinds.count, help = "Hosts to work on at once (100)" },
   { name = "wait", value = "TIME", kind = kinds.seconds, help = "Wait this long for another update" },
@@ -52,25 +52,25 @@ local ACTIONS = {
     examples = { { "End a test instance", "moonherd stack destroy site.lua --stack test" } } },
   { name = "forget", summary = "Drop all that is on hosts that are gone for good",
     arguments = { FILE, { name = "host", many = true } }, flags = { STACK, YES }, uses = { "record" },
-    examples = { { "After a fire", "moonherd stack forget site.lua h2" } } },
+    examples = { { "Drop a host that died", "moonherd stack forget site.lua h2" } } },
   { name = "output", summary = "Print the outputs of the last update, or one of them",
     arguments = { FILE, { name = "name", optional = true } },
     flags = { STACK, { name = "show-secrets", help = "Print sensitive values in the open" } },
-    examples = { { "Print one", "moonherd stack output site.lua addresses" } } },
+    examples = { { "Print one output", "moonherd stack output site.lua addresses" } } },
   { name = "graph", summary = "Print the dependencies as DOT",
     arguments = { FILE }, flags = { STACK },
-    examples = { { "Print them", "moonherd stack graph site.lua" } } },
+    examples = { { "Draw them with Graphviz", "moonherd stack graph site.lua | dot -Tsvg" } } },
   { name = "history", summary = "List the updates",
     arguments = { FILE }, flags = { STACK },
     examples = { { "See who changed it", "moonherd stack history site.lua --stack prod" } } },
   { name = "export", summary = "Print the state as JSON, with secrets encrypted",
     arguments = { FILE }, flags = { STACK },
-    examples = { { "Print it", "moonherd stack export site.lua" } } },
+    examples = { { "Print the state", "moonherd stack export site.lua" } } },
   { name = "import", summary = "Put an export in the place of the state",
     arguments = { FILE, { name = "export", optional = true, complete = "files" } },
     description = "Without a file, the export is read from stdin.",
     flags = { STACK, { name = "force", help = "Take another stack's export" } },
-    examples = { { "Restore it", "moonherd stack import site.lua state.json" } } },
+    examples = { { "Restore a backup", "moonherd stack import site.lua state.json" } } },
 }
 
 for _, action in ipairs(ACTIONS) do
