@@ -62,6 +62,10 @@ function(libssh2_build downloads prefix)
       libssh2_fetch(${downloads})
     endif()
   endif()
+  if(NOT EXISTS ${release} OR IS_DIRECTORY ${release})
+    message(FATAL_ERROR "MOONHERD_LIBSSH2_SOURCE must be the file libssh2-${LIBSSH2_VERSION}.tar.gz, "
+                        "but ${release} is not a file.")
+  endif()
   file(SHA256 ${release} hash)
   if(NOT hash STREQUAL LIBSSH2_SHA256)
     message(FATAL_ERROR "${release} is not libssh2 ${LIBSSH2_VERSION}: its SHA-256 is ${hash}.")
@@ -85,7 +89,8 @@ function(libssh2_build downloads prefix)
 
   cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
   libssh2_run(${work} ${CMAKE_COMMAND} -S ${source} -B build -G ${CMAKE_GENERATOR}
-    -DCMAKE_C_COMPILER=${CMAKE_C_COMPILER} -DCMAKE_BUILD_TYPE=Release -DCMAKE_C_FLAGS_RELEASE=-O2\ -DNDEBUG
+    -DCMAKE_C_COMPILER=${CMAKE_C_COMPILER} -DCMAKE_BUILD_TYPE=Release
+    "-DCMAKE_C_FLAGS_RELEASE=-O2 -DNDEBUG -fstack-protector-strong"
     -DCMAKE_POSITION_INDEPENDENT_CODE=ON -DCMAKE_INSTALL_PREFIX=${work}/installed
     -DCMAKE_INSTALL_LIBDIR=lib -DCRYPTO_BACKEND=OpenSSL -DOPENSSL_ROOT_DIR=${OPENSSL_ROOT_DIR}
     -DBUILD_SHARED_LIBS=OFF -DBUILD_EXAMPLES=OFF -DBUILD_TESTING=OFF)

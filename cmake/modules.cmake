@@ -8,11 +8,12 @@ add_library(conventions INTERFACE)
 target_link_libraries(conventions INTERFACE warnings)
 target_include_directories(conventions INTERFACE ${PROJECT_SOURCE_DIR}/core)
 target_include_directories(conventions SYSTEM INTERFACE ${LUA_INCLUDE_DIRS})
+target_compile_options(conventions INTERFACE -fstack-protector-strong)
+target_link_options(conventions INTERFACE LINKER:-z,relro,-z,now)
 if(MOONHERD_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   target_compile_options(conventions INTERFACE ${sanitizers})
-  # A module that stays loaded has its names in a leak report.
-  target_link_options(conventions INTERFACE ${sanitizers} LINKER:-z,nodelete)
+  target_link_options(conventions INTERFACE ${sanitizers})
 endif()
 
 # Builds TARGET as the Lua module at PATH, such as moonherd/core/http.
@@ -21,6 +22,8 @@ function(moonherd_library target path)
   cmake_path(GET path FILENAME name)
   add_library(${target} MODULE ${ARGN})
   target_link_libraries(${target} PRIVATE support)
+  # Closing a Lua state unloads its modules, but signal handlers and libraries' threads outlive it.
+  target_link_options(${target} PRIVATE LINKER:-z,nodelete)
   set_target_properties(
     ${target} PROPERTIES PREFIX "" OUTPUT_NAME ${name}
                          LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${MOONHERD_C_DIR}/${directory})
