@@ -7,10 +7,10 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "store/link.h"
 #include "store/statement.h"
+#include "threads/job.h"
 
-static const mh_class CONNECTION;
+static const mh_job_class CONNECTION;
 
 /* From the server's pg_type, where they never change. */
 enum { BOOL = 16, BYTEA = 17, INT8 = 20, INT2 = 21, INT4 = 23 };
@@ -26,7 +26,8 @@ typedef struct {
 } socket_wait;
 
 typedef struct connection {
-  mh_link link;
+  mh_job job;
+  char *address;
   PGconn *pg;
   bool timed_out; /* While connecting. */
   socket_wait *wait;
@@ -50,7 +51,7 @@ static long connect_timeout_ms(PGconn *pg) {
 static void finish_connecting(connection *c) {
   long limit = connect_timeout_ms(c->pg), waited = 0;
   PostgresPollingStatusType wanted = PGRES_POLLING_WRITING;
-  while (PQstatus(c->pg) != CONNECTION_BAD && wanted != PGRES_POLLING_OK && !c->link.abandoned) {
+  while (PQstatus(c->pg) != CONNECTION_BAD && wanted != PGRES_POLLING_OK && !c->job.abandoned) {
     struct pollfd watched = {PQsocket(c->pg), wanted == PGRES_POLLING_READING ? POLLIN : POLLOUT,
                              0};
     if (poll(&watched, 1, NAP_MS) > 0) {
@@ -73,7 +74,7 @@ static void connect_blocking(mh_work *work) {
                               "dbname",
                               "client_encoding",
                               NULL};
-  const char *const values[] = {"10", "20", "60000", "moonherd", c->link.address, "UTF8", NULL};
+  const char *const values[] = {"10", "20", "60000", "moonherd", c->address, "UTF8", NULL};
   c->pg = PQconnectStartParams(keys, values, true);
   finish_connecting(c);
   if (PQstatus(c->pg) != CONNECTION_OK) return;
@@ -94,7 +95,7 @@ static void on_ready(uv_poll_t *poll, int status, int events) {
   connection *c = ((socket_wait *)poll)->owner;
   (void)status, (void)events;
   end_wait(c);
-  mh_wake(&c->link.waker);
+  mh_wake(&c->job.waker);
 }
 
 static void begin_wait(lua_State *L, connection *c, int events) {
@@ -110,8 +111,9 @@ static void begin_wait(lua_State *L, connection *c, int events) {
   uv_poll_start(&wait->uv, events, on_ready);
 }
 
-static void connection_clear(mh_link *link) {
-  connection *c = (connection *)link;
+static void connection_clear(mh_job *job) {
+  connection *c = (connection *)job;
+  free(c->address);
   end_wait(c);
   PQclear(c->result);
   PQfreemem(c->bytes);
@@ -119,8 +121,8 @@ static void connection_clear(mh_link *link) {
 }
 
 static connection *check_connected(lua_State *L) {
-  connection *c = mh_link_check(L, &CONNECTION);
-  luaL_argcheck(L, !c->link.working, 1, "it is still connecting");
+  connection *c = mh_job_check(L, &CONNECTION);
+  luaL_argcheck(L, !c->job.working, 1, "it is still connecting");
   end_wait(c);
   return c;
 }
@@ -132,8 +134,8 @@ static int push_failure(lua_State *L, const connection *c) {
 }
 
 static int connection_status(lua_State *L) {
-  connection *c = mh_link_check(L, &CONNECTION);
-  if (c->link.working) return 0;
+  connection *c = mh_job_check(L, &CONNECTION);
+  if (c->job.working) return 0;
   /* Twice, because a server that leaves says why before it closes the socket. */
   for (int i = 0; i < 2 && !c->wait; i++)
     if (PQstatus(c->pg) != CONNECTION_OK || !PQconsumeInput(c->pg)) return push_failure(L, c);
@@ -261,10 +263,18 @@ static const luaL_Reg METHODS[] = {{"status", connection_status},
                                    {"send", connection_send},
                                    {"results", connection_results},
                                    {NULL, NULL}};
-static const mh_class CONNECTION = {"moonherd.PostgresConnection", NULL, METHODS};
+static const mh_job_class CONNECTION = {.name = "moonherd.PostgresConnection",
+                                        .methods = METHODS,
+                                        .size = sizeof(connection),
+                                        .uservalues = FAILURE,
+                                        .clear = connection_clear};
 
 static int start_connecting(lua_State *L) {
-  mh_link_work(mh_link_new(L, &CONNECTION, sizeof(connection), connection_clear), connect_blocking);
+  const char *url = luaL_checkstring(L, 1);
+  connection *c = mh_job_new(L, &CONNECTION);
+  c->address = strdup(url);
+  if (!c->address) return luaL_error(L, "out of memory");
+  mh_job_start(&c->job, connect_blocking);
   return 1;
 }
 

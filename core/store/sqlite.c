@@ -6,19 +6,21 @@
  *           a 0, and the number of rows changed */
 #include <errno.h>
 #include <sqlite3.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 
-#include "store/link.h"
 #include "store/statement.h"
 #include "support/buffer.h"
+#include "threads/job.h"
 
-static const mh_class CONNECTION;
+static const mh_job_class CONNECTION;
 
 enum { LONGEST_NAP_MS = 8, STEPS_BETWEEN_CHECKS = 10000 };
 
 typedef struct {
-  mh_link link;
+  mh_job job;
+  char *address;
   int patience_ms;
   bool keeps_log;
   sqlite3 *db;
@@ -45,12 +47,12 @@ static mh_value take(const char **at) {
   return value;
 }
 
-static int is_abandoned(void *argument) { return ((connection *)argument)->link.abandoned; }
+static int is_abandoned(void *argument) { return ((connection *)argument)->job.abandoned; }
 
 /* SQLite cannot sleep on another process's lock, so this naps. Returns whether to try again. */
 static int wait_for_lock(void *argument, int tries) {
   connection *c = argument;
-  if (c->link.abandoned || c->waited_ms >= c->patience_ms) return false;
+  if (c->job.abandoned || c->waited_ms >= c->patience_ms) return false;
   c->waited_ms += sqlite3_sleep(tries < LONGEST_NAP_MS ? tries + 1 : LONGEST_NAP_MS);
   return true;
 }
@@ -114,15 +116,14 @@ static int execute(connection *c, sqlite3_stmt *statement) {
 
 static int open_database(connection *c) {
   int status =
-      sqlite3_open_v2(c->link.address, &c->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);
+      sqlite3_open_v2(c->address, &c->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);
   if (status != SQLITE_OK) return status;
   sqlite3_db_config(c->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, (int)c->keeps_log, (int *)NULL);
   sqlite3_progress_handler(c->db, STEPS_BETWEEN_CHECKS, is_abandoned, c);
   return sqlite3_busy_handler(c->db, wait_for_lock, c);
 }
 
-/* SQLite says "disk I/O error" for a full disk as for a broken one, so the system's word is added.
- */
+/* SQLite says "disk I/O error" for a full disk as for a broken one, so errno's text is added. */
 static void note_status(connection *c, int status) {
   bool explained = sqlite3_errcode(c->db) == status;
   int system_error = status == SQLITE_IOERR ? sqlite3_system_errno(c->db) : 0;
@@ -139,7 +140,7 @@ static void run_batch(mh_work *work) {
   sqlite3_stmt *statement = NULL;
   mh_value prepared = {.bytes = ""};
   int status = c->db ? SQLITE_OK : open_database(c);
-  while (status == SQLITE_OK && at < end && !c->link.abandoned) {
+  while (status == SQLITE_OK && at < end && !c->job.abandoned) {
     mh_value sql = take(&at);
     if (sql.size != prepared.size || memcmp(sql.bytes, prepared.bytes, sql.size) != 0) {
       sqlite3_finalize(statement);
@@ -156,16 +157,17 @@ static void run_batch(mh_work *work) {
   mh_buffer_free(&c->input);
 }
 
-static void connection_clear(mh_link *link) {
-  connection *c = (connection *)link;
+static void connection_clear(mh_job *job) {
+  connection *c = (connection *)job;
+  free(c->address);
   sqlite3_close(c->db);
   mh_buffer_free(&c->input);
   mh_buffer_free(&c->output);
 }
 
 static int connection_send(lua_State *L) {
-  connection *c = mh_link_check(L, &CONNECTION);
-  luaL_argcheck(L, !c->link.working, 1, "the connection is busy");
+  connection *c = mh_job_check(L, &CONNECTION);
+  luaL_argcheck(L, !c->job.working, 1, "the connection is busy");
   luaL_checktype(L, 2, LUA_TTABLE);
   mh_buffer_free(&c->input);
   mh_buffer_free(&c->output);
@@ -176,7 +178,7 @@ static int connection_send(lua_State *L) {
     if (!ok) return luaL_error(L, "out of memory");
   }
   c->waited_ms = 0;
-  mh_link_work(&c->link, run_batch);
+  mh_job_start(&c->job, run_batch);
   return 0;
 }
 
@@ -212,11 +214,11 @@ static void push_rows(lua_State *L, const char **at) {
 }
 
 static int connection_results(lua_State *L) {
-  connection *c = mh_link_check(L, &CONNECTION);
-  if (c->link.working) return 0;
-  if (!c->link.ran || c->status != SQLITE_OK) {
+  connection *c = mh_job_check(L, &CONNECTION);
+  if (c->job.working) return 0;
+  if (!c->job.ran || c->status != SQLITE_OK) {
     lua_pushboolean(L, false);
-    lua_pushstring(L, c->link.ran ? c->failure : "no thread could start");
+    lua_pushstring(L, c->job.ran ? c->failure : "no thread could start");
     return 2;
   }
   lua_newtable(L);
@@ -231,15 +233,20 @@ static int connection_results(lua_State *L) {
 
 static const luaL_Reg METHODS[] = {
     {"send", connection_send}, {"results", connection_results}, {NULL, NULL}};
-static const mh_class CONNECTION = {"moonherd.SqliteConnection", NULL, METHODS};
+static const mh_job_class CONNECTION = {.name = "moonherd.SqliteConnection",
+                                        .methods = METHODS,
+                                        .size = sizeof(connection),
+                                        .clear = connection_clear};
 
 static int open_connection(lua_State *L) {
+  const char *path = luaL_checkstring(L, 1);
   int patience_ms = (int)(luaL_checknumber(L, 2) * 1000);
   bool keeps_log = lua_toboolean(L, 3);
-  connection *c = mh_link_new(L, &CONNECTION, sizeof *c, connection_clear);
+  connection *c = mh_job_new(L, &CONNECTION);
   c->patience_ms = patience_ms;
   c->keeps_log = keeps_log;
-  return 1;
+  c->address = strdup(path);
+  return c->address ? 1 : luaL_error(L, "out of memory");
 }
 
 static int try_flock(lua_State *L) {

@@ -2,36 +2,51 @@
 #include <lualib.h>
 #include <pthread.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "support/class.h"
-#include "support/waker.h"
 #include "threads/copy.h"
-#include "threads/pool.h"
+#include "threads/job.h"
 
-#define JOB "moonherd.ThreadJob"
+static const mh_job_class JOB;
 
 typedef struct {
-  mh_work work;
-  mh_waker waker;
+  mh_job job;
   mh_buffer input;  /* package.path, package.cpath, the function's bytecode, its arguments. */
   mh_buffer output; /* What it returned, or the text of its error. */
-  bool ok, running, abandoned;
+  bool ok;
 
-  pthread_mutex_t lock; /* Guards `worker` and the setting of `abandoned`. */
+  pthread_mutex_t lock; /* Guards `worker`, and the freeing of its memory. */
   lua_State *worker;
 } job;
 
-static void job_free(job *j) {
+static void job_clear(mh_job *base) {
+  job *j = (job *)base;
   mh_buffer_free(&j->input);
   mh_buffer_free(&j->output);
   pthread_mutex_destroy(&j->lock);
-  free(j);
 }
 
 static void stop_hook(lua_State *L, lua_Debug *activation) {
   (void)activation;
   luaL_error(L, "cancelled");
+}
+
+/* lua_sethook is made to be called at any moment, but by a signal handler, while the state stands
+ * still. It walks the call frames, so from here it is safe only while none can be freed. */
+static void job_interrupt(mh_job *base) {
+  job *j = (job *)base;
+  pthread_mutex_lock(&j->lock);
+  if (j->worker) lua_sethook(j->worker, stop_hook, LUA_MASKCOUNT, 1);
+  pthread_mutex_unlock(&j->lock);
+}
+
+static void *allocate(void *owner, void *old, size_t old_size, size_t size) {
+  (void)old_size;
+  if (size > 0) return realloc(old, size);
+  job *j = owner;
+  pthread_mutex_lock(&j->lock);
+  free(old);
+  pthread_mutex_unlock(&j->lock);
+  return NULL;
 }
 
 static int call_function(lua_State *L) {
@@ -61,14 +76,14 @@ static int error_text(lua_State *L) {
 static bool set_worker(job *j, lua_State *worker) {
   pthread_mutex_lock(&j->lock);
   j->worker = worker;
-  bool wanted = !j->abandoned;
+  bool wanted = !j->job.abandoned;
   pthread_mutex_unlock(&j->lock);
   return wanted;
 }
 
 static void job_run(mh_work *work) {
   job *j = (job *)work;
-  lua_State *L = luaL_newstate();
+  lua_State *L = lua_newstate(allocate, j);
   if (!L) return;
   lua_pushcfunction(L, error_text);
   lua_pushcfunction(L, call_function);
@@ -86,30 +101,9 @@ static void job_run(mh_work *work) {
   lua_close(L);
 }
 
-static void job_done(mh_work *work, bool ran) {
-  job *j = (job *)work;
-  (void)ran;
-  j->running = false;
-  if (j->abandoned)
-    job_free(j);
-  else
-    mh_wake(&j->waker);
-}
-
-static job *check_job(lua_State *L) {
-  job *j = *(job **)luaL_checkudata(L, 1, JOB);
-  luaL_argcheck(L, j, 1, "the job is closed");
-  return j;
-}
-
-static int job_watch(lua_State *L) {
-  mh_waker_set(L, &check_job(L)->waker, 2);
-  return 0;
-}
-
 static int job_result(lua_State *L) {
-  job *j = check_job(L);
-  if (j->running) return 0;
+  job *j = mh_job_check(L, &JOB);
+  if (j->job.working) return 0;
   lua_pushboolean(L, j->ok);
   if (j->ok) return 1 + mh_copy_in(L, &j->output);
   if (j->output.size == 0)
@@ -119,37 +113,20 @@ static int job_result(lua_State *L) {
   return 2;
 }
 
-static int job_close(lua_State *L) {
-  job **box = luaL_checkudata(L, 1, JOB);
-  job *j = *box;
-  if (!j) return 0;
-  *box = NULL;
-  mh_waker_clear(&j->waker);
-  if (!j->running) return job_free(j), 0;
-  pthread_mutex_lock(&j->lock);
-  j->abandoned = true;
-  /* The one call that Lua allows on a state that is running elsewhere. */
-  if (j->worker) lua_sethook(j->worker, stop_hook, LUA_MASKCOUNT, 1);
-  pthread_mutex_unlock(&j->lock);
-  return 0;
-}
+static const luaL_Reg METHODS[] = {{"result", job_result}, {NULL, NULL}};
+static const mh_job_class JOB = {.name = "moonherd.ThreadJob",
+                                 .methods = METHODS,
+                                 .size = sizeof(job),
+                                 .clear = job_clear,
+                                 .interrupt = job_interrupt};
 
 static int start(lua_State *L) {
-  static const luaL_Reg metamethods[] = {{"__gc", job_close}, {"__close", job_close}, {NULL, NULL}};
-  static const luaL_Reg methods[] = {{"watch", job_watch}, {"result", job_result}, {NULL, NULL}};
-  static const mh_class type = {JOB, metamethods, methods};
   for (int i = 1; i <= 3; i++) luaL_checkstring(L, i);
-  mh_pool *pool = mh_pool_of(L);
-  job **box = mh_object_new(L, &type, sizeof(job *), 0);
-  lua_insert(L, 1);
-  job *j = calloc(1, sizeof *j);
-  if (!j) return luaL_error(L, "out of memory");
+  job *j = mh_job_new(L, &JOB);
   pthread_mutex_init(&j->lock, NULL);
-  *box = j;
+  lua_insert(L, 1);
   mh_copy_out(L, 2, &j->input);
-  j->work = (mh_work){.run = job_run, .done = job_done};
-  j->running = true;
-  mh_pool_submit(pool, &j->work);
+  mh_job_start(&j->job, job_run);
   lua_settop(L, 1);
   return 1;
 }

@@ -1,23 +1,18 @@
 /* What connecting needs from the thread pool: names resolved, and key files decrypted. */
 #include <netdb.h>
 #include <openssl/evp.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "support/class.h"
-#include "support/waker.h"
-#include "threads/pool.h"
+#include "threads/job.h"
 #include "transport/ssh/bcrypt.h"
 #include "transport/ssh/module.h"
 
-#define JOB "moonherd.SshJob"
+static const mh_job_class JOB;
 
 enum { TEXTS = 4, TAG_SIZE = 16 };
 
 typedef struct {
-  mh_work work;
-  mh_waker waker;
-  bool finished, orphaned;
+  mh_job job;
   mh_buffer texts[TEXTS]; /* Each is followed by a NUL. */
   int number;
   mh_buffer result;
@@ -29,72 +24,41 @@ static void wipe(mh_buffer *buffer) {
   mh_buffer_free(buffer);
 }
 
-static void free_job(job *it) {
+static void job_clear(mh_job *base) {
+  job *it = (job *)base;
   for (int i = 0; i < TEXTS; i++) wipe(&it->texts[i]);
   wipe(&it->result);
-  free(it);
-}
-
-static void on_done(mh_work *work, bool ran) {
-  job *it = (job *)work;
-  if (it->orphaned) return free_job(it);
-  if (!ran) it->error = "no thread could start";
-  it->finished = true;
-  mh_wake(&it->waker);
-}
-
-static job *check_job(lua_State *L) {
-  job *it = *(job **)luaL_checkudata(L, 1, JOB);
-  luaL_argcheck(L, it, 1, "closed");
-  return it;
 }
 
 static int job_result(lua_State *L) {
-  job *it = check_job(L);
-  if (!it->finished) return 0;
-  lua_pushboolean(L, !it->error);
-  if (it->error)
-    lua_pushstring(L, it->error);
+  job *it = mh_job_check(L, &JOB);
+  if (it->job.working) return 0;
+  const char *error = it->job.ran ? it->error : "no thread could start";
+  lua_pushboolean(L, !error);
+  if (error)
+    lua_pushstring(L, error);
   else
     lua_pushlstring(L, mh_buffer_bytes(&it->result), it->result.size);
   return 2;
 }
 
-static int job_watch(lua_State *L) {
-  mh_waker_set(L, &check_job(L)->waker, 2);
-  return 0;
-}
-
-static int job_close(lua_State *L) {
-  job **box = luaL_checkudata(L, 1, JOB), *it = *box;
-  if (!it) return 0;
-  *box = NULL;
-  mh_waker_clear(&it->waker);
-  it->orphaned = true;
-  if (it->finished) free_job(it);
-  return 0;
-}
+static const luaL_Reg METHODS[] = {{"result", job_result}, {NULL, NULL}};
+static const mh_job_class JOB = {
+    .name = "moonherd.SshJob", .methods = METHODS, .size = sizeof(job), .clear = job_clear};
 
 /* The arguments are a number and then `texts` strings. */
 static int start(lua_State *L, void (*run)(mh_work *), int texts) {
-  static const luaL_Reg metamethods[] = {{"__gc", job_close}, {"__close", job_close}, {NULL, NULL}};
-  static const luaL_Reg methods[] = {{"result", job_result}, {"watch", job_watch}, {NULL, NULL}};
-  static const mh_class type = {JOB, metamethods, methods};
   int number = (int)luaL_checkinteger(L, 1);
   for (int i = 0; i < texts; i++) luaL_checkstring(L, 2 + i);
-  mh_pool *pool = mh_pool_of(L);
-  job **box = mh_object_new(L, &type, sizeof(job *), 0), *it = calloc(1, sizeof *it);
-  if (!it) return luaL_error(L, "out of memory");
-  *it = (job){.work = {run, on_done, NULL}, .number = number, .finished = true};
-  *box = it;
+  job *it = mh_job_new(L, &JOB);
+  it->number = number;
   for (int i = 0; i < texts; i++) {
     size_t size;
     const char *text = lua_tolstring(L, 2 + i, &size);
     if (!mh_buffer_append(&it->texts[i], text, size + 1)) return luaL_error(L, "out of memory");
     it->texts[i].size--;
   }
-  it->finished = false;
-  mh_pool_submit(pool, &it->work);
+  mh_job_start(&it->job, run);
   return 1;
 }
 
