@@ -1,6 +1,7 @@
 # Linked into each module. It has no global state: the modules share theirs through Lua's registry.
-add_library(support STATIC support/buffer.c support/class.c support/waker.c threads/pool.c
-                           threads/job.c result/output.c transport/stream.c transport/framing.c)
+add_library(support STATIC support/buffer.c support/class.c support/utf8.c support/waker.c
+                           threads/pool.c threads/job.c result/output.c transport/stream.c
+                           transport/framing.c)
 target_link_libraries(support PUBLIC conventions PkgConfig::UV ${LUV_LIBRARY} Threads::Threads)
 
 # Lua's all-in-one searcher finds moonherd.core.NAME in moonherd.so as luaopen_moonherd_core_NAME.

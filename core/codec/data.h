@@ -7,7 +7,7 @@
 
 #define MH_ARRAY "moonherd.array"
 
-enum { MH_DATA_DEPTH = 200, MH_NUMBER_SIZE = 32, MH_MARK_SIZE = 4 };
+enum { MH_DATA_DEPTH = 200, MH_NUMBER_SIZE = 32 };
 
 /* Pops a list of keys and marks the table below it as an object in that order. Objects with the
  * same keys share a metatable through the table at `shapes`, so an order is never changed. */
@@ -27,12 +27,6 @@ lua_Integer mh_data_length(lua_State *L, int index);
 
 /* Writes a finite number in the shortest form that reads back the same, and returns its size. */
 size_t mh_data_format_number(lua_State *L, int index, char text[MH_NUMBER_SIZE]);
-
-/* The size of the UTF-8 character at `at`, or 0 if the byte there starts none. */
-size_t mh_utf8_size(const unsigned char *at, const unsigned char *end);
-
-/* Writes the text \xNN, which stands for a byte that is not UTF-8. */
-void mh_utf8_mark(unsigned char byte, char text[MH_MARK_SIZE]);
 
 /* Returns nil, "name:line: cause", line, cause. The name is that of the options at `opts`. */
 int mh_data_failure(lua_State *L, int opts, int line, const char *cause);

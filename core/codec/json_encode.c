@@ -8,6 +8,7 @@
 #include "codec/json.h"
 #include "support/buffer.h"
 #include "support/class.h"
+#include "support/utf8.h"
 
 #define WRITER "moonherd.JsonWriter"
 

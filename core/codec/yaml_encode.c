@@ -3,6 +3,7 @@
 #include "codec/data.h"
 #include "codec/yaml.h"
 #include "support/class.h"
+#include "support/utf8.h"
 
 #define WRITER "moonherd.YamlWriter"
 

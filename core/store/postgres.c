@@ -84,10 +84,8 @@ static void connect_blocking(mh_work *work) {
   PQenterPipelineMode(c->pg);
 }
 
-static void free_handle(uv_handle_t *handle) { free(handle); }
-
 static void end_wait(connection *c) {
-  if (c->wait) uv_close((uv_handle_t *)&c->wait->uv, free_handle);
+  if (c->wait) mh_handle_free(c->wait);
   c->wait = NULL;
 }
 

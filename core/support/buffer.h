@@ -20,8 +20,7 @@ char *mh_buffer_reserve(mh_buffer *buffer, size_t size);
 /* Returns false when memory is out. */
 bool mh_buffer_append(mh_buffer *buffer, const void *bytes, size_t size);
 
-/* Drops bytes from the front. An emptied buffer gives its memory back, so idle hosts cost little.
- */
+/* Drops bytes from the front. An emptied buffer frees its memory, so idle hosts cost little. */
 void mh_buffer_consume(mh_buffer *buffer, size_t size);
 
 void mh_buffer_free(mh_buffer *buffer);

@@ -31,6 +31,10 @@ uv_loop_t *mh_loop(lua_State *L) {
   return luv_loop(L);
 }
 
+static void on_closed(uv_handle_t *handle) { free(handle); }
+
+void mh_handle_free(void *handle) { uv_close(handle, on_closed); }
+
 static void dequeue(mh_waker *waker) {
   if (!waker->back) return;
   *waker->back = waker->next;

@@ -17,6 +17,9 @@ typedef struct mh_waker {
 /* luv's loop. Handles on it must be on the heap, with `data` NULL, which luv would misread. */
 uv_loop_t *mh_loop(lua_State *L);
 
+/* Closes a handle that is first in its heap block, and frees the block once libuv lets go. */
+void mh_handle_free(void *handle);
+
 /* Gives the waker the function at `index`, or none if that is nil. */
 void mh_waker_set(lua_State *L, mh_waker *waker, int index);
 

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "support/utf8.h"
+
 enum { ESCAPE = 0x1B };
 
 static bool is_plain(unsigned char byte) { return (byte >= ' ' && byte < 0x7F) || byte == '\t'; }
@@ -16,17 +18,11 @@ static bool acts_on_display(uint32_t code) {
 
 /* The length of the printable multibyte UTF-8 character at `at`, or 0. */
 static size_t character_length(const unsigned char *at, const unsigned char *end) {
-  static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-  if (*at < 0xC2 || *at > 0xF4) return 0;
-  size_t length = 2 + (size_t)(*at >= 0xE0) + (size_t)(*at >= 0xF0);
-  if ((size_t)(end - at) < length) return 0;
+  size_t length = mh_utf8_size(at, end);
+  if (length < 2) return 0;
   uint32_t code = *at & (0x7FU >> length);
-  for (size_t i = 1; i < length; i++) {
-    if ((at[i] & 0xC0) != 0x80) return 0;
-    code = code << 6 | (at[i] & 0x3FU);
-  }
-  bool valid = code >= least[length] && code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF);
-  return valid && !acts_on_display(code) ? length : 0;
+  for (size_t i = 1; i < length; i++) code = code << 6 | (at[i] & 0x3FU);
+  return acts_on_display(code) ? 0 : length;
 }
 
 /* The length of the sequence at `at` that sets colours or clears the line's rest, or 0. Many
@@ -41,7 +37,6 @@ static size_t decoration_length(const unsigned char *at, const unsigned char *en
 /* Adds one line without its ending, and returns where that ending is. */
 static const unsigned char *add_line(luaL_Buffer *out, const unsigned char *at,
                                      const unsigned char *end) {
-  static const char digits[] = "0123456789ABCDEF";
   while (at < end && *at != '\n' && *at != '\r') {
     size_t length = 0;
     while (at + length < end && is_plain(at[length])) length++;
@@ -49,7 +44,8 @@ static const unsigned char *add_line(luaL_Buffer *out, const unsigned char *at,
     if (length > 0) {
       luaL_addlstring(out, (const char *)at, length);
     } else if ((length = decoration_length(at, end)) == 0) {
-      const char spelled[] = {'\\', 'x', digits[*at >> 4], digits[*at & 15]};
+      char spelled[MH_MARK_SIZE];
+      mh_utf8_mark(*at, spelled);
       luaL_addlstring(out, spelled, sizeof spelled);
       length = 1;
     }

@@ -105,8 +105,6 @@ void mh_pool_submit(mh_pool *pool, mh_work *work) {
   uv_ref((uv_handle_t *)&pool->doorbell->uv);
 }
 
-static void free_handle(uv_handle_t *handle) { free(handle); }
-
 static int pool_gc(lua_State *L) {
   mh_pool *pool = lua_touserdata(L, 1);
   if (!pool->doorbell) return 0;
@@ -115,7 +113,7 @@ static int pool_gc(lua_State *L) {
   pthread_cond_broadcast(&pool->work_waits);
   pthread_mutex_unlock(&pool->lock);
   for (int i = 0; i < pool->thread_count; i++) pthread_join(pool->threads[i], NULL);
-  uv_close((uv_handle_t *)&pool->doorbell->uv, free_handle);
+  mh_handle_free(pool->doorbell);
   pool->doorbell = NULL;
   for (mh_work *work; (work = pop(&pool->finished));) work->done(work, true);
   for (mh_work *work; (work = pop(&pool->waiting));) work->done(work, false);

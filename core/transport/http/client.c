@@ -9,8 +9,6 @@ typedef struct {
   curl_socket_t fd;
 } socket_watch;
 
-static void free_handle(uv_handle_t *handle) { free(handle); }
-
 static void advance(mh_http_client *client, curl_socket_t fd, int events) {
   int count;
   curl_multi_socket_action(client->multi, fd, events, &count);
@@ -38,7 +36,7 @@ static int watch_socket(CURL *easy, curl_socket_t fd, int what, void *owner, voi
   mh_http_client *client = owner;
   socket_watch *watch = assigned;
   if (what == CURL_POLL_REMOVE) {
-    if (watch) uv_close((uv_handle_t *)&watch->uv, free_handle);
+    if (watch) mh_handle_free(watch);
     return 0;
   }
   if (!watch) {
@@ -71,7 +69,7 @@ static int client_close(lua_State *L) {
   *box = NULL;
   while (client->running) mh_http_finish(client->running, CURLE_ABORTED_BY_CALLBACK);
   curl_multi_cleanup(client->multi);
-  uv_close((uv_handle_t *)&client->timer, free_handle);
+  mh_handle_free(client);
   return 0;
 }
 

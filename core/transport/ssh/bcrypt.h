@@ -1,5 +1,4 @@
-/* The key derivation of OpenSSH's encrypted key files, which neither OpenSSL nor libssh2 exports.
- */
+/* The key derivation of OpenSSH's key files, which neither OpenSSL nor libssh2 exports. */
 #pragma once
 
 #include <stdbool.h>

@@ -82,10 +82,8 @@ bool mh_ssh_done(mh_ssh *ssh, ssize_t rc) {
   return rc >= 0;
 }
 
-static void free_timer(uv_handle_t *handle) { free(handle); }
-
 static void close_timer(struct mh_ssh_timer **timer) {
-  if (*timer) uv_close((uv_handle_t *)&(*timer)->uv, free_timer);
+  if (*timer) mh_handle_free(*timer);
   *timer = NULL;
 }
 

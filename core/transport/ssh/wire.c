@@ -117,13 +117,11 @@ int mh_wire_dial(mh_ssh *ssh, uv_loop_t *loop, const char *address, const char *
   return mh_wire_adopt(ssh, loop, fd);
 }
 
-static void free_socket(uv_handle_t *handle) { free(handle); }
-
 void mh_wire_close(mh_ssh *ssh) {
   mh_wire *wire = &ssh->wire;
   mh_wire_flush(ssh);
   if (wire->socket) {
-    uv_close((uv_handle_t *)&wire->socket->uv, free_socket);
+    mh_handle_free(wire->socket);
     close(wire->socket->fd);
     wire->socket = NULL;
   }
