@@ -20,11 +20,14 @@ bool mh_output_append(mh_output *output, mh_channel channel, const char *bytes, 
   return true;
 }
 
+/* What is left is one channel's, so it needs no more runs however often this is done. */
 void mh_output_discard(mh_output *output, mh_channel channel) {
+  mh_buffer_free(&output->bytes[channel]);
   size_t count;
   size_t *runs = runs_of(output, &count);
-  for (size_t i = channel; i < count; i += 2) runs[i] = 0;
-  mh_buffer_free(&output->bytes[channel]);
+  if (count > 2) count = 2;
+  for (size_t i = 0; i < count; i++) runs[i] = output->bytes[i].size;
+  output->runs.size = count * sizeof(size_t);
 }
 
 size_t mh_output_size(const mh_output *output) {

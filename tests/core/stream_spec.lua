@@ -43,6 +43,16 @@ describe("a process's stream", function()
     assert.is_true(stream:overflowed())
   end)
 
+  it("forgets what one channel printed before a ^ mark, and keeps the order of the rest", function()
+    local stream, far = require("moonherd.core.bridge").new()
+    stream:frame("TAG")
+    for i, bytes in ipairs({ "a", "1", "b", "2", "c@TAG^@d", "3", "e" }) do
+      far:write(bytes, i % 2 == 1 and "stdout" or "stderr")
+    end
+    local output = stream:take()
+    assert.same({ "de", "123", "12d3e" }, { output:stdout(), output:stderr(), output:merged() })
+  end)
+
   random.fuzz(it, "finds exactly the marks, however reads split them", 30, function(r)
     local near_misses =
       { "@", "@@", "@T", "@TA", "xTAG", "@TAX", "x", "\0", "@TAG" .. ("y"):rep(65) }
