@@ -18,6 +18,8 @@ describe("HTTP", function()
     server = http_server.start(function(request)
       if request.path == "/moved" then
         return 302, "", "Location: /\r\n"
+      elseif request.path == "/crowded" then
+        return 200, "", ("a: b\r\n"):rep(tonumber(request.body))
       elseif request.path ~= "/silent" then
         return 200, request.body, "X-Twice: a\r\nx-twice: b\r\n"
       end
@@ -55,7 +57,10 @@ describe("HTTP", function()
   it("names why it failed", function()
     assert.equal("limit", select(3, get("/", { body = ("x"):rep(101), limit = 100 })))
     assert.equal(100, #get("/", { body = ("x"):rep(100), limit = 100 }).body)
+    assert.equal("limit", select(3, get("/crowded", { body = "1001" })))
+    assert.equal(200, get("/crowded", { body = "990" }).status)
     assert.equal("timeout", select(3, get("/silent", { timeout = 0.05 })))
+    assert.equal("timeout", select(3, get("/silent", { timeout = 0.0001 })))
     assert.equal(
       "connect",
       select(3, get("", { url = "http://127.0.0.1:" .. process.free_port() }))

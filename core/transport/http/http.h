@@ -24,7 +24,7 @@ struct mh_http_request {
   mh_http_client *client; /* NULL unless it is running. */
   mh_http_request *next, **back;
   mh_buffer body;
-  size_t limit, head_size;
+  size_t limit, head_size, head_lines;
   bool too_large;
   CURLcode outcome;
   char failure[CURL_ERROR_SIZE];

@@ -5,7 +5,8 @@
 
 #define REQUEST "moonherd.HttpRequest"
 
-enum { OPTS = 2, HEAD_LIMIT = 256 << 10, DEFAULT_LIMIT = 64 << 20, DEFAULT_CONNECT_SECONDS = 10 };
+enum { HEAD_LIMIT = 256 << 10, HEAD_LINES = 1000 };
+enum { OPTS = 2, DEFAULT_LIMIT = 64 << 20, DEFAULT_CONNECT_SECONDS = 10 };
 
 void mh_http_finish(mh_http_request *request, CURLcode outcome) {
   if (!request->client) return;
@@ -17,12 +18,13 @@ void mh_http_finish(mh_http_request *request, CURLcode outcome) {
   mh_wake(&request->waker);
 }
 
-/* curl keeps the headers itself, and older versions set no bound on them. */
+/* curl keeps the headers itself. Older versions set no bound on them, and listing them takes time
+ * by the square of their number. */
 static size_t on_header(char *bytes, size_t one, size_t size, void *owner) {
   (void)bytes, (void)one;
   mh_http_request *request = owner;
   request->head_size += size;
-  request->too_large = request->head_size > HEAD_LIMIT;
+  request->too_large = request->head_size > HEAD_LIMIT || ++request->head_lines > HEAD_LINES;
   return request->too_large ? 0 : size;
 }
 
@@ -137,6 +139,12 @@ static double number_option(lua_State *L, const char *name, double otherwise) {
   return number;
 }
 
+/* Rounded up, since curl takes 0 for no limit. */
+static long milliseconds_option(lua_State *L, const char *name, double otherwise) {
+  double seconds = number_option(L, name, otherwise);
+  return (long)(1000 * seconds) + (seconds > 0);
+}
+
 static long flag_option(lua_State *L, const char *name, bool otherwise) {
   return lua_getfield(L, OPTS, name) == LUA_TNIL ? otherwise : lua_toboolean(L, -1);
 }
@@ -197,9 +205,9 @@ static void set_connection(lua_State *L, CURL *easy) {
   curl_easy_setopt(easy, CURLOPT_SSLKEY, text_option(L, "client_key", NULL));
   curl_easy_setopt(easy, CURLOPT_CERTINFO, flag_option(L, "certificate", false));
   curl_easy_setopt(easy, CURLOPT_PROXY, text_option(L, "proxy", NULL));
-  curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)(1000 * number_option(L, "timeout", 0)));
+  curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, milliseconds_option(L, "timeout", 0));
   curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS,
-                   (long)(1000 * number_option(L, "connect_timeout", DEFAULT_CONNECT_SECONDS)));
+                   milliseconds_option(L, "connect_timeout", DEFAULT_CONNECT_SECONDS));
   curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
   curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
   curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
