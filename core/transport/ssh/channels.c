@@ -5,6 +5,9 @@
 
 #include "transport/ssh/channel.h"
 
+/* Every turn walks all of a session's channels, so a host may not open them without end. */
+enum { AGENT_CHANNELS_MAX = 1000 };
+
 static mh_ssh_channel *add(mh_ssh *ssh, const char *request, size_t size) {
   mh_ssh_channel *channel = calloc(1, sizeof *channel + size), **end = &ssh->channels;
   if (!channel) return NULL;
@@ -98,6 +101,11 @@ bool mh_ssh_tunnel(mh_ssh *ssh, mh_ssh *rider, const char *request, size_t size)
 static LIBSSH2_AUTHAGENT_FUNC(on_agent_channel) {
   (void)session;
   mh_ssh *ssh = *abstract;
+  int open = 0;
+  for (const mh_ssh_channel *it = ssh->channels; it; it = it->next)
+    open += !it->is_program && !it->is_tunnel;
+  if (open >= AGENT_CHANNELS_MAX)
+    return mh_ssh_fail(ssh, "the host opened too many connections to the agent");
   mh_ssh_channel *added = ssh->muted ? NULL : add(ssh, "", 0);
   if (!added) return mh_ssh_fail(ssh, "out of memory");
   added->lib = channel;
