@@ -1,5 +1,6 @@
 ---A play: a line for each step, the output of what failed, and the recap.
 local format = require("moonherd.output.format")
+local redact = require("moonherd.base.redact")
 local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
 
@@ -174,7 +175,8 @@ return function(display)
   function handlers.play_list(event)
     display:print("Play " .. event.name, "bold")
     display.out:write(format.columns(tables.map(event.steps, function(step)
-      return { step.name, step.tags[1] and "tags: " .. table.concat(step.tags, ", ") or "" }
+      local tags = step.tags[1] and "tags: " .. table.concat(step.tags, ", ") or ""
+      return { redact.excerpt(step.name), tags }
     end)))
   end
 
