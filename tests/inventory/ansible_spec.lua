@@ -217,6 +217,7 @@ localhost:2200
     ["hosts:2: A line in [all:vars] must be key=value"] = "[all:vars]\nx",
     ["hosts:1: Invalid host 'w[3:1]': a range must run upwards"] = "w[3:1]",
     ["is among its own children"] = "[a:children]\nb\n[b:children]\na",
+    ["hosts:2: Invalid host 'b:0': its port must be"] = "a\nb:0",
     ["hosts:3: ansible_port must be a port number"] = "a\n[all:vars]\nansible_port=ssh",
     ["hosts:1: ansible_host of a must be a host name"] = "a ansible_host=-oProxyCommand=x",
     ["hosts:3: ansible_user has a comment"] = "a\n[all:vars]\nansible_user=ops  # checked",

@@ -74,6 +74,8 @@ function Model:add_hosts(group, text, vars)
     return ("the inventory would have more than %d hosts"):format(pattern.MAX_NAMES)
   elseif not names[1]:find("^[%w_:\128-\255][%w._:%%+@/\128-\255-]*$") or host:find("[^:]:$") then
     return "that is not a host name"
+  elseif port and (tonumber(port) < 1 or tonumber(port) > 65535) then
+    return "its port must be from 1 to 65535"
   end
   for _, name in ipairs(names) do
     if port and not self.hosts[name] then
