@@ -97,7 +97,7 @@ for _, area in ipairs(reference.areas()) do
 end
 
 add("## Standard resources")
-add("[resources.md](resources.md) says what the properties do.")
+add("[Resource types](resource-types.md) says what the properties do.")
 for _, member in ipairs(definitions[reference.STDLIB].members) do
   if member.type == "moonherd.ResourceType" then
     add_member("###", definitions[reference.STDLIB], member)
