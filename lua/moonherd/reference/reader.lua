@@ -29,15 +29,16 @@ for closing in (")]}>"):gmatch(".") do
   NESTING[closing] = -1
 end
 
----A type ends at the first space that is outside brackets and does not follow `async`, `:` or `,`.
+---A type ends at the first space outside brackets and quotes that does not follow `async`,
+---`:` or `,`.
 ---@param text string
 ---@return string type
 ---@return string rest
 local function split_type(text)
-  local depth = 0
-  for at, char in text:gmatch("()([][(){}<> ])") do
-    depth = depth + (NESTING[char] or 0)
-    local so_far = char == " " and depth == 0 and text:sub(1, at - 1)
+  local depth, quoted = 0, false
+  for at, char in text:gmatch('()([][(){}<>" ])') do
+    depth, quoted = depth + (NESTING[char] or 0), quoted ~= (char == '"')
+    local so_far = char == " " and depth == 0 and not quoted and text:sub(1, at - 1)
     if so_far and not (so_far:find("[:,|]$") or so_far:find("async$")) then
       return so_far, trim(text:sub(#so_far + 1))
     end
