@@ -19,12 +19,17 @@ static block *block_of(void *memory) { return (block *)((char *)memory - offseto
 
 void *mh_ssh_allocate(size_t size, void **abstract) {
   mh_ssh *ssh = *abstract;
-  block *it = size <= MEMORY_MAX - ssh->memory ? malloc(sizeof *it + size) : NULL;
+  if (size > MEMORY_MAX || ssh->memory + sizeof(block) + size > MEMORY_MAX) {
+    /* Without our patch, libssh2 tries a bad chacha20-poly1305 packet again until it comes here. */
+    mh_ssh_fail(ssh, "the host sent more than was asked for, or a packet was damaged on the way");
+    return NULL;
+  }
+  block *it = malloc(sizeof *it + size);
   if (!it) return NULL;
   *it = (block){.next = ssh->blocks, .back = &ssh->blocks, .size = size};
   if (it->next) it->next->back = &it->next;
   ssh->blocks = it;
-  ssh->memory += size;
+  ssh->memory += sizeof *it + size;
   return it->bytes;
 }
 
@@ -33,7 +38,7 @@ void mh_ssh_release(void *memory, void **abstract) {
   block *it = block_of(memory);
   *it->back = it->next;
   if (it->next) it->next->back = it->back;
-  ((mh_ssh *)*abstract)->memory -= it->size;
+  ((mh_ssh *)*abstract)->memory -= sizeof *it + it->size;
   free(it);
 }
 
