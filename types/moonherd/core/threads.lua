@@ -1,7 +1,7 @@
 ---@meta moonherd.core.threads
 local threads = {}
 
----Closing it stops the function at its next Lua instruction.
+---Closing it stops the function at its next Lua instruction outside a coroutine of its own.
 ---@class moonherd.ThreadJob: moonherd.Watchable
 local Job = {}
 
