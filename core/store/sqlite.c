@@ -4,11 +4,9 @@
  *   input:  for each statement, its SQL, the number of its values, and those
  *   output: for each statement, the number of columns, their names, each row after a 1,
  *           a 0, and the number of rows changed */
-#include <errno.h>
 #include <sqlite3.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 
 #include "store/statement.h"
 #include "support/buffer.h"
@@ -249,17 +247,8 @@ static int open_connection(lua_State *L) {
   return c->address ? 1 : luaL_error(L, "out of memory");
 }
 
-static int try_flock(lua_State *L) {
-  int fd = (int)luaL_checkinteger(L, 1);
-  bool locked = flock(fd, (lua_toboolean(L, 2) ? LOCK_EX : LOCK_SH) | LOCK_NB) == 0;
-  if (!locked && errno != EWOULDBLOCK) return luaL_fileresult(L, false, NULL);
-  lua_pushboolean(L, locked);
-  return 1;
-}
-
 MH_EXPORT int luaopen_moonherd_core_sqlite(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"open", open_connection}, {"flock", try_flock}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"open", open_connection}, {NULL, NULL}};
   luaL_newlib(L, functions);
   return 1;
 }

@@ -1,5 +1,6 @@
 /* moonherd.core.system: what luv lacks. */
 #include <errno.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 #include <uv.h>
 
@@ -32,9 +33,18 @@ static int token(lua_State *L) {
   return 1;
 }
 
+/* flock(fd, exclusive): whether it got the lock. It does not wait. */
+static int try_flock(lua_State *L) {
+  int fd = (int)luaL_checkinteger(L, 1);
+  bool locked = flock(fd, (lua_toboolean(L, 2) ? LOCK_EX : LOCK_SH) | LOCK_NB) == 0;
+  if (!locked && errno != EWOULDBLOCK) return luaL_fileresult(L, false, NULL);
+  lua_pushboolean(L, locked);
+  return 1;
+}
+
 MH_EXPORT int luaopen_moonherd_core_system(lua_State *L) {
   static const luaL_Reg functions[] = {
-      {"raise_file_limit", raise_file_limit}, {"token", token}, {NULL, NULL}};
+      {"raise_file_limit", raise_file_limit}, {"token", token}, {"flock", try_flock}, {NULL, NULL}};
   luaL_newlib(L, functions);
   lua_pushliteral(L, MH_VERSION);
   lua_setfield(L, -2, "version");

@@ -4,6 +4,7 @@ local fiber = require("moonherd.fiber")
 local files = require("moonherd.base.files")
 local sql = require("moonherd.store.sql")
 local sqlite = require("moonherd.core.sqlite")
+local system = require("moonherd.core.system")
 local uv = require("luv")
 
 ---@class moonherd.SqliteDriver: moonherd.StoreDriver
@@ -112,7 +113,7 @@ end
 ---@param exclusive boolean
 ---@return boolean locked
 function Driver:flock(fd, exclusive)
-  local locked, why = sqlite.flock(fd, exclusive)
+  local locked, why = system.flock(fd, exclusive)
   if locked == nil then
     uv.fs_close(fd)
     self:fail(why --[[@as string]])

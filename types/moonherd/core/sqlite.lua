@@ -22,10 +22,4 @@ function Connection:close() end
 ---@return moonherd.SqliteConnection
 function sqlite.open(path, patience, keeps_log) end
 
----@param fd integer
----@param exclusive boolean
----@return boolean? locked False if another has it.
----@return string? failure
-function sqlite.flock(fd, exclusive) end
-
 return sqlite

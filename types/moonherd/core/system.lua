@@ -12,4 +12,10 @@ function system.raise_file_limit(wanted) end
 ---@return string token 24 hexadecimal digits that nobody can guess.
 function system.token() end
 
+---@param fd integer
+---@param exclusive boolean
+---@return boolean? locked False if another has it.
+---@return string? failure
+function system.flock(fd, exclusive) end
+
 return system
