@@ -4,8 +4,8 @@ local process = require("tests.support.process")
 local FACTOR = 10
 ---Below this much work at the usual size, the ratio would show only noise.
 local LEAST_SECONDS = 0.015
----Caches and the collector make linear work grow by a little more than its input.
-local MOST_GROWTH = 2 * FACTOR
+---Linear work grows up to twice as much once the heap outgrows the caches; quadratic, ten times.
+local MOST_GROWTH = 3 * FACTOR
 
 local PRELUDE = 'local herd, std = require("moonherd"), require("moonherd.stdlib")\n'
 
