@@ -34,7 +34,7 @@ local POLL_INTERVAL_NS = 1e6
 -- Each fiber is followed by its thread. Among very many, a look inside one is a cache miss that
 -- costs more than the switch itself.
 local ready, ready_count, spare = {}, 0, {}
----@type thread The one that was resumed last.
+---@type thread? The one that this round resumed last.
 local resumed
 local driving, sleeping = false, false
 local outside_waits = 0
@@ -63,6 +63,7 @@ local function run_round()
       ready[ready_count - 1], ready[ready_count] = fiber, resumed
     end
   end
+  resumed = nil -- Or the last fiber would keep its instance alive.
 end
 
 local drive
