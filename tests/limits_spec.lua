@@ -48,7 +48,7 @@ local LIMITS = {
   ["a resource's source"] = { "larger than 1073741824 bytes", lua = 'os.execute("truncate -s 8G big") '
     .. 'error(herd.apply("db", { std.file(os.getenv("PWD") .. "/copy", { source = "big" }) }, '
     .. "{ catch_errors = true })[1].error)" },
-  ["a file whose line is set"] = { "16 MiB", lua = 'os.execute("truncate -s 1G big") '
+  ["a file whose line is set"] = { "16 MiB", lua = 'os.execute("truncate -s 40M big") '
     .. 'error(herd.apply("db", { std.line(os.getenv("PWD") .. "/big", { line = "a" }) }, '
     .. "{ catch_errors = true })[1].error)" },
   ["a task's variable"] = { "too large",

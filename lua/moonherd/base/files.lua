@@ -101,10 +101,11 @@ function M.read(path, limit)
   end
   ---@cast file -nil
   local pieces, size = {}, 0
+  local stated = limit and (uv.fs_stat(path) or {}).size or 0 -- A pipe's is found out by reading.
   repeat
     local piece, read_error = file:read(1 << 16)
     pieces[#pieces + 1], size = piece, size + #(piece or "")
-    if read_error or (limit and size > limit) then
+    if read_error or (limit and math.max(size, stated) > limit) then
       fail("read", path, read_error or ("it is larger than %d bytes"):format(limit))
     end
   until not piece
