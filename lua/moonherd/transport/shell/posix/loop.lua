@@ -130,8 +130,7 @@ local RELAYED = [[
       exec 6>&8 7>&9
     }
     _watched() {
-      echo >&3
-      _isolated </dev/null
+      { echo >&3; _isolated; } </dev/null
       read _p <&4
     }
     eval "exec $_pipes"
@@ -141,7 +140,9 @@ local RELAYED = [[
     (
       trap "" HUP TERM
       cd /proc/self/fd
-      while read _p <&3; do read _p <&5 && echo >&8 || { _stop $$; exit; }; done
+      while read _p <&3 && read _p <&5; do echo >&8; done
+      # Our stdin tells whether a job is still running, and so whether to search for one.
+      [ /proc/$$/fd/0 -ef /dev/null ] && _stop $$
     ) >/dev/null 6>&- 7>&- 9>&- &
     exec 3>&9
   }

@@ -197,7 +197,6 @@ function Runner:interrupt()
 end
 
 function Runner:close()
-  self.stream:write(self.busy and "" or "\n") -- Or the watchdog would look for a job to stop.
   self.stream:end_input()
   self.stream:close()
 end
