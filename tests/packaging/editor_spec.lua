@@ -21,7 +21,8 @@ return herd.plan({
 ]]
 
 it("lets lua-language-server check and complete a plan, from an installed tree #plain", function()
-  local program, prefix = needs.program(os.getenv("PROVIDED")), files.directory()
+  local program = os.getenv("PROVIDED"):match(".+") or needs.skip("lua-language-server")
+  local prefix = files.directory()
   install(prefix)
   local settings
   for _, block in ipairs(docs.blocks("docs/install.md")) do
