@@ -250,6 +250,17 @@ describe("a play", function()
     assert.equal("1* 2 h", t.traces.a)
   end)
 
+  it("takes parameters that were read from JSON as equal by their content", function()
+    local function web()
+      return { tasks = t.steps("x") }
+    end
+    local function use()
+      return { role = web, params = t.herd.json.decode('{"ports": [80]}') }
+    end
+    t.play({ roles = { use(), use() } })
+    assert.equal("x", t.traces.a)
+  end)
+
   it("chooses steps by tag, or from a name on", function()
     for trace, config in pairs({
       ["1 2 3 4"] = {},

@@ -6,7 +6,8 @@ local sensitive = require("moonherd.base.sensitive")
 local M = {}
 
 local DEEPEST, EXCERPT_BYTES = 64, 500
-local SECRET_NAMES = { "password", "passwd", "passphrase", "secret", "token", "api_?key" }
+local SECRET_NAMES =
+  { "passw", "passphrase", "%f[%a]pass$", "secret", "token", "key.data", "api.?key" }
 
 ---@param text string
 ---@return string
@@ -46,9 +47,10 @@ local function without_logins(text)
   )
 end
 
+---Vars, parameters and the like are free-form, so their names are all there is to go by.
 ---@param name any
 ---@return boolean
-local function is_secret_name(name)
+function M.is_secret_name(name)
   local lower = tostring(name):lower()
   for _, pattern in ipairs(SECRET_NAMES) do
     if lower:find(pattern) then
@@ -82,7 +84,7 @@ local function copy(value, strict, enclosing, depth)
   local result = json.is_array(value) and json.array() or json.object({}, meta and meta.__order)
   enclosing[value] = true
   for key, item in next, value do
-    local hidden = strict and type(item) ~= "boolean" and is_secret_name(key)
+    local hidden = strict and type(item) ~= "boolean" and M.is_secret_name(key)
     local name = math.type(key) == "integer" and key
       or known_secrets.is(key) and sensitive.PLACEHOLDER -- Not a part of one: it may be a field's name.
       or without_url_passwords(tostring(key))
@@ -105,7 +107,7 @@ local function remember(value, is_secret, seen)
   elseif type(value) == "table" and not (seen[value] or meta and meta.__index) then
     seen[value] = true
     for key, item in next, value do
-      remember(item, is_secret or type(key) == "string" and is_secret_name(key), seen)
+      remember(item, is_secret or type(key) == "string" and M.is_secret_name(key), seen)
     end
   end
 end

@@ -1,28 +1,23 @@
 ---What `inventory show` and `group show` say. It holds no password.
 local config = require("moonherd.inventory.config")
+local is_secret_name = require("moonherd.base.redact").is_secret_name
 local json = require("moonherd.core.json")
 local sensitive = require("moonherd.base.sensitive")
 local tables = require("moonherd.base.tables")
 
 local M = {}
 
-local SECRET_KEYS =
-  { "passw", "passphrase", "_pass$", "^pass$", "secret", "token$", "key.data", "api.?key" }
 local ORDER =
   { "name", "uri", "alias", "config", "vars", "features", "facts", "plugin_hooks", "groups" }
 
----Vars and a remote target's settings are free-form, so their names are all there is to go by.
 ---@param value any
 ---@param key any
 ---@return any
 local function redact(value, key)
-  local name = tostring(key):lower()
-  for _, pattern in ipairs(SECRET_KEYS) do
-    if name:find(pattern) and type(value) ~= "boolean" then
-      return sensitive.PLACEHOLDER
-    end
-  end
-  if tables.is_plain(value) then
+  -- A pcp target's token-file is only a path.
+  if is_secret_name(key) and type(value) ~= "boolean" and key ~= "token-file" then
+    return sensitive.PLACEHOLDER
+  elseif tables.is_plain(value) then
     return tables.convert(value, redact)
   end
   return sensitive.is(value) and sensitive.PLACEHOLDER or value

@@ -78,7 +78,7 @@ end
 ---@param b any
 ---@return boolean
 local function same_data(a, b)
-  if a == b or type(a) ~= "table" or type(b) ~= "table" or getmetatable(a) or getmetatable(b) then
+  if a == b or not (tables.is_plain(a) and tables.is_plain(b)) then
     return a == b
   end
   for key in pairs(tables.merge(a, b)) do
