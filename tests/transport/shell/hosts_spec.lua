@@ -44,6 +44,10 @@ describe("hosts as they are", function()
       ).lines]
         :sub(-10)
     )
+    for i = 1, 70 do -- Past the renewal of the relays.
+      local result = target:run_command({ "sh", "-c", "echo $0; echo $0 >&2", i })
+      assert.same({ i .. "\n", i .. "\n" }, { result.stdout, result.stderr })
+    end
     assert.equal(
       "early\nlate\n",
       target:run_command({ "sh", "-c", "(sleep .02; echo late) & echo early" }).stdout

@@ -146,6 +146,15 @@ describe("the runner", function()
     assert.is_true(process.alive(tonumber(pid.text)))
   end)
 
+  it("keeps one runner, with late output in its own job, past the renewal of its relays", function()
+    local runner = host:run_command("echo $PPID").text
+    for i = 1, 140 do
+      local late = i % 64 > 60 or i % 64 < 2
+      local result = host:run_command(late and "(sleep .01; echo $PPID) &" or "echo $PPID")
+      assert.equal(runner .. "\n", result.merged_output)
+    end
+  end)
+
   it("waits for an exit that comes after the output has closed", function()
     assert.equal(7, host:run_command("exec >&- 2>&-; sleep 0.7; exit 7", CATCH).exit_code)
   end)

@@ -14,7 +14,7 @@ local AWAIT_LOOP = [[
 ]]
 
 -- Where a pipe can be opened again by name, one lasting cat serves each stream. It reads two pipes
--- in turn, and moves on when the last writer has closed the one that it is on. Here-documents are
+-- in turn, for 64 jobs, and moves on when the last writer has closed the one that it is on. Here-documents are
 -- the only way to make a pipe without a process.
 local START_RELAYS = [[
   _relay() {
@@ -22,12 +22,15 @@ local START_RELAYS = [[
     (
       trap "" HUP TERM
       set 3 4 3 4 3 4 3 4
-      cd /proc/self/fd && while cat $* $* $* $* && [ -e /proc/$$/fd/0 ]; do :; done
-    ) >&$2 6>&- 7>&- 9>&- &
+      cd /proc/self/fd && exec cat $* $* $* $* $* $* $* $*
+    ) >&$2 5<&- 6>&- 7>&- 8>&- 9>&- &
   }
-  exec 9>&2 2>/dev/null
-  _nl=${IFS#??} _pipes="3<<E 4<<E$_nl${_nl}E$_nl${_nl}E" _err=
-  eval "_relay 6 1 $_pipes" && _out=$! && eval "_relay 7 9 $_pipes" && _err=$!
+  _relays() {
+    _err= _left=64
+    eval "_relay 6 1 $_pipes" && _out=$! && eval "_relay 7 9 $_pipes" && _err=$!
+  } 9>&2 2>/dev/null
+  _nl=${IFS#??} _pipes="3<<E 4<<E$_nl${_nl}E$_nl${_nl}E"
+  _relays
 ]]
 
 -- A job defines _job, may set _dir to a directory to remove afterwards, and calls _watched or _last.
@@ -44,17 +47,19 @@ local COMMON = [[
   _tidy() { [ "$_dir" ] && rm -rf -- "$_dir"; }
 
   # Whether the login shell can be passed over: the kernel can run the file, and our environment
-  # is no older than the rc file that made it.
+  # is no older than the rc file that made it. The lasting watchdog is as old as we are.
   _direct() {
-    [ /proc/$_out -nt ~/.bashrc ] || [ ! -e ~/.bashrc ] || return
+    [ /proc/$_born -nt ~/.bashrc ] || [ ! -e ~/.bashrc ] || return
     [ -f $1 ] && [ -x $1 ] && [ -r $1 ] && read -r _p <$1 && case $_p in '#!'* | ?ELF*) ;; *) false; esac
   }
 
+  # Our lasting helpers are known by their directory.
+  _helper() { [ /proc/$1/cwd -ef /proc/$1/fd ]; }
+
   # Lists descendants, stopping each first so that it cannot fork out of sight.
-  # Our lasting helpers, known by their directory, are spared.
   _tree() {
     for _p; do
-      [ $_p = $_me ] || [ /proc/$_p/cwd -ef /proc/$_p/fd ] && continue
+      [ $_p = $_me ] || _helper $_p && continue
       kill -STOP $_p && echo $_p
       _tree $(_kids $_p)
     done
@@ -87,7 +92,7 @@ local COMMON = [[
     _tidy
     _mark =$_s >&6
     _mark = >&7
-  }
+  } 2>/dev/null
 
   # The job reads the channel's stdin itself, so no watchdog can, and it is the last. Our exit may
   # end the channel, so the relays must finish first.
@@ -120,14 +125,22 @@ local PIPES = [[
 -- gives it back through 4 at the newline that comes before the next job.
 local RELAYED = [[
   [ "$_err" ] && {
-    _n=4
     _isolated() {
-      exec 8>/proc/$_out/fd/$_n 9>/proc/$_err/fd/$_n
-      _n=$((7 - _n))
+      if [ $((_left -= 1)) = 0 ]; then
+        _run
+        exec 6>&- 7>&-
+        wait $_out $_err
+        _relays
+        _mark .
+        _mark . >&2
+        return
+      fi
+      _p=$((3 + _left % 2))
+      exec 8>/proc/$_out/fd/$_p 9>/proc/$_err/fd/$_p
       _run
       _mark . >&8
       _mark . >&9
-      exec 6>&8 7>&9
+      exec 6>&8 7>&9 8>&- 9>&-
     }
     _watched() {
       { echo >&3; _isolated; } </dev/null
@@ -143,14 +156,16 @@ local RELAYED = [[
       while read _p <&3 && read _p <&5; do echo >&8; done
       # Our stdin tells whether a job is still running, and so whether to search for one.
       [ /proc/$$/fd/0 -ef /dev/null ] && _stop $$
-    ) >/dev/null 6>&- 7>&- 9>&- &
-    exec 3>&9
-  }
+    ) >/dev/null 2>&1 6>&- 7>&- 9>&- &
+    _born=$!
+    exec 3>&9 8>&- 9>&-
+  } || exec 9>&2 2>/dev/null
 ]]
 
 -- On a terminal there is one job, which must have the terminal itself.
 local TERMINAL = [[
   exec 6>&1 7>&1 2>/dev/null
+  _out= _err=
   _isolated() {
     _run
     _mark .
@@ -164,6 +179,7 @@ local LOOP = [[
     _dir=
     case $_line in "$_tag "*) eval "${_line#* }"; esac
   done
+  for _p in $_out $_err; do _helper $_p && kill -9 $_p; done
 ]]
 
 local CONTINUES =
