@@ -96,7 +96,7 @@ local function report(rows, floor)
   )
   lines[#lines + 1] = faults[1]
       and "- MISSED: faster than its input: " .. table.concat(faults, "; ")
-    or "- held: nothing grows faster than its input"
+    or ("- held: no case grows more than %d×"):format(MOST_GROWTH)
   return lines
 end
 
