@@ -125,11 +125,12 @@ end
 ---@param old string? nil if it was too large to fetch.
 ---@param new string
 ---@param have table
----@param mode string What it will have.
+---@param mode string? What it will have, if that is known.
 ---@param shown boolean? The user's choice.
 ---@return moonherd.Change
 function M.content_change(old, new, have, mode, shown)
   local private = not have.reachable
+    or not mode
     or mode:find("[0-3]$")
     or have.exists and have.mode:find("[0-3]$")
   local hidden = shown == false and "as asked"

@@ -14,7 +14,7 @@ FATES = {
     "offline": {"state": "errored", "result": None, "details": {"message": "not connected"}},
     "rude": {"state": "failed", "result": {"_error": "just text"}},
 }
-jobs, plans = {}, {}
+jobs, plans, one_at_a_time = {}, {}, threading.Lock()
 
 
 class Refusal(Exception):
@@ -123,11 +123,13 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def serve(self):
         body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
         path = self.path.removeprefix("/orchestrator/v1/")
-        print(json.dumps({"path": path, "body": body}), flush=True)
+        with one_at_a_time:
+            print(json.dumps({"path": path, "body": body}), flush=True)
         try:
             if self.headers["X-Authentication"] != "the-token":
                 raise Refusal(401, "unauthorized", "The token is not valid")
-            status, reply = (post if self.command == "POST" else get)(path, body)
+            with one_at_a_time:
+                status, reply = (post if self.command == "POST" else get)(path, body)
         except Refusal as refusal:
             status, kind, msg = refusal.args
             reply = {"kind": "puppetlabs.orchestrator/" + kind, "msg": msg, "details": {}}
