@@ -231,10 +231,11 @@ postgres.on_both(describe, function(new_place)
     local waiter = herd.background(function()
       return take({ wait = 60 })
     end)
-    herd.sleep(0.02)
+    while waiter.state == "running" and not logged():find("Waiting up to 60 s") do
+      herd.sleep(0.01)
+    end
     lease:release()
     assert.equal("h1", names(waiter:wait()))
-    assert.matches("Waiting up to", logged())
   end)
 
   it("keeps a quarantined host from the next user until it is restored", function()

@@ -35,7 +35,10 @@ if [ "$1" ]; then
 fi
 shift
 exec 3<&0
-(trap '' INT HUP TERM; read -r _ <&3; kill -TERM -$$; rm -r "$0") >/dev/null 2>&1 &
+(
+  trap '' INT HUP TERM; read -r _ <&3; kill -TERM -$$
+  rm -rf "$0" || { sleep 1; rm -rf "$0"; } # What is dying may still make a file there.
+) >/dev/null 2>&1 &
 exec "$@" </dev/null 3<&-]]
 
 ---@class moonherd.NativeConnection: moonherd.Connection
