@@ -35,7 +35,7 @@ local START_RELAYS = [[
 
 -- A job defines _job, may set _dir to a directory to remove afterwards, and calls _watched or _last.
 local COMMON = [[
-  _nl=${IFS#??} _sh=$1 _dog=
+  _nl=${IFS#??} _sh=$1 _dog= _lent=
   set --
   exec 5<&0
   trap : HUP TERM
@@ -86,7 +86,8 @@ local COMMON = [[
   }
 
   _run() {
-    (_job) >&6 2>&7 3>&- 4<&- 5<&- 6>&- 7>&- 8>&- 9>&-
+    # A lasting watchdog starts to watch only now that there is a process for it to find.
+    ([ $_lent ] && echo >&3; exec 3>&-; _job) >&6 2>&7 4<&- 5<&- 6>&- 7>&- 8>&- 9>&-
     _s=$?
     [ $_dog ] && kill -USR1 $_dog
     _tidy
@@ -143,8 +144,11 @@ local RELAYED = [[
       exec 6>&8 7>&9 8>&- 9>&-
     }
     _watched() {
-      { echo >&3; _isolated; } </dev/null
-      read _p <&4
+      _lent=1
+      _isolated </dev/null
+      _lent=
+      # The watchdog may have stopped our own tidying with the job.
+      read _p <&4 || _tidy
     }
     eval "exec $_pipes"
     read _p <&3
