@@ -1,0 +1,103 @@
+local Project = require("tests.cli.project")
+local files = require("tests.support.files")
+local postgres = require("tests.support.postgres")
+local process = require("tests.support.process")
+local tables = require("moonherd.base.tables")
+local uv = require("luv")
+
+local SQL = files.read(debug.getinfo(1, "S").source:match("^@(.*)_spec%.lua$") .. ".sql")
+local OUT = "/tmp/released/out"
+
+local SITE = [[
+local herd, std = require("moonherd"), require("moonherd.stdlib")
+return herd.stack({
+  parameters = { key = "Sensitive[String]", db_password = "String" },
+  declare = function(stack, params)
+    local web = stack:add("web", std.hosts({ filters = "rack = a", check = false }))
+    local on = { on = web }
+    stack:add("directory", std.directory("/tmp/released/out/made"), on)
+    stack:add("secret", std.file("/tmp/released/out/made/\xE9", { content = params.key }), on)
+    stack:add("found", std.file("/tmp/released/out/found", { content = "ours" }), { on = "a" })
+    local said = stack:add("said", std.command("echo $WORD", {
+      env_vars = { WORD = "moon" }, on_destroy = "echo $WORD >/tmp/released/out/undone" }), on)
+    return { said = said.output, key = params.key, names = web.names, db = params.db_password }
+  end,
+})]]
+
+---Fills the store with the database's own client, so that none of today's code has a hand in it.
+local function restore(place, database)
+  if database == "PostgreSQL" then
+    local sql = SQL:gsub("X'(%x+)'", "'\\x%1'"):gsub(" TEXT", ' TEXT COLLATE "C"')
+    return postgres.psql(("SET search_path = %s; %s"):format(place:match("%%3D(.*)"), sql))
+  end
+  local store, history = SQL:match("^(.*)\n%-%- The history[^\n]*(.*)$")
+  local own = store:match("^(.-)CREATE TABLE pool_hosts"):gsub("INSERT[^\n]*", function(line)
+    return line:find("'store'") and line or ""
+  end)
+  files.make_directories(place:match("(.*)/"))
+  local run = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.argv[2])"
+  process.check({ "/usr/bin/python3", "-c", run, place, store })
+  process.check({ "/usr/bin/python3", "-c", run, place .. ".history", own .. history })
+end
+
+postgres.on_both(describe, function(new_place, database)
+  describe("a store that 0.1.0 wrote #plain", function()
+    local project, herd
+
+    setup(function()
+      local place = new_place()
+      restore(place, database)
+      uv.os_setenv("MOONHERD_STORE_PASSPHRASE", "released")
+      project = Project.new({
+        ["bolt-project.yaml"] = ("name: shop\nstore: %q\n"):format(place),
+        ["inventory.yaml"] = "{ config: { transport: local }, targets: [a, b] }",
+        ["site.lua"] = SITE,
+      })
+      herd = require("moonherd").new({ project = project.directory })
+    end)
+
+    teardown(function()
+      uv.os_unsetenv("MOONHERD_STORE_PASSPHRASE")
+      herd.close()
+    end)
+
+    it("has its hosts, allocations and secrets", function()
+      local pool = herd.pool()
+      assert.same(
+        { "allocated", "allocated", "quarantined", "free", "free" },
+        tables.pluck(pool:list(), "status")
+      )
+      assert.same({ ["host.num_cpus"] = "5" }, pool:show("h2").available)
+      assert.equal("bad disk", pool:show("h3").message)
+      local document = pool:export()
+      assert.is_nil(herd.json.encode(document):find("hunter"))
+      assert.same({}, pool:apply(document, { check = false }).changed)
+      pool:restore("h3")
+      pool:label("h5", { kind = "device" })
+      local device = pool:preview({ filters = "kind" }).targets[1].transport_config
+      assert.same({ "hunter3", "hunter4" }, { device.api_key:unwrap(), device["db-pass"]:unwrap() })
+      assert.equal("hunter2", pool:preview().targets[1].password:unwrap())
+    end)
+
+    it("has a stack that is up to date, and can be destroyed", function()
+      process.check({ "rm", "-rf", OUT })
+      files.write_tree(OUT, { ["made/\xE9"] = "hunter5", found = "ours" })
+      local site = herd.load_stack("site.lua")
+      assert.same({ create = 5 }, site:history()[1].counts)
+      assert.equal("hunter5", site:output().key:unwrap())
+      local result = site:up({ refresh = true })
+      assert.same({ same = 5 }, result.counts)
+      assert.same({ "moon", "hunter6" }, { result.outputs.said, result.outputs.db })
+      assert.same({ delete = 5 }, site:destroy().counts)
+      assert.same({ found = "ours", undone = "moon\n" }, files.read_tree(OUT))
+      assert.equal("free", herd.pool():show("h1").status)
+    end)
+
+    it("has its runs, which can be picked up", function()
+      local runs = project:json({ "runs", "list" }).runs
+      assert.same({ "failure", "success" }, tables.pluck(runs, "status"))
+      local rerun = { "command", "run", "true", "--rerun", "failure", "--from-run", runs[1].id }
+      assert.matches("Successful on 1 target: b", project:run(rerun).stdout)
+    end)
+  end)
+end)
