@@ -112,6 +112,32 @@ hosts:
   end)
 end)
 
+describe("a host's settings", function()
+  it("are encrypted by the same names as the history hides, and read back as they were", function()
+    local it = support.open(files.scratch() .. "/store.db")
+    local given = {
+      api_key = "hunter1",
+      passwd = 1234567,
+      secret_access_key = "hunter2",
+      tokens = { "hunter3" },
+      url = "https://me:hunter4@example.com",
+      region = "north",
+    }
+    local config = { transport = "remote", remote = given, pcp = { ["token-file"] = "/etc/t" } }
+    config.ssh = { password = 7654321 }
+    it.pool:add({ name = "h1", connection = { config = config } }, UNCHECKED)
+    local rows = require("moonherd.store").open(it.pool.runtime):query("SELECT * FROM pool_hosts")
+    local shown = rows[1].connection .. it.herd.json.encode((it.pool:list()))
+    assert.is_nil(shown:find("hunter") or shown:find("1234567") or shown:find("7654321"))
+    assert.matches("/etc/t.*north", rows[1].connection)
+    local read = it.pool:preview().targets[1].config
+    assert.equal("7654321", read.ssh.password:unwrap())
+    for name, value in pairs(given) do
+      assert.same(value, require("moonherd.base.sensitive").reveal(read.remote[name]))
+    end
+  end)
+end)
+
 describe("a pool file", function()
   local pool
   before_each(function()

@@ -54,7 +54,7 @@ function M.is_secret_name(name)
   local lower = tostring(name):lower()
   for _, pattern in ipairs(SECRET_NAMES) do
     if lower:find(pattern) then
-      return true
+      return lower ~= "token-file" -- That of pcp is only a path.
     end
   end
   return false

@@ -14,8 +14,7 @@ local ORDER =
 ---@param key any
 ---@return any
 local function redact(value, key)
-  -- A pcp target's token-file is only a path.
-  if is_secret_name(key) and type(value) ~= "boolean" and key ~= "token-file" then
+  if is_secret_name(key) and type(value) ~= "boolean" then
     return sensitive.PLACEHOLDER
   elseif tables.is_plain(value) then
     return tables.convert(value, redact)

@@ -2,6 +2,7 @@
 local data = require("moonherd.inventory.data")
 local json = require("moonherd.core.json")
 local options = require("moonherd.base.options")
+local redact = require("moonherd.base.redact")
 local sensitive = require("moonherd.base.sensitive")
 local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
@@ -71,48 +72,46 @@ function M.complete(name, changes, old)
   return connection.inventory and connection or tables.merge(defaults, connection)
 end
 
-local SECRET_WORDS = tables.set({ "pass", "password", "passphrase", "token", "secret" })
-
----@param key any
----@return boolean
-local function names_secret(key)
-  return SECRET_WORDS[tostring(key):lower():match("%a*$")] or key == "key-data"
+---@param value any
+---@return boolean hidden Whether it stands for a secret that the pool has.
+local function is_hidden(value)
+  return type(value) == "table" and (value._sealed or value._stored) ~= nil
 end
 
 ---@param key any
 ---@param value any
----@param secret_parent boolean
+---@param is_named boolean Whether its name, or one above it, is a secret's.
 ---@return boolean
-local function is_secret(key, value, secret_parent)
-  if sensitive.is(value) then
-    return true
-  elseif type(value) ~= "string" and type(value) ~= "number" then
-    return false
+local function is_secret(key, value, is_named)
+  if type(value) ~= "string" then
+    return sensitive.is(value) or is_hidden(value) or is_named and type(value) == "number"
   elseif key == "private_key" or key == "private-key" then
-    return (tostring(value):find("\n") or tostring(value):find("PRIVATE KEY")) ~= nil
+    return (value:find("\n") or value:find("PRIVATE KEY")) ~= nil -- Else it is a path.
   end
-  return secret_parent and key == "default" or names_secret(key)
+  return is_named or value:find("://", 1, true) ~= nil and redact.text(value) ~= value
 end
 
 ---Copies plain data, with `replace(value, path)` for each secret, in whatever form it is.
+---@async
 ---@param tree table
 ---@param replace async fun(value: any, path: any[]): any
 ---@param path any[]
+---@param in_secret boolean?
 ---@return table
----@async
-local function map_secrets(tree, replace, path)
-  local copy, parent = {}, path[#path]
-  local secret_parent = names_secret(parent) or parent == "private_key"
-  for key, value in pairs(tree) do
-    local is_table = type(value) == "table"
-    if is_secret(key, value, secret_parent) or is_table and (value._sealed or value._stored) then
-      value = replace(value, tables.extend(tables.merge(path), { key }))
-    elseif is_table then
-      value = map_secrets(value, replace, tables.extend(tables.merge(path), { key }))
+local function map_secrets(tree, replace, path, in_secret)
+  ---@async
+  return tables.convert(tree, function(value, key)
+    -- A reference only says where a secret is, but its default is one.
+    local inherits = in_secret and (not tree._plugin or key == "default")
+    local is_named = inherits or redact.is_secret_name(key)
+    if is_secret(key, value, is_named) then
+      return replace(value, tables.extend(tables.merge(path), { key }))
+    elseif tables.is_plain(value) then
+      local below = tables.extend(tables.merge(path), { key })
+      return map_secrets(value, replace, below, is_named or key == "private_key")
     end
-    copy[key] = value
-  end
-  return json.is_array(tree) and json.array(copy) or copy
+    return value
+  end)
 end
 
 ---@async
@@ -121,16 +120,24 @@ end
 function M.has_secrets(connection)
   local found = false
   map_secrets(connection, function(value)
-    found = found or not (type(value) == "table" and (value._sealed or value._stored))
+    found = found or not is_hidden(value)
   end, {})
   return found
+end
+
+---@param stored { _sealed: string, is_number: boolean? }
+---@param cipher moonherd.StoreCipher
+---@return string|number
+local function plain_of(stored, cipher)
+  local text = cipher:open(stored._sealed)
+  return stored.is_number and tonumber(text) or text
 end
 
 ---Encrypts the secrets. One that is `{ _stored = true }`, or as it was, keeps its old ciphertext.
 ---@async
 ---@param connection moonherd.PoolConnection
 ---@param old moonherd.PoolConnection? As stored.
----@param cipher moonherd.StoreCipher? Needed if it `has_secrets`.
+---@param cipher moonherd.StoreCipher? Needed if what is new in it `has_secrets`.
 ---@return moonherd.PoolConnection sealed
 ---@return string? missing The path of a `_stored` secret that is not.
 function M.seal(connection, old, cipher)
@@ -140,26 +147,25 @@ function M.seal(connection, old, cipher)
     for _, key in ipairs(path) do
       before = type(before) == "table" and before[key] or nil
     end
-    before = type(before) == "table" and before._sealed and before or nil
-    if type(value) == "table" and (value._stored or value._sealed) then
-      missing = not before and table.concat(path, ".") or missing
+    if is_hidden(value) or not cipher then
+      local is_there = before and (is_hidden(before) or type(before) ~= "table")
+      missing = not is_there and table.concat(path, ".") or missing
       return before
     end
-    ---@cast cipher -nil
-    local plain = tostring(sensitive.reveal(value))
-    return before and cipher:open(before._sealed) == plain and before
-      or { _sealed = cipher:seal(plain) }
+    local plain = sensitive.reveal(value)
+    return is_hidden(before) and plain_of(before, cipher) == plain and before
+      or { _sealed = cipher:seal(tostring(plain)), is_number = type(plain) == "number" or nil }
   end, {})
   return sealed, missing
 end
 
 ---@async
----@param connection moonherd.PoolConnection As stored.
+---@param connection moonherd.PoolConnection As stored, where an old secret may be in the clear.
 ---@param store moonherd.Store
 ---@return moonherd.PoolConnection connection With Sensitive values.
 function M.open(connection, store)
   return map_secrets(connection, function(value)
-    return sensitive.new(store:secrets():open(value._sealed))
+    return sensitive.new(is_hidden(value) and plain_of(value, store:secrets()) or value)
   end, {})
 end
 
