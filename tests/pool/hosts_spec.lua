@@ -39,6 +39,26 @@ postgres.on_both(describe, function(new_place, database)
     assert.same({}, (pool:list()))
   end)
 
+  it("refuses a second name for one machine", function()
+    local inventory = { targets = { { name = "listed", uri = "ops@Lab.example" } } }
+    pool = support.open(place, { inventory = inventory }).pool
+    local function add(name, connection)
+      return pool:add({ name = name, connection = connection }, UNCHECKED)
+    end
+    add("lab.example")
+    add("port", { host = "lab.example", port = 2222 })
+    add("far", { host = "lab.example", config = { ssh = { proxyjump = "gate" } } })
+    local expected = "'lab.example' and '%w+' are one machine, at lab.example port 22,"
+    assert.matches(expected, failure(add, "twin", { host = "LAB.example", user = "ops" }).msg)
+    assert.matches(expected, failure(add, "listed", { inventory = true }).msg)
+    assert.matches(expected, failure(pool.update, pool, "port", { port = 22 }).msg)
+    local twice = "hosts: [{name: a, connection: {host: x}}, {name: x}]"
+    assert.matches("one machine", failure(apply, pool, twice).msg)
+    assert.equal("far lab.example port", names(pool:list()))
+    local renamed = apply(pool, "hosts: [{name: renamed, connection: {host: lab.example}}]")
+    assert.same({ "renamed" }, renamed.added)
+  end)
+
   it("applies all or nothing, and keeps allocations", function()
     pool:apply({ hosts = support.hosts({}, {}, {}) }, UNCHECKED)
     pool:allocate({ owner = "a", check = false })

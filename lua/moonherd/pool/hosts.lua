@@ -6,6 +6,7 @@ local errors = require("moonherd.base.errors")
 local json = require("moonherd.core.json")
 local records = require("moonherd.pool.records")
 local tables = require("moonherd.base.tables")
+local twins = require("moonherd.pool.twins")
 
 local M = {}
 
@@ -92,6 +93,7 @@ local function replace(runtime, given, plan)
   local cipher = cipher_for(runtime, given)
   local changes = books.change(runtime, function(transaction)
     local hosts, before = plan(transaction)
+    local arrivals = twins.arrivals(runtime, hosts, before)
     local added, changed, removed = json.array(), json.array(), json.array()
     for _, host in ipairs(hosts) do
       if write(transaction, host, before[host.name], cipher) then
@@ -103,6 +105,7 @@ local function replace(runtime, given, plan)
       remove(transaction, before[name])
       removed[i] = name
     end
+    twins.refuse(runtime, transaction, arrivals)
     local step = (added[1] or changed[1] or removed[1]) and 1 or 0
     local advance = "UPDATE pool_checkpoint SET number = number + ? RETURNING number"
     local checkpoint = transaction:query(advance, step)[1].number
@@ -122,12 +125,6 @@ local function completed(host)
   return tables.merge(host, { connection = connections.complete(host.name, host.connection or {}) })
 end
 
----@param hosts { name: string }[]
----@return string[]
-local function names_of(hosts)
-  return tables.pluck(hosts, "name")
-end
-
 ---@async
 ---@param runtime moonherd.Runtime
 ---@param hosts moonherd.HostDefinition[]
@@ -136,7 +133,7 @@ end
 function M.add(runtime, hosts, refresh)
   definition.check(runtime, hosts)
   return replace(runtime, hosts, function(transaction)
-    local before = records.load(transaction, names_of(hosts))
+    local before = records.load(transaction, tables.pluck(hosts, "name"))
     local after = tables.map(hosts, function(host)
       local old = before[host.name]
       if old and not (refresh and old.connection.inventory) then
