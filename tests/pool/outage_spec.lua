@@ -2,6 +2,7 @@ local files = require("tests.support.files")
 local postgres = require("tests.support.postgres")
 local process = require("tests.support.process")
 local support = require("tests.support.pool")
+local tables = require("moonherd.base.tables")
 local uv = require("luv")
 
 local names, failure = support.names, support.failure
@@ -12,6 +13,25 @@ local function open(place)
   local it = support.open(place)
   it.pool:add(support.hosts({}, {}), { check = false })
   return it.herd, it.pool, it.events
+end
+
+---Starts a step that notes its process id, and lasts until the file `go` exists.
+local function start_step(herd, target, directory)
+  local step = herd.background(function()
+    local command = ("echo $$ >%s; until [ -e go ]; do sleep 0.05; done"):format(target.name)
+    return target:run_command(command, { cwd = directory, catch_errors = true, timeout = 60 })
+  end)
+  while step.state == "running" and not files.exists(directory .. "/" .. target.name) do
+    herd.sleep(0.01)
+  end
+  return step
+end
+
+local function assert_stopped(step, pid_file)
+  assert.equal("moonherd/pool-lease-lost", step:wait().error.kind)
+  process.wait_until(function()
+    return not uv.kill(tonumber(files.read(pid_file)), 0)
+  end, "the end of the step's process")
 end
 
 postgres.on_both(describe, function(new_place)
@@ -39,6 +59,19 @@ postgres.on_both(describe, function(new_place)
     end)
   end)
 
+  it("stops a step on a host that the lease has lost, and no other #plain", function()
+    local place, directory = new_place(), files.scratch()
+    local herd, pool = open(place)
+    local lease = pool:allocate({ count = 2, owner = "ci", ttl = 3, keep = true, check = false })
+    local steps = tables.map(lease.targets, function(target)
+      return start_step(herd, target, directory)
+    end)
+    support.open(place).pool:release("ci", { hosts = { "h2" }, check = false })
+    assert_stopped(steps[2], directory .. "/h2")
+    files.write(directory .. "/go", "")
+    assert.is_true(steps[1]:wait().ok)
+  end)
+
   it("tells the holder which of its hosts another released", function()
     local place = new_place()
     local _, pool = open(place)
@@ -57,6 +90,17 @@ postgres.on_both(describe, function(new_place)
       return require("moonherd.pool.placement").survey(transaction, {}, false)
     end)
     assert.same({ h1 = true }, survey.exclusive)
+  end)
+end)
+
+describe("a PostgreSQL server that falls silent #plain", function()
+  it("has the steps of a lease stopped when its ttl ends", function()
+    local relay, directory = require("tests.support.relay").start(postgres.start()), files.scratch()
+    local herd, pool = open((postgres.url():gsub(":%d+/", ":" .. relay.port .. "/")))
+    local lease = pool:allocate({ ttl = 2, keep = true, check = false })
+    local step = start_step(herd, lease.targets[1], directory)
+    relay:stall()
+    assert_stopped(step, directory .. "/h1")
   end)
 end)
 

@@ -3,6 +3,7 @@ local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local jobs = require("moonherd.executor.job")
 local results = require("moonherd.core.result")
+local scopes = require("moonherd.fiber.scope")
 local sensitive = require("moonherd.base.sensitive")
 local tables = require("moonherd.base.tables")
 local transports = require("moonherd.transport")
@@ -74,15 +75,21 @@ local function failure_of(err)
   return err
 end
 
+---@param target moonherd.Target
+local function has_guard(target)
+  return target.guard
+end
+
 ---@async
 ---@param work async fun(step: moonherd.Step, targets: moonherd.Target[], job: moonherd.Job)
 ---@param step moonherd.Step
 ---@param targets moonherd.Target[]
 ---@param job moonherd.Job
 local function guarded(work, step, targets, job)
+  local scope <close> = tables.find(targets, has_guard) and scopes.enter()
   for _, target in ipairs(targets) do
     if target.guard then
-      target.guard()
+      target.guard(scope --[[@as moonherd.Scope]])
     end
   end
   return work(step, targets, job)

@@ -36,7 +36,7 @@ local M = {}
 ---@field memberships moonherd.TargetGroup[] The groups that list it themselves.
 ---@field last_transport_config table?
 ---@field detached boolean?
----@field guard (async fun())? Raises if no step may start on it now.
+---@field guard (async fun(scope: moonherd.Scope))? Raises if no step may start on it, and cancels one that must stop.
 ---@field lineage moonherd.Lineage
 local methods = {}
 M.methods = methods

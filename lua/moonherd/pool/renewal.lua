@@ -4,6 +4,7 @@ local books = require("moonherd.pool.books")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local placement = require("moonherd.pool.placement")
+local scopes = require("moonherd.fiber.scope")
 local tables = require("moonherd.base.tables")
 
 ---@class moonherd.Renewal
@@ -12,6 +13,7 @@ local tables = require("moonherd.base.tables")
 ---@field private safe_until number Nobody else can be given the hosts before this.
 ---@field private held table<string, true> As of the last renewal.
 ---@field private guards table<moonherd.Target, function>
+---@field private steps table<moonherd.Scope, string[]> Those that have started, with their hosts.
 ---@field private turn moonherd.Limit
 ---@field private renewer moonherd.Future
 local Renewal = {}
@@ -44,8 +46,9 @@ function Renewal:renew(only_if_overdue)
   end
   local expected = tables.sorted_keys(self.held)
   local statement = { RENEW, math.ceil(self.ttl * 1000), claim.owner, claim.token }
-  local rows = books.store(claim.runtime):write("pool", { statement })[1]
-  local found, lost = tables.set(booking.hosts_of(rows)), {}
+  -- A power cut that undoes it ends this process too.
+  local rows = books.store(claim.runtime):write("pool", { statement }, { durable = false })[1]
+  local found, lost = tables.set(tables.pluck(rows, "host")), {}
   for _, name in ipairs(expected) do
     if not found[name] then
       lost[#lost + 1], self.held[name] = name, nil
@@ -57,16 +60,46 @@ function Renewal:renew(only_if_overdue)
   end
 end
 
+---@private
+---@param name string
+---@return boolean
+function Renewal:has(name)
+  return self.held[name] == true and fiber.wall_clock() < self.safe_until
+end
+
+---@private
+function Renewal:stop_lost_steps()
+  for scope, names in pairs(self.steps) do
+    local lost = tables.filter(names, function(name)
+      return not self:has(name)
+    end)
+    if lost[1] and not scope.left then
+      scopes.cancel(scope, Renewal.loss(self.claim.owner, lost))
+    end
+  end
+end
+
+---No attempt outlasts the ttl, so that steps are stopped when that ends. Only a process that wakes
+---to find it over asks first: the hosts may well be its own still.
 ---@async
 ---@private
 function Renewal:keep_renewing()
+  local pause = self.ttl / 3
   while true do
-    fiber.sleep(self.ttl / 3)
-    local ok, err = fiber.try(self.renew, self)
-    if not ok then
+    fiber.sleep(pause)
+    local left = self.safe_until - fiber.wall_clock()
+    local ok, answer =
+      fiber.try(fiber.within, left > 0 and left or CONFIRM_SECONDS, self.renew, self)
+    pause, left = self.ttl / 3, self.safe_until - fiber.wall_clock()
+    if not (ok and answer) then
       local msg = "The lease of '%s' could not be renewed: %s"
-      self.claim.runtime.events:log("warn", msg:format(self.claim.owner, err.msg))
+      local why = ok and "the store did not answer" or answer.msg
+      self.claim.runtime.events:log("warn", msg:format(self.claim.owner, why))
+      if left < pause then
+        fiber.sleep(left)
+      end
     end
+    self:stop_lost_steps()
   end
 end
 
@@ -78,18 +111,19 @@ function Renewal:confirm(name)
   if self.held[name] and fiber.wall_clock() >= self.safe_until then
     fiber.try(fiber.within, CONFIRM_SECONDS, self.renew, self, true)
   end
-  if not self.held[name] or fiber.wall_clock() >= self.safe_until then
+  if not self:has(name) then
     error(Renewal.loss(self.claim.owner, { name }))
   end
 end
 
----Lets steps start on the target only while the lease has its host.
+---Lets steps run on the target only while the lease has its host.
 ---@param target moonherd.Target
 ---@param name string
 function Renewal:guard(target, name)
   ---@async
-  local function guard()
+  local function guard(scope)
     self:confirm(name)
+    self.steps[scope] = tables.extend(self.steps[scope] or {}, { name })
   end
   self.held[name], self.guards[target], target.guard = true, guard, guard
 end
@@ -115,6 +149,7 @@ function Renewal.start(claim, ttl)
     safe_until = fiber.wall_clock() + ttl,
     held = {},
     guards = {},
+    steps = setmetatable({}, { __mode = "k" }),
     turn = fiber.limit(1),
   }, Renewal)
   self.renewer = fiber.start({ name = "lease renewal", daemon = true }, self.keep_renewing, self)
