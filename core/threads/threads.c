@@ -25,9 +25,38 @@ static void job_clear(mh_job *base) {
   pthread_mutex_destroy(&j->lock);
 }
 
+enum { INSTRUCTIONS_PER_LOOK = 10000 };
+
+/* Once it has raised it does so at every instruction, so that no pcall can hold it. */
 static void stop_hook(lua_State *L, lua_Debug *activation) {
   (void)activation;
+  void *owner;
+  lua_getallocf(L, &owner);
+  if (!((job *)owner)->job.abandoned) return;
+  lua_sethook(L, stop_hook, LUA_MASKCOUNT, 1);
   luaL_error(L, "cancelled");
+}
+
+/* A hook slows code down, so the worker's own gets one only when it is to stop. But that does not
+ * reach its coroutines, which must look for themselves. */
+static int make_coroutine(lua_State *L) {
+  luaL_checktype(L, 1, LUA_TFUNCTION);
+  lua_pushvalue(L, lua_upvalueindex(1));
+  lua_pushvalue(L, 1);
+  lua_call(L, 1, 1);
+  int made = lua_gettop(L);
+  lua_getupvalue(L, made, 1); /* What `wrap` gives holds its coroutine there. */
+  lua_sethook(lua_tothread(L, -1), stop_hook, LUA_MASKCOUNT, INSTRUCTIONS_PER_LOOK);
+  lua_settop(L, made);
+  return 1;
+}
+
+static void watch_coroutines(lua_State *L, const char *maker) {
+  lua_getglobal(L, "coroutine");
+  lua_getfield(L, -1, maker);
+  lua_pushcclosure(L, make_coroutine, 1);
+  lua_setfield(L, -2, maker);
+  lua_pop(L, 1);
 }
 
 /* lua_sethook is made to be called at any moment, but by a signal handler, while the state stands
@@ -52,6 +81,8 @@ static void *allocate(void *owner, void *old, size_t old_size, size_t size) {
 static int call_function(lua_State *L) {
   job *j = lua_touserdata(L, 1);
   luaL_openlibs(L);
+  watch_coroutines(L, "create");
+  watch_coroutines(L, "wrap");
   lua_getglobal(L, "package");
   int arguments = mh_copy_in(L, &j->input) - 3;
   lua_pushvalue(L, 3);

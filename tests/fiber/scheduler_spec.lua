@@ -138,10 +138,18 @@ describe("the scheduler", function()
 
     it("stops an endless function when cancelled, so that the program can end", function()
       local run = process.lua([[
-        local future = require("moonherd").run_in_thread(function() while true do end end)
-        print(select(2, pcall(future.wait, future, { timeout = 0.02 })).kind)
+        for _, way in ipairs({ "plain", "create", "wrap" }) do
+          local future = require("moonherd").run_in_thread(function(how)
+            local function spin() while true do pcall(function() while true do end end) end end
+            if how == "create" then coroutine.resume(coroutine.create(spin)) end
+            if how == "wrap" then coroutine.wrap(function() coroutine.wrap(spin)() end)() end
+            spin()
+          end, way)
+          print(select(2, pcall(future.wait, future, { timeout = 0.05 })).kind)
+        end
       ]])
-      assert.same({ status = 0, stdout = "bolt/future-timeout-error\n", stderr = "" }, run)
+      local stdout = ("bolt/future-timeout-error\n"):rep(3)
+      assert.same({ status = 0, stdout = stdout, stderr = "" }, run)
     end)
   end)
 end)
