@@ -50,7 +50,7 @@ static void copy_source(lua_State *L, packer *p, const char *path, size_t left) 
   while (left > 0) {
     ssize_t count = read(p->source, p->block, left < sizeof p->block ? left : sizeof p->block);
     if (count < 0) mh_archive_fail(L, path, NULL);
-    if (count == 0) luaL_error(L, "%s: it shrank while it was read", path);
+    if (count == 0) mh_archive_refuse(L, path, "it shrank while it was read");
     if (archive_write_data(p->tar, p->block, (size_t)count) != count)
       mh_archive_fail(L, "the temporary archive", p->tar);
     left -= (size_t)count;

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "archive/module.h"
@@ -17,6 +18,9 @@ enum { DIRECTORY_FLAGS = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC };
 
 /* libarchive holds a header's names and tables in memory, whatever their size. */
 enum { LARGEST_HEADER = 2 * 1024 * 1024 };
+
+/* BSD's tar leaves out the holes of sparse files, so they cannot simply be refused. */
+enum { MOST_HOLES = 1 << 30 };
 
 /* Where an entry goes: a name in an open directory. The root itself is named ".". */
 typedef struct {
@@ -30,6 +34,7 @@ typedef struct {
   int source, root, file;
   bool in_header;
   size_t header_size;
+  la_int64_t room;      /* For the files that are still to come. */
   place made, original; /* The second is what a hard link points to. */
   char block[MH_ARCHIVE_BLOCK];
 } unpacker;
@@ -52,14 +57,14 @@ static void replace_fd(int *fd, int with) {
 }
 
 static void locate(lua_State *L, const unpacker *u, const char *path, place *at) {
-  if (strlen(path) >= sizeof at->path) luaL_error(L, "a name is too long");
-  if (path[0] == '/') luaL_error(L, "%s: it leads out of the directory", path);
+  if (strlen(path) >= sizeof at->path) mh_archive_refuse(L, "the archive", "a name is too long");
+  if (path[0] == '/') mh_archive_refuse(L, path, "it leads out of the directory");
   memcpy(at->path, path, strlen(path) + 1);
   at->name = ".";
   replace_fd(&at->parent, fcntl(u->root, F_DUPFD_CLOEXEC, 0));
   char *rest = NULL;
   for (char *part = strtok_r(at->path, "/", &rest); part; part = strtok_r(NULL, "/", &rest)) {
-    if (!strcmp(part, "..")) luaL_error(L, "%s: it leads out of the directory", path);
+    if (!strcmp(part, "..")) mh_archive_refuse(L, path, "it leads out of the directory");
     if (strcmp(at->name, ".") != 0)
       replace_fd(&at->parent, openat(at->parent, at->name, DIRECTORY_FLAGS));
     if (at->parent < 0) mh_archive_fail(L, path, NULL);
@@ -75,11 +80,18 @@ static bool make_directory(unpacker *u, mode_t mode) {
 }
 
 static bool make_file(lua_State *L, unpacker *u, struct archive_entry *entry, mode_t mode) {
+  const char *path = archive_entry_pathname(entry);
+  la_int64_t size = archive_entry_size(entry);
+  if (size < 0 || size > u->room)
+    mh_archive_refuse(L, path, "the sparse files have over 1 GiB of holes");
+  u->room -= size;
   int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
   replace_fd(&u->file, openat(u->made.parent, u->made.name, flags, S_IRUSR | S_IWUSR));
   if (u->file < 0) return false;
   if (archive_read_data_into_fd(u->archive, u->file) != ARCHIVE_OK)
-    mh_archive_fail(L, archive_entry_pathname(entry), u->archive);
+    mh_archive_fail(L, path, u->archive);
+  /* The map of a sparse file may point past its size. */
+  if (lseek(u->file, 0, SEEK_END) > size) mh_archive_refuse(L, path, "it is larger than it says");
   return fchmod(u->file, mode) == 0;
 }
 
@@ -109,7 +121,8 @@ static int next(lua_State *L) {
   u->in_header = true, u->header_size = 0;
   int status = archive_read_next_header(u->archive, &entry);
   u->in_header = false;
-  if (u->header_size > LARGEST_HEADER) return luaL_error(L, "an entry's header is too large");
+  if (u->header_size > LARGEST_HEADER)
+    return mh_archive_refuse(L, "the archive", "an entry's header is too large");
   if (status == ARCHIVE_EOF) return 0;
   /* Of a tar file, libarchive warns when it leaves a name as plain bytes, which is what we want.
    * Of a cpio file, it warns when it has skipped over damage. */
@@ -117,9 +130,10 @@ static int next(lua_State *L) {
   if (status != ARCHIVE_OK && !(status == ARCHIVE_WARN && tar))
     return mh_archive_fail(L, "the archive", u->archive);
   /* It would also remember the name of each such entry. Our own cpio files have none. */
-  if (!tar && archive_entry_nlink(entry) > 1) return luaL_error(L, "a cpio entry is a hard link");
+  if (!tar && archive_entry_nlink(entry) > 1)
+    return mh_archive_refuse(L, "the archive", "a cpio entry is a hard link");
   const char *path = archive_entry_pathname(entry);
-  if (!path) return luaL_error(L, "an entry has no name");
+  if (!path) return mh_archive_refuse(L, "the archive", "an entry has no name");
   locate(L, u, path, &u->made);
   if (!make_entry(L, u, entry)) return mh_archive_fail(L, path, NULL);
   lua_pushstring(L, path);
@@ -145,7 +159,9 @@ int mh_archive_unpack(lua_State *L) {
   unpacker *u = mh_object_new(L, &type, sizeof *u, 0);
   u->root = u->file = u->made.parent = u->original.parent = -1;
   u->source = open(path, O_RDONLY | O_CLOEXEC);
-  if (u->source < 0) return mh_archive_fail(L, path, NULL);
+  struct stat source;
+  if (u->source < 0 || fstat(u->source, &source) != 0) return mh_archive_fail(L, path, NULL);
+  u->room = source.st_size + MOST_HOLES;
   u->root = open(directory, DIRECTORY_FLAGS);
   if (u->root < 0) return mh_archive_fail(L, directory, NULL);
   u->archive = archive_read_new();

@@ -73,4 +73,17 @@ describe("a controller whose disk is full #plain", function()
       assert.same(before, files.read_tree(project.directory .. "/saved"))
     end
   end)
+
+  it("is not filled by a download", function()
+    process.check({ "mount", "-o", "remount,size=64m", project.directory })
+    process.check(
+      "mkdir tree && truncate -s 63M file && truncate -s 31M tree/a",
+      { cwd = elsewhere }
+    )
+    for _, name in ipairs({ "file", "tree" }) do
+      local run = project:run({ "file", "download", elsewhere .. "/" .. name, "saved", "-t", "db" })
+      assert.matches("no space but the disk's last 3355443 bytes", run.stdout)
+      assert.same({}, files.read_tree(project.directory .. "/saved"))
+    end
+  end)
 end)

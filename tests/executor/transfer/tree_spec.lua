@@ -58,7 +58,9 @@ describe("unpacking what a target sent", function()
     end,
   }) do
     it("refuses " .. what, function()
-      assert.is_false((unpack(tar(entries_for()))))
+      local ok, why = unpack(tar(entries_for()))
+      assert.is_false(ok)
+      assert.not_matches("%.lua:%d", why)
       assert.same({ secret = "mine" }, files.read_tree(outside))
       assert.equal("755", files.mode(outside))
       assert.is_false(files.exists(base .. "/tree/copy"))
@@ -77,6 +79,18 @@ describe("unpacking what a target sent", function()
     assert.matches("^a: Truncated", select(2, unpack(whole:sub(1, 2000))))
     base = files.directory()
     assert.matches("Unrecognized", select(2, unpack(process.check("gzip", { stdin = whole }))))
+  end)
+
+  it("takes sparse files, until their holes pass 1 GiB in all", function()
+    local function sparse(sizes)
+      base = files.directory()
+      local script = "for size in %s; do truncate -s $size $size; echo >>$size; done; tar -Scf - *"
+      return unpack(process.check(script:format(sizes), { cwd = files.directory() }))
+    end
+    assert.is_true(sparse("1M"))
+    assert.equal(("\0"):rep(1 << 20) .. "\n", files.read(base .. "/tree/1M"))
+    assert.matches("^1T: .* over 1 GiB of holes", (select(2, sparse("1T"))))
+    assert.matches("^601M: .* over 1 GiB of holes", (select(2, sparse("600M 601M"))))
   end)
 
   it("refuses what libarchive would keep in memory", function()

@@ -9,6 +9,7 @@ local uv = require("luv")
 local M = {}
 
 local ACCESS = tonumber("777", 8)
+local MEBIBYTE, GIBIBYTE = 1 << 20, 1 << 30
 
 ---A private directory beside a download's destination, and the file in it that takes the bytes.
 ---@class moonherd.Spool: moonherd.Sink
@@ -28,9 +29,22 @@ function Spool:begin(kind, mode, size)
   self.fd = disk.checked(uv.fs_open(self.path, "wx", files.PRIVATE_FILE))
 end
 
+---A target may send for ever, and the controller has other work that needs its disk.
+function Spool:check_room()
+  local space = disk.checked(uv.fs_statfs(self.directory))
+  local reserve = math.min(space.blocks * space.bsize // 20, GIBIBYTE)
+  local to_unpack = self.kind == "tree" and self.received or 0
+  if space.blocks > 0 and space.bavail * space.bsize < reserve + to_unpack then
+    disk.fail(("it would leave no space but the disk's last %d bytes"):format(reserve))
+  end
+end
+
 function Spool:write(bytes)
   disk.checked(files.write_all(self.fd, bytes))
   self.received = self.received + #bytes
+  if self.received % MEBIBYTE < #bytes then
+    self:check_room()
+  end
   self.on_progress(self.received, self.size and math.max(self.size, self.received))
 end
 
