@@ -1,6 +1,7 @@
 /* measure REPORT COMMAND [ARG...]: runs COMMAND and writes its wall seconds, the CPU seconds of all
- * its descendants, and the peak KiB of the largest. It then ends what COMMAND left running, such as
- * OpenSSH's master connections, so that their CPU counts and the next run is cold. */
+ * its descendants, the peak KiB of the largest, and the CPU seconds of its first thread alone. It
+ * then ends what COMMAND left running, such as OpenSSH's master connections, so that their CPU
+ * counts and the next run is cold. */
 #include <err.h>
 #include <signal.h>
 #include <stdio.h>
@@ -18,6 +19,16 @@ static double now(void) {
 }
 
 static double seconds(struct timeval time) { return (double)time.tv_sec + time.tv_usec / 1e6; }
+
+/* The process has ended, but has not been reaped. */
+static double first_thread_seconds(pid_t pid) {
+  char path[64], nanoseconds[64];
+  snprintf(path, sizeof path, "/proc/%d/schedstat", pid);
+  FILE *file = fopen(path, "r");
+  if (!file || !fgets(nanoseconds, sizeof nanoseconds, file)) err(1, "%s", path);
+  fclose(file);
+  return strtod(nanoseconds, NULL) / 1e9;
+}
 
 static void end_orphans(void) {
   char *pid = NULL;
@@ -41,9 +52,10 @@ int main(int argc, char **argv) {
     execvp(argv[2], argv + 2);
     err(127, "%s", argv[2]);
   }
-  int status;
-  if (child < 0 || waitpid(child, &status, 0) < 0) err(1, "%s", argv[2]);
-  double wall = now() - start;
+  siginfo_t ending;
+  if (child < 0 || waitid(P_PID, (id_t)child, &ending, WEXITED | WNOWAIT) < 0)
+    err(1, "%s", argv[2]);
+  double wall = now() - start, thread = first_thread_seconds(child);
   end_orphans();
 
   struct rusage usage;
@@ -51,7 +63,7 @@ int main(int argc, char **argv) {
   FILE *report = fopen(argv[1], "w");
   if (!report) err(1, "%s", argv[1]);
   double cpu = seconds(usage.ru_utime) + seconds(usage.ru_stime);
-  fprintf(report, "%f %f %ld\n", wall, cpu, usage.ru_maxrss);
+  fprintf(report, "%f %f %ld %f\n", wall, cpu, usage.ru_maxrss, thread);
   fclose(report);
-  return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+  return ending.si_status + (ending.si_code == CLD_EXITED ? 0 : 128);
 }

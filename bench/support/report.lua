@@ -39,11 +39,24 @@ local function row(contender, baseline)
   return "| " .. table.concat(cells, " | ") .. " |"
 end
 
+---With cores to spare, a run can be no shorter than the CPU time of the thread that has the loop.
+local function loop_share(goal, subject)
+  local loop, whole = figure(subject, "loop"), figure(subject, "cpu")
+  local text = ("the loop's thread has under %.0f%% of the CPU"):format(100 * goal.loop_share)
+  if not loop then
+    return "- not measured: " .. text
+  end
+  local held = loop / whole < goal.loop_share and "held" or "MISSED"
+  return ("- %s: %s (%s s of %s)"):format(held, text, digits(loop), digits(whole))
+end
+
 local function verdict(goal, by_name, first)
   local measure, subject = goal.measure or "wall", by_name[goal.of or first]
   local own, other = figure(subject, measure), figure(by_name[goal.than], measure)
   local text, reached, held
-  if goal.adds then
+  if goal.loop_share then
+    return loop_share(goal, subject)
+  elseif goal.adds then
     text = ("adds under %s %s to %s"):format(digits(goal.adds), UNITS[measure], goal.than)
     reached = own and other and digits(own - other)
     held = reached and own - other < goal.adds

@@ -34,9 +34,14 @@ local function sample(workload, bench, contender)
     error(("it ended with %d:\n%s"):format(run.status, (run.stdout .. run.stderr):sub(-1000)), 0)
   end
   workload.check(bench, run, contender)
-  local wall, cpu, kibibytes = files.read(figures):match("(%S+) (%S+) (%S+)")
+  local wall, cpu, kibibytes, loop = files.read(figures):match("(%S+) (%S+) (%S+) (%S+)")
   wall = contender.self_timed and run.stdout:sub(-64):match("(%S+)%s*$") or wall
-  return { wall = assert(tonumber(wall)), cpu = tonumber(cpu), memory = kibibytes * 1024 / 1e6 }
+  return {
+    wall = assert(tonumber(wall)),
+    cpu = tonumber(cpu),
+    loop = tonumber(loop),
+    memory = kibibytes * 1024 / 1e6,
+  }
 end
 
 ---A run is not timed while the server still closes the last one's connections.
