@@ -9,7 +9,7 @@ add_custom_command(
   COMMENT "Compiling the Lua modules"
   VERBATIM)
 
-add_executable(moonherd core/main.c bundle.c)
+add_executable(moonherd core/main.c core/heap.c bundle.c)
 target_link_libraries(moonherd PRIVATE conventions PkgConfig::LUA PkgConfig::UV)
 set_target_properties(moonherd PROPERTIES RUNTIME_OUTPUT_DIRECTORY bin)
 add_dependencies(moonherd core)

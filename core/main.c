@@ -4,12 +4,14 @@
 #include <limits.h>
 #include <lualib.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <uv.h>
 
 #include "bundle.h"
+#include "heap.h"
 
 static int search_bundle(lua_State *L) {
   const char *name = luaL_checkstring(L, 1);
@@ -79,7 +81,6 @@ static int run(lua_State *L) {
   int argc = (int)lua_tointeger(L, 1);
   char **argv = lua_touserdata(L, 2);
   luaL_openlibs(L);
-  lua_gc(L, LUA_GCGEN, 0, 0); /* As stock Lua does. Most of what an action makes dies young. */
   find_modules(L);
 
   lua_getglobal(L, "require");
@@ -103,13 +104,34 @@ static int add_traceback(lua_State *L) {
   return 1;
 }
 
+struct warnings {
+  bool on, midway;
+};
+
+/* Lua's `warn`, which is silent until "@on". */
+static void show_warning(void *data, const char *text, int continued) {
+  struct warnings *warnings = data;
+  if (!warnings->midway && !continued && *text == '@') {
+    if (!strcmp(text, "@on") || !strcmp(text, "@off")) warnings->on = !strcmp(text, "@on");
+    return;
+  }
+  if (warnings->on)
+    fprintf(stderr, "%s%s%s", warnings->midway ? "" : "Lua warning: ", text, continued ? "" : "\n");
+  warnings->midway = continued;
+}
+
 int main(int argc, char **argv) {
   /* libuv would take the place of a closed standard stream. Writing to these still fails. */
   for (int fd = 0; fd <= 2; fd++)
     if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY) < 0) return EXIT_FAILURE;
   signal(SIGPIPE, SIG_IGN);
-  lua_State *L = luaL_newstate();
+  /* The collector stays incremental. The generational one keeps falling back to whole collections
+   * while a large run's heap grows, and stops all hosts for each. */
+  static mh_heap heap;
+  lua_State *L = lua_newstate(mh_heap_allocate, &heap);
   if (!L) return EXIT_FAILURE;
+  struct warnings warnings = {0};
+  lua_setwarnf(L, show_warning, &warnings);
 
   lua_pushcfunction(L, add_traceback);
   lua_pushcfunction(L, run);
