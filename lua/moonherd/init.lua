@@ -1,6 +1,7 @@
 ---The public API. Each file of `moonherd.api` holds one area of it, with its documentation.
 local Runtime = require("moonherd.runtime")
 local options = require("moonherd.base.options")
+local support = require("moonherd.api.support")
 local tables = require("moonherd.base.tables")
 
 local AREAS = {
@@ -27,11 +28,26 @@ local AREAS = {
 ---@field null lightuserdata JSON's null, the same value as `cjson.null`.
 local herd = { version = require("moonherd.core.system").version }
 
-for _, area in ipairs(AREAS) do
-  for name, value in pairs(require("moonherd.api." .. area)) do
-    herd[name] = value
+---Tables of functions that act on the instance.
+local NAMESPACES = { out = true, log = true }
+
+---@param functions table
+---@param prefix string Of their titles.
+---@param into table
+---@return table into
+local function publish(functions, prefix, into)
+  for name, value in pairs(functions) do
+    into[name] = type(value) == "function" and support.guarded(prefix .. name, value)
+      or NAMESPACES[name] and publish(value, prefix .. name .. ".", {})
+      or value
   end
+  return into
 end
+
+for _, area in ipairs(AREAS) do
+  publish(require("moonherd.api." .. area), "herd.", herd)
+end
+publish(support.Target, "target:", require("moonherd.inventory.target").methods)
 
 local CONFIG = {
   project = options.string,
@@ -42,7 +58,7 @@ local CONFIG = {
   output_limit = options.positive,
   config = options.table,
   limit = options.string,
-  where = options.either(options.string, options.either(options.table, options.func)),
+  where = support.WHERE,
   shard = options.string,
   noop = options.boolean,
   stream = options.boolean,
@@ -51,9 +67,6 @@ local CONFIG = {
   start_at_task = options.string,
   list_tasks = options.boolean,
 }
-
----Tables of functions that act on the instance.
-local NAMESPACES = { out = true, log = true }
 
 ---@param runtime moonherd.Runtime
 ---@param functions table
@@ -66,6 +79,7 @@ local function bind(runtime, functions)
       bound[name] = function(...)
         return runtime:enter(value, ...)
       end
+      support.originals[bound[name]] = support.originals[value] or value
     else
       bound[name] = NAMESPACES[name] and bind(runtime, value) or value
     end

@@ -21,13 +21,11 @@ local Target = support.Target
 ---@field arguments (string|number|moonherd.Sensitive)[]? They show in the target's process list.
 ---@field pwsh_params table<string, any>? Named parameters for a PowerShell script.
 
-local WORDS = options.list_of(options.word)
-local COMMAND = options.kind("a string or a list of words", function(value)
-  local plain = sensitive.unwrap(value)
-  return type(plain) == "string" or (WORDS.accepts(plain) and plain[1] ~= nil)
-end)
 local RUN_COMMAND = tables.merge(jobs.PROCESS, { raw = options.boolean })
-local RUN_SCRIPT = tables.merge(jobs.PROCESS, { arguments = WORDS, pwsh_params = options.table })
+local RUN_SCRIPT = tables.merge(
+  jobs.PROCESS,
+  { arguments = options.list_of(options.word), pwsh_params = options.table }
+)
 
 ---Runs a command on the targets. Raises `bolt/run-failure` once all have ended, if any failed.
 ---@async
@@ -36,7 +34,7 @@ local RUN_SCRIPT = tables.merge(jobs.PROCESS, { arguments = WORDS, pwsh_params =
 ---@param opts moonherd.CommandOpts?
 ---@return moonherd.ResultSet
 function herd.run_command(command, targets, opts)
-  options.expect("run_command", "the command", command, COMMAND)
+  options.expect("run_command", "the command", command, support.COMMAND)
   opts = options.check("run_command", opts, RUN_COMMAND)
   return support.run(require("moonherd.executor.command").command(command, opts), targets, opts)
 end

@@ -12,14 +12,14 @@ local herd = {}
 local Target = support.Target
 
 ---@param verb string
----@param paths table<string, any> By what an error calls them.
+---@param source string
+---@param destination string
 ---@param opts moonherd.TransferOpts?
 ---@return moonherd.TransferOpts
-local function check(verb, paths, opts)
+local function check(verb, source, destination, opts)
   local transfer = require("moonherd.executor.transfer")
-  for what, path in pairs(paths) do
-    options.expect(verb, what, path or nil, transfer.PATH)
-  end
+  options.expect(verb, "the source", source, transfer.PATH)
+  options.expect(verb, "the destination", destination, transfer.PATH)
   return options.check(verb, opts, transfer.OPTIONS)
 end
 
@@ -32,8 +32,7 @@ end
 ---@param opts moonherd.TransferOpts?
 ---@return moonherd.ResultSet
 function herd.upload_file(source, destination, targets, opts)
-  local paths = { ["the source"] = source or false, ["the destination"] = destination or false }
-  opts = check("upload_file", paths, opts)
+  opts = check("upload_file", source, destination, opts)
   local upload = require("moonherd.executor.transfer.upload")
   local action = upload.of_path(Runtime.current(), source, destination, opts)
   local _ <close> = action.delivery.payload
@@ -49,8 +48,7 @@ end
 ---@param opts moonherd.TransferOpts?
 ---@return moonherd.ResultSet
 function herd.download_file(source, destination, targets, opts)
-  local paths = { ["the source"] = source or false, ["the destination"] = destination or false }
-  opts = check("download_file", paths, opts)
+  opts = check("download_file", source, destination, opts)
   local download = require("moonherd.executor.transfer.download")
   local action = download.to_directory(Runtime.current(), source, destination, opts)
   return support.run(action, targets, opts)
@@ -65,8 +63,10 @@ end
 ---@param opts moonherd.TransferOpts?
 ---@return moonherd.ResultSet
 function herd.write_file(content, destination, targets, opts)
+  local transfer = require("moonherd.executor.transfer")
   options.expect("write_file", "the content", content, options.text)
-  opts = check("write_file", { ["the destination"] = destination or false }, opts)
+  options.expect("write_file", "the destination", destination, transfer.PATH)
+  opts = options.check("write_file", opts, transfer.OPTIONS)
   local upload = require("moonherd.executor.transfer.upload")
   return support.run(upload.of_content(content, destination, opts), targets, opts)
 end

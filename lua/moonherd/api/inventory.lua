@@ -1,13 +1,14 @@
 ---Choosing targets, reading and changing what is known of them, and plugins.
 local Runtime = require("moonherd.runtime")
 local options = require("moonherd.base.options")
+local support = require("moonherd.api.support")
+local tables = require("moonherd.base.tables")
 
 ---@class moonherd.Herd
 local herd = {}
 
 ---@class moonherd.Target
-local Target = require("moonherd.api.support").Target
-local tables = require("moonherd.base.tables")
+local Target = support.Target
 
 local function changes()
   return require("moonherd.inventory.changes")
@@ -24,9 +25,6 @@ end
 ---@class moonherd.GetTargetsOpts
 ---@field where moonherd.Where? Such as "vars.role=db,facts.cpus>=4", or a function of the Target.
 
-local GET_TARGETS =
-  { where = options.either(options.string, options.either(options.table, options.func)) }
-
 ---Gives the distinct Targets that `spec` names, in order. A pattern such as "web,&prod,!frozen"
 ---holds groups, names, aliases, URIs, wildcards and ranges (`web[01:40]`).
 ---@async
@@ -34,11 +32,11 @@ local GET_TARGETS =
 ---@param opts moonherd.GetTargetsOpts?
 ---@return moonherd.Target[]
 function herd.get_targets(spec, opts)
-  local where = options.check("get_targets", opts, GET_TARGETS).where
+  local where = options.check("get_targets", opts, { where = support.WHERE }).where
   local list = Runtime.current().inventory:get_targets(spec)
   if where then
     local test = require("moonherd.inventory.narrowing").where(where)
-    list = require("moonherd.base.tables").filter(list, test)
+    list = tables.filter(list, test)
   end
   return require("moonherd.core.json").array(list)
 end

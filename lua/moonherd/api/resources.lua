@@ -101,8 +101,7 @@ local FACTS = tables.merge(jobs.ACTION, { refresh = options.boolean })
 function herd.facts(targets, opts)
   local runtime = Runtime.current()
   opts = options.check("facts", opts, FACTS)
-  targets =
-    runtime.inventory:get_targets(options.expect("facts", "the targets", targets, options.any))
+  targets = support.targets("facts", targets)
   return require("moonherd.resource.facts").gather(runtime, targets, opts, function(kind)
     local library = require("moonherd.stdlib.support.library")
     return kind == "powershell" and library("facts.ps1")
@@ -112,9 +111,6 @@ end
 
 local TEMPLATE = options.kind("a file's name, or a table with text", function(value)
   return type(value) == "string" or type(value) == "table" and type(value.text) == "string"
-end)
-local TARGET = options.kind("a Target", function(value)
-  return require("moonherd.inventory.target").is(value)
 end)
 
 ---Gives the text of a template. A name that is not defined is an error.
@@ -127,7 +123,7 @@ function herd.render(template, vars, target)
   options.expect("render", "the template", template, TEMPLATE)
   options.expect("render", "the vars", vars or {}, options.table)
   if target ~= nil then
-    options.expect("render", "the target", target, TARGET)
+    options.expect("render", "the target", target, support.TARGET)
   end
   local templates, name = require("moonherd.resource.template"), "template"
   local compiled

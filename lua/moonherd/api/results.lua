@@ -1,13 +1,12 @@
 ---Making Results, for plans that report on targets themselves.
 local options = require("moonherd.base.options")
 local results = require("moonherd.core.result")
+local support = require("moonherd.api.support")
 local tables = require("moonherd.base.tables")
-local targets = require("moonherd.inventory.target")
 
 ---@class moonherd.Herd
 local herd = {}
 
-local TARGET = options.kind("a Target", targets.is)
 local RESULTS = options.list_of(options.kind("a Result", results.is_result))
 
 ---Makes a Result. As with a task's, it has failed if the value has an `_error`.
@@ -15,7 +14,7 @@ local RESULTS = options.list_of(options.kind("a Result", results.is_result))
 ---@param value table? Such as `{ _error = { kind = "app/stale", msg = "Too old" } }`.
 ---@return moonherd.Result
 function herd.result(target, value)
-  options.expect("result", "the target", target, TARGET)
+  options.expect("result", "the target", target, support.TARGET)
   value = tables.merge(options.expect("result", "the value", value or {}, options.table))
   local outcome = require("moonherd.executor.task.outcome").of_value(value)
   return results.new(tables.merge(outcome, { target = target, action = "action" }))

@@ -1,6 +1,5 @@
 ---Locks between runs, and jobs that outlive them.
 local Runtime = require("moonherd.runtime")
-local errors = require("moonherd.base.errors")
 local options = require("moonherd.base.options")
 local support = require("moonherd.api.support")
 
@@ -21,23 +20,13 @@ function herd.lock(name, opts)
   return require("moonherd.store.user_lock").take(Runtime.current(), name, opts)
 end
 
----@param target any
----@param method string
-local function expect_colon(target, method)
-  if not require("moonherd.inventory.target").is(target) then
-    errors.misuse("call it with a colon, as in target:%s(...)", method)
-  end
-end
-
 ---Starts a command that outlives the connection and the controller, and does not wait for it.
 ---@async
 ---@param command moonherd.Command
 ---@param opts moonherd.LongJobOpts?
 ---@return moonherd.LongJob
 function Target:start(command, opts)
-  expect_colon(self, "start")
-  local kind = options.either(options.text, options.list_of(options.word))
-  options.expect("start", "the command", command, kind)
+  options.expect("start", "the command", command, support.COMMAND)
   return require("moonherd.long_job").start(self, command, opts)
 end
 
@@ -46,11 +35,8 @@ end
 ---@param id string
 ---@return moonherd.LongJob
 function Target:job(id)
-  expect_colon(self, "job")
-  return require("moonherd.long_job").find(
-    self,
-    options.expect("job", "the id", id, options.string)
-  )
+  options.expect("job", "the id", id, options.string)
+  return require("moonherd.long_job").find(self, id)
 end
 
 return herd

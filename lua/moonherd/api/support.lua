@@ -1,13 +1,69 @@
 ---What the areas of the API share.
 local Runtime = require("moonherd.runtime")
 local errors = require("moonherd.base.errors")
+local options = require("moonherd.base.options")
+local tables = require("moonherd.base.tables")
 local targets = require("moonherd.inventory.target")
 
 local M = {}
 
----The methods of every Target. An area adds its own.
+---The methods of every Target. An area adds its own, and `init.lua` hands them to the inventory.
 ---@class moonherd.Target
-M.Target = targets.methods
+M.Target = {}
+
+local WORDS = options.list_of(options.word)
+
+M.COMMAND = options.kind("a string or a list of words", function(value)
+  local plain = require("moonherd.base.sensitive").unwrap(value)
+  return type(plain) == "string" or (WORDS.accepts(plain) and plain[1] ~= nil)
+end)
+
+M.TARGET = options.kind("a Target", targets.is)
+M.WHERE = options.either(options.string, options.either(options.table, options.func))
+
+---For help, which finds a function's annotations by its place in the source.
+---@type table<function, function>
+M.originals = setmetatable({}, { __mode = "k" })
+
+---Lua drops surplus arguments, and so would run an action without the options that were meant for
+---it. Other values may pass, since calls such as `gsub` and `assert` give more than is wanted.
+---@param title string Such as "herd.wait", or "target:reboot" for a method.
+---@param fn function
+---@return function
+function M.guarded(title, fn)
+  local info, is_method = debug.getinfo(fn, "u"), title:find(":") ~= nil
+  if info.isvararg then
+    return fn
+  end
+  local function guard(...)
+    if is_method and not targets.is((...)) then
+      errors.misuse("call it with a colon, as in %s(...)", title)
+    end
+    for i = info.nparams + 1, select("#", ...) do
+      local surplus = select(i, ...)
+      if type(surplus) == "function" or tables.is_plain(surplus) then
+        local hidden = is_method and 1 or 0
+        local takes = require("moonherd.base.text").count(info.nparams - hidden, "argument")
+        local msg = "%s takes %s, so the %s given as argument %d would be ignored"
+        errors.misuse(msg, title, takes, type(surplus), i - hidden)
+      end
+    end
+    return fn(...)
+  end
+  M.originals[guard] = fn
+  return guard
+end
+
+---@async
+---@param verb string
+---@param spec moonherd.TargetSpec
+---@return moonherd.Target[]
+function M.targets(verb, spec)
+  if spec == nil then
+    errors.misuse("%s: the targets are missing", verb)
+  end
+  return Runtime.current().inventory:get_targets(spec --[[@as moonherd.TargetSpec]])
+end
 
 ---Runs an action on the targets that `spec` names, in the current instance.
 ---@async
@@ -16,11 +72,7 @@ M.Target = targets.methods
 ---@param opts moonherd.ActionOpts Already checked.
 ---@return moonherd.ResultSet
 function M.run(action, spec, opts)
-  if spec == nil then
-    return errors.misuse("%s: the targets are missing", action.verb)
-  end
-  local runtime = Runtime.current()
-  return runtime.executor:run(action, runtime.inventory:get_targets(spec), opts)
+  return Runtime.current().executor:run(action, M.targets(action.verb, spec), opts)
 end
 
 ---Calls `fn` in the instance that the target belongs to, and gives the one Result of its set.
@@ -30,9 +82,6 @@ end
 ---@param ... any
 ---@return moonherd.Result
 function M.on_target(target, fn, ...)
-  if not targets.is(target) then
-    errors.misuse("call a target's actions with a colon, as in target:run_command(...)")
-  end
   return target.runtime:enter(fn, ...)[1]
 end
 

@@ -1,6 +1,5 @@
 ---Bolt tasks.
 local Runtime = require("moonherd.runtime")
-local errors = require("moonherd.base.errors")
 local options = require("moonherd.base.options")
 local support = require("moonherd.api.support")
 local tables = require("moonherd.base.tables")
@@ -31,11 +30,7 @@ end
 local function run(verb, name, spec, given, opts)
   options.expect(verb, "the task's name", name, options.string)
   opts = options.check(verb, opts, schema())
-  if spec == nil then
-    errors.misuse("%s: the targets are missing", verb)
-  end
-  local runtime = Runtime.current()
-  local targets = runtime.inventory:get_targets(spec --[[@as moonherd.TargetSpec]])
+  local runtime, targets = Runtime.current(), support.targets(verb, spec)
   local action = require("moonherd.executor.task").action(runtime, name, targets, given, opts)
   return runtime.executor:run(action, targets, opts)
 end

@@ -168,7 +168,7 @@ end
 ---@return moonherd.Definition? class
 ---@return moonherd.Member? member
 function M.find_function(fn)
-  local info = debug.getinfo(fn, "S")
+  local info = debug.getinfo(require("moonherd.api.support").originals[fn] or fn, "S")
   for _, class in pairs(M.definitions()) do
     for _, member in ipairs(class.members) do
       if member.line == info.linedefined and info.source:sub(-#member.file) == member.file then
