@@ -32,6 +32,33 @@ describe("the REPL, with piped input, #plain", function()
     assert.same({ status = 0, stdout = "2\nnil\n5\n62\n", stderr = "" }, run)
   end)
 
+  it("runs no part of a block that has a mistake", function()
+    local run = repl({ "if ready = true then", "  print('ran')", "end", "print('after')" })
+    assert.same({ 1, "after\n" }, { run.status, run.stdout })
+    assert.equal("'then' expected near '='\n", run.stderr)
+  end)
+
+  it("takes no word of a string or a comment for the start or end of a block", function()
+    local run = repl({
+      [[print("if (", 'do\' {') -- function]],
+      "do --[==[ end ]]",
+      "end ]==] print([[",
+      "end]], 'a\\",
+      "end') end",
+      "print(1)",
+    })
+    assert.same({ status = 0, stdout = "if (\tdo' {\nend\ta\nend\n1\n", stderr = "" }, run)
+  end)
+
+  it("compiles a long function as often as a short one", function()
+    local function compilations(length)
+      local count = "n, real = 0, load; _G.load = function(...) n = n + 1 return real(...) end"
+      local body = ("  if n then print(n) end\n"):rep(length)
+      return repl({ count, "function f()", body .. "end", "n" }).stdout
+    end
+    assert.equal(tonumber(compilations(2)), tonumber(compilations(500)))
+  end)
+
   it("explains herd, and shows no function's address", function()
     assert.equal(repl({ "help(herd)" }).stdout, repl({ "herd" }).stdout)
     assert.equal("{ run = function }\n", repl({ "{ run = print }" }).stdout)

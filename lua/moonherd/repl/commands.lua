@@ -45,7 +45,7 @@ end
 ---@param session moonherd.ReplSession
 ---@param count string?
 local function limit(session, count)
-  local number = count and math.tointeger(tonumber(count:match("^%d+$") or ""))
+  local number = count and require("moonherd.cli.kinds").count.read(count)
   if count and (number or 0) < 1 then
     errors.misuse(":limit takes a number of hosts, 1 or more")
   elseif not session.hosts.targets[1] then
@@ -164,16 +164,12 @@ M.ALL = {
 ---@param entry string
 function M.run(session, entry)
   local name, argument = text.trim(entry):match("^:(%S*)%s*(.*)")
-  local by_name = {}
-  for _, command in ipairs(M.ALL) do
-    by_name[command.name] = command
-  end
   local begun = tables.filter(M.ALL, function(command)
     return name ~= "" and command.name:sub(1, #name) == name:lower()
   end)
   local command = not begun[2] and begun[1]
   if not command then
-    local hint = suggest.hint(name, by_name)
+    local hint = suggest.hint(name, tables.pluck(M.ALL, "name"))
     return errors.misuse("There is no command :%s.%s", name, hint ~= "" and hint or " See :help")
   elseif argument ~= "" and not command.argument then
     errors.misuse(":%s takes no argument", command.name)

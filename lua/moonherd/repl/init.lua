@@ -6,11 +6,26 @@ local device = require("moonherd.core.terminal")
 local fiber = require("moonherd.fiber")
 local groups = require("moonherd.fiber.group")
 local signals = require("moonherd.core.signals")
+local syntax = require("moonherd.repl.syntax")
 local text = require("moonherd.base.text")
 
 local M = {}
 
 local STDIN = 0
+
+---An open block is read to its end even if it has a mistake, or the rest of a pasted
+---`if x = 1 then` would run as entries of its own.
+---@param lines string[]
+---@param nesting moonherd.Nesting
+---@return boolean
+local function goes_on(lines, nesting)
+  local line = lines[#lines]
+  if lines[1]:find("^%s*!") then
+    return line:sub(-1) == "\\"
+  end
+  return not Session.is_command(lines[1])
+    and (syntax.follow(nesting, line) or Scope.form(table.concat(lines, "\n")) == "incomplete")
+end
 
 ---Reads lines until they make a whole entry.
 ---@async
@@ -18,28 +33,18 @@ local STDIN = 0
 ---@param source moonherd.LineSource
 ---@return string? entry nil at the end of the input.
 local function read_entry(session, source)
-  local prompt, entry = session:prompt(), ""
-  while true do
-    local line, abandoned = source:read_line(prompt, entry)
+  local prompt, lines, nesting = session:prompt(), {}, { depth = 0 }
+  repeat
+    local line, abandoned = source:read_line(prompt, lines)
     if abandoned then
       return ""
     elseif not line then
-      return entry ~= "" and not signals.received() and entry or nil
+      return lines[1] and not signals.received() and table.concat(lines, "\n") .. "\n" or nil
     end
-    -- Lua that ends in a comma is not finished, which saves compiling a long table for each line.
-    local is_open = entry ~= "" and line:find(",%s*$") and not line:find("--", 1, true)
-    entry = entry .. line
-    local is_shell = entry:find("^%s*!")
-    local goes_on = is_shell and entry:find("\\$")
-      or not (is_shell or Session.is_command(entry))
-        and (is_open or Scope.form(entry) == "incomplete")
-    if not goes_on then
-      return entry
-    end
-    entry = entry .. "\n"
-    prompt.label = ("."):rep(utf8.len(prompt.label) or 0)
-    prompt.colour, prompt.mark = "dim", "> "
-  end
+    lines[#lines + 1] = line
+    prompt = { label = ("."):rep(utf8.len(prompt.label) or 0), colour = "dim", mark = "> " }
+  until not goes_on(lines, nesting)
+  return table.concat(lines, "\n")
 end
 
 ---Leaving cancels the futures, so a person is told of them first.

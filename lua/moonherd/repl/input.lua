@@ -5,7 +5,7 @@ local uv = require("luv")
 
 ---Where the REPL's lines come from.
 ---@class moonherd.LineSource
----@field read_line async fun(self, prompt: moonherd.ReplPrompt, earlier: string): string?, boolean? nil at the end; with true, only this entry is given up.
+---@field read_line async fun(self, prompt: moonherd.ReplPrompt, earlier: string[]): string?, boolean? nil at the end; with true, only this entry is given up.
 ---@field close async fun(self)
 
 ---@class moonherd.ReplInput: moonherd.LineSource

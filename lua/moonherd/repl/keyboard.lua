@@ -118,14 +118,15 @@ end
 
 ---@async
 ---@private
----@param earlier string
+---@param earlier string[]
 ---@return string? addition
 function Keyboard:complete(earlier)
   local completion, before = require("moonherd.repl.completion"), self.editor:text()
   if not before:find("%S") then -- Indentation, typed or pasted.
     return "  "
   end
-  local addition, choices = completion.complete(self.session, earlier .. before)
+  local entry = table.concat(earlier, "\n") .. (earlier[1] and "\n" or "") .. before
+  local addition, choices = completion.complete(self.session, entry)
   if addition == "" and choices[2] then
     self:leave("")
     self.console.out:write(completion.listing(choices, self.console.out:size() or 80))
@@ -136,7 +137,7 @@ end
 
 ---@async
 ---@param prompt moonherd.ReplPrompt
----@param earlier string The entry's lines so far.
+---@param earlier string[] The entry's lines so far.
 ---@return string? line
 ---@return boolean? abandoned
 function Keyboard:read_line(prompt, earlier)

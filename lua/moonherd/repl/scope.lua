@@ -40,9 +40,11 @@ end
 function Scope.words(source)
   local words = {}
   for word in source:gmatch("%f[%w_][%a_][%w_]*") do
-    words[word] = words[word] or word ~= "_ENV" and load("local " .. word) and true or nil
+    words[word] = true
   end
-  return tables.sorted_keys(words)
+  return tables.filter(tables.sorted_keys(words), function(word)
+    return word ~= "_ENV" and load("local " .. word)
+  end)
 end
 
 ---@param fn function

@@ -1,4 +1,4 @@
----Where the end of unfinished Lua stands: in which calls, tables and string.
+---Where the end of unfinished Lua stands: in which blocks, calls, tables and string.
 local M = {}
 
 ---An open bracket.
@@ -63,6 +63,50 @@ function M.scan(text)
     table.insert(frame.arguments, text:sub(frame.start))
   end
   return frames, quoted
+end
+
+-- stylua: ignore
+local DEPTH = {
+  ["function"] = 1, ["do"] = 1, ["if"] = 1, ["repeat"] = 1, ["("] = 1, ["["] = 1, ["{"] = 1,
+  ["end"] = -1, ["until"] = -1, [")"] = -1, ["]"] = -1, ["}"] = -1,
+}
+
+---What the lines of an entry have left open.
+---@class moonherd.Nesting
+---@field depth integer Of blocks and brackets.
+---@field opening string? Of a string or a comment that goes on in the next line.
+
+---@param line string
+---@param at integer Where a token starts.
+---@return integer last Its last byte.
+---@return string? opening If it goes on in the next line.
+local function skip_token(line, at)
+  local long = line:match("^%[=*%[", at) or line:match("^%-%-%[=*%[", at)
+  local quote = line:match("^[\"']", at)
+  if long then
+    local _, last = line:find("]" .. long:match("=*%[$"):sub(1, -2) .. "]", at + #long, true)
+    return last or #line, not last and long or nil
+  elseif quote then
+    local last = end_of_string(line, at)
+    return last or #line, not last and line:find("\\z?%s*$") and quote or nil
+  end
+  return line:find("^%-%-", at) and #line or select(2, line:find("^[%w_]+", at)) or at
+end
+
+---Adds a line. Lua itself could tell only by compiling all the lines again, and only if they are right.
+---@param nesting moonherd.Nesting
+---@param line string
+---@return boolean is_open
+function M.follow(nesting, line)
+  line = (nesting.opening or "") .. line
+  local at = line:find("%S")
+  while at do
+    local last
+    last, nesting.opening = skip_token(line, at)
+    nesting.depth = nesting.depth + (DEPTH[line:sub(at, last)] or 0)
+    at = line:find("%S", last + 1)
+  end
+  return nesting.depth > 0 or nesting.opening ~= nil
 end
 
 return M
