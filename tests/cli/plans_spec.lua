@@ -1,4 +1,6 @@
 local Project = require("tests.cli.project")
+local files = require("tests.support.files")
+local process = require("tests.support.process")
 
 local function with_plan(body)
   return Project.new({ ["plans/p.lua"] = Project.plan(body) })
@@ -122,6 +124,36 @@ describe("plan run", function()
     local err = project:json({ "plan", "run", "shop::p", "--timeout", "0.5", "-c", "1" })
     assert.equal("moonherd/timeout", err.kind)
     assert.equal("moonherd/not-started", err.details.result_set[3].value._error.kind)
+  end)
+
+  it("gives the value of a plan that a script returns, even none", function()
+    local project = Project.new()
+    project:write(
+      "it.lua",
+      'local new = require("moonherd").plan return new({ run = function() end })'
+    )
+    assert.equal("null\n", project:run({ "plan", "run", "it.lua", "--format", "json" }).stdout)
+  end)
+
+  it("reads a plan that Windows saved as UTF-16", function()
+    local project = Project.new()
+    project:write("it.lua", "\xFF\xFE" .. ("return 'hi'\r\n"):gsub(".", "%0\0"))
+    assert.equal("hi", (project:json({ "plan", "run", "it.lua" })))
+  end)
+
+  it("leaves lua-cjson to the plan, with the same null", function()
+    local project = Project.new()
+    project:write(
+      "it.lua",
+      Project.plan([[
+      local said = herd.run_command("echo '[null]'", "db").first
+      local loaded, cjson = package.loaded.cjson ~= nil, require("cjson")
+      return { loaded, cjson.encode(said.json), cjson.decode(said.text)[1] == herd.null }]])
+    )
+    local value = project:json({ "plan", "run", "it.lua" })
+    assert.same({ false, "[null]", true }, value)
+    local search = { "grep", "-rl", "require.*cjson", "lua", "stdlib", "core" }
+    assert.equal("", process.run(search, { cwd = files.root }).stdout)
   end)
 
   it("lets actions wait inside a library's coroutines", function()

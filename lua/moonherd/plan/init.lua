@@ -30,7 +30,10 @@ local function read_lua(runtime, file)
       ---@async
       run = function()
         local value = chunk()
-        return definition.is(value) and value.run(definition.bind(runtime, value, {})) or value
+        if definition.is(value) then
+          return value.run(definition.bind(runtime, value, {}))
+        end
+        return value
       end,
     })
   end

@@ -56,9 +56,8 @@ end
 ---@return function chunk
 ---@return string source
 function M.compile(runtime, file)
-  local source = files.read(file)
-  -- As Lua's own loader: a BOM and a "#!" line are skipped, and line numbers stay right.
-  local code = source:gsub("^\xEF\xBB\xBF", ""):gsub("^#", "--")
+  local source = files.read_text(file)
+  local code = source:gsub("^#", "--") -- As Lua's own loader does, for a "#!" line.
   local chunk, why = load(code, "@" .. file, "t", M.environment(runtime, files.dirname(file)))
   if not chunk then
     local err = errors.from(why)
