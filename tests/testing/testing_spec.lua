@@ -185,6 +185,9 @@ describe("a fake fleet", function()
     assert.error_matches(function()
       fleet:expect("run_comand")
     end, "Did you mean 'run_command'")
+    assert.error_matches(function() -- It is never a call, so forbidding it would check nothing.
+      fleet:allow("play"):times(0)
+    end, "there is no action 'play'")
     fleet:allow("run_command"):returns({ stdot = "x" })
     assert.matches(
       "Did you mean 'stdout'",

@@ -122,7 +122,7 @@ local ACTIONS = tables.set({
 ---@param subject moonherd.Subject?
 ---@return moonherd.Expectation
 function Fleet:add(caller, action, subject)
-  if not (ACTIONS[action] or type(self.herd[action]) == "function") then
+  if not ACTIONS[action] then
     local hint = suggest.hint(action, ACTIONS)
     hint = hint ~= "" and hint or " It takes " .. table.concat(tables.sorted_keys(ACTIONS), ", ")
     errors.misuse("%s: there is no action '%s'.%s", caller, tostring(action), hint)
