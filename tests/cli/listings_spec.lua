@@ -25,6 +25,21 @@ describe("listings", function()
     )
   end)
 
+  it("take only wildcards as special in the project's globs", function()
+    local other = Project.new({
+      ["bolt-project.yaml"] = "name: shop\ntasks: ['shop::[!b]*', 'shop::b-?', 'x[']\n",
+      tasks = { ["a.sh"] = "#!/bin/sh", ["b.sh"] = "#!/bin/sh" },
+    })
+    local listed = other:json({ "task", "show" }).tasks
+    assert.same({ 1, "shop::a" }, { #listed, listed[1][1] })
+  end)
+
+  it("call a plan's parameter sensitive also when it is optional", function()
+    local plan = "parameters: { key: { type: 'Optional[Sensitive[String]]' } }\nsteps: []"
+    local shown = Project.new({ ["p.yaml"] = plan }):json({ "plan", "show", "p.yaml" })
+    assert.is_true(shown.parameters.key.sensitive)
+  end)
+
   it("describe a task without its secret default", function()
     local text = project:run({ "task", "show", "shop::login" }).stdout
     assert.matches("shop::login --targets <targets> [key=<value>] user=<value>", text, 1, true)

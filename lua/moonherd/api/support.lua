@@ -7,7 +7,9 @@ local targets = require("moonherd.inventory.target")
 
 local M = {}
 
----The methods of every Target. An area adds its own, and `init.lua` hands them to the inventory.
+-- Each area adds its methods here, and `init.lua` hands them to the inventory.
+
+---A host, with what the inventory says of it.
 ---@class moonherd.Target
 M.Target = {}
 

@@ -1,4 +1,5 @@
 ---What the commands that run one action share.
+local Tally = require("moonherd.cli.tally")
 local errors = require("moonherd.base.errors")
 local kinds = require("moonherd.cli.kinds")
 local rerun = require("moonherd.cli.rerun")
@@ -71,7 +72,7 @@ function M.perform(call, act)
   else
     call.display:summary(set, seconds)
   end
-  rerun.tally():add(set):save(call, targets)
+  rerun.save(call, Tally.new():add(set), targets)
   return set.ok
 end
 

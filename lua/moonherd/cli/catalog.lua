@@ -1,4 +1,5 @@
 ---What `task show` and `plan show` share.
+local glob = require("moonherd.base.glob")
 local json = require("moonherd.core.json")
 local tables = require("moonherd.base.tables")
 
@@ -11,13 +12,11 @@ M.FILTER = { name = "filter", value = "TEXT", help = "List only the names that h
 ---@param globs string[]?
 ---@return boolean
 local function is_listed(name, globs)
-  for _, glob in ipairs(globs or {}) do
-    local pattern = glob:gsub("[%%.+()^$]", "%%%0"):gsub("%*", ".*"):gsub("%?", ".")
-    if name:find("^" .. pattern .. "$") then
-      return true
-    end
-  end
-  return globs == nil
+  return not globs
+    or tables.find(globs, function(pattern)
+        return glob.matches(glob.compile(pattern), name)
+      end)
+      ~= nil
 end
 
 ---@param call moonherd.Call

@@ -10,6 +10,7 @@ local M = {}
 ---@field value string? What help calls its value. Without it, the flag is a switch.
 ---@field negatable boolean? There is a `--no-` form too.
 ---@field many boolean? It may repeat, and gives a list.
+---@field once boolean? A second is refused, where it would else replace the first.
 ---@field choices string[]?
 ---@field kind moonherd.FlagKind?
 ---@field indirect boolean? `@FILE` and `-` stand for a file's and stdin's text.
@@ -36,11 +37,12 @@ M.GROUPS = {
         end
       end,
       help = "With --rerun: those of this run instead, as 'moonherd runs list' names it" },
-    { name = "limit", value = "PATTERN", indirect = true, complete = "targets", config = "limit",
+    { name = "limit", value = "PATTERN", indirect = true, once = true,
+      complete = "targets", config = "limit",
       help = "Touch no target outside this pattern, whatever a plan names" },
     { name = "where", value = "FILTER", many = true,
       help = "Only those whose vars or facts match, as in vars.role=db" },
-    { name = "shard", value = "K/N", config = "shard",
+    { name = "shard", value = "K/N", once = true, config = "shard",
       help = "Only the Kth of N parts, split by name" },
   },
   { name = "run", title = "Running",
@@ -160,6 +162,9 @@ M.GROUPS = {
       help = "Show the version" },
   },
 }
+
+---@type moonherd.Refusal
+M.NO_DRY_RUN = { "noop", "list-tasks", why = "it has no dry run" }
 
 ---@param flag { name: string }
 ---@return string key In `call.flags`.

@@ -10,6 +10,7 @@ M.PARAMS = {
   name = "params",
   value = "JSON",
   indirect = true,
+  once = true,
   secret = true,
   help = "The parameters as a JSON object; or @FILE, or -",
 }

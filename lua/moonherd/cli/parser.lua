@@ -221,6 +221,16 @@ local function read_arguments(line, words)
   end
 end
 
+---@param line moonherd.CommandLine
+local function check_refusals(line)
+  local refusal = line.command.refuses
+  for _, name in ipairs(refusal or {}) do
+    if line.flags[flags.key({ name = name })] then
+      M.refuse("'%s' does not take --%s: %s.", line.command.title, name, assert(refusal).why)
+    end
+  end
+end
+
 ---Raises `bolt/cli-error` for bad usage, but only after the secrets are wiped.
 ---@param args string[]
 ---@param conceal fun(index: integer, from: integer?)
@@ -244,6 +254,8 @@ function M.parse(args, conceal)
   for _, token in ipairs(tokens) do
     if token.unknown then
       refuse_flag(token, command)
+    elseif token.flag and token.flag.once and line.flags[flags.key(token.flag)] then
+      M.refuse("--%s is given twice, and only one could count.", token.flag.name)
     elseif token.flag then
       store(line.flags, token.flag, flag_value(token))
     end
@@ -254,6 +266,7 @@ function M.parse(args, conceal)
     M.refuse_command(command)
   else
     read_arguments(line, words)
+    check_refusals(line)
   end
   return line
 end

@@ -1,4 +1,5 @@
 ---`plan run` and `plan show`.
+local Tally = require("moonherd.cli.tally")
 local catalog = require("moonherd.cli.catalog")
 local definition = require("moonherd.plan.definition")
 local errors = require("moonherd.base.errors")
@@ -128,19 +129,19 @@ function M.run(call)
     return targets or named_targets(call, plan, params)
   end
 
-  local tally = rerun.tally()
+  local tally = Tally.new()
   call.runtime.events:subscribe(function(event)
     tally:add(event.result)
   end, { "step_finish", "play_finish" })
   local ok, value = xpcall(run_in_time, errors.capture, call, plan, params)
   tally = tally:within(call.intended(), not ok)
   if not ok then
-    tally:blame(value):save(call, targets)
+    rerun.save(call, tally:blame(value), targets)
     error(value)
   elseif results.is_set(value) then
-    rerun.tally():add(value):save(call, targets)
+    rerun.save(call, Tally.new():add(value), targets)
   else
-    tally:save(call, call.display.shown[value] and targets)
+    rerun.save(call, tally, call.display.shown[value] and targets)
   end
 
   if call.json then
@@ -161,7 +162,7 @@ function M.show(call)
   local plan, shown, data = plans.load(call.runtime, call.arguments.plan), {}, {}
   for name, parameter in pairs(parameters_of(plan)) do
     local type, default = tostring(parameter.type or "Any"), parameter.default
-    local is_secret = type:find("^Sensitive") ~= nil
+    local is_secret = (definition.type_of(call.runtime, plan, parameter) or {}).sensitive or false
     default = is_secret and default ~= nil and call.herd.sensitive(default) or default
     shown[name] = { type = type, description = parameter.description, default = default }
     data[name] = { type = type, description = parameter.description, sensitive = is_secret }

@@ -56,9 +56,8 @@ end
 
 ---A file that cannot be opened stops the run before any host is touched.
 ---@param call moonherd.Call
----@return fun()[] endings
 local function open_outputs(call)
-  local events, endings, flag_of = call.runtime.events, {}, {}
+  local events, flag_of = call.runtime.events, {}
   for _, name in ipairs(FILES) do
     if call.flags[name] then
       local path = require("moonherd.base.files").absolute(call.flags[name])
@@ -68,7 +67,7 @@ local function open_outputs(call)
       flag_of[path] = name
       local file = require("moonherd.output.file").open(path)
       require("moonherd.output." .. name).follow(events, file.write)
-      table.insert(endings, file.close)
+      call:finally(file.close)
     end
   end
   if call.flags.stats then
@@ -76,7 +75,6 @@ local function open_outputs(call)
       call.console.err:write(table_text)
     end)
   end
-  return endings
 end
 
 ---@param call moonherd.Call
@@ -121,9 +119,10 @@ end
 ---@param call moonherd.Call
 function M.begin(call)
   local is_work = tables.set(call.command.uses or {})["record"]
-  if
-    not (is_work or call.flags.events or call.flags.otlp or call.flags.report or call.flags.stats)
-  then
+  local wants_file = tables.find(FILES, function(name)
+    return call.flags[name]
+  end)
+  if not (is_work or wants_file or call.flags.stats) then
     return
   end
   redact.remember(call.runtime.config.config) -- The transports' flags, with answers to prompts.
@@ -131,7 +130,8 @@ function M.begin(call)
     redact.remember(event.parameters)
   end, { "plan_start", "stack_start" })
   local events, run, began = call.runtime.events, describe(call), fiber.now()
-  local endings, progress = open_outputs(call), Progress.follow(events)
+  open_outputs(call)
+  local progress = Progress.follow(events)
   local is_kept, recorder = is_work and call:setting("save-history") ~= false, nil
   call.runtime.run_id = run.id
   events:subscribe(function(event) -- A command that is refused before any work is no run.
@@ -150,9 +150,6 @@ function M.begin(call)
     version = call.herd.version,
   })
 
-  for _, close in ipairs(endings) do
-    call:finally(close)
-  end
   ---@async
   call:finally(function()
     local ending = ending_of(call, progress, fiber.now() - began)

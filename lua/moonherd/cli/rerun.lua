@@ -86,77 +86,6 @@ function M.read(call, which)
   return names
 end
 
----How each target has fared so far, in the order in which they were first seen.
----@class moonherd.Tally
----@field names string[]
----@field ok table<string, boolean>
-local Tally = {}
-Tally.__index = Tally
-
----@return moonherd.Tally
-function M.tally()
-  return setmetatable({ names = {}, ok = {} }, Tally)
-end
-
----@param target moonherd.Target
----@param ok boolean
-function Tally:note(target, ok)
-  local name = target.safe_name
-  if self.ok[name] == nil then
-    self.names[#self.names + 1] = name
-  end
-  self.ok[name] = ok
-end
-
----@param results moonherd.Result[]|moonherd.ResultSet
----@return moonherd.Tally self
-function Tally:add(results)
-  for _, result in ipairs(results) do
-    self:note(result.target, result.ok)
-  end
-  return self
-end
-
----Leaves out the hosts that a plan only called on, such as a load balancer: a rerun would make
----them its targets. If the plan failed, those that it never reached count as failures.
----@param intended moonherd.Target[] The plan's targets, if they are known.
----@param failed boolean
----@return moonherd.Tally
-function Tally:within(intended, failed)
-  if not (intended[1] and self.names[1]) then
-    return self
-  end
-  local narrowed = M.tally()
-  for _, target in ipairs(intended) do
-    local ok = self.ok[target.safe_name]
-    if ok ~= nil or failed then
-      narrowed:note(target, ok or false)
-    end
-  end
-  return narrowed
-end
-
----Marks the targets that a plan's error blames, even if cleanup succeeded on them later.
----@param err any
----@return moonherd.Tally self
-function Tally:blame(err)
-  if errors.is(err) and err.kind == "bolt/run-failure" and err.details.result_set then
-    self:add(err.details.result_set.error_set)
-  elseif errors.is(err) and err.kind == "bolt/parallel-failure" then
-    for _, item in pairs(err.details.results or {}) do
-      self:blame(item)
-    end
-  end
-  return self
-end
-
----@return moonherd.HostStatus[]
-function Tally:statuses()
-  return tables.map(self.names, function(name)
-    return { target = name, status = self.ok[name] and "success" or "failure" }
-  end)
-end
-
 local CHOOSING = tables.set({ "targets", "rerun", "from-run" })
 
 ---@param call moonherd.Call
@@ -179,20 +108,20 @@ end
 
 ---Writes the file, and advises how to retry. A run that changed nothing leaves the last one's.
 ---@param call moonherd.Call
+---@param tally moonherd.Tally
 ---@param chosen moonherd.Target[]? By the flags. A retry is advised only if it stays among them.
-function Tally:save(call, chosen)
-  call.tally = self
+function M.save(call, tally, chosen)
+  call.tally = tally
   local is_dry = call.flags.noop or call.flags.list_tasks
-  if not self.names[1] or is_dry or call:setting("save-rerun") == false then
+  if not tally.names[1] or is_dry or call:setting("save-rerun") == false then
     return
   end
   local lines, failures, path, whole = {}, 0, paths_of(call)
   local is_chosen, can_retry = tables.set(tables.map(chosen or {}, tostring)), true
-  for i, name in ipairs(self.names) do
-    local status = self.ok[name] and "success" or "failure"
-    lines[i] = ('{"target":%s,"status":"%s"}'):format(json.encode(name), status)
-    if not self.ok[name] then
-      failures, can_retry = failures + 1, can_retry and is_chosen[name]
+  for i, host in ipairs(tally:statuses()) do
+    lines[i] = ('{"target":%s,"status":"%s"}'):format(json.encode(host.target), host.status)
+    if host.status == "failure" then
+      failures, can_retry = failures + 1, can_retry and is_chosen[host.target]
     end
   end
   local ok, err = pcall(function()

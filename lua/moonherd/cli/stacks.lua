@@ -125,9 +125,6 @@ end
 ---@param call moonherd.Call
 ---@param name string
 function M.run(call, name)
-  if call.flags.targets or call.flags.rerun then
-    call.refuse("A stack's hosts are in its file. To update only some declarations, use --target.")
-  end
   local stack = call.herd.load_stack(call.arguments.file)
   local action = ACTIONS[name] or update
   action(call, stack, { stack = call.flags.stack }, name)

@@ -59,6 +59,9 @@ M.UNSUPPORTED = {
 ---@field secret (true|"values")? Wipe it, or what follows its `=`, from the process list.
 ---@field complete moonherd.Completion?
 
+---Flags that every command takes, but that would do harm if this one ignored them.
+---@alias moonherd.Refusal { why: string, [integer]: string }
+
 ---A family with `actions`, or a command with `run`.
 ---@class moonherd.CliCommand
 ---@field name string An action's; a family has its file's.
@@ -72,6 +75,7 @@ M.UNSUPPORTED = {
 ---@field run (async fun(call: moonherd.Call): boolean?)? It fails by raising or returning false.
 ---@field steps boolean? Show steps as for a plan, and each target's result only under `--verbose`.
 ---@field standalone boolean? It needs no project, and gets no `runtime`, `herd` or `display`.
+---@field refuses moonherd.Refusal?
 ---@field top_level boolean? Run it outside any fiber, and leave `moonherd.core.signals` to it.
 ---@field words string[] Filled in: how it is called.
 ---@field title string Filled in: the same, after "moonherd".
@@ -93,9 +97,9 @@ end
 ---@return moonherd.CliCommand?
 function M.find(word, family)
   if family then
-    return tables.filter(family.actions or {}, function(action)
+    return tables.find(family.actions or {}, function(action)
       return action.name == word
-    end)[1]
+    end)
   end
   return tables.set(M.NAMES)[word] and named(require("moonherd.cli.commands." .. word), { word })
 end

@@ -44,6 +44,7 @@ return {
         { name = "yaml", help = "Write it in YAML, not in Lua" },
         { name = "script", value = "MODULE/FILE", help = "Have it run this script" },
       },
+      refuses = require("moonherd.cli.flags").NO_DRY_RUN,
       examples = { { "Create plans/deploy.lua", "moonherd plan new shop::deploy" } },
       run = function(call)
         return require("moonherd.cli.scaffold").plan(call)

@@ -23,21 +23,14 @@ local CONNECTION = {
   CHECK,
 }
 
----@param common moonherd.Flag[]
----@param own moonherd.Flag[]
----@return moonherd.Flag[]
-local function with(common, own)
-  return tables.extend(own, common)
-end
-
 -- stylua: ignore
 local ACTIONS = {
   { name = "add", summary = "Add a host, or targets of the inventory",
     description = "Targets get labels from their facts. An unreachable host is kept, in error.",
     arguments = { { name = "name", optional = true } },
-    flags = with(CONNECTION, {
+    flags = tables.extend({
       { name = "label", value = "NAME=VALUE", many = true, help = "A label to give it" },
-    }),
+    }, CONNECTION),
     uses = { "targets", "connection" },
     examples = {
       { "Add one", "moonherd pool add h1 --host 192.0.2.1 -u ops --label host.num_cpus=8" },
@@ -51,11 +44,11 @@ local ACTIONS = {
     arguments = { { name = "name", many = true } },
     examples = { { "Retire two", "moonherd pool remove h1 h2" } } },
   { name = "list", summary = "List hosts and who has them",
-    flags = with(SELECTION, {
+    flags = tables.extend({
       { name = "owner", value = "OWNER", help = "Only this owner's" },
       { name = "status", value = "STATUS", help = "Only those in this status",
         choices = { "free", "allocated", "error", "quarantined" } },
-    }),
+    }, SELECTION),
     examples = { { "Find room", "moonherd pool list --status free --memory 32GiB" } } },
   { name = "show", summary = "Show a host's connection, labels and allocations",
     arguments = { NAME },
@@ -78,7 +71,7 @@ local ACTIONS = {
   { name = "allocate", summary = "Take hosts, all or none",
     description = "They stay taken until 'pool release', or until --ttl runs out. Asking again "
       .. "as the same owner gives the same hosts, and renews them.",
-    flags = with(SELECTION, {
+    flags = tables.extend({
       { name = "owner", value = "OWNER", help = "Who has them; by default a new name" },
       { name = "count", value = "COUNT", kind = kinds.count, help = "How many hosts (1)" },
       { name = "resize", help = "Grow or shrink what the owner has to --count" },
@@ -88,7 +81,7 @@ local ACTIONS = {
       { name = "ttl", value = "TIME", kind = kinds.seconds, help = "Free them after this long" },
       { name = "wait", value = "TIME", kind = kinds.seconds, help = "Wait this long for capacity" },
       CHECK,
-    }),
+    }, SELECTION),
     examples = {
       { "Take two for a day", "moonherd pool allocate --owner ci --count 2 --os debian --ttl 24h" },
     } },
@@ -103,7 +96,11 @@ local ACTIONS = {
     examples = { { "After the repair", "moonherd pool restore h1" } } },
 }
 
+local BY_PATTERN =
+  { "targets", "rerun", "limit", "where", "shard", why = "that does not choose the pool's hosts" }
+
 for _, action in ipairs(ACTIONS) do
+  action.refuses = action.name ~= "add" and BY_PATTERN or nil
   ---@async
   function action.run(call)
     return require("moonherd.cli.pool")[action.name](call)

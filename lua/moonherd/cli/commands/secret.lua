@@ -32,6 +32,7 @@ return {
       summary = "Make the project's pair of keys",
       flags = { PLUGIN, { name = "force", help = "Replace the keys that are there" } },
       examples = { { "Make keys/*.pkcs7.pem", "moonherd secret createkeys" } },
+      refuses = require("moonherd.cli.flags").NO_DRY_RUN,
       run = calling("secret_createkeys"),
     },
     {

@@ -73,8 +73,11 @@ local ACTIONS = {
     examples = { { "Restore a backup", "moonherd stack import site.lua state.json" } } },
 }
 
+local BY_PATTERN = { "targets", "rerun" }
+BY_PATTERN.why = "a stack's hosts are in its file. To update only some declarations, use --target"
+
 for _, action in ipairs(ACTIONS) do
-  action.steps = action.uses ~= nil
+  action.steps, action.refuses = action.uses ~= nil, BY_PATTERN
   ---@async
   function action.run(call)
     return require("moonherd.cli.stacks").run(call, action.name)

@@ -1,0 +1,75 @@
+---How each target has fared so far, in the order in which they were first seen.
+local errors = require("moonherd.base.errors")
+local tables = require("moonherd.base.tables")
+
+---@class moonherd.Tally
+---@field names string[]
+---@field ok table<string, boolean>
+local Tally = {}
+Tally.__index = Tally
+
+---@return moonherd.Tally
+function Tally.new()
+  return setmetatable({ names = {}, ok = {} }, Tally)
+end
+
+---@param target moonherd.Target
+---@param ok boolean
+function Tally:note(target, ok)
+  local name = target.safe_name
+  if self.ok[name] == nil then
+    self.names[#self.names + 1] = name
+  end
+  self.ok[name] = ok
+end
+
+---@param results moonherd.Result[]|moonherd.ResultSet
+---@return moonherd.Tally self
+function Tally:add(results)
+  for _, result in ipairs(results) do
+    self:note(result.target, result.ok)
+  end
+  return self
+end
+
+---Leaves out the hosts that a plan only called on, such as a load balancer: a rerun would make
+---them its targets. If the plan failed, those that it never reached count as failures.
+---@param intended moonherd.Target[] The plan's targets, if they are known.
+---@param failed boolean
+---@return moonherd.Tally
+function Tally:within(intended, failed)
+  if not (intended[1] and self.names[1]) then
+    return self
+  end
+  local narrowed = Tally.new()
+  for _, target in ipairs(intended) do
+    local ok = self.ok[target.safe_name]
+    if ok ~= nil or failed then
+      narrowed:note(target, ok or false)
+    end
+  end
+  return narrowed
+end
+
+---Marks the targets that a plan's error blames, even if cleanup succeeded on them later.
+---@param err any
+---@return moonherd.Tally self
+function Tally:blame(err)
+  if errors.is(err) and err.kind == "bolt/run-failure" and err.details.result_set then
+    self:add(err.details.result_set.error_set)
+  elseif errors.is(err) and err.kind == "bolt/parallel-failure" then
+    for _, item in pairs(err.details.results or {}) do
+      self:blame(item)
+    end
+  end
+  return self
+end
+
+---@return moonherd.HostStatus[]
+function Tally:statuses()
+  return tables.map(self.names, function(name)
+    return { target = name, status = self.ok[name] and "success" or "failure" }
+  end)
+end
+
+return Tally
