@@ -87,6 +87,47 @@ describe("a stack #plain", function()
     assert.equal("dir/ dir/data=d kept=k later=l old=ours", tree())
   end)
 
+  describe("with directories that were made above what it declares", function()
+    local function directories(...)
+      local names = { ... }
+      return function(stack)
+        for _, name in ipairs(names) do
+          stack:add(name, std.directory(root .. "/" .. name), ON)
+        end
+      end
+    end
+
+    it("removes each when the last thing in it goes", function()
+      files.make_directories(root .. "/old")
+      up(directories("old/a/b/1", "old/a/b/2"))
+      assert.same({ create = 1, delete = 3 }, up(directories("old/a/3")).counts)
+      assert.equal("old/ old/a/ old/a/3/", tree())
+      assert.is_false(up().changed)
+      world.stack:import(world.stack:export())
+      local expected = "delete old/a/3, delete (parent)"
+      assert.equal(expected, steps(world.stack:destroy({ preview = true })))
+      assert.equal(expected, steps(world.stack:destroy()))
+      assert.equal("old/", tree())
+    end)
+
+    it("leaves one that holds other data", function()
+      up(directories("a/b/c"))
+      files.write(root .. "/a/data", "d")
+      assert.matches("other data", world.stack:destroy().steps[3].kept)
+      assert.equal("a/ a/data=d", tree())
+      assert.same({}, world.stack:export().entries)
+    end)
+
+    it("hands one to a declaration, which keeps it and later removes it", function()
+      up(directories("a/b/c", "a"))
+      up(directories("a", "a/b"))
+      assert.equal("a/ a/b/", tree())
+      assert.is_false(up().changed)
+      world.stack:destroy()
+      assert.equal("", tree())
+    end)
+  end)
+
   it("removes the accounts that it made, but not a home with data in it", function()
     needs.root()
     process.check({ "useradd", "-M", "elder" })

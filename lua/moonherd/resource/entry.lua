@@ -45,6 +45,7 @@ local text = require("moonherd.base.text")
 ---@field probe string?
 ---@field blind boolean Nothing on the target decides what it does.
 ---@field have table? What its type last read.
+---@field missing string[]? The directories above its path that were not there then.
 ---@field piece moonherd.Piece?
 ---@field survey moonherd.Survey? Its latest probe's.
 local Entry = {}
@@ -161,15 +162,17 @@ function Entry:found(predicted)
   end
   found.file, found.reachable = statuses[path] or nil, true
   found.has_parent = (predicted[parent] or statuses[parent .. "/."]) and true or false
-  local directory = parent
+  local directory, missing = parent, nil
   while directory do
     local status = predicted[directory] or statuses[directory .. "/."]
     found.reachable = found.reachable and not (status and status.mode:find("[0246]$"))
     if predicted[directory] == false then
       found.file, found.has_parent = nil, false
     end
+    missing = not status and tables.extend(missing or {}, { directory }) or missing
     directory = Survey.parent(directory)
   end
+  self.missing = missing
   if predicted[path] ~= nil then
     found.file = predicted[path] or nil
   end
@@ -259,6 +262,7 @@ function Entry:decide(notified, predicted)
     verdict.work, verdict.input = self:open(verdict.work), self:open(verdict.input)
     verdict.together = definition.together and definition.together(want, verdict.have)
     verdict.outcome.status, verdict.outcome.changes = "changed", {}
+    verdict.outcome.parents = not want.absent and self.missing or nil
     for name, change in pairs(changes or {}) do
       verdict.outcome.changes[name] = self:present(name, change)
     end

@@ -28,6 +28,7 @@ local M = {
 ---@field status "unchanged"|"changed"|"failed"|"skipped" In a dry run, what would happen.
 ---@field existed boolean? Whether it was there before; nil if the type cannot tell.
 ---@field changes table<string, moonherd.Change>? By property; `exists` for creation and removal.
+---@field parents string[]? The directories above it that the change makes too.
 ---@field output (string|moonherd.Sensitive)? What the change printed.
 ---@field kept string? What a removal left in place, and why.
 ---@field uncertain boolean? In a dry run: an earlier change, which was not made, may alter this.

@@ -5,6 +5,7 @@ local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local ignoring = require("moonherd.stack.ignoring")
 local items = require("moonherd.resource.item")
+local parents = require("moonherd.stack.parents")
 local probes = require("moonherd.stack.probes")
 local recording = require("moonherd.stack.recording")
 local sensitive = require("moonherd.base.sensitive")
@@ -104,6 +105,7 @@ local function succeed(session, node, outcome)
   entry.made = entry.made or node.inherits or is_script or nil
   entry.applied = node.watched and session.number
   node.entry, node.outputs = entry, outputs_of(node, outcome)
+  parents.add(session, entry, outcome.parents or {})
   save(session, node)
 end
 

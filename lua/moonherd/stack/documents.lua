@@ -27,7 +27,7 @@ for kind, names in pairs({
   positive = "id index changed applied",
   string = "name type title host address owner run_as",
   table = "properties after outputs",
-  boolean = "made unsure failed drifted protect retain external",
+  boolean = "made implied unsure failed drifted protect retain external",
 }) do
   for name in names:gmatch("%S+") do
     ENTRY[name] = options[kind]
@@ -45,7 +45,7 @@ end
 function M.graph(state)
   local types, edges, lines = {}, {}, { ("digraph %s {"):format(quoted(state.id)) }
   for _, entry in ipairs(state:list()) do
-    types[entry.name], edges[entry.name] = entry.type, entry.after
+    types[entry.name], edges[entry.name] = not entry.implied and entry.type or nil, entry.after
   end
   local names = tables.sorted_keys(types)
   for _, name in ipairs(names) do

@@ -1,5 +1,6 @@
 ---The old entries, as the declarations come to claim them. What nobody claims is deleted.
 local declarations = require("moonherd.resource.declaration")
+local parent = require("moonherd.resource.survey").parent
 local sensitive = require("moonherd.base.sensitive")
 local values = require("moonherd.stack.values")
 
@@ -8,9 +9,9 @@ local values = require("moonherd.stack.values")
 ---@field claims table<moonherd.StackEntry, moonherd.Node>
 ---@field lost table<moonherd.StackEntry, true>
 ---@field dealings moonherd.Supposition[] With the pool, as far as they are planned.
----@field private things table<string, moonherd.StackEntry>
+---@field things table<string, moonherd.StackEntry> By `key`.
+---@field declared table<string, moonherd.Node> Likewise.
 ---@field private names table<string, table<string, moonherd.StackEntry>>
----@field private declared table<string, moonherd.Node>
 local Ledger = {}
 Ledger.__index = Ledger
 
@@ -19,6 +20,30 @@ Ledger.__index = Ledger
 ---@return string key The same for all that means one thing on one host.
 function Ledger.key(host, identity)
   return host .. "\n" .. sensitive.unwrap(identity)
+end
+
+---@param host string?
+---@param properties table
+---@return fun(): string? keys Of the directories above its `path`, the nearest first.
+function Ledger.above(host, properties)
+  local path = host and properties.path
+  return function()
+    path = type(path) == "string" and parent(path) or nil
+    return path and Ledger.key(host --[[@as string]], "path:" .. path)
+  end
+end
+
+---@param marks table<string, any> Gains the value under each of those keys that it lacks.
+---@param host string?
+---@param properties table
+---@param value any
+function Ledger.mark_above(marks, host, properties, value)
+  for key in Ledger.above(host, properties) do
+    if marks[key] then
+      return
+    end
+    marks[key] = value
+  end
 end
 
 ---Of two entries for one thing, as a replacement that was cut short leaves, the newer counts.
@@ -37,7 +62,7 @@ function Ledger.new(entries, hosts)
     elseif hosts:is_lost(entry) then
       self.lost[entry] = true
     else
-      places[entry.host] = entry
+      places[entry.host] = not entry.implied and entry or places[entry.host]
       if entry.identity then
         self.things[Ledger.key(entry.host, entry.identity)] = entry
       end

@@ -175,13 +175,9 @@ end
 ---@param old moonherd.StackEntry?
 ---@return boolean notified Whether what it watches has changed since that was last applied.
 function Node:is_notified(old)
-  for _, watched in ipairs(self.watched or NOTHING) do
-    local entry = watched.entry or watched.old
-    if entry and (entry.changed or 0) > (old and old.applied or 0) then
-      return true
-    end
-  end
-  return false
+  return tables.find(self.watched or NOTHING, function(watched)
+    return ((watched.entry or watched.old or NOTHING).changed or 0) > (old and old.applied or 0)
+  end) ~= nil
 end
 
 ---@return moonherd.StackEntry entry What it is now declared as, with all that its old one has learnt.
@@ -191,7 +187,7 @@ function Node:new_entry()
   entry.name, entry.after, entry.identity =
     declaration.name, declaration.after, self.record.identity
   entry.host, entry.address = self.host, self.address
-  entry.owner, entry.index = slot.owner, slot.index
+  entry.owner, entry.index, entry.implied = slot.owner, slot.index, nil
   entry.run_as = opts.run_as or fiber.context().run_as
   entry.protect, entry.retain = opts.protect or nil, opts.retain_on_delete or nil
   entry.external, entry.outputs =

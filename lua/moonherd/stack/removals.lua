@@ -1,9 +1,9 @@
----Plans the deletes: which entries go, in what order, and what each leaves behind.
+---Plans the deletes: which entries go, and what each leaves behind.
 local Ledger = require("moonherd.stack.ledger")
 local engine = require("moonherd.resource")
 local errors = require("moonherd.base.errors")
 local items = require("moonherd.resource.item")
-local parent = require("moonherd.resource.survey").parent
+local parents = require("moonherd.stack.parents")
 local probes = require("moonherd.stack.probes")
 local staging = require("moonherd.stack.staging")
 local tables = require("moonherd.base.tables")
@@ -52,7 +52,7 @@ local function check_survivors(planner, doomed)
     staying[node.declaration.name] = true
   end
   for _, entry in ipairs(planner.ledger.entries) do
-    if not (doomed[entry] or planner.ledger.claims[entry]) then
+    if not (doomed[entry] or planner.ledger.claims[entry] or entry.implied) then
       stranded[entry.name] = entry.owner and going[Ledger.key(entry.owner, entry.index)]
         or stranded[entry.name]
       for name in pairs(entry.after) do
@@ -66,67 +66,6 @@ local function check_survivors(planner, doomed)
     local names = table.concat(tables.sorted_keys(stranded), "', '")
     errors.raise("moonherd/stack-target", msg:format(names))
   end
-end
-
----@param record { properties: table }
----@param host string?
----@return fun(): string? keys Of the directories above it.
-local function above(record, host)
-  local path = host and record.properties.path
-  return function()
-    path = type(path) == "string" and parent(path) or nil
-    return path and Ledger.key(host --[[@as string]], "path:" .. path)
-  end
-end
-
----An entry goes after those that depend on it, those on it if it is a host, and those in it if it
----is a directory. All of a name's entries are joined in one task, so the edges stay few.
----@param list moonherd.Removing[] The newest first.
----@return moonherd.StackTask[] tasks In an order in which they can run.
-local function connect(list)
-  local dependents, whole, holders = {}, {}, {}
-  for _, task in ipairs(list) do
-    local entry = task.entry
-    dependents[entry.name] = dependents[entry.name] or { needs = {} }
-    whole[entry.name] = whole[entry.name] or { needs = {}, joined = {} }
-    task.needs = { dependents[entry.name] }
-    table.insert(whole[entry.name].needs, task)
-    if values.is_slot(entry) then
-      holders[Ledger.key(entry.owner, entry.index)] = task
-    elseif entry.identity then
-      holders[Ledger.key(entry.host, entry.identity)] = task
-    end
-  end
-  for _, task in ipairs(list) do
-    local entry, all = task.entry, whole[task.entry.name]
-    for name in pairs(entry.after) do
-      if dependents[name] and not all.joined[name] then
-        all.joined[name] = true
-        table.insert(dependents[name].needs, all)
-      end
-    end
-    for key in above(entry, entry.host) do
-      table.insert((holders[key] or { needs = {} }).needs, task)
-    end
-    local slot = entry.owner and holders[Ledger.key(entry.owner, entry.index)]
-    if slot and slot ~= task then
-      table.insert(slot.needs, task)
-    end
-  end
-
-  -- Entries from different updates can contradict each other; an edge that closes a cycle is cut.
-  local order, visited = {}, {}
-  ---@param task moonherd.StackTask
-  local function visit(task)
-    if visited[task] == nil then
-      visited[task] = false
-      task.needs = tables.filter(task.needs, visit)
-      order[#order + 1], visited[task] = task, true
-    end
-    return visited[task]
-  end
-  tables.filter(list, visit)
-  return order
 end
 
 ---@param entry moonherd.StackEntry
@@ -148,9 +87,7 @@ local function foresee(session, planner, order)
   for _, node in ipairs(order[1] and planner.nodes or {}) do
     local record = node.host and not node.index and (node.record or { properties = node.known })
     if record and node.op ~= "skip" and not record.properties.absent then
-      for key in above(record, node.host) do
-        filled[key] = node.declaration.name
-      end
+      Ledger.mark_above(filled, node.host, record.properties, node.declaration.name)
       living[Ledger.key(node.host, record.identity or "")] = node.declaration.name
     end
   end
@@ -222,18 +159,23 @@ function M.plan(session, planner)
   if chosen and session.opts.target_dependents then
     M.add_dependents(ledger.entries, chosen)
   end
-  local doomed, list, gone, protected = {}, {}, {}, {}
+  local doomed, list, gone, protected, implied = {}, {}, {}, {}, {}
   for i = #ledger.entries, 1, -1 do
     local entry = ledger.entries[i]
     if ledger.lost[entry] then
       doomed[entry] = { entry = entry, needs = {}, only_forget = true, gone = true }
       doomed[entry].kept, gone[#gone + 1] = "the host is no longer the stack's", doomed[entry]
+    elseif entry.implied and not (successors[entry] or ledger.claims[entry]) then
+      implied[#implied + 1] = entry
     elseif successors[entry] or not ledger.claims[entry] and (not chosen or chosen[entry.name]) then
       doomed[entry] = { entry = entry, successor = successors[entry] }
       list[#list + 1], protected[entry.name] = doomed[entry], protected[entry.name] or entry.protect
     elseif entry.protect and is_wanted_absent(ledger.claims[entry]) then
       protected[entry.name] = true
     end
+  end
+  for _, entry in ipairs(parents.vacated(planner, implied, doomed)) do
+    list[#list + 1] = { entry = entry }
   end
   if next(protected) then
     local msg = "'%s' is protected, so it cannot be deleted or replaced. Take 'protect' away in an "
@@ -244,7 +186,7 @@ function M.plan(session, planner)
     check_survivors(planner, doomed)
   end
 
-  local stages, order = staging(planner.order, connect(list)), {}
+  local stages, order = staging(planner.order, list), {}
   for _, stage in ipairs(stages) do
     for _, task in ipairs(stage.removals) do
       order[#order + 1] = task.entry and task
