@@ -5,7 +5,8 @@ local rules = require("moonherd.stdlib.support.rules")
 local sh = herd.sh
 
 -- The record in the directory lists what was unpacked, with one digest of it all. So drift is
--- seen, and neither a new version nor a removal takes what others have put there.
+-- seen, and neither a new version nor a removal takes what others have put there, nor a
+-- directory that was found rather than made.
 local LIBRARY = paths.LIBRARY
   .. [[
 record=.moonherd-archive
@@ -22,6 +23,7 @@ describe_unpacked() {
   cd "$1" && [ -O "$record" ] && [ ! -h "$record" ] || refuse "another user unpacked it"
   printf 'unpacked %s\n' "$(cat "$record/origin")"
   [ "$(digest_listed "$record")" = "$(cat "$record/digest")" ] || echo drifted
+  [ ! -e "$record/found" ] || echo found
 }
 unpack() {
   mkdir tree
@@ -50,6 +52,7 @@ drop_listed() {
 install_tree() {
   mkdir -m 700 "$record"
   printf '%s\n' "$1" >"$record/origin"
+  [ -z "$2" ] || : >"$record/found"
   cd tree
   rm -rf "$record"
   find . ! -type d -print0 >"../$record/files"
@@ -105,6 +108,7 @@ return herd.resource({
     return {
       exists = origin ~= nil,
       has_directory = directory.exists,
+      found_directory = directory.exists and not origin or found.stdout:find("\nfound\n"),
       origin = origin,
       drifted = found.stdout:find("\ndrifted\n"),
       wanted = ("sha256 %s, strip %d, owner %s:%s"):format(
@@ -127,23 +131,23 @@ return herd.resource({
   change = function(want, have)
     local bytes = want.source and herd.read_source(want.source)
     local who = (want.owner or "") .. (want.group and ":" .. want.group or "")
-    return sh("umask 022; mkdir -p %s; stage_in %s\n", want.path, want.path) .. (bytes and sh(
-      "receive ./archive %s\n",
-      #bytes
-    ) or "") .. sh("unpack %s\n", want.remote_source or "./archive") .. ("strip_top\n"):rep(
-      want.strip
-    ) .. (who ~= "" and sh("chown -hR -- %s tree\n", who) or "") .. sh(
-      "install_tree %s\n",
-      have.wanted
-    ) .. (have.has_directory and "" or paths.attributes({ "." }, want.owner, want.group)),
-      bytes
+    local script = {
+      sh("umask 022; mkdir -p %s; stage_in %s\n", want.path, want.path),
+      bytes and sh("receive ./archive %s\n", #bytes) or "",
+      sh("unpack %s\n", want.remote_source or "./archive"),
+      ("strip_top\n"):rep(want.strip),
+      who ~= "" and sh("chown -hR -- %s tree\n", who) or "",
+      sh("install_tree %s %s\n", have.wanted, have.found_directory and "found" or ""),
+      have.has_directory and "" or paths.attributes({ "." }, want.owner, want.group),
+    }
+    return table.concat(script), bytes
   end,
-
   remove = function(want, have)
     if have.drifted then
       return nil, { kept = "its files have been changed since they were unpacked" }
     end
+    local tidy = "rmdir %s 2>/dev/null || echo 'Kept the directory, which holds other data'"
     return sh('cd %s; drop_listed /dev/null; rm -rf "$record"; cd /\n', want.path)
-      .. sh("rmdir %s 2>/dev/null || echo 'Kept the directory, which holds other data'", want.path)
+      .. (have.found_directory and "" or sh(tidy, want.path))
   end,
 })

@@ -21,11 +21,21 @@ describe_checkout() {
 
 local CHECK_OUT = [[
 export_git
-mkdir -p %s; cd %s
-[ -e .git ] || git init -q
+path=%s found=true
+[ -d "$path" ] || { mkdir -p "$path"; found=false; }
+cd "$path"
+[ -e .git ] || { git init -q; git config moonherd.foundDirectory $found; }
 git config remote.origin.url %s
 git config remote.origin.fetch '+refs/heads/*:refs/remotes/origin/*'
 ]]
+
+local REMOVE = [[
+export_git
+path=%s
+case $(git -C "$path" config moonherd.foundDirectory) in
+  true) find "$path/." ! -name . -prune -exec rm -rf {} + ;;
+  *) rm -rf "$path" ;;
+esac]]
 
 ---@param ref string
 ---@return boolean
@@ -125,7 +135,7 @@ return herd.resource({
   change = function(want, have)
     local depth = want.depth and { "--depth", want.depth } or {}
     -- Not every server gives out a commit by its name.
-    return sh(CHECK_OUT, want.path, want.path, want.repo)
+    return sh(CHECK_OUT, want.path, want.repo)
       .. sh("git fetch -q %s origin %s || git fetch -q --tags origin\n", depth, have.fetch)
       .. sh("git checkout -q --detach %s %s\n", want.force and "-f" or {}, have.wanted)
       .. sh("git config moonherd.commit %s", have.wanted)
@@ -135,6 +145,6 @@ return herd.resource({
     if have.used then
       return nil, { kept = "it holds other data: edits, commits, branches or untracked files" }
     end
-    return sh("rm -rf %s", want.path)
+    return sh(REMOVE, want.path)
   end,
 })

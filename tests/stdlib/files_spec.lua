@@ -324,6 +324,15 @@ describe("std.archive #plain", function()
     end)
   end
 
+  it("leaves a directory that was there before, after a new version too", function()
+    apply(target, std.archive(dir, { source = pack("tar cf out a", { a = "1" }) }))
+    local second = std.archive(dir, { source = pack("tar cf out b", { b = "2" }) })
+    apply(target, second)
+    resources.remove(target, second)
+    assert.is_true(files.exists(dir))
+    empty()
+  end)
+
   it("drops the last version's files, and never those of others", function()
     local one = pack("tar cf out a old", { a = "1", ["old/b"] = "1" })
     local two = std.archive(dir, { remote_source = pack("tar cf out a", { a = "2" }) })
@@ -393,6 +402,17 @@ describe("std.git #plain", function()
       "no branch or tag 'v9'",
       failure(target, std.git(dir, { repo = repo, ref = "v9" }))
     )
+  end)
+
+  it("only empties a directory that was there before", function()
+    local checkout = std.git(dir, { repo = repo })
+    for _, text in ipairs({ "1", "2" }) do
+      commit(text)
+      apply(target, checkout)
+    end
+    resources.remove(target, checkout)
+    assert.is_true(files.exists(dir))
+    empty()
   end)
 
   it("loses no one's work", function()
