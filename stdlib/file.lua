@@ -36,6 +36,16 @@ local function write(wants, haves)
   return paths.write(directory, files, paths.writing(wants[1], haves[1]))
 end
 
+---@param wants table[]
+---@return string script
+local function remove(wants)
+  local doomed = {}
+  for i, want in ipairs(wants) do
+    doomed[i] = want.path
+  end
+  return herd.sh("rm -f %s", doomed)
+end
+
 return herd.resource({
   name = "file",
   key = "path",
@@ -108,14 +118,19 @@ return herd.resource({
   end,
 
   together = function(want, have)
-    local alone = want.absent or want.validate or want.backup or not needs_writing(want, have)
+    if want.absent then
+      return "remove from " .. paths.split(want.path)
+    end
+    local alone = want.validate or want.backup or not needs_writing(want, have)
     if not alone and paths.is_inline(content_of(want)) then
       local how = paths.writing(want, have)
       return ("%s:%s:%s:%s"):format(how.mode, how.owner, how.group, (paths.split(want.path)))
     end
   end,
 
-  change_all = write,
+  change_all = function(wants, haves)
+    return (wants[1].absent and remove or write)(wants, haves)
+  end,
 
   predict = function(want, have)
     local managed = digest_of(want) or not have.exists
@@ -130,6 +145,6 @@ return herd.resource({
   end,
 
   remove = function(want)
-    return herd.sh("rm -f %s", want.path)
+    return remove({ want })
   end,
 })

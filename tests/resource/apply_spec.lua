@@ -63,6 +63,15 @@ describe("herd.apply", function()
     assert.same({ "new", "same" }, files.list(dir))
   end)
 
+  it("probes each resource a bounded number of times when all of them change #plain", function()
+    local list = {}
+    for i = 1, 60 do
+      list[i] = std.command("true", { only_if = "printf . >>probes", cwd = dir })
+    end
+    assert.equal(#list, apply(target, list).counts.changed)
+    assert.is_true(#files.read(dir .. "/probes") <= 12 * #list)
+  end)
+
   it("refuses a list with a hole or a stranger in it", function()
     for _, list in ipairs({ { std.command("a"), nil, std.command("b") }, { "a" }, { std.file } }) do
       assert.matches("must be a resource", select(2, pcall(target.apply, target, list)).msg)

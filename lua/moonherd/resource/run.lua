@@ -24,15 +24,15 @@ local watching = require("moonherd.resource.watching")
 ---@field private reminders moonherd.Reminders?
 ---@field private position integer The first entry that is not settled.
 ---@field private probed integer The last entry whose probe still holds.
+---@field private probed_from integer Where the latest probes began.
 ---@field private rounds integer
 ---@field private failure moonherd.Error?
 local Run = {}
 Run.__index = Run
 
----After this many rounds each probes a smaller share of the list, or a list in which everything
----changes would cost the square of its length.
-local FULL_ROUNDS = 4
-local LEAST_PROBED = 16
+---After so many rounds, each probes only a few times as far as the last one got. Else a list in which
+---everything changes would cost the square of its length.
+local FULL_ROUNDS, LOOK_AHEAD, LEAST_PROBED = 4, 4, 8
 
 ---@param target moonherd.Target
 ---@param list moonherd.Item[]
@@ -119,8 +119,9 @@ end
 ---@param first integer
 ---@return fun() read To be called once the script has run.
 function Run:add_probes(script, first)
-  self.rounds = self.rounds + 1
-  local share = math.max(#self.entries * FULL_ROUNDS // self.rounds, LEAST_PROBED)
+  local share = self.rounds < FULL_ROUNDS and #self.entries
+    or math.max(LOOK_AHEAD * (first - self.probed_from), LEAST_PROBED)
+  self.rounds, self.probed_from = self.rounds + 1, first
   local survey, last = Survey.new(), math.min(first + share - 1, #self.entries)
   for index = first, last do
     self.entries[index]:ask(script, survey)
