@@ -245,6 +245,27 @@ describe("a stack #plain", function()
     assert.same({}, world.stack:output())
   end)
 
+  it("works out what all hosts share once for a plan, not once for each host", function()
+    local calls = 0
+    local function declare(text)
+      return function(stack)
+        local said = stack:add("said", std.command({ "echo", text }), { on = "a,b" })
+        local both = said.by_host:map(function(hosts)
+          calls = calls + 1
+          return hosts.a.output .. hosts.b.output
+        end)
+        local function path(target)
+          return root .. "/" .. target.name
+        end
+        stack:add("f", std.file({ path = path, content = both }), { on = "a,b" })
+      end
+    end
+    up(declare("1"))
+    assert.same({ 1, "a=11 b=11" }, { calls, tree() })
+    up(declare("2"), { refresh = true })
+    assert.same({ 2, "a=22 b=22" }, { calls, tree() })
+  end)
+
   it("protects until an update of its own has taken that away", function()
     up(one("f", file("x", "1"), { protect = true }))
     assert.equal("moonherd/stack-protected", failure(up, one("f", file("y", "1"))).kind)
@@ -508,6 +529,34 @@ describe("a stack #plain", function()
     assert.is_nil(json.encode(export):find("hunter2"))
     world.stack:import(export)
     assert.is_false(up(declare("hunter2")).changed)
+  end)
+
+  it("encrypts parameters and outputs that have a secret's name, although not marked", function()
+    local stack = world.herd.stack({
+      name = "named",
+      parameters = { db_password = "String", size = "Integer" },
+      declare = function(_, params)
+        return { login = { api_key = params.db_password }, size = params.size }
+      end,
+    })
+    stack:up({ params = { db_password = "hunter2", size = 31 } })
+    local store = require("moonherd.store").open(stack.runtime)
+    local stored = json.encode({ store:query("SELECT * FROM stack_settings"), stack:export() })
+    assert.is_nil(stored:find("hunter2"))
+    assert.matches('"size":31', stored)
+    assert.same({ login = { api_key = "hunter2" }, size = 31 }, stack:up().outputs)
+  end)
+
+  it("changes nothing if the store has no key for what it would have to encrypt", function()
+    local shared = support.open(require("tests.support.postgres").url())
+    for _, case in ipairs({ { env_vars = { A = "1" } }, { outputs = { token = "t" } } }) do
+      local err = failure(shared.up, function(stack)
+        local first = stack:add("f", file("x", "1"), ON)
+        stack:add("c", std.command("true", { env_vars = case.env_vars }), on({ after = { first } }))
+        return case.outputs
+      end)
+      assert.same({ "moonherd/store-key", "" }, { err.kind, tree() })
+    end
   end)
 
   it("does not show the secret that a file held", function()

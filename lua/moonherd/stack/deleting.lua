@@ -1,5 +1,4 @@
 ---Carries out the deletes. An entry is dropped only once its thing is gone, or is to stay.
-local Ledger = require("moonherd.stack.ledger")
 local decision = require("moonherd.stack.decision")
 local engine = require("moonherd.resource")
 local items = require("moonherd.resource.item")
@@ -25,23 +24,19 @@ end
 ---A thing whose name was unknown in the preview may turn out to be one that was to go. It then
 ---stays, and the newer entry owns it.
 ---@async
----@param state moonherd.StackState
+---@param session moonherd.StackSession
 ---@param tasks moonherd.Removing[]
-function M.hand_over(state, tasks)
-  local doomed, heirs = {}, {}
+function M.hand_over(session, tasks)
+  local state, doomed = session.state, {}
   for _, task in ipairs(tasks) do
-    if task.entry and task.entry.identity then
-      doomed[task.entry] = true
-    end
-  end
-  for _, entry in pairs(next(doomed) and state.entries or {}) do
-    if entry.identity and not doomed[entry] then
-      heirs[Ledger.key(entry.host, entry.identity)] = entry
+    if task.entry then
+      doomed[task.entry.id] = true
     end
   end
   for _, task in ipairs(tasks) do
     local entry = task.entry
-    local heir = entry and entry.identity and heirs[Ledger.key(entry.host, entry.identity)]
+    local owner = entry and entry.identity and session.ledger:owner(entry)
+    local heir = owner and not doomed[owner.id] and state.entries[owner.id]
     if heir then
       task.only_forget, task.kept = true, ("it is now '%s'"):format(heir.name)
       if
@@ -95,10 +90,7 @@ local function remove(session, tasks, should_stop)
   recording(session, should_stop, {
     ---@async
     run = function(opts)
-      local list = tables.map(tasks, function(task)
-        return task.item
-      end)
-      engine.remove(tasks[1].target, list, opts)
+      engine.remove(tasks[1].target, tables.pluck(tasks, "item"), opts)
     end,
     pending = function(index)
       local entry, definition = tasks[index].entry, tasks[index].item.type

@@ -1,11 +1,13 @@
 ---A stack's data as JSON, with nothing lost and every secret encrypted.
 ---
 ---A secret is `{"$secret": sealed}`, bytes that are not text are `{"$bytes": base64}`, and a table
----that no JSON object can stand for is `{"$pairs": [[key, value]]}`. An `env_vars` often holds a
----secret that nobody marked, so it is `{"$private": sealed}`, and is read back as plain data.
+---that no JSON object can stand for is `{"$pairs": [[key, value]]}`. An `env_vars`, and a parameter
+---or output with a name such as "password", often hold a secret that nobody marked. They are
+---`{"$private": sealed}`, and are read back as plain data.
 local errors = require("moonherd.base.errors")
 local hash = require("moonherd.core.hash")
 local json = require("moonherd.core.json")
+local redact = require("moonherd.base.redact")
 local sensitive = require("moonherd.base.sensitive")
 local stores = require("moonherd.store")
 local tables = require("moonherd.base.tables")
@@ -36,11 +38,21 @@ function M.check(value)
   end
 end
 
+---@param key any
+---@param value any
+---@param by_name boolean?
+---@return boolean
+local function is_private(key, value, by_name)
+  local may_be = by_name and (type(value) == "string" or tables.is_plain(value))
+  return key == "env_vars" or may_be and redact.is_secret_name(key) or false
+end
+
 ---@async
 ---@param store moonherd.Store
 ---@param value any
+---@param by_name boolean? It is within parameters or outputs.
 ---@return any data
-function M.pack(store, value)
+function M.pack(store, value, by_name)
   local kind, meta = type(value), getmetatable(value)
   if kind == "string" then
     return stores.is_text(value) and value or { ["$bytes"] = hash.base64_encode(value) }
@@ -51,10 +63,10 @@ function M.pack(store, value)
   end
   local packed, as_it_is = {}, tables.is_list(value) or is_object(value)
   for key, item in pairs(value) do
-    if as_it_is and key == "env_vars" then
+    if as_it_is and is_private(key, item, by_name) then
       packed[key] = { ["$private"] = store:secrets():seal(M.encode(store, item)) }
     elseif as_it_is then
-      packed[key] = M.pack(store, item)
+      packed[key] = M.pack(store, item, by_name or key == "parameters" or key == "outputs")
     else
       packed[#packed + 1] = { M.pack(store, key), M.pack(store, item) }
     end

@@ -90,6 +90,14 @@ function Ledger:named(declaration, place)
   end
 end
 
+---@param entry moonherd.StackEntry One with an identity.
+---@return moonherd.StackEntry? latest That for the same thing, which may be one of this update's.
+function Ledger:owner(entry)
+  local key = Ledger.key(entry.host, entry.identity)
+  local node = self.declared[key]
+  return node and (node.entry or node.old) or self.things[key]
+end
+
 ---Raises if another declaration means the same thing on that host.
 ---@param node moonherd.Node
 ---@param identity string|moonherd.Sensitive

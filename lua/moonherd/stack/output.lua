@@ -1,6 +1,7 @@
 ---Values of a stack that may not be known until the update has come to them.
 local declarations = require("moonherd.resource.declaration")
 local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
 local sensitive = require("moonherd.base.sensitive")
 local tables = require("moonherd.base.tables")
 
@@ -17,24 +18,43 @@ M.UNKNOWN_TEXT = "(known after the update)"
 ---@field [string] any
 local Output = { __name = "moonherd.StackOutput" }
 
----@type table<moonherd.StackOutput, { sources: moonherd.Declaration[], open: fun(place: string?): any }>
+---@type table<moonherd.StackOutput, { sources: moonherd.Declaration[], open: (fun(place: string?): any), is_shared: boolean? }>
 local insides = setmetatable({}, { __mode = "k" })
+
+---Else each of N hosts would have a value worked out from all N.
+---@param source moonherd.Declaration Its nodes are new each time the stack is planned.
+---@param open fun(): any
+---@return fun(): any
+local function once(source, open)
+  local nodes, guessing, value
+  return function()
+    local context = fiber.context()
+    if not nodes or nodes ~= source.nodes or guessing ~= context.guessing then
+      value, nodes, guessing = open(), source.nodes, context.guessing
+    end
+    return value
+  end
+end
 
 ---@param sources moonherd.Declaration[] What it comes from.
 ---@param open fun(place: string?): any Gives the value as one host sees it.
+---@param is_shared boolean? All hosts see the same, and that stays as it is once it is known.
 ---@return moonherd.StackOutput
-function M.new(sources, open)
+function M.new(sources, open, is_shared)
   local output = setmetatable({}, Output)
-  insides[output] = { sources = sources, open = open }
+  open = is_shared and sources[1] and once(sources[1], open) or open
+  insides[output] = { sources = sources, open = open, is_shared = is_shared }
   return output
 end
 
 ---@param value any Plain data, with outputs anywhere in it.
 ---@return moonherd.Declaration[]
 function M.sources(value)
-  local sources = {}
+  local sources, seen = {}, {}
   for _, output in ipairs(declarations.deferred_in(value)) do
-    tables.extend(sources, insides[output].sources)
+    for _, source in ipairs(insides[output].sources) do
+      sources[#sources + 1], seen[source] = not seen[source] and source or nil, true
+    end
   end
   return sources
 end
@@ -64,11 +84,14 @@ end
 ---@param fn fun(value: any): any
 ---@return moonherd.StackOutput output Sensitive if there is a secret among the inputs.
 function M.map(inputs, fn)
+  local varies = tables.find(declarations.deferred_in(inputs), function(output)
+    return not insides[output].is_shared
+  end)
   ---@async
   return M.new(M.sources(inputs), function(place)
     local value = M.open(inputs, place)
     return sensitive.within(value) and sensitive.new(fn(sensitive.reveal(value))) or fn(value)
-  end)
+  end, not varies)
 end
 
 local function refuse()

@@ -203,22 +203,29 @@ function Plan:tasks(declarations)
   return tasks
 end
 
+---@param node moonherd.Node Or a task that only joins others.
+---@return any
+local function needs_key(node)
+  return (node.declared or {}).env_vars
+    or sensitive.within(node.declared)
+    or sensitive.within(node.record)
+end
+
 ---@async
 function Plan:execute()
   local state, tasks = self.session.state, {}
   for i, stage in ipairs(self.stages) do
     tasks[i] = self:tasks(stage.declarations)
-    for _, node in ipairs(tasks[i]) do
-      if node.declaration and sensitive.within(node.declared) or sensitive.within(node.record) then
-        state.store:secrets() -- So that the want of a key stops the update before it has begun.
-      end
+    if tables.find(tasks[i], needs_key) then
+      state.store:secrets() -- So that the want of a key stops the update before it has begun.
     end
   end
+  encoding.pack(state.store, { outputs = self:outputs(outputs.UNKNOWN_TEXT) }) -- Likewise.
   state:commit()
   self:carry_out(self.gone, lane_of_removal, deleting.run)
   for i, stage in ipairs(self.stages) do
     deleting.spare(stage.removals)
-    deleting.hand_over(state, stage.removals)
+    deleting.hand_over(self.session, stage.removals)
     self:carry_out(stage.removals, lane_of_removal, deleting.run)
     self:carry_out(tasks[i], lane_of_node, applying.run)
   end

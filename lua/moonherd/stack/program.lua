@@ -52,7 +52,7 @@ function Handle:__index(field)
   values.check_field(declaration, field)
   return outputs.new({ declaration }, function(place)
     return values.of(declaration, field, place)
-  end)
+  end, field == "by_host" or values.is_hosts(declaration.resource.type))
 end
 
 local HANDLE = options.kind("what stack:add gave", function(value)
