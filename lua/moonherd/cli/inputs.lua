@@ -1,6 +1,8 @@
 ---What arguments bring with them: `@FILE`, `-`, and parameters.
+local files = require("moonherd.base.files")
 local flags = require("moonherd.cli.flags")
 local kinds = require("moonherd.cli.kinds")
+local parser = require("moonherd.cli.parser")
 local tables = require("moonherd.base.tables")
 
 local M = {}
@@ -16,6 +18,7 @@ M.PARAMS = {
 }
 
 local ASSIGNMENTS = "name=value"
+local STDIN_MEBIBYTES = 64
 
 ---@param complete moonherd.Completion
 ---@return moonherd.Argument argument It is secret, as only the task or plan knows which values are.
@@ -23,17 +26,25 @@ function M.assignments(complete)
   return { name = ASSIGNMENTS, optional = true, many = true, secret = "values", complete = complete }
 end
 
+---As `files.read_text`. Not through /dev/stdin, which cannot be opened if it is a socket.
+---@return string
+local function read_stdin()
+  local pieces = {}
+  for piece in io.stdin:lines(1 << 20) do
+    pieces[#pieces + 1] = piece
+    if #pieces > STDIN_MEBIBYTES then
+      parser.refuse("Could not read stdin: it is larger than %d bytes", STDIN_MEBIBYTES << 20)
+    end
+  end
+  return files.to_text(table.concat(pieces))
+end
+
 ---@param word string
 ---@return string
 local function read(word)
-  if word ~= "-" and not word:find("^@.") then
-    return word
-  end
-  local files = require("moonherd.base.files")
-  if word == "-" then
-    return files.to_text(io.read("a") or "")
-  end
-  return files.read_text(files.expand(word:sub(2)))
+  return word == "-" and read_stdin()
+    or word:find("^@.") and files.read_text(files.expand(word:sub(2)))
+    or word
 end
 
 ---Replaces `@FILE` and `-` by the text, wherever they are allowed.

@@ -234,6 +234,7 @@ local function postfix(scanner, value)
     else
       return value
     end
+    scanner:count_link()
   end
 end
 
@@ -283,6 +284,7 @@ local function climb(scanner, least, first)
       local right = climb(scanner, PRECEDENCE[operator] + 1)
       left = node("binary", line, { left, right, operator = operator })
     end
+    scanner:count_link()
   end
 end
 

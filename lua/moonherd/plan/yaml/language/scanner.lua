@@ -4,7 +4,7 @@ local errors = require("moonherd.base.errors")
 local grammar = require("moonherd.base.types.grammar")
 local lpeg = require("lpeg")
 
-local DEPTH_MAX = 100
+local DEPTH_MAX, LINKS_MAX = 100, 5000
 
 ---@class moonherd.Scanner
 ---@field text string
@@ -15,6 +15,7 @@ local DEPTH_MAX = 100
 ---@field private line integer Of `counted`.
 ---@field private counted integer
 ---@field private depth integer
+---@field private links integer?
 ---@field private taken { from: integer, to: integer }? The lines that heredocs have taken.
 local Scanner = {}
 Scanner.__index = Scanner
@@ -140,6 +141,14 @@ function Scanner:nested(parse, ...)
   local parsed = parse(self, ...)
   self.depth = self.depth - 1
   return parsed
+end
+
+---Counts an operator, an index or a dotted call. A chain of them is flat here, but not when it runs.
+function Scanner:count_link()
+  self.links = (self.links or 0) + 1
+  if self.links > LINKS_MAX then
+    self:fail("the value has over %d operators, indexes and dots", LINKS_MAX)
+  end
 end
 
 ---Reads items with commas between them, and then the closing symbol.
