@@ -64,6 +64,26 @@ function Random:text(most, pieces)
   return table.concat(chosen)
 end
 
+-- stylua: ignore
+local VALUES = {
+  "", "null", "true", "0", "-1", "1.5", "99999999999999999999", "[]", "{}", "[[]]", "[null]", '""',
+  '{"a": 1}', '[{"a": []}]', "\0", "\255",
+}
+
+---`text` after a few edits: of bytes, or of a whole word or quoted string, which keeps its syntax.
+function Random:damage(text, pieces)
+  for _ = 1, self:integer(1, 3) do
+    local at = self:integer(0, #text)
+    local first, last = text:find('"?%f[%w_][%w_.-]+"?', at + 1)
+    if first and self:chance(0.5) then
+      text = text:sub(1, first - 1) .. self:pick(VALUES) .. text:sub(last + 1)
+    else
+      text = text:sub(1, at) .. self:text(2, pieces) .. text:sub(at + 1 + self:integer(0, 4))
+    end
+  end
+  return text
+end
+
 function M.new(seed)
   return setmetatable({ state = seed or tonumber(os.getenv("MOONHERD_SEED")) or 1 }, Random)
 end

@@ -75,8 +75,9 @@ function M.read(runtime, path)
   end)
   definition.check(runtime, definitions, function(position, field, key)
     local node = list.items[position]
-    node = field and node.fields[field] or node
-    node = key and node.fields[key] or node
+    for _, name in ipairs({ field, key }) do
+      node = node.fields and node.fields[name] or node
+    end
     return { file = path, line = node.key_line or node.line }
   end)
   return definitions

@@ -130,7 +130,7 @@ end
 ---@param output string
 ---@return moonherd.Error
 function Entry:failure(what, piece, output)
-  local msg = ("%s ended with exit code %d"):format(what, piece.exit_code)
+  local msg = ("%s ended with exit code %s"):format(what, piece.exit_code or "unknown")
   local lines = {}
   for line in output:sub(-4096):gmatch("[^\n]+") do
     lines[#lines + 1] = line

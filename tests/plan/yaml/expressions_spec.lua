@@ -147,21 +147,18 @@ describe("a YAML plan's expression", function()
     end
   end
 
-  for name, rounds in pairs({ [""] = 1500, [" #long"] = 30000 }) do
-    it("has a value or a clear error after random edits" .. name, function()
-      random.check(rounds, function(r)
-        local code = r:pick(CASES).code
-        for _ = 1, r:integer(1, 2) do
-          local at = r:integer(0, #code)
-          code = code:sub(1, at) .. r:text(2, PIECES) .. code:sub(at + 1 + r:integer(0, 3))
-        end
-        local ok, err = evaluate(code)
-        -- Lua's own errors name a file of ours.
-        assert(
-          ok or (errors.is(err) and not tostring(err):find("%.lua:%d")),
-          code .. " => " .. tostring(err)
-        )
-      end)
-    end)
-  end
+  it("may be as long a chain as the limit allows", function()
+    assert.same({ true, 5001 }, { evaluate("1" .. ("+1"):rep(5000)) })
+    assert.same({ true, 1 }, { evaluate("1" .. (".abs()"):rep(5000)) })
+  end)
+
+  random.fuzz(it, "has a value or a clear error after random edits", 1500, function(r)
+    local code = r:damage(r:pick(CASES).code, PIECES)
+    local ok, err = evaluate(code)
+    -- Lua's own errors name a file of ours.
+    assert(
+      ok or (errors.is(err) and not tostring(err):find("%.lua:%d")),
+      code .. " => " .. tostring(err)
+    )
+  end)
 end)

@@ -40,21 +40,30 @@ local function read_state(arguments)
   return data.is_map(state) and state or support.fail("%s is not a Terraform state", path)
 end
 
+---@param value any
+---@param path string
+---@return table part Empty if the state has none there.
+local function part(value, path)
+  local found = data.dig(value, path) or {}
+  return tables.is_plain(found) and found or support.fail("the state's %s are damaged", path)
+end
+
 ---@param state table
 ---@param visit fun(address: string, attributes: table)
 local function each_instance(state, visit)
-  for _, resource in ipairs(data.dig(state, "resources") or {}) do
-    for _, instance in ipairs(data.dig(resource, "instances") or {}) do
-      local index = data.dig(instance, "index_key")
-      local address = ("%s.%s%s"):format(resource.type, resource.name, index and "." .. index or "")
-      if not instance.deposed then -- One that has been replaced, and is about to be destroyed.
-        visit(address, instance.attributes or instance.attributes_flat or {})
+  for _, resource in ipairs(part(state, "resources")) do
+    for _, instance in ipairs(part(resource, "instances")) do
+      local index, address = data.dig(instance, "index_key"), "%s.%s"
+      address = (index and address .. ".%s" or address):format(resource.type, resource.name, index)
+      if not data.dig(instance, "deposed") then -- It has been replaced, and is about to be destroyed.
+        local flat = data.dig(instance, "attributes_flat") and not data.dig(instance, "attributes")
+        visit(address, part(instance, flat and "attributes_flat" or "attributes"))
       end
     end
   end
-  for _, module in ipairs(data.dig(state, "modules") or {}) do -- Before version 4.
-    for _, address in ipairs(json.keys(module.resources or {})) do
-      visit(address, data.dig(module.resources[address], "primary.attributes") or {})
+  for _, module in ipairs(part(state, "modules")) do -- Before version 4.
+    for _, address in ipairs(json.keys(part(module, "resources"))) do
+      visit(address, part(module.resources[address], "primary.attributes"))
     end
   end
 end
