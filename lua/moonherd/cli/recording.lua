@@ -86,6 +86,7 @@ local function start_recorder(call, run, progress)
   runtime.project = call.runtime.project
   local parameters -- They may be large. The last record works them out anew, knowing more secrets.
   return require("moonherd.history.recorder").start(runtime, run.id, {
+    is_shard = call.runtime.config.shard ~= nil,
     changed = function()
       return progress.changed
     end,

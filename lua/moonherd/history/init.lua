@@ -49,7 +49,8 @@ local TRIM = [[
   DELETE FROM history_runs
   WHERE written <= (SELECT written FROM history_runs ORDER BY written DESC LIMIT 1 OFFSET ?)]]
 local LIST = "SELECT summary FROM history_runs ORDER BY started DESC LIMIT ?"
-local FIND = "SELECT summary, hosts FROM history_runs WHERE id LIKE ? ORDER BY started DESC LIMIT 2"
+local FIND = "SELECT id FROM history_runs WHERE id LIKE ? ORDER BY started DESC LIMIT 2"
+local GET = "SELECT summary, hosts FROM history_runs WHERE id = ?"
 
 local DEFAULT_LIMIT = 1000
 local OUTBOX = ".moonherd/unsent"
@@ -80,14 +81,14 @@ function History.set_aside(runtime, run)
   local directory = files.join(runtime.project.directory, OUTBOX)
   local ignore = files.join(files.dirname(directory), ".gitignore")
   files.make_directories(runtime.project.directory)
-  files.make_directories(directory, tonumber("700", 8))
+  files.make_directories(directory, files.PRIVATE_DIRECTORY)
   if not files.kind(ignore) then
     files.write(ignore, "*\n")
   end
   files.write(
     files.join(directory, run.id .. suffix_for(runtime)),
     json.encode(run),
-    tonumber("600", 8)
+    files.PRIVATE_FILE
   )
 end
 
@@ -155,7 +156,7 @@ end
 function History:read(row)
   local run = json.decode(row.summary)
   if run.status == "running" and not self.store:holder(lock_name(run.id)) then
-    local latest = self.store:query(FIND, run.id)[1] or row -- It may have just ended.
+    local latest = self.store:query(GET, run.id)[1] or row -- It may have just ended.
     run, row = json.decode(latest.summary), row.hosts and latest or row
     run.status = run.status == "running" and "killed" or run.status
   end
@@ -178,13 +179,14 @@ end
 function History:find(id)
   local prefix = id == "last" and "" or id:lower():match("^%s*(%x+)%s*$")
   local rows = prefix and self.store:query(FIND, prefix .. "%") or {}
-  if not rows[1] then
+  local row = rows[1] and self.store:query(GET, rows[1].id)[1]
+  if not row then
     local msg = "There is no run '%s' in %s. See 'moonherd runs list'"
     errors.raise("moonherd/unknown-run", msg:format(id, self.store.name))
   elseif rows[2] and id ~= "last" then
     errors.raise("moonherd/unknown-run", ("The ids of several runs start with '%s'"):format(id))
   end
-  return self:read(rows[1])
+  return self:read(row)
 end
 
 ---Removes the runs that are over, are not among the newest `keep`, and started before `before`.

@@ -2,6 +2,7 @@
 local History = require("moonherd.history")
 local fiber = require("moonherd.fiber")
 local futures = require("moonherd.fiber.future")
+local stores = require("moonherd.store")
 
 ---@class moonherd.Recorder
 ---@field private runtime moonherd.Runtime
@@ -10,8 +11,8 @@ local futures = require("moonherd.fiber.future")
 ---@field private ending moonherd.Condition
 ---@field private future moonherd.Future
 ---@field private asked number? Since when the store has owed an answer.
+---@field private slowest number? The longest that an answer took; nil until there is one.
 ---@field private claim moonherd.Lock?
----@field private works boolean? The store has answered in this run.
 ---@field private failure moonherd.Error? Of the latest attempt.
 ---@field private pause number? Seconds until the next checkpoint.
 ---@field private saved boolean? The final record is in the store.
@@ -20,14 +21,15 @@ Recorder.__index = Recorder
 
 ---@class moonherd.RecordSource
 ---@field changed fun(): boolean? Whether a snapshot would differ from the last.
+---@field is_shard boolean? Its workspace may end with it, and with that all that is set aside.
 ---@field snapshot async fun(): moonherd.RunRecord
 
 ---A checkpoint writes every host, so a large run takes them less often.
 local CHECKPOINT_SECONDS, HOSTS_A_SECOND = 1, 5000
 local FIRST_RETRY, LONGEST_RETRY = 0.1, 60
----How long a store may owe an answer before the end of the run stops waiting for it. Nothing else
----tells a distant server from a silent one. One that has failed lately gets only a moment.
-local PATIENCE, MOMENT = 0.25, 0.01
+---How long a store may owe an answer before the end of the run takes it for silent: `PATIENCE`, or
+---some times what it has taken before. One that has failed lately gets only a moment.
+local MOMENT, PATIENCE, UTMOST_PATIENCE, TIMES_SLOWEST = 0.01, 0.25, 10, 4
 
 ---Without its claim, which a server's restart takes away, a run passes for killed.
 ---@private
@@ -45,7 +47,7 @@ function Recorder:save(id)
   if not self.final and not self:has_claim() then
     self.claim = history:claim(id)
   end
-  self.asked, self.works = nil, true
+  self.asked = nil
   local run = self.final or self.source.snapshot()
   self.asked = fiber.now()
   self.pause = math.max(CHECKPOINT_SECONDS, #run.hosts / HOSTS_A_SECOND)
@@ -76,13 +78,23 @@ function Recorder:keep_up(id)
   end
 end
 
+---@package
+function Recorder:note_answer()
+  if self.asked then
+    local now = fiber.now()
+    self.slowest, self.asked = math.max(self.slowest or 0, now - self.asked), now
+  end
+end
+
 ---@private
----@return number seconds How much longer the store is worth waiting for.
+---@return number seconds How much longer the answer that is owed is worth waiting for.
 function Recorder:patience()
   local listed, unsent = pcall(History.unsent, self.runtime)
-  local has_failed = self.failure or not self.works and listed and unsent[1]
-  local owed = self.asked and fiber.now() - self.asked or 0
-  return has_failed and MOMENT or math.max(PATIENCE - owed, MOMENT)
+  local has_failed = self.failure or not self.slowest and listed and unsent[1]
+  local allowed = self.source.is_shard and UTMOST_PATIENCE
+    or has_failed and MOMENT
+    or math.min(math.max(TIMES_SLOWEST * (self.slowest or 0), PATIENCE), UTMOST_PATIENCE)
+  return allowed - (self.asked and fiber.now() - self.asked or 0)
 end
 
 ---@param runtime moonherd.Runtime An instance for this alone, which outlasts the run's own.
@@ -92,7 +104,11 @@ end
 function Recorder.start(runtime, id, source)
   local self = { runtime = runtime, source = source, ending = fiber.condition() }
   setmetatable(self, Recorder)
-  local opts = { name = "the history", daemon = true, context = {} }
+  local context = {}
+  function context.on_store_answer()
+    self:note_answer()
+  end
+  local opts = { name = "the history", daemon = true, context = context }
   self.future = fiber.start(opts, self.keep_up, self, id)
   return self
 end
@@ -104,8 +120,11 @@ end
 function Recorder:finish(run)
   self.final = run
   self.ending:notify_all()
-  fiber.within(self:patience(), futures.join, self.future)
+  repeat
+    local has_ended = fiber.within(math.max(self:patience(), MOMENT), futures.join, self.future)
+  until has_ended or self.saved or not self.asked or self:patience() <= 0
   local failure = self.failure
+  local is_shared = not failure and not self.saved and stores.is_server(self.runtime)
   fiber.stop_all({ self.future })
   local kept = self.saved or fiber.try(History.set_aside, self.runtime, run)
   if self.claim then
@@ -118,6 +137,8 @@ function Recorder:finish(run)
     return "This run is not in the history. " .. (failure and failure.msg or "The store is slow")
   elseif failure and not (failure.details or {}).busy then
     return "This run joins the history once the store works. " .. failure.msg
+  elseif is_shared then
+    return "The store is slow, so this run joins the history with the project's next command"
   end
 end
 

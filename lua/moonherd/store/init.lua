@@ -70,6 +70,12 @@ local function new_for_history(runtime)
   return new(runtime, driver.annex and driver:annex("history") or driver)
 end
 
+---@param runtime moonherd.Runtime
+---@return boolean
+function M.is_server(runtime)
+  return runtime:part(new).driver.url ~= nil
+end
+
 ---Tells stores apart without opening them. It holds no password.
 ---@param runtime moonherd.Runtime
 ---@return string

@@ -20,7 +20,7 @@ end, function(number)
   return "$" .. number
 end)
 
-Driver.FIND_SCHEMAS = { "SELECT 1 WHERE to_regclass('moonherd_schemas') IS NOT NULL" }
+Driver.FIND_SCHEMAS = "SELECT 1 WHERE to_regclass('moonherd_schemas') IS NOT NULL"
 Driver.BEGIN_READING = { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" }
 
 ---With keepalives, the locks of a controller that lost power or its network go within a minute.

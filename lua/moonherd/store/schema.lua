@@ -58,7 +58,7 @@ end
 ---@param schema moonherd.StoreSchema?
 function M.migrate(store, schema)
   local schemas = { OWN, schema }
-  local exists = store:query(store.driver.FIND_SCHEMAS[1])[1]
+  local exists = store:query(store.driver.FIND_SCHEMAS)[1]
   if pending(store, schemas, exists and store:query(READ) or {})[1] then
     store:transaction("schema", function(transaction)
       transaction:queue(CREATE)

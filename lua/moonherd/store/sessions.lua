@@ -15,7 +15,7 @@ local text = require("moonherd.base.text")
 ---@field BUSY string? What it says when they have passed.
 ---@field longest_silence number? Seconds after which a server counts as stalled.
 ---@field SETUP moonherd.Statement[] Run once on each connection.
----@field FIND_SCHEMAS moonherd.Statement Gives a row if the table of versions exists.
+---@field FIND_SCHEMAS string Gives a row if the table of versions exists.
 ---@field BEGIN_READING moonherd.Statement
 ---@field begin_writing fun(scope: string, durable: boolean): moonherd.Statement[]
 ---@field turn fun(scope: string): string Scopes with the same turn wait for each other.
@@ -48,6 +48,16 @@ function Session:alive()
   return self.connection ~= nil and self.sessions.driver.alive(self.connection)
 end
 
+---@class moonherd.Context
+---@field on_store_answer fun()? Called each time that the database has answered.
+
+local function note_answer()
+  local notify = fiber.context().on_store_answer
+  if notify then
+    notify()
+  end
+end
+
 ---@async
 ---@param statements moonherd.Statement[]
 ---@return moonherd.Rows[]
@@ -61,6 +71,7 @@ function Session:exchange(statements)
   local driver, setup = self.sessions.driver, {}
   if not self.connection then
     self.connection, setup = driver:connect(), driver.SETUP
+    note_answer()
   end
   local batch = tables.extend(tables.map(setup, driver.compile), statements)
   local results, why = self.connection:send(batch)
@@ -81,6 +92,7 @@ function Session:exchange(statements)
     local details = { unavailable = not self:alive(), busy = why == driver.BUSY or nil }
     errors.raise("moonherd/store-error", msg, details)
   end
+  note_answer()
   return table.move(results --[[@as table]], #setup + 1, #batch, 1, {})
 end
 

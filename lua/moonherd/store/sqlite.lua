@@ -23,7 +23,7 @@ end, function()
 end)
 
 Driver.SETUP = { { "PRAGMA journal_mode = WAL" }, { "PRAGMA foreign_keys = ON" } }
-Driver.FIND_SCHEMAS = { "SELECT 1 FROM sqlite_master WHERE name = 'moonherd_schemas'" }
+Driver.FIND_SCHEMAS = "SELECT 1 FROM sqlite_master WHERE name = 'moonherd_schemas'"
 Driver.BEGIN_READING = { "BEGIN" }
 Driver.BUSY = "database is locked"
 
