@@ -208,6 +208,11 @@ describe("a stack #plain", function()
       local p = stack:add("p", file("p", ""), on({ after = { "q" } }))
       stack:add("q", file("q", p.path), ON)
     end)
+    refused("more than 10000 declarations in a row", function(stack)
+      for i = 1, 10002 do
+        stack:add("n" .. i, std.command("true"), on({ after = { "n" .. i + 1 } }))
+      end
+    end)
     refused("Did you mean 'first'", one("p", file("p", ""), { after = { "frist" } }))
     refused("declares no 'frist'", nothing, { target = { "frist" } })
     refused("'nowhere' does not exist", one("p", std.file("/p", { template = "nowhere" })))

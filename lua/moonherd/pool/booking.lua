@@ -81,14 +81,6 @@ function M.given_back(runtime)
   return runtime:part(new_set)
 end
 
----@param bookings moonherd.Booking[]
----@return string[]
-function M.hosts_of(bookings)
-  return tables.map(bookings, function(booking)
-    return booking.host
-  end)
-end
-
 ---@param claim moonherd.Claim
 ---@param held moonherd.Booking[]
 function M.check_terms(claim, held)
@@ -182,14 +174,14 @@ local function settle(transaction, claim, verdicts)
     transaction:queue(UNDO, owner, claim.token)
     return { shortage = shortage }
   end
-  local untested = M.hosts_of(tables.filter(held, function(booking)
+  local untested = tables.filter(held, function(booking)
     return request.check and booking.state == "creating" and not verdicts[booking.host]
-  end))
+  end)
   local expire =
     "UPDATE pool_allocations SET expires = now_ms() + CAST(? AS BIGINT) WHERE owner = ?"
   transaction:queue(expire, request.ttl and math.ceil(request.ttl * 1000), owner)
   if untested[1] then
-    return { untested = untested }
+    return { untested = tables.pluck(untested, "host") }
   end
   transaction:queue("UPDATE pool_allocations SET state = 'started' WHERE owner = ?", owner)
   table.sort(held, function(a, b)

@@ -5,6 +5,7 @@ local fiber = require("moonherd.fiber")
 local jobs = require("moonherd.executor.job")
 local records = require("moonherd.pool.records")
 local stores = require("moonherd.store")
+local tables = require("moonherd.base.tables")
 local targets = require("moonherd.pool.targets")
 
 local M = {}
@@ -65,13 +66,13 @@ end
 ---@return moonherd.Verdicts
 function M.check(runtime, hosts)
   local verdicts = M.test(runtime, hosts)
-  for _, host in ipairs(hosts) do
-    if verdicts[host.name] ~= true or host.status == "error" then
-      books.change(runtime, function(transaction)
-        M.record(transaction, verdicts)
-      end)
-      break
-    end
+  local function has_news(host)
+    return verdicts[host.name] ~= true or host.status == "error"
+  end
+  if tables.find(hosts, has_news) then
+    books.change(runtime, function(transaction)
+      M.record(transaction, verdicts)
+    end)
   end
   return verdicts
 end

@@ -162,11 +162,9 @@ function Lease:acquire(opts)
   local runtime, started = claim.runtime, reconcile(claim, opts.resize)
   local held = wait_for_hosts(claim, not self.skipped and opts.wait or 0)
   held = table.move(held, 1, claim.request.count, 1, {})
-  local fresh = tables.set(booking.hosts_of(tables.filter(held, function(it)
-    return not started[it.instance]
-  end)))
-  local list, unaddressed = {}, {}
-  local hosts = books.patiently(runtime, records.get, books.store(runtime), booking.hosts_of(held))
+  local list, fresh, unaddressed = {}, {}, {}
+  local hosts =
+    books.patiently(runtime, records.get, books.store(runtime), tables.pluck(held, "host"))
   for i, host in ipairs(hosts) do
     list[i] = targets.get(runtime, host)
     if self.renewal then
@@ -175,6 +173,7 @@ function Lease:acquire(opts)
       list[i].guard = nil -- That of an earlier lease, which lost the host.
     end
     self.instances[i] = instances.new(held[i], host, list[i])
+    fresh[host.name] = not started[held[i].instance] or nil
     if fresh[host.name] and not self.skipped then
       instances.announce(runtime, "started", self.owner, held[i].instance, host.name)
       unaddressed[#unaddressed + 1] = not host.labels.private_address and host.name or nil

@@ -34,7 +34,7 @@ return function(runtime, caller, opts)
   local hosts, checkpoint = records.list(store, names)
   return tables.filter(hosts, function(host)
     return (not status or host.status == status)
-      and (not owner or tables.filter(host.allocations, is_owners)[1])
+      and (not owner or tables.find(host.allocations, is_owners))
   end),
     checkpoint
 end

@@ -40,7 +40,7 @@ return function(runtime, owner, opts)
     err.msg = ("'%s' may still hold hosts: %s"):format(owner, err.msg)
     error(err)
   end
-  local names = json.array(booking.hosts_of(released))
+  local names = json.array(tables.pluck(released, "host"))
   if noop and names[1] then
     books.show_skipped(runtime, ("release %s from '%s'"):format(table.concat(names, ", "), owner))
   elseif names[1] then

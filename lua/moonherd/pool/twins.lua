@@ -6,6 +6,10 @@ local settings_of = require("moonherd.inventory.config").without_secrets
 local M = {}
 
 local DEFAULT_PORTS = { ssh = 22, winrm = 5986 }
+-- So that adding one host does not decode all the others.
+local CANDIDATES = [[
+  SELECT name, connection FROM pool_hosts
+  WHERE lower(connection) LIKE ? OR connection LIKE '%"inventory":true%']]
 
 ---@async
 ---@param runtime moonherd.Runtime
@@ -51,8 +55,12 @@ end
 ---@param transaction moonherd.Transaction With the change in it.
 ---@param arrivals table<string, string>
 function M.refuse(runtime, transaction, arrivals)
-  local rows = next(arrivals) and transaction:query("SELECT name, connection FROM pool_hosts")
-  for _, row in ipairs(rows or {}) do
+  local first = next(arrivals)
+  if not first then
+    return
+  end
+  local host = next(arrivals, first) and "" or first:match("%S*")
+  for _, row in ipairs(transaction:query(CANDIDATES, "%" .. host .. "%")) do
     local address = address_of(runtime, row.name, json.decode(row.connection))
     if (arrivals[address] or row.name) ~= row.name then
       local msg = "'%s' and '%s' are one machine, at %s, which could then have two owners. "

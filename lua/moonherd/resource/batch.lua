@@ -83,9 +83,7 @@ local function add_step(script, step)
   local first = step.verdicts[1]
   local definition, work = first.entry.type, first.work
   if step.verdicts[2] then
-    local wants = tables.map(step.verdicts, function(verdict)
-      return verdict.entry.want
-    end)
+    local wants = tables.pluck(tables.pluck(step.verdicts, "entry"), "want")
     local haves = tables.pluck(step.verdicts, "have")
     work = definition.change_all(wants, haves)
   end

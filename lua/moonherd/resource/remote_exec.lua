@@ -35,8 +35,7 @@ local function scripts_of(runtime, spec)
   if (spec.inline and 1 or 0) + (spec.script and 1 or 0) + (spec.scripts and 1 or 0) ~= 1 then
     errors.misuse("Must provide one of 'scripts', 'script' or 'inline' to remote-exec")
   elseif spec.inline then
-    local lines = sensitive.reveal(spec.inline)
-    local text = type(lines) == "table" and table.concat(lines, "\n") or lines
+    local text = table.concat(tables.to_list(sensitive.reveal(spec.inline)), "\n")
     return { { name = "inline", text = text .. "\n" } }
   end
   return tables.map(spec.scripts or { spec.script }, function(script)

@@ -65,12 +65,7 @@ end
 ---@param old moonherd.StackEntry
 ---@return boolean
 local function will_be_notified(node, old)
-  for _, watched in ipairs(node.watched) do
-    if watched.op ~= "same" and watched.op ~= "skip" then
-      return true
-    end
-  end
-  return node:is_notified(old)
+  return tables.find(node.watched, node.has_step) ~= nil or node:is_notified(old)
 end
 
 ---@param node moonherd.Node

@@ -31,7 +31,8 @@ function Hosts:held(owner, afresh)
     local booking, runtime = require("moonherd.pool.booking"), self.runtime
     local store, held = require("moonherd.pool.books").store(runtime), {}
     local bookings = booking.owned(store, owner)
-    for i, host in ipairs(require("moonherd.pool.records").get(store, booking.hosts_of(bookings))) do
+    local hosts = require("moonherd.pool.records").get(store, tables.pluck(bookings, "host"))
+    for i, host in ipairs(hosts) do
       local target = require("moonherd.pool.targets").get(runtime, host)
       local instance = require("moonherd.pool.instance").new(bookings[i], host, target)
       held[instance.index] = { target = target, instance = instance, terms = bookings[i].terms }

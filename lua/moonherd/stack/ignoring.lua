@@ -77,12 +77,9 @@ end
 ---@param declaration moonherd.Declaration
 ---@return boolean
 function M.ignores_content(declaration)
-  for _, path in ipairs(declaration.ignored or {}) do
-    if path.is_content then
-      return true
-    end
-  end
-  return false
+  return tables.find(declaration.ignored or {}, function(path)
+    return path.is_content
+  end) ~= nil
 end
 
 ---@param subject moonherd.Item|moonherd.ItemRecord

@@ -164,6 +164,11 @@ function Node:type()
   return self.declaration.resource.type
 end
 
+---@return boolean
+function Node:has_step()
+  return self.op ~= "same" and self.op ~= "skip"
+end
+
 ---@return string
 function Node:title()
   local definition, key = self:type(), self.known[self:type().key]

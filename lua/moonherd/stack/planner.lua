@@ -26,6 +26,8 @@ local values = require("moonherd.stack.values")
 local Planner = {}
 Planner.__index = Planner
 
+local DEEPEST = 10000 -- Within what Lua's stack can hold.
+
 ---@private
 ---@async
 ---@param declaration moonherd.Declaration
@@ -192,12 +194,13 @@ function Planner:plan(declaration)
   if declaration.nodes then
     return
   elseif depth then
-    local names = tables.map(table.move(path, depth, #path, 1, {}), function(it)
-      return it.name
-    end)
+    local names = tables.pluck(table.move(path, depth, #path, 1, {}), "name")
     local msg = ("There is a cycle: %s -> %s"):format(table.concat(names, " -> "), names[1])
     local resource = declaration.resource
     errors.raise("moonherd/stack-cycle", msg, { file = resource.file, line = resource.line })
+  elseif #path >= DEEPEST then
+    local msg = "more than %d declarations in a row each wait for a later one. Reverse their order"
+    declarations.refuse(declaration.resource, msg, DEEPEST)
   end
   path[#path + 1], declaration.after, declaration.by_place = declaration, {}, {}
   self.depth[declaration] = #path

@@ -58,7 +58,7 @@ local RULE = {
   resource = options.func,
   stack = options.func,
 }
-local VERDICT = options.either(options.string, options.list_of(options.string))
+local VERDICT = options.strings
 local UNDECIDED = "the rule reads a value that only the update can tell. Make its source first, with "
   .. "--target, or let the rule ask 'unknown'"
 
@@ -152,7 +152,7 @@ function Policies:check(kind, subject, place)
       end
       verdict = verdict or {}
       options.expect("the rule " .. rule.name, "what it returns", verdict, VERDICT)
-      for _, message in ipairs(type(verdict) == "string" and { verdict } or verdict) do
+      for _, message in ipairs(tables.to_list(verdict)) do
         local key = table.concat({ pack.name, rule.name, message, subject.name or "", place }, "\n")
         if not self.reported[key] then
           self.reported[key] = true

@@ -34,9 +34,7 @@ function M.by_host(errands, parallel, fn)
   end
   ---@async
   fiber.each(groups, parallel, function(group)
-    local list = tables.map(group, function(errand)
-      return errand.item
-    end)
+    local list = tables.pluck(group, "item")
     fiber.with({ run_as = group[1].run_as }, fn, group[1].target, list, group)
   end)
 end

@@ -70,7 +70,7 @@ local function cut(order)
       waits = waits or busy[name]
     end
     for _, node in ipairs(declaration.nodes) do
-      changes = changes or node.op ~= "same" and node.op ~= "skip"
+      changes = changes or node:has_step()
       makes_room = makes_room or node.deletes_first == true
     end
     if waits and makes_room then
