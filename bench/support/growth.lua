@@ -1,139 +1,102 @@
----Makes a workload of cases that each run at a usual size and at ten times that.
-local process = require("tests.support.process")
+---Makes a workload that times cases at a size of one, at a usual size and at ten times that. The
+---first is the floor: what is left of the others is the work that should grow with the input.
+local cases = require("bench.support.case")
 
 local FACTOR = 10
----Below this much work at the usual size, the ratio would show only noise.
-local LEAST_SECONDS = 0.015
----Linear work grows up to twice as much once the heap outgrows the caches; quadratic, ten times.
-local MOST_GROWTH = 3 * FACTOR
+local GOAL, MOST_GROWTH = 12, 15
+---With less work than this at the usual size, the ratio would show only noise.
+local LEAST_SECONDS = 0.01
+---Noise only adds time. So a row that misses the goal is run again, and each size's best counts.
+local MOST_RUNS = 5
 
-local PRELUDE = 'local herd, std = require("moonherd"), require("moonherd.stdlib")\n'
-
--- It does nothing, so that many hosts cost only the controller's own work.
-local NULL_TRANSPORT = [[
-return { batch = function(_, targets, _, report)
-  local output = require("moonherd.core.result").output()
-  report(targets[1], { exit_code = 0, output = output:append("stdout", "up on " .. targets[1].name) })
-end }]]
-
----Each gives a shell command, and may add files, for what a case made.
-local INTERFACES = {}
-
-function INTERFACES.CLI(made)
-  return "moonherd " .. made.cli
-end
-
-function INTERFACES.Lua(made, tree)
-  tree["case.lua"] = PRELUDE .. "return herd.plan({ run = function()\n" .. made.lua .. "\nend })"
-  return "moonherd plan run case.lua " .. (made.flags or "")
-end
-
-function INTERFACES.YAML(made, tree)
-  tree["case.yaml"] = made.yaml
-  return "moonherd plan run case.yaml " .. (made.flags or "")
-end
-
-function INTERFACES.module(made, tree)
-  tree["case.lua"] = PRELUDE .. "print((function()\n" .. made.lua .. "\nend)())\nherd.close()"
-  return "lua5.4 case.lua"
-end
-
-function INTERFACES.REPL(made, tree)
-  tree.typed = made.repl or "(function()\n" .. made.lua .. "\nend)()\n"
-  return "moonherd repl <typed"
-end
-
-local function contender(case, way, size)
-  local interface, format = way:match("^(%a+)%+?(%a*)$")
+local function contender(row, case, size)
   return {
-    name = ("%s, %s, %d"):format(case[1], way, size),
-    prepare = function(self, bench)
-      local made = case[4](size)
-      local tree = made.files or {}
-      tree["transports/null.lua"] = NULL_TRANSPORT
-      local command = INTERFACES[interface](made, tree)
-      process.check({ "rm", "-rf", bench.directory, "/srv/wide" })
-      process.check({ "install", "-d", "-o", "ops", "/srv/wide" })
-      bench.directory = bench.fleet:project(tree)
-      if made.first then
-        process.check(made.first, { cwd = bench.directory, timeout = 600 })
-      end
-      self.command = command .. (format == "JSON" and " --format json" or "")
-      self.expected = tostring(made.expect)
-    end,
+    name = ("%s, %s, %d"):format(row.name, row.way, size),
+    row = row,
+    case = case,
+    size = size,
   }
 end
 
-local function figures(ran)
-  local sample = not ran.failure and ran.samples and ran.samples[1]
-  return sample and sample.cpu, sample and sample.memory
+local function least(ran, measure)
+  local best
+  for _, sample in ipairs(not ran.failure and ran.samples or {}) do
+    best = math.min(best or math.huge, sample[measure])
+  end
+  return best
 end
 
-local function report(rows, floor)
-  local lines = {
-    "| Case | Through | Size | CPU ms | At 10× | µs each | MB | Growth |",
-    "|---|---|--:|--:|--:|--:|--:|--:|",
-  }
-  local start_up, measured, faults = figures(floor) or 0, {}, {}
+---Works out the row's figures. Returns its growth, or nil unless all its sizes have run.
+local function figure(row)
+  row.floor, row.usual, row.large = least(row[1], "cpu"), least(row[2], "cpu"), least(row[3], "cpu")
+  if row.floor and row.usual and row.large then
+    row.growth = (row.large - row.floor) / math.max(row.usual - row.floor, LEAST_SECONDS)
+    return row.growth
+  end
+end
+
+local function line(row)
+  local each = (row.large - row.floor) / row[3].size
+  -- stylua: ignore
+  return ("| %s | %s | %d | %.0f | %.0f | %.0f | %.1f | %.0f | %.1f× |"):format(
+    row.name, row.way, row[2].size, row.floor * 1e3, row.usual * 1e3, row.large * 1e3, each * 1e6,
+    least(row[3], "memory"), row.growth
+  )
+end
+
+local function report(rows)
+  local measured, within_goal = {}, 0
   for _, row in ipairs(rows) do
-    row.small, row.large, row.memory = figures(row[1]), figures(row[2])
-    measured[#measured + 1] = row.small and row.large and row or nil
+    measured[#measured + 1] = figure(row) and row or nil
   end
   table.sort(measured, function(a, b)
-    return a.large > b.large
+    return a.large - a.floor > b.large - b.floor
   end)
+  local lines = {
+    "| Case | Through | Size | CPU ms at 1 | At the size | At 10× | µs each | MB | Growth |",
+    "|---|---|--:|--:|--:|--:|--:|--:|--:|",
+  }
   for _, row in ipairs(measured) do
-    local growth = (row.large - start_up) / math.max(row.small - start_up, LEAST_SECONDS)
-    local each = (row.large - row.small) / (row.size * (FACTOR - 1))
-    -- stylua: ignore
-    lines[#lines + 1] = ("| %s | %s | %d | %.0f | %.0f | %.1f | %.0f | %.1f× |"):format(
-      row.name, row.way, row.size, row.small * 1e3, row.large * 1e3, each * 1e6, row.memory, growth
-    )
-    faults[#faults + 1] = growth > MOST_GROWTH and row.name .. " through " .. row.way or nil
+    lines[#lines + 1] = line(row)
+    within_goal = within_goal + (row.growth <= GOAL and 1 or 0)
+    if row.growth > MOST_GROWTH then
+      row[3].failure = ("it grows %.1f×, and may %d×"):format(row.growth, MOST_GROWTH)
+    end
   end
-  lines[#lines + 1] = ("\nGrowth leaves out the floor, an empty plan's %.0f ms.\n"):format(
-    start_up * 1e3
-  )
-  lines[#lines + 1] = faults[1]
-      and "- MISSED: faster than its input: " .. table.concat(faults, "; ")
-    or ("- held: no case grows more than %d×"):format(MOST_GROWTH)
+  lines[#lines + 1] = ("\n%d of %d rows grow at most %d×."):format(within_goal, #measured, GOAL)
   return lines
 end
 
----A case is `{ name, usual size, ways, make }`. A way is an interface, such as `YAML`, and may end
----in `+JSON`. `make(size)` gives `expect`, a text that must be printed, and what its ways need:
----`cli`, `lua` (a function's body), `yaml` or `repl`. It may give `files`, a plan's `flags`, and a
----command to run untimed, `first`.
-return function(title, fleet, cases)
-  local floor = contender({
-    "floor",
-    [4] = function()
-      return { lua = "return 'empty'", expect = "empty" }
-    end,
-  }, "Lua", 0)
-  local all, rows = { floor }, {}
-  for _, case in ipairs(cases) do
-    for way in case[3]:gmatch("%S+") do
-      local small, large = contender(case, way, case[2]), contender(case, way, case[2] * FACTOR)
-      rows[#rows + 1] = { small, large, name = case[1], way = way, size = case[2] }
-      table.move({ small, large }, 1, 2, #all + 1, all)
+return function(title, fleet, list)
+  local all, rows = {}, {}
+  for _, case in ipairs(list) do
+    for _, way in ipairs(cases.ways(case)) do
+      local row = { name = case[1], way = way }
+      for i, size in ipairs({ 1, case[2], case[2] * FACTOR }) do
+        row[i] = contender(row, case, size)
+        all[#all + 1] = row[i]
+      end
+      rows[#rows + 1] = row
     end
   end
   return {
     title = title,
     fleet = fleet,
-    runs = 1,
+    runs = MOST_RUNS,
     contenders = function()
       return all
     end,
-    before = function(bench, chosen)
-      chosen:prepare(bench)
+    is_settled = function(it)
+      return (figure(it.row) or math.huge) <= GOAL
     end,
-    check = function(_, run, chosen)
-      assert(run.stdout:find(chosen.expected, 1, true), "it printed " .. run.stdout:sub(-300))
+    before = function(bench, it)
+      it.command, it.expected = cases.prepare(bench, it.case, it.row.way, it.size)
+    end,
+    check = function(_, run, it)
+      assert(run.stdout:find(it.expected, 1, true), "it printed " .. run.stdout:sub(-300))
     end,
     table = function()
-      return report(rows, floor)
+      return report(rows)
     end,
   }
 end

@@ -61,6 +61,18 @@ local function new_bench(workload)
   return { fleet = fleet, directory = fleet:project() }
 end
 
+local function still_to_run(workload, contenders)
+  local left = {}
+  for _, contender in ipairs(contenders) do
+    local first = contender.samples[1]
+    local is_done = contender.failure
+      or first and first.wall > SLOW_SECONDS
+      or workload.is_settled and workload.is_settled(contender)
+    left[#left + 1] = not is_done and contender or nil
+  end
+  return left
+end
+
 local function measure(workload)
   local bench = new_bench(workload)
   local all = workload.contenders(bench)
@@ -72,15 +84,12 @@ local function measure(workload)
     end
   end
   for _ = 1, workload.runs or runs do
-    for _, contender in ipairs(contenders) do
-      local first = contender.samples[1]
-      if not contender.failure and not (first and first.wall > SLOW_SECONDS) then
-        local ok, outcome = pcall(sample, workload, bench, contender)
-        contender.samples[#contender.samples + 1] = ok and outcome or nil
-        contender.failure = not ok and tostring(outcome) or nil
-        if bench.fleet then
-          settle(bench.fleet)
-        end
+    for _, contender in ipairs(still_to_run(workload, contenders)) do
+      local ok, outcome = pcall(sample, workload, bench, contender)
+      contender.samples[#contender.samples + 1] = ok and outcome or nil
+      contender.failure = not ok and tostring(outcome) or nil
+      if bench.fleet then
+        settle(bench.fleet)
       end
     end
   end
