@@ -49,32 +49,66 @@ static const char *message_of(int code, char message[MESSAGE_SIZE]) {
   return message;
 }
 
+/* Returns how many groups are set, counting the whole match; 0 if nothing matches. */
+static int match(lua_State *L, const regex *r, const char *subject, size_t size, size_t from) {
+  if (from > size) return 0;
+  int set = pcre2_match(r->code, (PCRE2_SPTR)subject, size, from, 0, r->match, r->limits->context);
+  char message[MESSAGE_SIZE];
+  if (set == PCRE2_ERROR_NOMATCH) return 0;
+  return set > 0 ? set
+                 : luaL_error(L, "the regular expression gave up: %s", message_of(set, message));
+}
+
+/* Pushes a group of the last match, if it took part. */
+static bool push_group(lua_State *L, const regex *r, const char *subject, int set, size_t group) {
+  const size_t *span = pcre2_get_ovector_pointer(r->match) + 2 * group;
+  if (group >= (size_t)set || span[0] == PCRE2_UNSET || span[0] > span[1]) return false;
+  lua_pushlstring(L, subject + span[0], span[1] - span[0]);
+  return true;
+}
+
 static int regex_find(lua_State *L) {
   const regex *r = luaL_checkudata(L, 1, REGEX);
   size_t size;
   const char *subject = luaL_checklstring(L, 2, &size);
   lua_Integer init = luaL_optinteger(L, 3, 1);
   luaL_argcheck(L, init >= 1, 3, "must be 1 or more");
-  int set = (size_t)init - 1 > size
-                ? PCRE2_ERROR_NOMATCH
-                : pcre2_match(r->code, (PCRE2_SPTR)subject, size, (size_t)init - 1, 0, r->match,
-                              r->limits->context);
-  char message[MESSAGE_SIZE];
-  if (set == PCRE2_ERROR_NOMATCH) return lua_pushnil(L), 1;
-  if (set < 0) return luaL_error(L, "the regular expression gave up: %s", message_of(set, message));
-  const size_t *spans = pcre2_get_ovector_pointer(r->match);
+  int set = match(L, r, subject, size, (size_t)init - 1);
+  if (!set) return lua_pushnil(L), 1;
+  const size_t *span = pcre2_get_ovector_pointer(r->match);
   int groups = (int)pcre2_get_ovector_count(r->match);
-  lua_pushinteger(L, (lua_Integer)spans[0] + 1);
-  lua_pushinteger(L, (lua_Integer)spans[1]);
+  lua_pushinteger(L, (lua_Integer)span[0] + 1);
+  lua_pushinteger(L, (lua_Integer)span[1]);
   lua_createtable(L, groups - 1, 1);
-  for (int i = 0; i < groups; i++, spans += 2) {
-    if (i < set && spans[0] != PCRE2_UNSET && spans[0] <= spans[1])
-      lua_pushlstring(L, subject + spans[0], spans[1] - spans[0]);
-    else
-      lua_pushboolean(L, false);
+  for (int i = 0; i < groups; i++) {
+    if (!push_group(L, r, subject, set, i)) lua_pushboolean(L, false);
     lua_rawseti(L, -2, i);
   }
   return 3;
+}
+
+static int regex_split(lua_State *L) {
+  const regex *r = luaL_checkudata(L, 1, REGEX);
+  size_t size, field = 0, from = 0;
+  const char *subject = luaL_checklstring(L, 2, &size);
+  const size_t *span = pcre2_get_ovector_pointer(r->match);
+  lua_Integer count = 0;
+  lua_newtable(L);
+  for (int set; (set = match(L, r, subject, size, from));) {
+    bool is_empty = span[1] <= span[0];
+    from = is_empty ? span[0] + 1 : span[1];
+    while (is_empty && from < size && (subject[from] & 0xC0) == 0x80)
+      from++; /* A whole character. */
+    if (is_empty && span[0] <= field) continue;
+    lua_pushlstring(L, subject + field, span[0] > field ? span[0] - field : 0);
+    lua_rawseti(L, -2, ++count);
+    for (int i = 1; i < set; i++)
+      if (push_group(L, r, subject, set, i)) lua_rawseti(L, -2, ++count);
+    field = span[1];
+  }
+  lua_pushlstring(L, subject + field, size - field);
+  lua_rawseti(L, -2, ++count);
+  return 1;
 }
 
 static int regex_gc(lua_State *L) {
@@ -100,7 +134,7 @@ static uint32_t check_flags(lua_State *L, int index) {
 
 static int compile(lua_State *L) {
   static const luaL_Reg metamethods[] = {{"__gc", regex_gc}, {NULL, NULL}};
-  static const luaL_Reg methods[] = {{"find", regex_find}, {NULL, NULL}};
+  static const luaL_Reg methods[] = {{"find", regex_find}, {"split", regex_split}, {NULL, NULL}};
   static const mh_class type = {REGEX, metamethods, methods};
   size_t size, offset;
   const char *pattern = luaL_checklstring(L, 1, &size);

@@ -12,6 +12,10 @@ local Regex = {}
 ---@return (string|false)[] groups The whole match is at 0; a group that took no part is false.
 function Regex:find(subject, init) end
 
+---@param subject string
+---@return string[] fields What is between the matches, with their groups. An empty match splits only after a character.
+function Regex:split(subject) end
+
 ---@param pattern string PCRE2's syntax. For Ruby's, see `moonherd.base.types.regexp`.
 ---@param flags string? Of "imsx", as in Perl.
 ---@return moonherd.Regex? regex

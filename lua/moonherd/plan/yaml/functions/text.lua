@@ -72,17 +72,7 @@ end
 
 M.split = { "String", PATTERN, secrets = "kept" }
 function M.split.run(subject, pattern)
-  local fields, at = json.array(), 1
-  for first, last, groups in matches(subject, pattern) do
-    if last >= first or first > at then
-      fields[#fields + 1] = subject:sub(at, first - 1)
-      for i = 1, #groups do
-        fields[#fields + 1] = groups[i] or nil
-      end
-      at = last + 1
-    end
-  end
-  fields[#fields + 1] = subject:sub(at)
+  local fields = json.array(values.regexp(pattern).regex:split(subject))
   while fields[#fields] == "" do
     fields[#fields] = nil
   end
