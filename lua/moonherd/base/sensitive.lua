@@ -41,18 +41,20 @@ function M.unwrap(value)
   return value
 end
 
----@param value any
+---@param value table
 ---@return boolean
 local function is_container(value)
   local meta = getmetatable(value)
-  return type(value) == "table" and not (meta and (meta.__index or meta.__data))
+  return not (meta and (meta.__index or meta.__data))
 end
 
 ---Whether the value is a secret or plain data that holds one.
 ---@param value any
 ---@return boolean
 function M.within(value)
-  if not is_container(value) then
+  if type(value) ~= "table" then
+    return false
+  elseif not is_container(value) then
     return M.is(value)
   end
   for _, item in pairs(value) do
@@ -69,18 +71,19 @@ end
 ---@param value T
 ---@return T copy
 function M.reveal(value)
-  value = M.unwrap(value)
-  if type(value) == "string" and value:find(M.PLACEHOLDER, 1, true) then
+  local kind = type(value)
+  if kind == "table" and M.is(value) then
+    return M.reveal(contents[value])
+  elseif kind == "table" and is_container(value) then
+    return tables.convert(value, M.reveal)
+  elseif kind == "string" and value:find(M.PLACEHOLDER, 1, true) then
     errors.misuse(
       "refusing to send text that holds '%s': a secret was turned into text on the way. "
         .. "Build it with .. or :map(fn)",
       M.PLACEHOLDER
     )
   end
-  if not is_container(value) then
-    return value
-  end
-  return tables.convert(value, M.reveal)
+  return value
 end
 
 ---Gives the plain value.

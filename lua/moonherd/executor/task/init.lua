@@ -7,7 +7,6 @@ local input = require("moonherd.executor.task.input")
 local loader = require("moonherd.executor.task.loader")
 local outcomes = require("moonherd.executor.task.outcome")
 local parameters = require("moonherd.executor.task.parameters")
-local sensitive = require("moonherd.base.sensitive")
 local staging = require("moonherd.executor.task.staging")
 local tables = require("moonherd.base.tables")
 local transports = require("moonherd.transport")
@@ -132,6 +131,7 @@ end
 ---@return async fun(shell: moonherd.Shell, host: moonherd.Target, job: moonherd.Job, remote: moonherd.Target?): moonherd.Outcome
 local function performer(runtime, action, opts)
   local task, stagings = action.task, {} --[[@cast task -nil]]
+  local shared ---@type moonherd.TaskInput?
   ---@async
   return function(shell, host, job, remote)
     local given, err = action.parameters_for(remote or host)
@@ -148,13 +148,15 @@ local function performer(runtime, action, opts)
       interpreter = interpreter_for(host, implementation.name),
       task = true,
     }
-    local values = tables.merge(given, action.metaparameters, {
+    local common = shared or input.new(tables.merge(given, action.metaparameters))
+    shared = not action.per_target and common or nil
+    local own = input.with(common, {
       _installdir = staged.installed and program.directory or nil,
       _target = remote and connection_of(remote),
     })
     local native = shell.kind == "powershell" and implementation.name:lower():find("%.ps1$")
     local method = implementation.input_method or (native and "powershell" or "both")
-    input.deliver(method, sensitive.reveal(values), program, job)
+    input.deliver(method, own, program, job)
     job.on_output = job.on_output and until_result(job.on_output)
     local _ <close> = closer(function()
       job.trace.output = job.trace.output and outcomes.without_secrets(job.trace.output)

@@ -1,6 +1,7 @@
 ---Hands a task its parameters: as JSON on stdin, as PT_ variables, or as PowerShell's arguments.
 local errors = require("moonherd.base.errors")
 local json = require("moonherd.core.json")
+local sensitive = require("moonherd.base.sensitive")
 local tables = require("moonherd.base.tables")
 
 local M = {}
@@ -38,15 +39,12 @@ end
 
 ---A task that gets both forms still has, on stdin, a parameter that no variable can hold. But if it
 ---might look for that variable, it must not run as though the parameter had been left out.
----@param values table<string, any>
+---@param texts table<string, string>
 ---@param program moonherd.Program
 ---@param has_stdin boolean
 ---@return table<string, string>
-local function environment(values, program, has_stdin)
-  local texts, names = {}, tables.sorted_keys(values)
-  for name, value in pairs(values) do
-    texts[name] = type(value) == "string" and value or json.encode(value)
-  end
+local function environment(texts, program, has_stdin)
+  local names = tables.sorted_keys(texts)
   table.sort(names, function(a, b)
     return #texts[a] < #texts[b]
   end)
@@ -67,21 +65,48 @@ local function environment(values, program, has_stdin)
   return env
 end
 
+---Parameters in the forms that tasks take. They may be large, so targets that have the same share these.
+---@class moonherd.TaskInput
+---@field values table<string, any> With their secrets open.
+---@field json string?
+---@field texts table<string, string>?
+
+---@param values table<string, any>
+---@return moonherd.TaskInput
+function M.new(values)
+  return { values = sensitive.reveal(values) }
+end
+
+---@param input moonherd.TaskInput
+---@param more table<string, any> One target's own.
+---@return moonherd.TaskInput
+function M.with(input, more)
+  return next(more) and { values = tables.merge(input.values, sensitive.reveal(more)) } or input
+end
+
+---@param value any
+---@return string
+local function as_text(value)
+  return type(value) == "string" and value or json.encode(value)
+end
+
 ---Fills in the job's `stdin` and `env`, or the program's `named_arguments`.
 ---@param method moonherd.InputMethod
----@param values table<string, any> With their secrets open.
+---@param input moonherd.TaskInput
 ---@param program moonherd.Program
 ---@param job moonherd.Job
-function M.deliver(method, values, program, job)
+function M.deliver(method, input, program, job)
   if method == "powershell" then
-    program.named_arguments = values
+    program.named_arguments = input.values
     return
   end
   if method ~= "environment" then
-    job.stdin = json.encode(values)
+    input.json = input.json or json.encode(input.values)
+    job.stdin = input.json
   end
   if method ~= "stdin" then
-    job.env = tables.merge(job.env, environment(values, program, method == "both"))
+    input.texts = input.texts or tables.convert(input.values, as_text)
+    job.env = tables.merge(job.env, environment(input.texts, program, method == "both"))
   end
 end
 

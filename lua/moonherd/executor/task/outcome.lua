@@ -30,7 +30,7 @@ end
 ---@param stdout string
 ---@return table value
 local function parse(stdout)
-  local text = stdout:gsub("^\u{FEFF}", "") -- PowerShell writes one.
+  local text = stdout:find("^\u{FEFF}") and stdout:sub(4) or stdout -- PowerShell writes one.
   local first, after = M.object_start(text), (text .. "\n"):match("^.*}()[ \t\r]*\n")
   local value = first and after and json.decode(text:sub(first, after - 1))
   if not is_object(value) then
