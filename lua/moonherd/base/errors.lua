@@ -16,8 +16,6 @@ local OUR_SOURCE = debug.getinfo(1, "S").source:match("^(.*)base/errors%.lua$")
 
 ---@type table<moonherd.Error, string>
 local tracebacks = setmetatable({}, { __mode = "k" })
----@type table<thread, function>
-local bodies = setmetatable({}, { __mode = "k" })
 
 function Error:__tostring()
   local file, line = self.details.file, self.details.line
@@ -56,12 +54,10 @@ local function users_file(info)
   return info.source:match("^[@=](.*)") or info.short_src
 end
 
----Says which function `thread` is there to run, for when a tail call has taken it off the stack.
----@param thread thread
----@param body function
-function M.attribute(thread, body)
-  bodies[thread] = body
-end
+---Which function the running fiber is there to run, for when a tail call has taken it off the
+---stack. The layer of fibers sets it.
+---@type fun(): function?
+M.running_body = function() end
 
 ---@param body function
 ---@return integer line Of its last statement, which is where a tail call mostly stands.
@@ -90,7 +86,7 @@ function M.caller()
       return file, info.currentline
     end
   end
-  local body = bodies[coroutine.running()]
+  local body = M.running_body()
   local file = body and users_file(debug.getinfo(body, "S"))
   return file, file and last_statement(body)
 end

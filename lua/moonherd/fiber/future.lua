@@ -23,6 +23,7 @@ local M = {}
 ---@field waiters moonherd.Fiber[]?
 ---@field deferred moonherd.Deferred[]?
 ---@field body function?
+---@field stands_for function? What `body` is there to call, if that is not the user's own.
 ---@field arguments table?
 local Future = { __name = "moonherd.Future" }
 Future.__index = Future
@@ -42,6 +43,11 @@ end
 function M.current()
   local current = scheduler.current --[[@as moonherd.Future]]
   return current.is_public and current or current.within
+end
+
+function errors.running_body()
+  local current = scheduler.current --[[@as moonherd.Future]]
+  return current.stands_for or current.body
 end
 
 ---Cleanup that runs once, shielded: when it is closed, or else when its fiber ends.
@@ -106,7 +112,7 @@ local function finish(self, ok, ...)
   else
     self.state, self.values = "done", table.pack(...)
   end
-  self.thread, self.inner = nil, nil
+  self.thread, self.inner, self.body, self.stands_for = nil, nil, nil, nil
   scopes.leave(self.own_scope)
   for _, waiter in ipairs(self.waiters or {}) do
     scheduler.wake(waiter)
@@ -121,7 +127,7 @@ end
 local function run()
   local self = scheduler.current --[[@as moonherd.Future]]
   local body, arguments = assert(self.body), self.arguments
-  self.body, self.arguments = nil, nil
+  self.arguments = nil
   if self.own_scope.reason then
     finish(self, false, self.own_scope.reason)
   elseif arguments then

@@ -39,7 +39,6 @@ function M.start(group, name, body, ...)
   group.started = group.started + 1
   local opts = { name = name or tostring(group.started), is_public = true }
   local future = futures.start(opts, body, ...)
-  errors.attribute(future.thread, body)
   future.group, group.futures[future] = group, group.started
   return future
 end
@@ -121,7 +120,7 @@ function M.run(name, context, body, ...)
     end
     return table.unpack(outcome, 2, outcome.n)
   end, ...)
-  errors.attribute(main.thread, body)
+  main.stands_for = body
   futures.join(main, scheduler.suspend) -- Our cancellation reaches it, so it ends.
   M.stop(group) -- What its deferred cleanup started.
   if main.error then

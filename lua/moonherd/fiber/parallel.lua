@@ -84,6 +84,10 @@ local NOT_STARTED = "Not started, because too many others had failed"
 function M.map(items, fn, opts)
   local ended, failures = {}, 0
   local starter = fiber.limit(math.tointeger(opts.limit) or math.maxinteger)
+  local function on_end(future)
+    failures = failures + (future.error and 1 or 0)
+    starter:release()
+  end
   local ok, err = pcall(function()
     for i = 1, #items do
       starter:acquire()
@@ -94,11 +98,7 @@ function M.map(items, fn, opts)
         local item = items[i]
         local name = type(item) == "table" and item.safe_name or "item " .. i
         ended[i] = futures.start({ name = name, is_public = true }, fn, item, i)
-        errors.attribute(ended[i].thread, fn)
-        ended[i].on_end = function(future)
-          failures = failures + (future.error and 1 or 0)
-          starter:release()
-        end
+        ended[i].on_end = on_end
       end
     end
     for _, future in ipairs(ended) do
@@ -122,7 +122,6 @@ function M.timeout(seconds, fn)
   local body
   local in_time = scopes.within(seconds, function()
     body = futures.start({ name = scheduler.current.name }, fn)
-    errors.attribute(body.thread, fn)
     futures.join(body, scheduler.suspend)
   end)
   if not in_time then
