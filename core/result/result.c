@@ -7,10 +7,8 @@
 #include "result/output.h"
 #include "support/class.h"
 
-/* The uservalues. Those up to CONCEAL are given by the table that makes the Result. */
-enum { TARGET = 1, ACTION, OBJECT, ERROR, EXIT_CODE, OUTPUT, GIVEN, CONCEAL, VALUE };
-static const char *const GIVEN_AS[] = {NULL,        "target", "action", "object",  "error",
-                                       "exit_code", "output", "value",  "conceal", NULL};
+/* The uservalues. VALUE is made when it is first read. */
+enum { TARGET = 1, ACTION, OBJECT, CONCEAL, ERROR, EXIT_CODE, OUTPUT, GIVEN, VALUE };
 
 static const char *target_name(lua_State *L, int self) {
   lua_getiuservalue(L, self, TARGET);
@@ -256,27 +254,35 @@ static int result_tostring(lua_State *L) {
   return 1;
 }
 
+/* new(target, outcome, action, object, conceal) */
 static int result_new(lua_State *L) {
+  enum { OUTCOME = 2, SELF = 6 };
   static const luaL_Reg metamethods[] = {{"__index", result_index},
                                          {"__tostring", result_tostring},
                                          {"__data", result_to_data},
                                          {NULL, NULL}};
   static const mh_class type = {MH_RESULT, metamethods, NULL};
   luaL_checktype(L, 1, LUA_TTABLE);
+  luaL_checktype(L, OUTCOME, LUA_TTABLE);
+  lua_settop(L, SELF - 1);
   mh_result *result = mh_object_new(L, &type, sizeof *result, VALUE);
-  for (int slot = TARGET; GIVEN_AS[slot]; slot++) {
-    int kind = lua_getfield(L, 1, GIVEN_AS[slot]);
-    luaL_argcheck(L, slot != TARGET || kind == LUA_TTABLE, 1, "a result needs a target");
-    luaL_argcheck(L, slot != GIVEN || kind == LUA_TNIL || kind == LUA_TTABLE, 1,
-                  "a result's value is a table");
-    luaL_argcheck(L, slot != OUTPUT || kind == LUA_TNIL || luaL_testudata(L, -1, MH_OUTPUT), 1,
-                  "a result's output is an Output");
-    if (slot == ERROR) result->ok = kind == LUA_TNIL;
-    lua_setiuservalue(L, -2, slot);
+  for (int slot = TARGET; slot <= CONCEAL; slot++) {
+    lua_pushvalue(L, slot == TARGET ? 1 : slot + 1);
+    lua_setiuservalue(L, SELF, slot);
   }
-  lua_getfield(L, 1, "skipped");
+  result->ok = lua_getfield(L, OUTCOME, "error") == LUA_TNIL;
+  lua_setiuservalue(L, SELF, ERROR);
+  lua_getfield(L, OUTCOME, "exit_code");
+  lua_setiuservalue(L, SELF, EXIT_CODE);
+  luaL_argcheck(L, !lua_getfield(L, OUTCOME, "output") || luaL_testudata(L, -1, MH_OUTPUT), OUTCOME,
+                "a result's output is an Output");
+  lua_setiuservalue(L, SELF, OUTPUT);
+  luaL_argcheck(L, !lua_getfield(L, OUTCOME, "value") || lua_istable(L, -1), OUTCOME,
+                "a result's value is a table");
+  lua_setiuservalue(L, SELF, GIVEN);
+  lua_getfield(L, OUTCOME, "skipped");
   result->skipped = lua_toboolean(L, -1);
-  lua_pop(L, 1);
+  lua_settop(L, SELF);
   return 1;
 }
 

@@ -4,10 +4,9 @@ local results = require("moonherd.core.result")
 
 local function result(name, stdout, outcome)
   outcome = outcome or {}
-  outcome.target = { name = "ssh://u:pw@" .. name, safe_name = name }
-  outcome.action, outcome.object = "command", "cmd"
+  local target = { name = "ssh://u:pw@" .. name, safe_name = name }
   outcome.output, outcome.exit_code = results.output():append("stdout", stdout), 0
-  return results.new(outcome)
+  return results.new(target, outcome, "command", "cmd", outcome.conceal)
 end
 
 describe("a Result", function()
@@ -26,13 +25,7 @@ describe("a Result", function()
     local output =
       results.output():append("stderr", "1"):append("stdout", "\0\255"):append("stderr", "3")
     local target = { name = "u:pw@a", safe_name = "u@a" }
-    local made = results.new({
-      target = target,
-      action = "command",
-      object = "x",
-      output = output,
-      exit_code = 0,
-    })
+    local made = results.new(target, { output = output, exit_code = 0 }, "command", "x")
     assert.equal(
       [[{"target":"u@a","action":"command","object":"x","status":"success","value":]]
         .. [[{"stdout":"\u0000\\xFF","stderr":"13","merged_output":"1\u0000\\xFF3","exit_code":0}}]],
@@ -57,7 +50,7 @@ describe("a Result", function()
   end)
 
   it("raises for the output of what a dry run skipped", function()
-    local skipped = results.new({ target = { safe_name = "a" }, skipped = true })
+    local skipped = results.new({ safe_name = "a" }, { skipped = true }, "command")
     assert.is_true(skipped.ok)
     for _, field in ipairs({ "stdout", "stderr", "text", "lines", "json", "exit_code" }) do
       assert.error_matches(function()

@@ -40,10 +40,8 @@ function M.new(names, config)
 
   function self.outage(target)
     local results = require("moonherd.core.result")
-    local failure = results.new({
-      target = target,
-      error = require("moonherd.transport").connect_error(target, "down"),
-    })
+    local err = require("moonherd.transport").connect_error(target, "down")
+    local failure = results.new(target, { error = err }, "command")
     return require("moonherd.base.errors").new(
       "bolt/run-failure",
       "down",

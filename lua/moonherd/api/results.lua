@@ -17,7 +17,7 @@ function herd.result(target, value)
   options.expect("result", "the target", target, support.TARGET)
   value = tables.merge(options.expect("result", "the value", value or {}, options.table))
   local outcome = require("moonherd.executor.task.outcome").of_value(value)
-  return results.new(tables.merge(outcome, { target = target, action = "action" }))
+  return results.new(target, outcome, "action")
 end
 
 ---Makes a ResultSet.

@@ -38,6 +38,9 @@ end
 ---@param text string
 ---@return string
 local function without_logins(text)
+  if not text:find("@", 1, true) then
+    return text
+  end
   return (
     text:gsub("[^%s,]+", function(word)
       local colon = word:find(":", word:match("://()") or 1, true)
@@ -47,17 +50,33 @@ local function without_logins(text)
   )
 end
 
----Vars, parameters and the like are free-form, so their names are all there is to go by.
----@param name any
+---@param name string
 ---@return boolean
-function M.is_secret_name(name)
-  local lower = tostring(name):lower()
+local function sounds_secret(name)
+  local lower = name:lower()
   for _, pattern in ipairs(SECRET_NAMES) do
     if lower:find(pattern) then
       return lower ~= "token-file" -- That of pcp is only a path.
     end
   end
   return false
+end
+
+-- Large data has the same few names over and over. The collector empties this now and then.
+local recent = setmetatable({}, { __mode = "v" })
+
+---Vars, parameters and the like are free-form, so their names are all there is to go by.
+---@param name any
+---@return boolean
+function M.is_secret_name(name)
+  if type(name) ~= "string" then
+    return type(name) ~= "number" and sounds_secret(tostring(name))
+  end
+  local verdicts = recent.verdicts or {}
+  if verdicts[name] == nil then
+    recent.verdicts, verdicts[name] = verdicts, sounds_secret(name)
+  end
+  return verdicts[name]
 end
 
 ---@param value any

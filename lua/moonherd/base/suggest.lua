@@ -5,7 +5,7 @@ local M = {}
 ---@param a string
 ---@param b string
 ---@return integer
-local function distance(a, b)
+function M.distance(a, b)
   local before, last, row = {}, {}, {}
   for j = 0, #b do
     row[j] = j
@@ -33,7 +33,7 @@ function M.nearest(name, known)
   for key, value in pairs(known) do
     local candidate = type(key) == "string" and key or tostring(value)
     if math.abs(#candidate - #wanted) <= best_distance then
-      local edits = distance(wanted, candidate:lower())
+      local edits = M.distance(wanted, candidate:lower())
       local better = edits < best_distance
         or (edits == best_distance and (not best or candidate < best))
       if better and edits < #wanted then

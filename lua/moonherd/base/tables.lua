@@ -102,6 +102,20 @@ function M.extend(list, more)
   return table.move(more, 1, #more, #list + 1, list)
 end
 
+---Adds `item` to the list that `lists` has under `key`, or starts that list.
+---@generic K, T
+---@param lists table<K, T[]>
+---@param key K
+---@param item T
+function M.file_under(lists, key, item)
+  local list = lists[key]
+  if list then
+    list[#list + 1] = item
+  else
+    lists[key] = { item }
+  end
+end
+
 ---Whether the keys are 1 to n. An empty table is a list.
 ---@param value any
 ---@return boolean

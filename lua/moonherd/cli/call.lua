@@ -224,7 +224,7 @@ function Call:show(data, sections)
       body = require("moonherd.core.terminal").clean(body, heading ~= "" and "  " or "")
     end
     heading = heading ~= "" and out.paint("bold", heading) .. "\n" or ""
-    parts[i] = heading .. body:gsub("\n +\n", "\n\n")
+    parts[i] = heading .. (body:find(" \n", 1, true) and body:gsub("\n +\n", "\n\n") or body)
   end
   out:write(table.concat(parts, "\n"))
 end

@@ -17,8 +17,20 @@ local transports = require("moonherd.transport")
 ---@field job moonherd.Job
 ---@field streamed boolean? Whether output is published as it comes.
 ---@field results table<moonherd.Target, moonherd.Result>
+---@field transports table<string, moonherd.Transport> Those of its targets.
 local Step = {}
 Step.__index = Step
+
+---There are two such events for each target, so none is made for nobody.
+---@param kind "node_start"|"node_result"
+---@param target moonherd.Target?
+---@param result moonherd.Result?
+function Step:announce(kind, target, result)
+  local events, id = self.events, self.id
+  if not self.action.silent and events:audience(kind)[1] then
+    events:publish({ type = kind, step = id, parent = id, target = target, result = result })
+  end
+end
 
 ---@param target moonherd.Target
 ---@param outcome moonherd.Outcome
@@ -26,16 +38,12 @@ function Step:report(target, outcome)
   if self.results[target] then
     return
   end
-  outcome.target, outcome.action = target, self.action.name
-  if outcome.output or outcome.value or outcome.skipped then -- As Bolt: null if nothing ran.
-    outcome.object = self.action.object
-  end
-  outcome.conceal = self.opts.sensitive and sensitive.new or nil
-  local result = results.new(outcome)
+  local action, conceal = self.action, self.opts.sensitive and sensitive.new or nil
+  local has_object = outcome.output or outcome.value or outcome.skipped -- As in Bolt.
+  local result =
+    results.new(target, outcome, action.name, has_object and action.object or nil, conceal)
   self.results[target] = result
-  if not self.action.silent then
-    self.events:publish({ type = "node_result", step = self.id, result = result })
-  end
+  self:announce("node_result", nil, result)
 end
 
 ---@param target moonherd.Target
@@ -75,22 +83,23 @@ local function failure_of(err)
   return err
 end
 
----@param target moonherd.Target
-local function has_guard(target)
-  return target.guard
-end
-
 ---@async
 ---@param work async fun(step: moonherd.Step, targets: moonherd.Target[], job: moonherd.Job)
 ---@param step moonherd.Step
 ---@param targets moonherd.Target[]
 ---@param job moonherd.Job
 local function guarded(work, step, targets, job)
-  local scope <close> = tables.find(targets, has_guard) and scopes.enter()
-  for _, target in ipairs(targets) do
-    if target.guard then
-      target.guard(scope --[[@as moonherd.Scope]])
-    end
+  local guards
+  for i = 1, #targets do
+    local guard = rawget(targets[i], "guard")
+    guards = guard and tables.extend(guards or {}, { guard }) or guards
+  end
+  if not guards then
+    return work(step, targets, job)
+  end
+  local scope <close> = scopes.enter()
+  for _, guard in ipairs(guards) do
+    guard(scope)
   end
   return work(step, targets, job)
 end
@@ -101,12 +110,13 @@ end
 ---@param work async fun(self: moonherd.Step, targets: moonherd.Target[], job: moonherd.Job)
 function Step:attempt(targets, work)
   local job, timeout = self:job_for(targets[1]), self.opts.timeout
-  for i = 1, self.action.silent and 0 or #targets do
-    self.events:publish({ type = "node_start", step = self.id, target = targets[i] })
+  for i = 1, #targets do
+    self:announce("node_start", targets[i])
   end
   local ok, in_time =
     xpcall(fiber.within, errors.capture, timeout, guarded, work, self, targets, job)
-  for _, target in ipairs(targets) do
+  for i = 1, #targets do
+    local target = targets[i]
     if not self.results[target] then
       local err
       if not ok then
@@ -134,12 +144,19 @@ function Step:attend(targets, job)
   self:report(targets[1], self.action.attend(targets[1], job))
 end
 
+---@param name string
+---@return moonherd.Transport
+function Step:transport(name)
+  self.transports[name] = self.transports[name] or transports.get(self.executor.runtime, name)
+  return self.transports[name]
+end
+
 ---@async
 ---@param targets moonherd.Target[]
 ---@param job moonherd.Job
 function Step:perform(targets, job)
-  local target, runtime = targets[1], self.executor.runtime
-  local transport = transports.get(runtime, target.transport)
+  local target = targets[1]
+  local transport = self:transport(target.transport)
   if not transport.batch then
     return self:report(
       target,
@@ -151,7 +168,7 @@ function Step:perform(targets, job)
     if reported == target or members and members[reported] then
       self:report(reported, outcome)
     end
-  end, runtime)
+  end, self.executor.runtime)
 end
 
 ---@param targets moonherd.Target[]
@@ -160,7 +177,7 @@ function Step:batches(targets)
   local batches, shared = {}, {}
   for _, target in ipairs(targets) do
     local name = target.transport
-    local key_of = not self.action.attend and transports.get(self.executor.runtime, name).batch_key
+    local key_of = not self.action.attend and self:transport(name).batch_key
     local key = key_of and name .. "\0" .. key_of(target)
     if shared[key] then
       table.insert(shared[key], target)
@@ -212,6 +229,7 @@ function Step.run(executor, action, targets, opts)
     opts = opts,
     job = job,
     results = {},
+    transports = {},
     streamed = (action.stream or executor.runtime.config.stream) and not opts.sensitive,
   }, Step)
   local skipped = executor.runtime:is_noop() and not (action.in_dry_run or opts.read_only)

@@ -12,8 +12,8 @@ local M = {}
 ---@param key string
 ---@param value table
 local function change(target, key, value)
-  target.changes = tables.merge(target.changes, { [key] = value })
-  targets.refresh(target)
+  target.changes = target.changes or {}
+  target.changes[key], target[key] = value, nil
 end
 
 ---@param target moonherd.Target
@@ -78,13 +78,19 @@ end
 ---@param key string
 ---@param value any
 function M.set_var(target, key, value)
-  change(target, "vars", data.literal(tables.merge(changed(target, "vars"), { [key] = value })))
+  local vars = changed(target, "vars")
+  data.put_literal(vars, key, value)
+  change(target, "vars", vars)
 end
 
 ---@param target moonherd.Target
 ---@param facts table
 function M.add_facts(target, facts)
-  change(target, "facts", data.literal(data.merge(changed(target, "facts"), data.literal(facts))))
+  local known = changed(target, "facts")
+  for key, value in pairs(facts) do
+    data.put_literal(known, key, data.merge(known[key], data.literal(value)))
+  end
+  change(target, "facts", known)
 end
 
 ---A feature that a group gives cannot be taken away.
@@ -120,6 +126,7 @@ function M.set_config(target, path, value)
   end
   local before = changed(target, "config")
   change(target, "config", data.merge(before, checked, #path))
+  targets.refresh(target)
 end
 
 return M

@@ -63,6 +63,15 @@ function M.literal(value)
   return copy
 end
 
+---Puts a `literal` of the value into a map, which stays no reference itself.
+---@param map table
+---@param key any
+---@param value any
+function M.put_literal(map, key, value)
+  map[key] = M.literal(value)
+  literals[map] = map._plugin ~= nil or nil
+end
+
 ---@param left any
 ---@param right any
 ---@return boolean

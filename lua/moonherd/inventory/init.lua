@@ -22,6 +22,7 @@ local uv = require("luv")
 ---@field all moonherd.TargetGroup
 ---@field groups table<string, moonherd.TargetGroup>
 ---@field group_list moonherd.TargetGroup[] In the order written.
+---@field groups_by_form table<string, moonherd.TargetGroup[]>? See `slips.lua`.
 ---@field targets table<string, moonherd.Target> By name, with those that only a pattern named.
 ---@field aliases table<string, moonherd.Target>
 ---@field lineages moonherd.Lineages
@@ -110,6 +111,7 @@ end
 function Inventory:add_group(name)
   local group = groups.new(name)
   self.groups[name], self.group_list[#self.group_list + 1] = group, group
+  self.groups_by_form = nil
   return group
 end
 

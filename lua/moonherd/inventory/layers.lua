@@ -59,8 +59,7 @@ function M.merge(layers, open, depth)
   local by_key, merged = {}, {}
   for _, map in ipairs(maps) do
     for key, value in pairs(map) do
-      by_key[key] = by_key[key] or {}
-      table.insert(by_key[key], value)
+      tables.file_under(by_key, key, value)
     end
   end
   for key, values in pairs(by_key) do

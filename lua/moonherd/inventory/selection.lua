@@ -33,50 +33,19 @@ local function flatten(spec, terms)
   end
 end
 
----Whether one letter is missing, added, changed or swapped. Names that differ in their digits
----alone are told apart on purpose: `web1` is a host, not a slip for `web`.
----@param typed string
----@param name string
----@return boolean
-local function is_slip(typed, name)
-  if math.abs(#typed - #name) > 1 then
-    return false
-  end
-  typed, name = typed:lower(), name:lower()
-  if typed == name or #name < 3 then
-    return typed == name
-  elseif typed:gsub("%d", "") == name:gsub("%d", "") then
-    return false
-  end
-  local at = 1
-  while typed:byte(at) == name:byte(at) do
-    at = at + 1
-  end
-  local left, right = typed:sub(at), name:sub(at)
-  return left:sub(2) == right:sub(2)
-    or left:sub(2) == right
-    or left == right:sub(2)
-    or left:sub(1, 2):reverse() .. left:sub(3) == right
-end
-
 ---A search domain or a default transport can make any word reach some machine, so a slip for a
 ---group is stopped here, before anything is looked up. An SSH alias is no slip.
 ---@param inventory moonherd.Inventory
 ---@param word string
 local function refuse_slip(inventory, word)
-  if word == "localhost" or not word:find("^[%w_-]+$") then
-    return
-  end
-  for _, group in ipairs(inventory.group_list) do
-    if
-      (groups.members(group)[1] or group.children[1] or group.parents[1])
-      and is_slip(word, group.name)
-      and not require(inventory.runtime.SSH_CONFIG).is_alias(inventory.runtime, word)
-    then
-      local msg =
-        "'%s' is not in the inventory. Did you mean '%s'? For a host of that name, write ssh://%s."
-      errors.raise(UNKNOWN, msg:format(word, group.name, word))
-    end
+  local runtime = inventory.runtime
+  local group = word ~= "localhost"
+    and word:find("^[%w_-]+$")
+    and require("moonherd.inventory.slips").meant(inventory, word)
+  if group and not require(runtime.SSH_CONFIG).is_alias(runtime, word) then
+    local msg =
+      "'%s' is not in the inventory. Did you mean '%s'? For a host of that name, write ssh://%s."
+    errors.raise(UNKNOWN, msg:format(word, group.name, word))
   end
 end
 
@@ -91,12 +60,13 @@ local function ad_hoc(inventory, word)
     return pattern.refuse(word, why --[[@as string]])
   end
   local target = inventory.targets[address.text]
-  if not target then
+  if target then
+    targets.refresh(target)
+  else
     refuse_slip(inventory, word)
     target = targets.new(inventory, address.text)
   end
   target.address = address
-  targets.refresh(target)
   local _ = address.scheme and target.transport -- An unknown one is refused now.
   inventory.targets[target.name], inventory.within_limit = target, nil
   return target

@@ -104,14 +104,6 @@ local DERIVED = {
   password = setting("password"),
 }
 
-function DERIVED.safe_name(target)
-  return target.name
-end
-
-function DERIVED.runtime(target)
-  return target.inventory.runtime
-end
-
 function DERIVED.uri(target)
   return target.address and target.address.text
 end
@@ -186,8 +178,14 @@ end
 ---@param name string
 ---@return moonherd.Target
 function M.new(inventory, name)
-  local target = { name = name, inventory = inventory, definitions = {}, memberships = {} }
-  return setmetatable(target, Target)
+  return setmetatable({
+    name = name,
+    safe_name = name,
+    inventory = inventory,
+    runtime = inventory.runtime,
+    definitions = {},
+    memberships = {},
+  }, Target)
 end
 
 ---@param inventory moonherd.Inventory

@@ -63,12 +63,13 @@ function Display.new(events, opts)
   self.fold = opts.fold or (opts.fold == nil and self.out.is_terminal)
   for _, name in ipairs(RENDERERS) do
     for type, handler in pairs(require("moonherd.output.renderers." .. name)(self) or {}) do
-      handlers[type] = tables.extend(handlers[type] or {}, { handler })
+      tables.file_under(handlers, type, handler)
     end
   end
   function self.notify(event)
-    for _, handler in ipairs(handlers[event.type]) do
-      handler(event)
+    local list = handlers[event.type]
+    for i = 1, #list do
+      list[i](event)
     end
   end
   events:subscribe(self.notify, tables.sorted_keys(handlers))

@@ -7,7 +7,9 @@ local M = {}
 ---@param value any
 ---@return string text Safe to show, on one line.
 function M.line(value)
-  return (clean(tostring(value)):gsub("\n$", ""):gsub("[\n\t]", " "))
+  local text = clean(tostring(value))
+  local is_one_line = not (text:find("\n", 1, true) or text:find("\t", 1, true))
+  return is_one_line and text or (text:gsub("\n$", ""):gsub("[\n\t]", " "))
 end
 
 ---@param value any
@@ -74,16 +76,12 @@ function M.ranges(names)
   local patterns, first = {}, 1
   while names[first] do
     local before, digits, after = split_number(names[first])
-    local last, last_digits = first, digits
-    while before and names[last + 1] do
-      local following = ("%0" .. #digits .. "d"):format(tonumber(last_digits) + 1)
-      if names[last + 1] ~= before .. following .. after then
-        break
-      end
-      last, last_digits = last + 1, following
+    local last, number, padded = first, tonumber(digits), "%s%0" .. #digits .. "d%s"
+    while before and names[last + 1] == padded:format(before, number + 1, after) do
+      last, number = last + 1, number + 1
     end
     if last - first >= 2 then
-      patterns[#patterns + 1] = ("%s[%s:%s]%s"):format(before, digits, last_digits, after)
+      patterns[#patterns + 1] = padded:format(before .. "[" .. digits .. ":", number, "]" .. after)
       first = last + 1
     else
       patterns[#patterns + 1], first = names[first], first + 1

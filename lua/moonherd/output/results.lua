@@ -143,8 +143,7 @@ function M.folds(stream, results, streamed)
     local fold = by_content[key]
     if not fold then
       by_content[key] = { fate = fate, reason = reason, output = output, first = i }
-      by_fate[fate] = by_fate[fate] or {}
-      table.insert(by_fate[fate], by_content[key])
+      tables.file_under(by_fate, fate, by_content[key])
     elseif reason ~= fold.reason or output ~= fold.output then
       fold.reason, fold.output = common_reason, common_output
     end
@@ -182,9 +181,7 @@ end
 function M.summary(stream, results, seconds, folded)
   local names, lines = {}, { folded and "\n" or "" }
   for _, result in ipairs(results) do
-    local fate = fate_of(result)
-    names[fate] = names[fate] or {}
-    table.insert(names[fate], result.target.safe_name)
+    tables.file_under(names, fate_of(result), result.target.safe_name)
   end
   for _, fate in ipairs(FATES) do
     if names[fate] then

@@ -79,8 +79,7 @@ function M.cut(targets, spec)
     for needed in pairs(needs) do
       quotas[needed][number] = (quotas[needed][number] or 0) + 1
     end
-    batches[number] = batches[number] or {}
-    table.insert(batches[number], target)
+    tables.file_under(batches, number, target)
   end
   return batches
 end

@@ -36,7 +36,7 @@ function Handlers:add(items, scope, place)
       local handler = { spec = spec, scope = scope, place = at, rank = #self.list + 1 }
       seen[spec.name], self.list[handler.rank] = true, handler
       for name in pairs(tables.set(tables.extend({ spec.name }, tables.to_list(spec.listen)))) do
-        self.listeners[name] = tables.extend(self.listeners[name] or {}, { handler })
+        tables.file_under(self.listeners, name, handler)
       end
     end
   end

@@ -48,13 +48,7 @@ local function result_of(host, play)
   elseif unfinished then
     err = errors.new(unfinished[1], unfinished[2]:format(play.stopped))
   end
-  return results.new({
-    target = host.target,
-    action = "play",
-    object = play.name,
-    value = tables.merge(line),
-    error = err,
-  })
+  return results.new(host.target, { value = tables.merge(line), error = err }, "play", play.name)
 end
 
 ---@param play moonherd.Play

@@ -5,8 +5,7 @@ local results = require("moonherd.core.result")
 local function result_of(stdout, code, stderr, secret)
   local output = results.output():append("stdout", stdout):append("stderr", stderr or "")
   local outcome = outcomes.of_process({ output = output, exit_code = code or 0 }, secret)
-  outcome.target = { safe_name = "h1" }
-  return results.new(outcome)
+  return results.new({ safe_name = "h1" }, outcome, "task")
 end
 
 describe("a task's output", function()

@@ -90,14 +90,14 @@ function ResultSet:to_data() end
 ---@field output moonherd.Output?
 ---@field value table?
 ---@field skipped boolean?
----@field target moonherd.Target?
----@field action string?
----@field object any
----@field conceal (fun(value: any): any)? Applied to each piece of output that is read.
 
+---@param target moonherd.Target
 ---@param outcome moonherd.Outcome
+---@param action string
+---@param object any
+---@param conceal (fun(value: any): any)? Applied to each piece of output that is read.
 ---@return moonherd.Result
-function result.new(outcome) end
+function result.new(target, outcome, action, object, conceal) end
 
 ---@param results moonherd.Result[]
 ---@return moonherd.ResultSet

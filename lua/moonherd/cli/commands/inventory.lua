@@ -4,6 +4,9 @@ local function show(call)
   local inventory, detail = call.runtime.inventory, call.flags.detail
   local data =
     require("moonherd.inventory.describe").targets(inventory, call:targets("all"), detail)
+  if call.json then
+    return call:show(data, {})
+  end
   local counts = "%d total, %d from inventory, %d adhoc"
   local targets = detail and require("moonherd.core.yaml").encode(data.targets)
     or table.concat(data.targets, "\n")

@@ -33,11 +33,10 @@ end
 local function headline(display, event)
   local names, parts, worst = {}, {}, "cyan"
   for _, outcome in ipairs(event.outcomes) do
-    local fate = outcome.handled or outcome.status
-    names[fate] = tables.extend(names[fate] or {}, { outcome.target.safe_name })
+    tables.file_under(names, outcome.handled or outcome.status, outcome.target.safe_name)
   end
   for _, target in ipairs(event.interrupted or {}) do
-    names.stopped = tables.extend(names.stopped or {}, { target.safe_name })
+    tables.file_under(names, "stopped", target.safe_name)
   end
   local paint = display.err.paint
   for _, fate in ipairs(FATES) do
@@ -61,15 +60,16 @@ end
 local function details(display, outcomes, blocks)
   local core, causes, listed = require("moonherd.core.result"), {}, tables.set(blocks)
   for _, outcome in ipairs(outcomes) do
-    local result, err = outcome.result, outcome.handled ~= "ignored" and outcome.error
-    local set = err and err.details.result_set
-    local behind = set and set.error_set or err and core.is_result(result) and { result } or {}
-    for _, it in ipairs(behind) do
-      blocks[#blocks + 1], listed[it] = not listed[it] and it or nil, true
-    end
-    if err and not (set or behind[1] and result.error == err) then
-      local cause = tostring(err)
-      causes[cause] = tables.extend(causes[cause] or {}, { outcome.target.safe_name })
+    local err = outcome.failed and outcome.handled ~= "ignored" and outcome.error
+    if err then
+      local result, set = outcome.result, err.details.result_set
+      local behind = set and set.error_set or core.is_result(result) and { result } or {}
+      for _, it in ipairs(behind) do
+        blocks[#blocks + 1], listed[it] = not listed[it] and it or nil, true
+      end
+      if not (set or behind[1] and result.error == err) then
+        tables.file_under(causes, tostring(err), outcome.target.safe_name)
+      end
     end
   end
   display:blocks(blocks)
@@ -149,8 +149,9 @@ return function(display)
     if not event.play or event.action == "facts" then
       return
     end
-    local notable = tables.filter(event.result.results, function(result)
-      return display.verbose or event.action == "apply" and result.changed
+    local may_be_notable = display.verbose or event.action == "apply"
+    local notable = tables.filter(may_be_notable and event.result or {}, function(result)
+      return display.verbose or result.changed
     end)
     if pending[event.parent] then
       tables.extend(pending[event.parent], notable)
