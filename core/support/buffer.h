@@ -23,4 +23,11 @@ bool mh_buffer_append(mh_buffer *buffer, const void *bytes, size_t size);
 /* Drops bytes from the front. An emptied buffer frees its memory, so idle hosts cost little. */
 void mh_buffer_consume(mh_buffer *buffer, size_t size);
 
+/* Hands over its bytes and its memory, and leaves it empty. */
+static inline mh_buffer mh_buffer_take(mh_buffer *buffer) {
+  mh_buffer taken = *buffer;
+  *buffer = (mh_buffer){0};
+  return taken;
+}
+
 void mh_buffer_free(mh_buffer *buffer);

@@ -56,7 +56,7 @@ static void define_class(lua_State *L, const mh_job_class *type) {
 
 void *mh_job_new(lua_State *L, const mh_job_class *type) {
   /* Made first, the pool is finalized last, so it waits for no work that we could abandon. */
-  mh_pool *pool = mh_pool_of(L);
+  mh_pool *pool = mh_pool_of(L, MH_POOL_BLOCKING);
   define_class(L, type);
   mh_job **box =
       mh_object_new(L, &(mh_class){.name = type->name}, sizeof(mh_job *), type->uservalues);
@@ -80,5 +80,5 @@ static void on_done(mh_work *work, bool ran) {
 void mh_job_start(mh_job *job, void (*run)(mh_work *work)) {
   job->work = (mh_work){.run = run, .done = on_done};
   job->working = true;
-  mh_pool_submit(job->pool, &job->work);
+  if (!mh_pool_submit(job->pool, &job->work)) on_done(&job->work, false);
 }

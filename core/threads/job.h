@@ -1,5 +1,5 @@
-/* A Lua object that has work done on the thread pool. Work cannot be withdrawn, so the object's
- * struct is on the heap, and outlives it if it is closed meanwhile. */
+/* A Lua object that has work done on the blocking pool. That may take too long to wait for, so the
+ * object's struct is on the heap, and outlives it if it is closed meanwhile. */
 #pragma once
 
 #include <stdatomic.h>

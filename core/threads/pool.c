@@ -7,10 +7,13 @@
 #include "support/class.h"
 #include "support/waker.h"
 
-/* Much of the work waits (DNS, an agent, a locked database), so there are more than cores. */
-enum { MAX_THREADS = 32, STACK_SIZE = 8 << 20 };
+enum {
+  MAX_THREADS = 32,    /* Work that blocks (DNS, a locked database) needs no core meanwhile. */
+  MAX_CPU_THREADS = 8, /* The loop cannot keep more of them busy. */
+  STACK_SIZE = 8 << 20,
+};
 
-typedef struct {
+typedef struct mh_work_list {
   mh_work *first, **end;
   int count;
 } work_list;
@@ -24,27 +27,34 @@ struct mh_pool {
   doorbell *doorbell; /* NULL once closed. */
   int outstanding;
   pthread_t threads[MAX_THREADS];
-  int thread_count;
+  int thread_count, thread_limit;
 
   pthread_mutex_t lock; /* Guards what follows. */
-  pthread_cond_t work_waits;
+  pthread_cond_t work_waits, work_ended;
   work_list waiting, finished;
   int idle;
   bool closing;
 };
 
 static void push(work_list *list, mh_work *work) {
+  work->list = list;
   work->next = NULL;
-  *(list->first ? list->end : &list->first) = work;
+  work->back = list->first ? list->end : &list->first;
+  *work->back = work;
   list->end = &work->next;
   list->count++;
 }
 
+static void take_out(mh_work *work) {
+  *work->back = work->next;
+  *(work->next ? &work->next->back : &work->list->end) = work->back;
+  work->list->count--;
+  work->list = NULL;
+}
+
 static mh_work *pop(work_list *list) {
   mh_work *work = list->first;
-  if (!work) return NULL;
-  list->first = work->next;
-  list->count--;
+  if (work) take_out(work);
   return work;
 }
 
@@ -63,7 +73,10 @@ static void *serve(void *argument) {
     work->run(work);
     pthread_mutex_lock(&pool->lock);
     push(&pool->finished, work);
+    pthread_mutex_unlock(&pool->lock); /* The loop would wake only to wait for it. */
+    pthread_cond_signal(&pool->work_ended);
     uv_async_send(&pool->doorbell->uv);
+    pthread_mutex_lock(&pool->lock);
   }
   pthread_mutex_unlock(&pool->lock);
   return NULL;
@@ -82,27 +95,44 @@ static void start_thread(mh_pool *pool) {
   pthread_attr_destroy(&attributes);
 }
 
+static void count_returned(mh_pool *pool) {
+  if (--pool->outstanding == 0) uv_unref((uv_handle_t *)&pool->doorbell->uv);
+}
+
+/* One at a time, as a `done` may recall other work. What ends meanwhile rings again. */
 static void on_finished(uv_async_t *async) {
   mh_pool *pool = ((doorbell *)async)->pool;
   pthread_mutex_lock(&pool->lock);
-  work_list finished = pool->finished;
-  pool->finished = (work_list){0};
+  for (int left = pool->finished.count; left > 0 && pool->finished.first; left--) {
+    mh_work *work = pop(&pool->finished);
+    pthread_mutex_unlock(&pool->lock);
+    count_returned(pool);
+    work->done(work, true);
+    pthread_mutex_lock(&pool->lock);
+  }
   pthread_mutex_unlock(&pool->lock);
-  pool->outstanding -= finished.count;
-  if (pool->outstanding == 0) uv_unref((uv_handle_t *)async);
-  for (mh_work *work; (work = pop(&finished));) work->done(work, true);
 }
 
-void mh_pool_submit(mh_pool *pool, mh_work *work) {
-  if (!pool->doorbell) return work->done(work, false);
+bool mh_pool_submit(mh_pool *pool, mh_work *work) {
+  if (!pool->doorbell) return false;
   pthread_mutex_lock(&pool->lock);
-  if (pool->waiting.count >= pool->idle && pool->thread_count < MAX_THREADS) start_thread(pool);
+  if (pool->waiting.count >= pool->idle && pool->thread_count < pool->thread_limit)
+    start_thread(pool);
   if (pool->thread_count > 0) push(&pool->waiting, work);
   pthread_mutex_unlock(&pool->lock);
-  if (pool->thread_count == 0) return work->done(work, false);
+  if (pool->thread_count == 0) return false;
   pthread_cond_signal(&pool->work_waits);
   pool->outstanding++;
   uv_ref((uv_handle_t *)&pool->doorbell->uv);
+  return true;
+}
+
+void mh_pool_recall(mh_pool *pool, mh_work *work) {
+  pthread_mutex_lock(&pool->lock);
+  while (!work->list) pthread_cond_wait(&pool->work_ended, &pool->lock);
+  take_out(work);
+  pthread_mutex_unlock(&pool->lock);
+  if (pool->doorbell) count_returned(pool);
 }
 
 static int pool_gc(lua_State *L) {
@@ -118,16 +148,24 @@ static int pool_gc(lua_State *L) {
   for (mh_work *work; (work = pop(&pool->finished));) work->done(work, true);
   for (mh_work *work; (work = pop(&pool->waiting));) work->done(work, false);
   pthread_cond_destroy(&pool->work_waits);
+  pthread_cond_destroy(&pool->work_ended);
   pthread_mutex_destroy(&pool->lock);
   return 0;
 }
 
-mh_pool *mh_pool_of(lua_State *L) {
+static int cpu_thread_limit(void) {
+  unsigned cores = uv_available_parallelism();
+  return cores < MAX_CPU_THREADS ? (int)cores : MAX_CPU_THREADS;
+}
+
+mh_pool *mh_pool_of(lua_State *L, mh_pool_kind kind) {
   static const luaL_Reg metamethods[] = {{"__gc", pool_gc}, {NULL, NULL}};
-  static const mh_class type = {"moonherd.ThreadPool", metamethods, NULL};
+  static const mh_class types[] = {
+      [MH_POOL_BLOCKING] = {"moonherd.BlockingPool", metamethods, NULL},
+      [MH_POOL_CPU] = {"moonherd.CpuPool", metamethods, NULL}};
   uv_loop_t *loop = mh_loop(L);
   bool fresh;
-  mh_pool *pool = mh_singleton(L, &type, sizeof *pool, &fresh);
+  mh_pool *pool = mh_singleton(L, &types[kind], sizeof *pool, &fresh);
   if (!fresh) return pool;
   doorbell *bell = calloc(1, sizeof *bell);
   if (!bell || uv_async_init(loop, &bell->uv, on_finished) < 0) {
@@ -137,6 +175,8 @@ mh_pool *mh_pool_of(lua_State *L) {
   uv_unref((uv_handle_t *)&bell->uv);
   pthread_mutex_init(&pool->lock, NULL);
   pthread_cond_init(&pool->work_waits, NULL);
+  pthread_cond_init(&pool->work_ended, NULL);
+  pool->thread_limit = kind == MH_POOL_CPU ? cpu_thread_limit() : MAX_THREADS;
   bell->pool = pool;
   pool->doorbell = bell;
   return pool;

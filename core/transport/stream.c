@@ -65,6 +65,11 @@ void mh_stream_sent(mh_stream *stream, size_t size) {
   if (was_high && stream->input.size < INPUT_LOW) mh_wake(&stream->waker);
 }
 
+mh_buffer mh_stream_take_input(mh_stream *stream) {
+  if (stream->input.size >= INPUT_LOW) mh_wake(&stream->waker);
+  return mh_buffer_take(&stream->input);
+}
+
 bool mh_stream_has_room(const mh_stream *stream) {
   return !stream->live || mh_output_size(&stream->output) < LIVE_BACKLOG;
 }

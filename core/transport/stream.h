@@ -51,6 +51,9 @@ void mh_stream_attach(mh_stream *stream, const mh_stream_ops *ops, void *link);
 /* The first `size` bytes of `input` are on their way, or the program will never read them. */
 void mh_stream_sent(mh_stream *stream, size_t size);
 
+/* Hands over all of `input`, which counts as sent. */
+mh_buffer mh_stream_take_input(mh_stream *stream);
+
 /* False while Lua is behind: stop reading until `resume`. */
 bool mh_stream_has_room(const mh_stream *stream);
 

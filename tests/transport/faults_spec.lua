@@ -11,6 +11,7 @@ local CONTENT = random.new():bytes(700000)
 
 describe("under faults", function()
   local fleet, source, script
+  local trials = 0
 
   ---A login, a script under sudo, an upload and a download. Gives the Results that there were.
   local function work(herd, place, results)
@@ -41,6 +42,9 @@ describe("under faults", function()
       ["connect-timeout"] = patience or 20,
     })
     local results = {}
+    -- Beside another session, ours is lent to workers.
+    trials = trials + 1
+    local _ <close> = trials % 4 > 1 and require("moonherd.core.ssh").session() or nil
     disturb(herd, function()
       work(herd, place, results)
     end)

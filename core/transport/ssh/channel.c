@@ -15,6 +15,7 @@ enum {
 static void forget(mh_ssh_channel *channel) {
   *channel->back = channel->next;
   if (channel->next) channel->next->back = channel->back;
+  mh_buffer_free(&channel->input);
   free(channel);
 }
 
@@ -25,6 +26,7 @@ static void finish(mh_ssh_channel *channel, mh_ending ending) {
   channel->stream = NULL;
   channel->rider = NULL;
   if (!rider) return;
+  mh_ssh_recall(rider);
   rider->wire.tunnel = NULL;
   mh_wire_end(rider, ending.failure ? ending.failure : "the host closed the connection");
   mh_ssh_pump(rider, NULL);
@@ -183,25 +185,16 @@ static bool read_output(mh_ssh_channel *channel) {
   return came;
 }
 
-/* Returns whether any bytes left. */
+/* Returns whether its user has room for more. */
 static bool write_input(mh_ssh_channel *channel) {
   mh_ssh *ssh = channel->ssh;
   mh_stream *stream = channel->stream;
-  mh_buffer *input = stream ? &stream->input : &channel->rider->wire.out;
-  size_t before = input->size;
-  while (input->size > 0 && ssh->wire.out.size < MH_SSH_BACKLOG) {
-    ssize_t count = libssh2_channel_write(channel->lib, mh_buffer_bytes(input), input->size);
-    if (!mh_ssh_done(ssh, count) || count == 0) break;
-    if (stream)
-      mh_stream_sent(stream, (size_t)count);
-    else
-      mh_buffer_consume(input, (size_t)count);
-  }
-  if (stream && stream->input_ended && input->size == 0 && !channel->eof_sent)
+  bool took = mh_ssh_send_input(channel);
+  if (stream && stream->input_ended && channel->input.size == 0 && !channel->eof_sent)
     channel->eof_sent = mh_ssh_done(ssh, libssh2_channel_send_eof(channel->lib));
   if (*channel->signal && mh_ssh_done(ssh, libssh2_channel_signal(channel->lib, channel->signal)))
     *channel->signal = '\0';
-  return input->size != before;
+  return took;
 }
 
 /* Returns whether the host has said how the program ended. */
@@ -234,9 +227,10 @@ static bool output_has_dried_up(mh_ssh_channel *channel) {
 }
 
 static void step_run(mh_ssh_channel *channel) {
-  bool came = read_output(channel), left = write_input(channel);
+  if (channel->rider && channel->rider->loan.out) return;
+  bool came = read_output(channel), took = write_input(channel);
   if (came || !has_room(channel)) channel->quiet_ticks = 0;
-  if (channel->rider && (came || left)) mh_ssh_pump(channel->rider, NULL);
+  if (channel->rider && (came || took)) mh_ssh_pump(channel->rider, NULL);
 
   mh_ending ending;
   char signal[MH_SSH_SIGNAL_MAX];
@@ -253,6 +247,7 @@ static void step_close(mh_ssh_channel *channel) {
   /* Tops the window up now, so that reading on this channel's behalf never sends again. */
   if (channel->stage != CLOSING) libssh2_channel_read(channel->lib, &(char){0}, 0);
   channel->stage = CLOSING;
+  mh_buffer_free(&channel->input);
   if (!mh_ssh_done(ssh, libssh2_channel_close(channel->lib))) return;
   if (ssh->relic) libssh2_channel_free(ssh->relic);
   ssh->relic = channel->lib;
@@ -264,7 +259,7 @@ static void step_close(mh_ssh_channel *channel) {
 static bool is_used(const mh_ssh_channel *channel) { return channel->stream || channel->rider; }
 
 void mh_ssh_channel_step(mh_ssh_channel *channel) {
-  if (channel->stage == UNCLAIMED) return;
+  if (channel->stage == UNCLAIMED) return mh_wake(&channel->ssh->waker);
   if (!channel->lib && !channel->open_sent && !is_used(channel)) return forget(channel);
   if (!channel->lib && may_open(channel) && !step_open(channel)) return;
   if (!channel->lib) return;

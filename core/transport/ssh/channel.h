@@ -27,6 +27,8 @@ struct mh_ssh_channel {
   mh_stream *stream; /* It has this or a rider, until it is abandoned. */
   mh_ssh *rider;
   bool is_program, is_tunnel, wants_tty, open_sent, eof_sent;
+  mh_buffer input;       /* Taken from its user, who may go on writing while a worker has this. */
+  bool stalled;          /* libssh2 took none of it, window or not: new keys are being made. */
   bool exited, checking; /* Its status came before its end; we are asking whether more will come. */
   int quiet_ticks;
   size_t env_sent;                /* Bytes of the session's `env`. */
@@ -41,6 +43,10 @@ struct mh_ssh_channel {
 /* channel.c: one channel's progress. Both may free it. */
 void mh_ssh_channel_step(mh_ssh_channel *channel);
 void mh_ssh_channel_lose(mh_ssh_channel *channel); /* Its session has failed. */
+
+/* input.c: what channels send. */
+bool mh_ssh_send_input(mh_ssh_channel *channel); /* Returns whether its user has room for more. */
+mh_ssh_step mh_ssh_send_bulk;                    /* Sends what that has left for a worker. */
 
 /* channels.c: a session's channels. The first two return false when memory is out. */
 bool mh_ssh_exec(mh_ssh *ssh, mh_stream *stream, const char *command, size_t size, bool tty);

@@ -110,7 +110,7 @@ static LIBSSH2_AUTHAGENT_FUNC(on_agent_channel) {
   if (!added) return mh_ssh_fail(ssh, "out of memory");
   added->lib = channel;
   added->stage = UNCLAIMED;
-  mh_wake(&ssh->waker);
+  ssh->again = true; /* Its step wakes Lua, which a worker must not. */
 }
 
 void mh_ssh_forward_agent(mh_ssh *ssh) {

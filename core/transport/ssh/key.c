@@ -1,4 +1,5 @@
-/* A private key, read once and used for every host. SSH's encodings are Lua's work. */
+#include "transport/ssh/key.h"
+
 #include <openssl/core_names.h>
 #include <openssl/err.h>
 #include <openssl/param_build.h>
@@ -6,13 +7,16 @@
 #include <string.h>
 
 #include "support/class.h"
-#include "transport/ssh/module.h"
 
 #define KEY "moonherd.SshKey"
 
 enum { BYTES_MAX = 2048 + 1 }; /* SSH's largest RSA key has 16384 bits. */
 
-static EVP_PKEY *check_key(lua_State *L) { return *(EVP_PKEY **)luaL_checkudata(L, 1, KEY); }
+EVP_PKEY *mh_ssh_key_check(lua_State *L, int index) {
+  EVP_PKEY *key = *(EVP_PKEY **)luaL_checkudata(L, index, KEY);
+  luaL_argcheck(L, key, index, "it has been freed");
+  return key;
+}
 
 static void push_number(lua_State *L, const EVP_PKEY *key, const char *name) {
   unsigned char bytes[BYTES_MAX];
@@ -24,7 +28,7 @@ static void push_number(lua_State *L, const EVP_PKEY *key, const char *name) {
 }
 
 static int key_public(lua_State *L) {
-  EVP_PKEY *key = check_key(L);
+  EVP_PKEY *key = mh_ssh_key_check(L, 1);
   char bytes[BYTES_MAX];
   size_t size;
   lua_pushstring(L, EVP_PKEY_get0_type_name(key));
@@ -42,20 +46,17 @@ static int key_public(lua_State *L) {
   return 3;
 }
 
-static int key_sign(lua_State *L) {
-  EVP_PKEY *key = check_key(L);
-  size_t data_size, size = BYTES_MAX;
-  const unsigned char *data = (const unsigned char *)luaL_checklstring(L, 2, &data_size);
-  const char *digest = luaL_optstring(L, 3, NULL);
-  unsigned char signature[BYTES_MAX];
+bool mh_ssh_key_sign(EVP_PKEY *key, const char *digest, const mh_buffer *data,
+                     mh_buffer *signature) {
+  unsigned char bytes[BYTES_MAX];
+  size_t size = sizeof bytes;
   EVP_MD_CTX *context = EVP_MD_CTX_new();
-  bool ok = context && EVP_DigestSignInit_ex(context, NULL, digest, NULL, NULL, key, NULL) > 0 &&
-            EVP_DigestSign(context, signature, &size, data, data_size) > 0;
+  bool ok =
+      context && EVP_DigestSignInit_ex(context, NULL, digest, NULL, NULL, key, NULL) > 0 &&
+      EVP_DigestSign(context, bytes, &size, (unsigned char *)mh_buffer_bytes(data), data->size) > 0;
   EVP_MD_CTX_free(context);
   ERR_clear_error();
-  if (!ok) return 0;
-  lua_pushlstring(L, (char *)signature, size);
-  return 1;
+  return ok && mh_buffer_append(signature, bytes, size);
 }
 
 static int key_gc(lua_State *L) {
@@ -67,7 +68,7 @@ static int key_gc(lua_State *L) {
 
 static EVP_PKEY **push_key(lua_State *L) {
   static const luaL_Reg metamethods[] = {{"__gc", key_gc}, {NULL, NULL}};
-  static const luaL_Reg methods[] = {{"public", key_public}, {"sign", key_sign}, {NULL, NULL}};
+  static const luaL_Reg methods[] = {{"public", key_public}, {NULL, NULL}};
   static const mh_class type = {KEY, metamethods, methods};
   return mh_object_new(L, &type, sizeof(EVP_PKEY *), 0);
 }

@@ -3,6 +3,7 @@
 
 #include "support/class.h"
 #include "transport/ssh/channel.h"
+#include "transport/ssh/key.h"
 
 /* Servers need not take a larger packet, and a request cannot be split. */
 enum { COMMAND_MAX = 32000 };
@@ -36,10 +37,12 @@ static int session_tunnel(lua_State *L) {
   luaL_argcheck(L, jump->phase == MH_SSH_READY, 2, "not logged in");
   lua_pushvalue(L, 2);
   lua_setiuservalue(L, 1, 1);
+  mh_ssh_recall(jump);
   if (!jump->lib)
     mh_wire_end(ssh, jump->failure);
   else if (!mh_ssh_tunnel(jump, ssh, request, size))
-    return luaL_error(L, "out of memory");
+    mh_wire_end(ssh, "out of memory");
+  mh_ssh_pump(jump, NULL);
   return 0;
 }
 
@@ -53,14 +56,20 @@ static int session_connected(lua_State *L) {
 
 static int session_failure(lua_State *L) {
   mh_ssh *ssh = check_session(L);
-  lua_pushstring(L, *ssh->failure ? ssh->failure : NULL);
+  lua_pushstring(L, !ssh->loan.out && *ssh->failure ? ssh->failure : NULL);
+  return 1;
+}
+
+static int session_lent(lua_State *L) {
+  lua_pushboolean(L, check_session(L)->loan.out);
   return 1;
 }
 
 static int session_start(lua_State *L) {
   mh_ssh *ssh = check_session(L);
   lua_Integer interval = luaL_checkinteger(L, 2), limit = luaL_checkinteger(L, 3);
-  luaL_argcheck(L, !ssh->lib || libssh2_userauth_authenticated(ssh->lib), 1, "not logged in");
+  bool logged_in = !ssh->loan.out && (!ssh->lib || libssh2_userauth_authenticated(ssh->lib));
+  luaL_argcheck(L, logged_in, 1, "not logged in");
   size_t size;
   const char *env = luaL_checklstring(L, 5, &size);
   if (ssh->lib && !mh_buffer_append(&ssh->env, env, size)) mh_ssh_fail(ssh, "out of memory");
@@ -71,10 +80,12 @@ static int session_start(lua_State *L) {
   return 0;
 }
 
-static mh_stream *push_stream(lua_State *L) {
+/* Making it may run a finalizer, and that the pump, so the session is recalled only afterwards. */
+static mh_stream *push_stream(lua_State *L, mh_ssh *ssh) {
   mh_stream *stream = mh_stream_new(L);
   lua_pushvalue(L, 1);
   lua_setiuservalue(L, -2, 1);
+  mh_ssh_recall(ssh);
   return stream;
 }
 
@@ -84,7 +95,7 @@ static int session_exec(lua_State *L) {
   const char *command = luaL_checklstring(L, 2, &size);
   bool tty = lua_toboolean(L, 3);
   luaL_argcheck(L, ssh->phase == MH_SSH_READY, 1, "not logged in");
-  mh_stream *stream = push_stream(L);
+  mh_stream *stream = push_stream(L, ssh);
   const char *why = NULL;
   if (!ssh->lib)
     why = ssh->failure;
@@ -92,17 +103,21 @@ static int session_exec(lua_State *L) {
     why = "the command is longer than the 32000 bytes that SSH carries";
   else if (!mh_ssh_exec(ssh, stream, command, size, tty))
     why = "out of memory";
-  if (why) mh_stream_end(stream, (mh_ending){.exit_code = -1, .failure = why, .unstarted = true});
+  if (!why) return 1;
+  mh_stream_end(stream, (mh_ending){.exit_code = -1, .failure = why, .unstarted = true});
+  mh_ssh_pump(ssh, NULL);
   return 1;
 }
 
 static int session_accept(lua_State *L) {
   mh_ssh *ssh = check_session(L);
-  mh_stream *stream = push_stream(L); /* First, as a collection may run the pump. */
+  mh_stream *stream = push_stream(L, ssh);
   mh_ssh_channel *channel = mh_ssh_unclaimed(ssh);
-  if (!channel) return 0;
-  mh_ssh_channel_attach(channel, stream);
-  return 1;
+  if (channel)
+    mh_ssh_channel_attach(channel, stream);
+  else
+    mh_ssh_pump(ssh, NULL);
+  return channel ? 1 : 0;
 }
 
 static int session_alive(lua_State *L) {
@@ -120,6 +135,7 @@ static int session_watch(lua_State *L) {
 static int session_close(lua_State *L) {
   mh_ssh *ssh = check_session(L);
   mh_waker_clear(&ssh->waker);
+  mh_ssh_recall(ssh);
   mh_ssh_fail(ssh, "the connection was closed");
   mh_ssh_pump(ssh, NULL);
   return 0;
@@ -127,16 +143,26 @@ static int session_close(lua_State *L) {
 
 static const luaL_Reg metamethods[] = {
     {"__gc", session_close}, {"__close", session_close}, {NULL, NULL}};
-static const luaL_Reg methods[] = {
-    {"dial", session_dial},           {"adopt", session_adopt},     {"tunnel", session_tunnel},
-    {"connected", session_connected}, {"failure", session_failure}, {"start", session_start},
-    {"exec", session_exec},           {"accept", session_accept},   {"alive", session_alive},
-    {"watch", session_watch},         {"close", session_close},     {NULL, NULL}};
+static const luaL_Reg methods[] = {{"dial", session_dial},
+                                   {"adopt", session_adopt},
+                                   {"tunnel", session_tunnel},
+                                   {"connected", session_connected},
+                                   {"failure", session_failure},
+                                   {"start", session_start},
+                                   {"exec", session_exec},
+                                   {"accept", session_accept},
+                                   {"alive", session_alive},
+                                   {"watch", session_watch},
+                                   {"close", session_close},
+                                   {"lent", session_lent},
+                                   {NULL, NULL}};
 static const mh_class session_class = {MH_SSH_SESSION, metamethods, methods};
 
 static int new_session(lua_State *L) {
   uv_loop_t *loop = mh_loop(L);
+  struct mh_ssh_lender *lender = mh_ssh_lender_of(L);
   mh_ssh *ssh = mh_object_new(L, &session_class, sizeof *ssh, 1);
+  ssh->loan.lender = lender;
   return mh_ssh_init(ssh, loop) ? 1 : luaL_error(L, "out of memory");
 }
 

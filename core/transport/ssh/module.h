@@ -3,8 +3,6 @@
 
 #include <lauxlib.h>
 
-int mh_ssh_key_from_pem(lua_State *L);
-int mh_ssh_key_from_parts(lua_State *L);
 int mh_ssh_resolve(lua_State *L);
 int mh_ssh_decrypt(lua_State *L);
 int mh_ssh_sha1(lua_State *L);

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <openssl/evp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -99,17 +100,17 @@ static void destroy(mh_ssh *ssh) {
   libssh2_session_free(ssh->lib);
   ssh->lib = NULL;
   mh_ssh_release_all(ssh);
-  mh_buffer_free(&ssh->to_sign);
+  mh_ssh_count_session(ssh->loan.lender, -1);
+  mh_buffer_free(&ssh->signing.data);
+  mh_buffer_free(&ssh->signing.signature);
+  EVP_PKEY_free(ssh->signing.key);
   mh_buffer_free(&ssh->env);
   close_timer(&ssh->keepalive);
   close_timer(&ssh->grace);
   mh_wake(&ssh->waker);
 }
 
-void mh_ssh_pump(mh_ssh *ssh, mh_ssh_channel *only) {
-  ssh->again = true;
-  if (!ssh->lib || ssh->busy) return;
-  ssh->busy = true;
+static void step_until_idle(mh_ssh *ssh, mh_ssh_channel *only) {
   while (ssh->again && !*ssh->failure) {
     ssh->again = false;
     if (ssh->phase != MH_SSH_READY)
@@ -125,16 +126,32 @@ void mh_ssh_pump(mh_ssh *ssh, mh_ssh_channel *only) {
   }
   if (ssh->phase == MH_SSH_READY && *ssh->wire.ended) mh_ssh_fail(ssh, ssh->wire.ended);
   if (*ssh->failure) destroy(ssh);
+}
+
+void mh_ssh_pump(mh_ssh *ssh, mh_ssh_channel *only) {
+  if (ssh->loan.out) return;
+  ssh->again = true;
+  if (!ssh->lib || ssh->busy) return;
+  bool returned = ssh->loan.returned; /* Then any channel may have news. */
+  ssh->loan.returned = false;
+  ssh->busy = true;
+  ssh->has_bulk = false;
+  step_until_idle(ssh, returned ? NULL : only);
   ssh->busy = false;
+  if (ssh->lib && ssh->has_bulk) {
+    if (!mh_ssh_lend(ssh, mh_ssh_send_bulk)) mh_ssh_pump(ssh, NULL);
+  } else if (returned && ssh->wire.tunnel) {
+    mh_ssh_channel_resume(ssh->wire.tunnel); /* The jump host has passed it over meanwhile. */
+  }
 }
 
 /* It counts intervals rather than time, so a loop that stood still does not blame the host. */
 static void on_keepalive(uv_timer_t *timer) {
   mh_ssh *ssh = ((struct mh_ssh_timer *)timer)->ssh;
-  if (!ssh->channels) return;
-  if (ssh->silent_intervals++ > ssh->silent_limit)
+  mh_ssh_recall(ssh);
+  if (ssh->channels && ssh->silent_intervals++ > ssh->silent_limit)
     mh_ssh_fail(ssh, "the host stopped answering keepalives");
-  else
+  else if (ssh->channels && !*ssh->failure)
     mh_ssh_done(ssh, libssh2_keepalive_send(ssh->lib, NULL));
   mh_ssh_pump(ssh, NULL);
 }
@@ -147,6 +164,7 @@ void mh_ssh_start_keepalive(mh_ssh *ssh, uint64_t milliseconds, int limit) {
 
 static void on_grace(uv_timer_t *timer) {
   mh_ssh *ssh = ((struct mh_ssh_timer *)timer)->ssh;
+  mh_ssh_recall(ssh);
   if (!mh_ssh_channels_tick(ssh)) uv_timer_stop(timer);
   mh_ssh_pump(ssh, NULL);
 }
@@ -170,6 +188,8 @@ bool mh_ssh_init(mh_ssh *ssh, uv_loop_t *loop) {
       libssh2_session_init_ex(mh_ssh_allocate, mh_ssh_release, mh_ssh_reallocate, ssh);
   if (!lib) return false;
   ssh->lib = lib;
+  ssh->verdict = LIBSSH2_ERROR_EAGAIN;
+  mh_ssh_count_session(ssh->loan.lender, 1);
   libssh2_session_set_blocking(lib, false);
   libssh2_session_set_read_timeout(lib, INT_MAX); /* The deadlines are ours. */
   libssh2_session_callback_set2(lib, LIBSSH2_CALLBACK_SEND, (libssh2_cb_generic *)on_send);

@@ -2,12 +2,18 @@
  *
  * libssh2 never sees a socket. What it sends is always taken whole, so no call has to be repeated
  * to finish a packet, and it reads what the wire has already brought. Lua drives the login step by
- * step; after that mh_ssh_pump drives the channels. */
+ * step; after that mh_ssh_pump drives the channels.
+ *
+ * A session may be lent to a worker for one step. The worker then has all of it, but for what ties
+ * a channel to its user: `stream`, `rider` and `signal`. On the loop, whatever finds `loan.out` set
+ * either leaves its work to the pump, which runs when the loan ends, or calls mh_ssh_recall. */
 #pragma once
 
 #include <lauxlib.h>
 #include <libssh2.h>
+#include <openssl/types.h>
 
+#include "threads/pool.h"
 #include "transport/stream.h"
 
 typedef struct mh_ssh mh_ssh;
@@ -29,8 +35,20 @@ typedef struct {
   char ended[MH_SSH_TEXT_MAX]; /* Why no more will come. `in` may still hold the last of it. */
 } mh_wire;
 
+/* What a worker may do with a session. It touches neither Lua nor the loop, and never waits. */
+typedef void mh_ssh_step(mh_ssh *ssh);
+
+typedef struct {
+  mh_work work;
+  struct mh_ssh_lender *lender;
+  mh_ssh_step *step;
+  bool out;
+  bool returned; /* And the pump has not run since. */
+} mh_ssh_loan;
+
 /* Lives in a userdata, which its streams and the sessions through it anchor. */
 struct mh_ssh {
+  mh_ssh_loan loan;     /* First, so that its work leads to the session. */
   LIBSSH2_SESSION *lib; /* NULL once it has failed or been closed. */
   char failure[MH_SSH_TEXT_MAX];
   mh_wire wire;
@@ -39,14 +57,21 @@ struct mh_ssh {
   size_t memory;               /* and its size. */
   bool muted;                  /* It is being freed: libssh2's last words go nowhere. */
 
-  enum { MH_SSH_PLAIN, MH_SSH_KEYS_SENT, MH_SSH_ENCRYPTED, MH_SSH_READY } phase;
+  enum { MH_SSH_PLAIN, MH_SSH_KEYS_SENT, MH_SSH_ENCRYPTED, MH_SSH_AGREED, MH_SSH_READY } phase;
   lua_State *caller; /* During a login step, for libssh2's callbacks. */
   int answers;       /* How many keyboard-interactive prompts got the password. */
-  mh_buffer to_sign;
+  int key_steps;     /* How many steps of the key exchange were lent. */
+  int verdict;       /* Of a login step that was lent. EAGAIN until there is one. */
+  struct {
+    mh_buffer data, signature;
+    EVP_PKEY *key;
+    const char *digest;
+  } signing;
 
   mh_ssh_channel *channels;
   LIBSSH2_CHANNEL *relic; /* A closed one, since libssh2 reads only on a channel's behalf. */
   bool busy, again;       /* The pump runs; it has been asked for meanwhile. */
+  bool has_bulk;          /* A channel has left its input for a worker. */
   bool slot_freed;        /* A channel has closed, which the server may not have counted yet. */
   bool has_run;           /* A program has started. */
   bool forwards_agent;
@@ -70,6 +95,17 @@ void mh_ssh_fail(mh_ssh *ssh, const char *why);
 /* Whether `rc` is a success. Any error but EAGAIN fails the session. */
 bool mh_ssh_done(mh_ssh *ssh, ssize_t rc);
 
+/* loan.c. The lender is this Lua state's. Getting it may raise, and comes before any session. */
+struct mh_ssh_lender *mh_ssh_lender_of(lua_State *L);
+void mh_ssh_count_session(struct mh_ssh_lender *lender, int change);
+bool mh_ssh_may_lend(const mh_ssh *ssh);
+
+/* Returns whether a worker has the session now. If so, leave it alone. */
+bool mh_ssh_lend(mh_ssh *ssh, mh_ssh_step *step);
+
+/* Ends any loan now: its step is waited for, or left out if it has not begun. Pump afterwards. */
+void mh_ssh_recall(mh_ssh *ssh);
+
 /* memory.c: libssh2's allocator. `abstract` points to the session. */
 void *mh_ssh_allocate(size_t size, void **abstract);
 void *mh_ssh_reallocate(void *old, size_t size, void **abstract);
@@ -82,6 +118,7 @@ int mh_wire_adopt(mh_ssh *ssh, uv_loop_t *loop, int fd);
 void mh_wire_receive(mh_ssh *ssh, const char *bytes, size_t size);
 void mh_wire_end(mh_ssh *ssh, const char *why);
 void mh_wire_catch_up(mh_ssh *ssh); /* Takes in what has come, without the loop. */
+void mh_wire_send(mh_ssh *ssh);     /* The part of a flush that a worker may do. */
 void mh_wire_flush(mh_ssh *ssh);
 void mh_wire_close(mh_ssh *ssh);
 

@@ -49,14 +49,19 @@ static void read_socket(mh_ssh *ssh) {
 static void on_ready(uv_poll_t *poll, int status, int events) {
   struct mh_ssh_socket *socket = (struct mh_ssh_socket *)poll;
   mh_ssh *ssh = socket->ssh;
-  if (status < 0) socket->events = 0; /* libuv has stopped polling. The read tells why. */
-  if (status < 0 || events & UV_READABLE) read_socket(ssh);
+  if (status < 0 || ssh->loan.out) {
+    uv_poll_stop(poll); /* The next flush starts it again. */
+    socket->events = 0;
+  }
+  if (ssh->loan.out) return;
+  if (status < 0 || events & UV_READABLE) read_socket(ssh); /* It tells the cause of an error. */
   if (status == 0 || ssh->wire.in.size > 0) ssh->wire.connected = true;
   mh_ssh_pump(ssh, NULL);
 }
 
 void mh_wire_catch_up(mh_ssh *ssh) {
   if (ssh->wire.tunnel) mh_wire_catch_up(ssh->wire.tunnel->ssh);
+  mh_ssh_recall(ssh);
   /* The end of the connection may lie behind its last bytes. */
   for (size_t had = SIZE_MAX, i = 0; ssh->wire.socket && had != ssh->wire.in.size && i < 2; i++) {
     had = ssh->wire.in.size;
@@ -65,14 +70,17 @@ void mh_wire_catch_up(mh_ssh *ssh) {
   mh_ssh_pump(ssh, NULL);
 }
 
-static void write_socket(mh_wire *wire) {
+void mh_wire_send(mh_ssh *ssh) {
+  mh_wire *wire = &ssh->wire;
+  if (!wire->socket || !wire->connected || wire->out.size == 0) return;
+  ssize_t count = send(wire->socket->fd, mh_buffer_bytes(&wire->out), wire->out.size, MSG_NOSIGNAL);
+  if (count > 0) mh_buffer_consume(&wire->out, (size_t)count);
+  /* The read meets the same error, after what the host still had to say. */
+  if (count < 0 && errno != EAGAIN && errno != EINTR) mh_buffer_free(&wire->out);
+}
+
+static void poll_socket(mh_wire *wire) {
   struct mh_ssh_socket *socket = wire->socket;
-  if (wire->connected && wire->out.size > 0) {
-    ssize_t count = send(socket->fd, mh_buffer_bytes(&wire->out), wire->out.size, MSG_NOSIGNAL);
-    if (count > 0) mh_buffer_consume(&wire->out, (size_t)count);
-    /* The read meets the same error, after what the host still had to say. */
-    if (count < 0 && errno != EAGAIN && errno != EINTR) mh_buffer_free(&wire->out);
-  }
   int events = UV_READABLE | (wire->out.size > 0 || !wire->connected ? UV_WRITABLE : 0);
   if (*wire->ended) events = 0;
   if (events != socket->events) uv_poll_start(&socket->uv, events, on_ready);
@@ -81,7 +89,8 @@ static void write_socket(mh_wire *wire) {
 
 void mh_wire_flush(mh_ssh *ssh) {
   mh_wire *wire = &ssh->wire;
-  if (wire->socket) write_socket(wire);
+  mh_wire_send(ssh);
+  if (wire->socket) poll_socket(wire);
   if (wire->tunnel && wire->out.size > 0) mh_ssh_channel_resume(wire->tunnel);
 }
 
@@ -97,7 +106,7 @@ int mh_wire_adopt(mh_ssh *ssh, uv_loop_t *loop, int fd) {
   socket->ssh = ssh;
   socket->fd = fd;
   ssh->wire.socket = socket;
-  write_socket(&ssh->wire);
+  poll_socket(&ssh->wire);
   return 0;
 }
 

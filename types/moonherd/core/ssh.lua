@@ -4,8 +4,8 @@
 ---@field patched boolean? Whether libssh2 is our own build, which saves round trips.
 local ssh = {}
 
----One connection. No method waits. A step of the login gives nothing until it has an outcome: call
----it again, with the same arguments, when the watcher is called, unless there is a `failure`.
+---One connection. No method waits for the host. A step of the login gives nothing until it has an
+---outcome: repeat it, with the same arguments, when the watcher is called, unless there is a `failure`.
 ---@class moonherd.SshSession: moonherd.Watchable
 local Session = {}
 
@@ -25,6 +25,9 @@ function Session:connected() end
 
 ---@return string? why Once it has failed or been closed.
 function Session:failure() end
+
+---@return boolean lent Whether a worker has it. In the login, the watcher is called on its return.
+function Session:lent() end
 
 ---@param kind "kex"|"host_key"|"cipher"|"mac"
 ---@param names string Separated by commas. Unknown ones are dropped.
@@ -58,6 +61,12 @@ function Session:interactive(user, password) end
 ---@param signature string|false|nil false gives up on the key.
 ---@return boolean|string|nil outcome Whether it was accepted, or what is to be signed.
 function Session:public_key(user, blob, at_once, signature) end
+
+---Signs what `public_key` has given.
+---@param key moonherd.SshKey
+---@param digest "SHA1"|"SHA256"|"SHA384"|"SHA512"|nil
+---@return string|false|nil signature
+function Session:sign(key, digest) end
 
 ---Ends the login, and begins to serve channels.
 ---@param keepalive_seconds integer 0 for none.
@@ -112,11 +121,6 @@ local Key = {}
 ---@return string first RSA's exponent, or the public point.
 ---@return string second RSA's modulus, or the curve's name.
 function Key:public() end
-
----@param data string
----@param digest string?
----@return string? signature
-function Key:sign(data, digest) end
 
 ---@param text string
 ---@param passphrase string?

@@ -6,7 +6,7 @@ local fiber = require("moonherd.fiber")
 ---@class moonherd.SshAttempt
 ---@field route moonherd.SshRoute
 ---@field session moonherd.SshSession
----@field seconds number Only waiting for the host uses them up; waiting for a person does not.
+---@field seconds number Only waiting for the host uses them up, not for a person or a worker.
 ---@field release fun()? Frees what carries the session.
 ---@field complaint (async fun(): string?)? What that has to say about a failure.
 ---@field kept boolean? It succeeded, so leaving its block does not close it.
@@ -73,13 +73,18 @@ end
 ---@return any value nil if the session failed.
 function Attempt:run(doing, step)
   local session, value = self.session, nil
-  local ended = self:poll(session, math.huge, function()
+  local function has_news()
     value = step(session)
-    return value ~= nil or session:failure()
-  end)
-  if not ended then
-    self:time_out(doing)
+    return value ~= nil or session:lent() or session:failure()
   end
+  repeat
+    if not self:poll(session, math.huge, has_news) then
+      self:time_out(doing)
+    end
+    while session:lent() do
+      fiber.watch(session)
+    end
+  until value ~= nil or session:failure()
   return value
 end
 

@@ -70,7 +70,7 @@ end
 ---@async
 ---@param identity moonherd.Identity
 ---@param data string
----@return string? signature
+---@return string|false|nil signature
 function Login:sign(identity, data)
   -- It follows the session's id, the user, the service and the method.
   local algorithm = select(5, string.unpack(">s4xs4s4s4xs4", data))
@@ -79,7 +79,10 @@ function Login:sign(identity, data)
     return identity.agent:sign(identity.agent_blob, data, algorithm)
   end
   local key = identity.key --[[@as moonherd.PrivateKey]]
-  return key:unlock(self.route.runtime.events) and key:sign(data, algorithm) or nil
+  return key:unlock(self.route.runtime.events)
+    and self:run(function(session)
+      return key:sign(session, algorithm)
+    end)
 end
 
 ---@async
@@ -94,7 +97,9 @@ function Login:try_key(identity)
   local verdict, label = self:run(step), identity.label
   if type(verdict) == "string" then
     signature = self:sign(identity, verdict) or false
-    label = signature and label or label .. " (accepted, but it could not sign)"
+    if not (signature or self.attempt.session:failure()) then
+      label = label .. " (accepted, but it could not sign)"
+    end
     verdict = self:run(step)
   end
   if not verdict then

@@ -154,11 +154,12 @@ local function from_der(der)
   return strings(r, (string.unpack("xs1", der, at)))
 end
 
----@param data string
+---A step of the login: it signs what the session has asked for.
+---@param session moonherd.SshSession
 ---@param algorithm string
----@return string? signature
-function PrivateKey:sign(data, algorithm)
-  local signature = self.secret:sign(data, DIGESTS[algorithm])
+---@return string|false|nil signature
+function PrivateKey:sign(session, algorithm)
+  local signature = session:sign(self.secret, DIGESTS[algorithm])
   return signature and algorithm:find("^ecdsa") and from_der(signature) or signature
 end
 
