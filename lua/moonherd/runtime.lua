@@ -14,7 +14,7 @@ local groups = require("moonherd.fiber.group")
 ---@field concurrency integer? Targets worked on at once. 0 is one at a time, with no fibers.
 ---@field output_limit integer? Bytes of output kept of one job.
 ---@field config table? As an inventory's `config`, and weaker than the inventory's own.
----@field limit (string|moonherd.Target[])? A pattern outside of which no target is chosen.
+---@field limit string? A pattern outside of which no target is chosen.
 ---@field where moonherd.Where? What a target's vars and facts must be, for it to be chosen.
 ---@field shard string? "K/N": only the Kth of N parts of the targets is chosen.
 ---@field noop boolean? A dry run.

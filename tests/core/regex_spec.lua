@@ -8,6 +8,11 @@ describe("core.regex", function()
     assert.equal(2, (pattern:find("\xFFab")))
   end)
 
+  it("splits at its matches, and keeps their groups", function()
+    assert.same({ "", "-", "a", "b", "" }, assert(regex.compile("(-)|,")):split("-a,b,"))
+    assert.same({ "a", "é", "b", "" }, assert(regex.compile("x*")):split("aéxb"))
+  end)
+
   it("says why a pattern is wrong", function()
     assert.same({ nil, "missing closing parenthesis at character 2" }, { regex.compile("(a") })
   end)

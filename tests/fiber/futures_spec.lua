@@ -91,6 +91,26 @@ describe("futures", function()
     assert.equal("bolt/infinite-wait", failure_of(future.wait, future).kind)
   end)
 
+  it("are all waited for, with those that they start meanwhile", function()
+    local function start(number)
+      herd.sleep(1)
+      return number < 50
+        and herd.background(function()
+          return start(number + 1)
+        end)
+        and number
+    end
+    local values = in_plan(function()
+      after(100, "slow")
+      start(0)
+      return herd.wait()
+    end)
+    assert.same(
+      { 51, "slow", 1, 49, false },
+      { #values, values[1], values[2], values[50], values[51] }
+    )
+  end)
+
   it("know whether they are in parallel", function()
     assert.is_false(in_plan(function()
       return herd.in_parallel()

@@ -16,6 +16,7 @@ local M = {}
 ---@field values table? What it returned, packed.
 ---@field observed boolean? Someone has had its outcome, or cancelled it.
 ---@field group moonherd.Group? The plan that answers for it until then.
+---@field number integer? Its place in that group.
 ---@field is_public boolean? The user started it, and may hold it.
 ---@field within moonherd.Future? The nearest such future among those that started it.
 ---@field on_end fun(future: moonherd.Future)? Must not wait.
@@ -215,7 +216,7 @@ end
 function M.observe(future)
   future.observed = true
   if future.group and future.state ~= "running" then
-    future.group.futures[future] = nil
+    future.group.futures[future.number] = nil
   end
 end
 

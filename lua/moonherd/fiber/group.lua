@@ -9,25 +9,21 @@ local text = require("moonherd.base.text")
 local M = {}
 
 ---@class moonherd.Group
----@field futures table<moonherd.Future, integer> Those unaccounted for, numbered as they started.
+---@field futures table<integer, moonherd.Future> Those unaccounted for, numbered as they started.
 ---@field started integer
+---@field ended integer All up to this number are known to have ended.
 
 ---@return moonherd.Group
 function M.new()
-  return { futures = {}, started = 0 }
+  return { futures = {}, started = 0, ended = 0 }
 end
 
 ---@param group moonherd.Group
 ---@return moonherd.Future[] futures In the order in which they started.
 function M.members(group)
-  local list = {}
-  for future in pairs(group.futures) do
-    list[#list + 1] = future
-  end
-  table.sort(list, function(a, b)
-    return group.futures[a] < group.futures[b]
+  return tables.map(tables.sorted_keys(group.futures), function(number)
+    return group.futures[number]
   end)
-  return list
 end
 
 ---@param group moonherd.Group
@@ -39,7 +35,7 @@ function M.start(group, name, body, ...)
   group.started = group.started + 1
   local opts = { name = name or tostring(group.started), is_public = true }
   local future = futures.start(opts, body, ...)
-  future.group, group.futures[future] = group, group.started
+  future.group, future.number, group.futures[group.started] = group, group.started, future
   return future
 end
 
@@ -48,12 +44,14 @@ end
 ---@param group moonherd.Group
 ---@return moonherd.Future[] unobserved Those whose outcome nobody has had.
 function M.join(group)
-  repeat
-    local started = group.started
-    for _, future in ipairs(M.members(group)) do
+  while group.ended < group.started do
+    local future = group.futures[group.ended + 1]
+    if future and future.state == "running" then
       futures.join(future)
+    else
+      group.ended = group.ended + 1
     end
-  until started == group.started
+  end
   return tables.filter(M.members(group), function(future)
     return not future.observed
   end)

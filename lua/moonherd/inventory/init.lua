@@ -150,7 +150,8 @@ end
 ---Makes these the instance's `limit`.
 ---@param list moonherd.Target[]
 function Inventory:limit_to(list)
-  self.runtime.config.limit, self.within_limit = list, nil
+  self.runtime.config.limit = list --[[@as any]] -- Users give only patterns.
+  self.within_limit = nil
 end
 
 ---One target, whatever the instance's `limit`: a proxy or a load balancer serves those within it.

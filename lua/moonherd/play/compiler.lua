@@ -2,6 +2,7 @@
 local FLUSH = require("moonherd.play.flush")
 local Handlers = require("moonherd.play.handlers")
 local check_step = require("moonherd.play.step_spec")
+local data = require("moonherd.inventory.data")
 local errors = require("moonherd.base.errors")
 local from_ansible = require("moonherd.play.from_ansible")
 local jobs = require("moonherd.executor.job")
@@ -28,7 +29,7 @@ local inherit = scopes.inherit
 ---@field handlers moonherd.PlayHandlers
 ---@field unchanged moonherd.Seen The resources of its steps, since one that is left out changes nothing.
 ---@field awaited table<moonherd.Resource, string> Where each is watched, before any step has it.
----@field roles table<any, { params: table, role: moonherd.Role }[]>
+---@field roles table<string, { params: table, role: moonherd.Role }[]> By a sketch of each use.
 ---@field flushes { block: moonherd.PlayBlock, scope: moonherd.StepScope }[]
 ---@field notices { name: string, place: string, handler: table? }[]
 ---@field last_id integer
@@ -74,19 +75,22 @@ function Compiler:step(spec, outer, place, handler)
   return step
 end
 
----@param a any
----@param b any
----@return boolean
-local function same_data(a, b)
-  if a == b or not (tables.is_plain(a) and tables.is_plain(b)) then
-    return a == b
+local SKETCH_DEPTH = 4
+
+---Equal data has equal sketches, and other data seldom does.
+---@param value any
+---@param depth integer
+---@return string
+local function sketch(value, depth)
+  if not tables.is_plain(value) then
+    return tostring(type(value) == "number" and value + 0.0 or value)
   end
-  for key in pairs(tables.merge(a, b)) do
-    if not same_data(a[key], b[key]) then
-      return false
-    end
+  local parts = {}
+  for key, item in pairs(depth > 0 and value or {}) do
+    parts[#parts + 1] = tostring(key) .. "=" .. sketch(item, depth - 1)
   end
-  return true
+  table.sort(parts)
+  return table.concat(parts, ",")
 end
 
 ---@param use table
@@ -95,9 +99,10 @@ end
 ---@return moonherd.PlayBlock
 function Compiler:role(use, outer, place)
   options.check(place, use, schema.ROLE_USE)
-  local variants, params = self.roles[use.role] or {}, use.params or {}
-  local variant = tables.find(variants, function(it)
-    return same_data(it.params, params)
+  local params = use.params or {}
+  local likeness = ("%p %s"):format(use.role, sketch(params, SKETCH_DEPTH))
+  local variant = tables.find(self.roles[likeness] or {}, function(it)
+    return data.equal(it.params, params)
   end)
   local is_new = not variant
   if not variant then
@@ -111,7 +116,7 @@ function Compiler:role(use, outer, place)
       errors.misuse("%s: to take params, a role's module must return a function", place)
     end
     variant = { params = params, role = role }
-    self.roles[use.role] = tables.extend(variants, { variant })
+    tables.file_under(self.roles, likeness, variant)
   end
 
   local role, scope = variant.role, inherit(outer, use)

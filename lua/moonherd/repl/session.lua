@@ -107,7 +107,7 @@ end
 
 ---Tells of each failure that nobody has waited for, once.
 function Session:report_failed_futures()
-  for future in pairs(self.call.runtime.group.futures) do
+  for _, future in pairs(self.call.runtime.group.futures) do
     if future.error and not future.observed then
       futures.observe(future)
       if future.error ~= future.own_scope.reason then
