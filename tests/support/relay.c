@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -94,6 +95,8 @@ static void receive(flow *link, int way) {
   flow *f = &link[way];
   ssize_t got = read(f->from, buffer, sizeof buffer);
   if (got < 0 && errno == EAGAIN) return;
+  /* A sender may wait for our acknowledgement, which Linux would hold back for 40 ms. */
+  setsockopt(f->from, IPPROTO_TCP, TCP_QUICKACK, &(int){1}, sizeof(int));
   size_t size = got < 0 ? 0 : (size_t)got;
   chunk *c = malloc(sizeof *c + size);
   if (!c) err(1, "malloc");
@@ -215,6 +218,7 @@ int main(int argc, char **argv) {
   if (bind(listener, (struct sockaddr *)&any, sizeof any) < 0 || listen(listener, SOMAXCONN) < 0)
     err(1, "port %s", argv[1]);
 
+  prctl(PR_SET_TIMERSLACK, 1); /* Or each round trip would be 0.1 ms longer than ordered. */
   static struct pollfd fds[2 + MAX_LINKS * 4];
   fds[0] = (struct pollfd){.fd = STDIN_FILENO, .events = POLLIN};
   fds[1] = (struct pollfd){.fd = listener, .events = POLLIN};
