@@ -84,8 +84,7 @@ end
 ---@param job moonherd.Job
 ---@return string
 function Posix:preamble(job)
-  -- As a fresh login would, also if an earlier job has replaced the home directory.
-  local parts = { self.connection.home and "[ . -ef ~ ]||cd 2>/dev/null||cd /;" or "" }
+  local parts = { self.connection.home and "_home;" or "" }
   if job.cwd then
     parts[2] = launch.cd(job.cwd, word) .. or_fail("cwd")
   end
@@ -123,9 +122,9 @@ local TRANSPARENT_SHELLS = tables.set({ "sh", "dash", "bash" })
 ---@return string
 local function through_login_shell(runner, command, secret, instead)
   local shell, name, setup = '"$_sh"', runner.shell_name, ""
-  local path = not secret and command:find("^[%w_./:=,+@ -]+$") and command:match("^[%w_.]*/%S+")
-  if path and TRANSPARENT_SHELLS[name] then -- Starting the shell would take longer than all else.
-    setup = ("_direct %s&&exec %s;"):format(path, command)
+  local plain = not secret and command:find("^[%w_./:=,+@ -]+$") and command:find("^[%w_.]*/%S")
+  if plain and TRANSPARENT_SHELLS[name] then -- Starting the shell would take longer than all else.
+    setup = ("_direct %s;"):format(command)
   end
   if not BOURNE_SHELLS[name] and (runner.user or secret or name == "") then
     shell, name = "/bin/sh", "sh"

@@ -155,13 +155,14 @@ end
 ---@field user string? Whom to become.
 ---@field tty boolean?
 ---@field env table<string, string>? For a connection that `takes_env`.
+---@field setup string? What the sh does first.
 ---@field script string What the sh does after its ready mark. "TAG" stands for the tag.
 ---@field arguments string[]? A program for the script to run. Without it, $1 is the user's shell.
 
 ---@class moonherd.Launched
 ---@field stream moonherd.Stream Framed with `tag`.
 ---@field tag string It shows in the process list.
----@field greeting string The sh's pid, and the name of the user's shell.
+---@field greeting string The sh's pid, $_err, and the name of the user's shell.
 
 ---@param shell moonherd.PosixShell
 ---@param opts moonherd.LaunchOpts
@@ -171,8 +172,9 @@ local function command_line(shell, opts, tag)
   -- A mark on each stream, so that all that rc files and sudo printed has come by then. A program's
   -- own output follows at once, so there the marks themselves discard that.
   local ready = opts.arguments and "printf @%s^@ TAG >&2;printf @%s^@ TAG;"
-    or 'printf @%s@ TAG >&2;printf @%s%s@ TAG "$$ ${1##*/}";'
-  local words = { "/bin/sh", "-c", ((ready .. opts.script):gsub("TAG", tag)), "moonherd" }
+    or 'printf @%s@ TAG >&2;printf @%s%s@ TAG "$$ $_err ${1##*/}";'
+  local script = ((opts.setup or "") .. ready .. opts.script):gsub("TAG", tag)
+  local words = { "/bin/sh", "-c", script, "moonherd" }
   if opts.user then
     words = tables.extend(M.escalation(shell.target, opts.user, "@" .. tag .. "password@"), words)
   end

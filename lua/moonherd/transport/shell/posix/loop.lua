@@ -6,16 +6,9 @@
 ---
 ---Descriptors: 5 is the channel's stdin, 6 and 7 the job's output, 8 and 9 the next job's.
 
--- The boot is on the command line, and runs while its ready mark travels. "TAG" is the launch's.
-local AWAIT_LOOP = [[
-  while read -r _line; do
-    case $_line in TAG*) eval "${_line#* }"; exit; esac
-  done
-]]
-
 -- Where a pipe can be opened again by name, one lasting cat serves each stream. It reads two pipes
--- in turn, for 64 jobs, and moves on when the last writer has closed the one that it is on. Here-documents are
--- the only way to make a pipe without a process.
+-- in turn, 64 times, and moves on when the last writer has closed the one that it is on.
+-- Here-documents are the only way to make a pipe without a process.
 local START_RELAYS = [[
   _relay() {
     [ -p /proc/$$/fd/3 ] && read _p <&3 && read _p <&4 && eval "command exec $1>/proc/$$/fd/3" || return
@@ -33,9 +26,16 @@ local START_RELAYS = [[
   _relays
 ]]
 
+-- "TAG" is the launch's.
+local AWAIT_LOOP = [[
+  while read -r _line; do
+    case $_line in TAG*) eval "${_line#* }"; exit; esac
+  done
+]]
+
 -- A job defines _job, may set _dir to a directory to remove afterwards, and calls _watched or _last.
 local COMMON = [[
-  _nl=${IFS#??} _sh=$1 _dog= _lent=
+  _nl=${IFS#??} _sh=$1
   set --
   exec 5<&0
   trap : HUP TERM
@@ -45,12 +45,14 @@ local COMMON = [[
   [ "$KSH_VERSION" ] && _put() { print -n -- "$1"; }
   _mark() { printf @%s%s@ $_tag "$1"; }
   _tidy() { [ "$_dir" ] && rm -rf -- "$_dir"; }
+  # As a fresh login would, also if an earlier job has replaced the home directory.
+  _home() { [ . -ef ~ ] || cd 2>/dev/null || cd /; }
 
-  # Whether the login shell can be passed over: the kernel can run the file, and our environment
-  # is no older than the rc file that made it. The lasting watchdog is as old as we are.
+  # Passes the login shell over if the kernel can run the file, and our environment is no older
+  # than the rc file that made it. The lasting watchdog is as old as we are.
   _direct() {
-    [ /proc/$_born -nt ~/.bashrc ] || [ ! -e ~/.bashrc ] || return
-    [ -f $1 ] && [ -x $1 ] && [ -r $1 ] && read -r _p <$1 && case $_p in '#!'* | ?ELF*) ;; *) false; esac
+    [ /proc/$_dog -nt ~/.bashrc ] || [ ! -e ~/.bashrc ] || return
+    [ -f $1 ] && [ -x $1 ] && [ -r $1 ] && read -r _p <$1 && case $_p in '#!'* | ?ELF*) exec $*; esac
   }
 
   # Our lasting helpers are known by their directory.
@@ -85,11 +87,10 @@ local COMMON = [[
     _tidy
   }
 
+  # $1 is run first, in the job's process.
   _run() {
-    # A lasting watchdog starts to watch only now that there is a process for it to find.
-    ([ $_lent ] && echo >&3; exec 3>&-; _job) >&6 2>&7 4<&- 5<&- 6>&- 7>&- 8>&- 9>&-
+    ($1; exec 3>&-; _job) >&6 2>&7 4<&- 5<&- 6>&- 7>&- 8>&- 9>&-
     _s=$?
-    [ $_dog ] && kill -USR1 $_dog
     _tidy
     _mark =$_s >&6
     _mark = >&7
@@ -107,63 +108,59 @@ local COMMON = [[
 
 -- Each job gets pipes of its own, and the end marks leave only once nothing holds those open. A
 -- watchdog stops the job if the channel ends first. Here each of those costs a process a job.
-local PIPES = [[
+local PIPED = [[
   _isolated() {
-    { _run 7>&1 | cat >&9; } 6>&1 | cat
+    { { _run; $*; } 7>&1 | cat >&9; } 6>&1 | cat
     _mark .
     _mark . >&9
   }
   _watched() {
-    { read _p || _stop $$; } <&5 >/dev/null 6>&- 7>&- 9>&- &
-    _dog=$!
-    _isolated </dev/null
-    wait $_dog
-    _dog=
+    # The channel may end before the job has a process for the watchdog to find.
+    {
+      read _p && exit
+      until set -- $(_kids $$); [ $2 ] || ! kill -0 $$; do sleep .05; done
+      _stop $$
+    } <&5 >/dev/null 6>&- 7>&- 9>&- &
+    _isolated kill -USR1 $! </dev/null
+    wait $!
   }
+  exec 9>&2 2>/dev/null
 ]]
 
--- With the relays running, none does. One lasting watchdog is lent stdin through descriptor 3, and
--- gives it back through 4 at the newline that comes before the next job.
+-- With the relays running, none does. One lasting watchdog is lent stdin through descriptor 3, once
+-- the job has a process, and gives it back through 4 at the newline that comes before the next job.
 local RELAYED = [[
-  [ "$_err" ] && {
-    _isolated() {
-      if [ $((_left -= 1)) = 0 ]; then
-        _run
-        exec 6>&- 7>&-
-        wait $_out $_err
-        _relays
-        _mark .
-        _mark . >&2
-        return
-      fi
-      _p=$((3 + _left % 2))
-      exec 8>/proc/$_out/fd/$_p 9>/proc/$_err/fd/$_p
-      _run
-      _mark . >&8
-      _mark . >&9
-      exec 6>&8 7>&9 8>&- 9>&-
-    }
-    _watched() {
-      _lent=1
-      _isolated </dev/null
-      _lent=
-      # The watchdog may have stopped our own tidying with the job.
-      read _p <&4 || _tidy
-    }
-    eval "exec $_pipes"
-    read _p <&3
-    read _p <&4
-    exec 8>/proc/$$/fd/4 9>/proc/$$/fd/3
-    (
-      trap "" HUP TERM
-      cd /proc/self/fd
-      while read _p <&3 && read _p <&5; do echo >&8; done
-      # Our stdin tells whether a job is still running, and so whether to search for one.
-      [ /proc/$$/fd/0 -ef /dev/null ] && _stop $$
-    ) >/dev/null 2>&1 6>&- 7>&- 9>&- &
-    _born=$!
-    exec 3>&9 8>&- 9>&-
-  } || exec 9>&2 2>/dev/null
+  _next() {
+    [ $_left = 1 ] && exec 6>&- 7>&- && wait $_out $_err && _relays
+    _p=$((3 + (_left -= 1) % 2))
+    exec 8>/proc/$_out/fd/$_p 9>/proc/$_err/fd/$_p
+    _mark . >&8
+    _mark . >&9
+  }
+  _isolated() {
+    _run $1
+    exec 6>&8 7>&9 8>&- 9>&-
+  }
+  _lend() { echo >&3; }
+  _watched() {
+    _isolated _lend </dev/null
+    # The watchdog may have stopped our own tidying with the job.
+    if read _p <&4; then _next; else _tidy; fi
+  }
+  eval "exec $_pipes"
+  read _p <&3
+  read _p <&4
+  exec 8>/proc/$$/fd/4 9>/proc/$$/fd/3
+  (
+    trap "" HUP TERM
+    cd /proc/self/fd
+    while read _p <&3 && read _p <&5; do echo >&8; done
+    # Our stdin tells whether a job is still running, and so whether to search for one.
+    [ /proc/$$/fd/0 -ef /dev/null ] && _stop $$
+  ) >/dev/null 2>&1 6>&- 7>&- 9>&- &
+  _dog=$!
+  exec 3>&9
+  _next
 ]]
 
 -- On a terminal there is one job, which must have the terminal itself.
@@ -202,9 +199,12 @@ local function one_line(script)
 end
 
 return {
-  pipes = {
-    boot = one_line(START_RELAYS .. AWAIT_LOOP),
-    loop = one_line(COMMON .. PIPES .. RELAYED .. LOOP),
-  },
-  terminal = { boot = one_line(AWAIT_LOOP), loop = one_line(COMMON .. TERMINAL .. LOOP) },
+  -- These two are on the command line, before and after the ready mark.
+  start_relays = one_line(START_RELAYS),
+  await_loop = one_line(AWAIT_LOOP),
+  -- Then comes this, and one of the three after it.
+  common = one_line(COMMON),
+  relayed = one_line(RELAYED .. LOOP),
+  piped = one_line(PIPED .. LOOP),
+  terminal = one_line(TERMINAL .. LOOP),
 }

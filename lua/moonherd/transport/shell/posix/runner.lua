@@ -15,6 +15,7 @@ local system = require("moonherd.core.system")
 ---@field shell_name string
 ---@field noisy boolean Whether rc files or sudo printed anything.
 ---@field tag string Unlike the launch's, it is in no process list, which a job might print.
+---@field loop string? The loop, until it goes with the first job.
 ---@field reusable boolean
 ---@field busy boolean? Whether it has been sent a job whose status has not come.
 ---@field watched boolean? Whether the present job has a watchdog.
@@ -28,7 +29,6 @@ local GRACE_SECONDS = 0.5
 local LINE_BYTES = 1024
 ---Above this, the shell would take longer to parse the input than a new runner takes to start.
 local EMBEDDED_INPUT_BYTES = 512 << 10
-local LOOP_FROM_VARIABLE = 'eval "unset _loop;$_loop"'
 
 ---@async
 ---@param shell moonherd.PosixShell
@@ -36,17 +36,23 @@ local LOOP_FROM_VARIABLE = 'eval "unset _loop;$_loop"'
 ---@param tty boolean?
 ---@return moonherd.Runner? runner nil if the server takes no more channels for now.
 function Runner.start(shell, user, tty)
-  local scripts = tty and loop.terminal or loop.pipes
-  -- `read` takes the loop a byte at a time, so it goes in a variable where it can. sudo drops those.
-  local env = shell.connection.takes_env and not user and { _loop = scripts.loop } or nil
-  local launched = launch.start(shell, { user = user, tty = tty, script = scripts.boot, env = env })
+  -- `read` takes a byte at a time, so most of the loop goes in a variable if it can. sudo drops those.
+  local env = shell.connection.takes_env and not user and { _loop = loop.common } or nil
+  local launched = launch.start(shell, {
+    user = user,
+    tty = tty,
+    env = env,
+    setup = not tty and loop.start_relays or nil,
+    script = loop.await_loop,
+  })
   if not launched then
     return nil
   end
   local tag, stream = system.token(), launched.stream
-  local pid, shell_name = launched.greeting:match("^(%d*) ?(.*)$")
+  local pid, relay, shell_name = launched.greeting:match("^(%d*) ?(%d*) ?(.*)$")
+  local common = env and 'eval "unset _loop;$_loop";' or loop.common
+  local rest = tty and loop.terminal or relay ~= "" and loop.relayed or loop.piped
   stream:frame(tag)
-  stream:write(launched.tag, " _tag=", tag, ";", env and LOOP_FROM_VARIABLE or scripts.loop, "\n")
   return setmetatable({
     stream = stream,
     user = user,
@@ -55,6 +61,7 @@ function Runner.start(shell, user, tty)
     shell_name = shell_name,
     noisy = #stream:take() > 0,
     tag = tag,
+    loop = ("%s _tag=%s;%s%s"):format(launched.tag, tag, common, rest),
     reusable = true,
   }, Runner)
 end
@@ -112,11 +119,13 @@ function Runner:send(work, pump)
     body,
     self.watched and "_watched" or "_last"
   )
-  -- The first newline is for the last job's watchdog.
+  -- The newline ends the loop's own line, or the last job's watch.
+  local start = ("%s\n%s "):format(self.loop or "", self.tag)
+  self.loop = nil
   if #line > LINE_BYTES and self.watched then
-    self.stream:write("\n", self.tag, (' eval "$(head -c %d)"\n'):format(#line), line)
+    self.stream:write(start, ('eval "$(head -c %d)"\n'):format(#line), line)
   else -- Some `head`s read ahead, so none may be used where input follows.
-    self.stream:write("\n", self.tag, " ", line, "\n")
+    self.stream:write(start, line, "\n")
   end
   if self.tty then -- bash reads ahead on a terminal.
     return streamed
