@@ -59,8 +59,8 @@ end
 ---@param link moonherd.Link
 local function disconnect(link)
   if link.shell then
+    link.shell.connection:close() -- First, so that all its farewells leave in one packet.
     link.shell:close()
-    link.shell.connection:close()
     link.shell = nil
   end
 end
