@@ -129,7 +129,7 @@ return herd.resource({
   end,
 
   change_all = function(wants, haves)
-    return (wants[1].absent and remove or write)(wants, haves)
+    return wants[1].absent and remove(wants) or (write(wants, haves))
   end,
 
   predict = function(want, have)
