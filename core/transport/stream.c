@@ -113,14 +113,25 @@ static int stream_write(lua_State *L) {
   return 0;
 }
 
+/* As pread, from the file or the string that is argument 2. */
+static ssize_t read_source(lua_State *L, char *room, size_t size, size_t offset) {
+  if (lua_isinteger(L, 2)) return pread((int)lua_tointeger(L, 2), room, size, (off_t)offset);
+  memcpy(room, lua_tostring(L, 2) + offset, size);
+  return (ssize_t)size;
+}
+
 static int stream_write_from(lua_State *L) {
   mh_stream *stream = check_stream(L);
-  int file = (int)luaL_checkinteger(L, 2);
-  off_t offset = (off_t)luaL_checkinteger(L, 3);
-  size_t size = (size_t)luaL_checkinteger(L, 4);
+  size_t offset = (size_t)luaL_checkinteger(L, 3), size = (size_t)luaL_checkinteger(L, 4);
+  if (!lua_isinteger(L, 2)) {
+    size_t length;
+    luaL_checklstring(L, 2, &length);
+    luaL_argcheck(L, offset <= length, 3, "past the end");
+    if (size > length - offset) size = length - offset;
+  }
   char *room = mh_buffer_reserve(&stream->input, size);
   if (!room) return luaL_error(L, "out of memory");
-  ssize_t count = pread(file, room, size, offset);
+  ssize_t count = read_source(L, room, size, offset);
   if (count < 0) return luaL_fileresult(L, 0, NULL);
   if (takes_input(stream)) stream->input.size += (size_t)count;
   resume(stream);

@@ -118,6 +118,53 @@ describe("the runner", function()
     end)
   end)
 
+  it("stages a large script whole, before its input, and keeps no copy for each job", function()
+    local tail = random.new():bytes(1 << 16):rep(16)
+    local content = '#!/bin/sh\ncksum <"$0"; wc -c; exit\n' .. tail
+    local script = files.write(files.scratch() .. "/large", content)
+    local sum = process.check({ "cksum" }, { stdin = content })
+    for _, opts in ipairs({ { stdin = "small" }, { stdin = tail }, { stdin = "a\n", tty = true } }) do
+      local said = host:run_script(script, opts).stdout:gsub("\r", "")
+      assert.equal(sum .. #opts.stdin .. "\n", said)
+    end
+
+    local shell, file = nil, { path = "large", content = content }
+    host.runtime.executor:using(host, function(used)
+      shell = used
+    end)
+    local function made_by_a_job()
+      local program = { directory = shell:staging_path(), files = { file }, executable = "large" }
+      collectgarbage("stop")
+      local before = collectgarbage("count")
+      assert.equal(0, shell:execute(program, { limit = 1000, trace = {} }).exit_code)
+      local made = collectgarbage("count") - before
+      collectgarbage("restart")
+      return made * 1024
+    end
+    assert.is_true(made_by_a_job() > #content)
+    assert.is_true(made_by_a_job() < #content / 4)
+  end)
+
+  it("runs nothing of a large script that is stopped on its way", function()
+    local mark = files.shared_directory() .. "/mark"
+    local content = ("#!/bin/sh\ntouch %s; exit\n%s"):format(mark, ("x"):rep(16 << 20))
+    local script = files.write(files.scratch() .. "/large", content)
+    host:run_command("true")
+    fleet.relay:stall("up", 0)
+    local future = herd.background(function()
+      host:run_script(script)
+    end)
+    herd.sleep(0.1)
+    future:cancel()
+    herd.sleep(0.01)
+    fleet.relay:heal()
+    assert.error_matches(function()
+      future:wait()
+    end, "cancelled")
+    assert.equal("after", host:run_command("echo after").text)
+    assert.is_false(files.exists(mark))
+  end)
+
   it("streams a large input, and is not held up by one that is ignored", function()
     local input = random.new():bytes(3 << 20)
     assert.is_true(input == host:run_command("cat", { stdin = input }).stdout)

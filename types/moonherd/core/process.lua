@@ -17,13 +17,13 @@ local Stream = {}
 ---@param ... string
 function Stream:write(...) end
 
----Queues up to `size` bytes of an open file, without making a Lua string of them.
----@param fd integer
+---Queues up to `size` bytes of an open file or a string, without making a Lua string of them.
+---@param source integer|string
 ---@param offset integer
 ---@param size integer
 ---@return integer? count 0 at the end of the file.
 ---@return string? err
-function Stream:write_from(fd, offset, size) end
+function Stream:write_from(source, offset, size) end
 
 ---@return boolean wanted Whether little enough input is queued for more to be worth writing.
 function Stream:wants_input() end

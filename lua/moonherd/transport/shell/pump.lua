@@ -6,8 +6,9 @@ local results = require("moonherd.core.result")
 ---@class moonherd.Pump
 ---@field stream moonherd.Stream
 ---@field job moonherd.Job
----@field input moonherd.Input? What is still to be sent.
----@field sent integer
+---@field inputs moonherd.Input[] They are sent in turn.
+---@field current integer The index of the one that is being sent.
+---@field sent integer Bytes of that one.
 ---@field ends_input boolean?
 ---@field kept moonherd.Output? The captured part of live output.
 ---@field overflowed boolean?
@@ -22,25 +23,30 @@ local PIECE = 256 << 10
 function Pump.new(stream, job)
   local live = job.on_output or job.capture == false
   stream:collect(not live and job.limit or nil)
-  local self = { stream = stream, job = job, sent = 0, kept = live and results.output() or nil }
+  local kept = live and results.output() or nil
+  local self = { stream = stream, job = job, inputs = {}, current = 1, sent = 0, kept = kept }
   return setmetatable(self, Pump)
 end
 
+---Queues input, which is read only as fast as the target takes it.
 ---@param input moonherd.Input?
 ---@param ends_input boolean Whether EOF follows it.
 function Pump:send(input, ends_input)
-  self.input, self.ends_input = input or "", ends_input
+  self.inputs[#self.inputs + 1], self.ends_input = input or "", ends_input
 end
 
 ---@async
 ---@param input moonherd.Input
 ---@return integer? count nil once it has all gone.
 function Pump:send_piece(input)
-  local piece
   if type(input) == "string" then
-    piece = self.sent < #input and input:sub(self.sent + 1, self.sent + PIECE) or nil
+    return self.sent < #input and self.stream:write_from(input, self.sent, PIECE) or nil
   elseif input.read then
-    piece = input.read()
+    local piece = input.read()
+    if piece then
+      self.stream:write(piece)
+    end
+    return piece and #piece
   elseif self.sent < input.size then
     local size = math.min(PIECE, input.size - self.sent)
     local count, why = self.stream:write_from(input.fd, self.sent, size)
@@ -50,19 +56,15 @@ function Pump:send_piece(input)
     end
     return count
   end
-  if piece then
-    self.stream:write(piece)
-  end
-  return piece and #piece
 end
 
 ---@async
 function Pump:feed()
-  local input = self.input --[[@as moonherd.Input]]
+  local input = self.inputs[self.current]
   local count = self:send_piece(input)
   if not count then
-    self.input = nil
-    if self.ends_input then
+    self.current, self.sent = self.current + 1, 0
+    if self.ends_input and not self.inputs[self.current] then
       self.stream:end_input()
     end
     return
@@ -118,7 +120,7 @@ function Pump:next_mark()
       fiber.yield()
     elseif stream:ending() then
       return nil
-    elseif self.input and stream:wants_input() then
+    elseif self.inputs[self.current] and stream:wants_input() then
       self:feed()
       fiber.yield()
     else

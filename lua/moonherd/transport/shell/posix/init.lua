@@ -96,7 +96,7 @@ end
 
 ---@async
 ---@param job moonherd.Job
----@param build fun(runner: moonherd.Runner): string
+---@param build fun(runner: moonherd.Runner): string, string[]? Gives the body, and its staging.
 ---@param directory string?
 ---@return moonherd.Outcome
 function Posix:submit(job, build, directory)
@@ -104,7 +104,8 @@ function Posix:submit(job, build, directory)
     job = tables.merge(job, { tty = true })
   end
   return self.runners:run(self:user_for(job), function(runner)
-    return { body = build(runner), directory = directory, failures = FAILURES }
+    local body, staging = build(runner)
+    return { body = body, staging = staging, directory = directory, failures = FAILURES }
   end, job)
 end
 
@@ -191,23 +192,28 @@ function Posix:staging_path()
   return ("%s/%s-%s"):format(parent, settings["script-dir"] or "moonherd", system.token())
 end
 
+---Each file's content as a word, made once for all targets.
+---@type table<moonherd.StagedFile, string>
+local quoted = setmetatable({}, { __mode = "k" })
+
 ---@param program moonherd.Program
----@return string
+---@return string[] parts
 local function stage(program)
-  local directories, seen, writes = {}, {}, {}
-  for i, file in ipairs(program.files) do
+  local directories, seen, parts = {}, {}, { "" }
+  for _, file in ipairs(program.files) do
     local path = program.directory .. "/" .. file.path
     local parent = path:match("^(.*)/")
     if parent ~= program.directory and not seen[parent] then
       seen[parent], directories[#directories + 1] = true, parent
     end
-    writes[i] = ("_put %s >%s%s"):format(quote.bytes(file.content), word(path), or_fail("write"))
+    quoted[file] = quoted[file] or quote.bytes(file.content)
+    tables.extend(parts, { "_put ", quoted[file], " >" .. word(path) .. or_fail("write") })
   end
-  return "mkdir -m 700 -- "
+  parts[1] = "mkdir -m 700 -- "
     .. word(program.directory)
     .. (directories[1] and "&&mkdir -p -- " .. words(directories) or "")
     .. or_fail("mkdir")
-    .. table.concat(writes)
+  return parts
 end
 
 ---@param program moonherd.Program
@@ -242,7 +248,7 @@ function Posix:execute(program, job)
       run = ("[ -x %s ]&&exec %s;%s"):format(path, call, otherwise or "_mark noexec;exit 1")
     end
     -- The environment comes last, since it may change the PATH that staging needs.
-    return stage(program) .. "chmod 700 " .. path .. or_fail("write") .. self:preamble(job) .. run
+    return "chmod 700 " .. path .. or_fail("write") .. self:preamble(job) .. run, stage(program)
   end, cleanup and program.directory or nil)
 end
 

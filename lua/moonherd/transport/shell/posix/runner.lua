@@ -6,6 +6,7 @@ local launch = require("moonherd.transport.shell.posix.launch")
 local loop = require("moonherd.transport.shell.posix.loop")
 local quote = require("moonherd.core.quote")
 local system = require("moonherd.core.system")
+local tables = require("moonherd.base.tables")
 
 ---@class moonherd.Runner
 ---@field stream moonherd.Stream
@@ -29,6 +30,8 @@ local GRACE_SECONDS = 0.5
 local LINE_BYTES = 1024
 ---Above this, the shell would take longer to parse the input than a new runner takes to start.
 local EMBEDDED_INPUT_BYTES = 512 << 10
+---Above this, a line goes piece by piece, so that no copy of it is held for each target.
+local WHOLE_LINE_BYTES = 256 << 10
 
 ---@async
 ---@param shell moonherd.PosixShell
@@ -69,6 +72,7 @@ end
 ---Shell text for a runner, all on one line.
 ---@class moonherd.RunnerJob
 ---@field body string Runs in a subshell.
+---@field staging string[]? Runs there first. Its parts may be large, and shared with other targets.
 ---@field directory string? Removed afterwards, however the job ends.
 ---@field failures table<string, fun(said: string): moonherd.Error>? By the marks that the body may print.
 
@@ -105,6 +109,29 @@ function Runner:with_input(body, input)
   return ("_mark send;head -c %d|{ %s;}"):format(size, body), input
 end
 
+---@param parts string[]
+---@param pump moonherd.Pump
+function Runner:send_line(parts, pump)
+  local size = 0
+  for _, part in ipairs(parts) do
+    size = size + #part
+  end
+  -- Some `head`s read ahead, so none may be used where input follows.
+  local counted = size > LINE_BYTES and self.watched
+  parts[#parts + 1] = not counted and "\n" or nil
+  -- The newline ends the loop's own line, or the last job's watch.
+  local start = ("%s\n%s "):format(self.loop or "", self.tag)
+    .. (counted and ('eval "$(head -c %d)"\n'):format(size) or "")
+  self.loop = nil
+  if size <= WHOLE_LINE_BYTES then
+    return self.stream:write(start, table.concat(parts))
+  end
+  self.stream:write(start)
+  for _, part in ipairs(parts) do
+    pump:send(part, false)
+  end
+end
+
 ---@async
 ---@param work moonherd.RunnerJob
 ---@param pump moonherd.Pump
@@ -114,19 +141,9 @@ function Runner:send(work, pump)
   self.busy, self.watched = true, not (streamed or self.tty)
   local directory = work.directory and "_dir=" .. quote.text(work.directory) .. ";" or ""
   -- The braces make a line that is cut short a syntax error, so no part of it runs.
-  local line = ("{ %s_job(){ %s;};%s;}"):format(
-    directory,
-    body,
-    self.watched and "_watched" or "_last"
-  )
-  -- The newline ends the loop's own line, or the last job's watch.
-  local start = ("%s\n%s "):format(self.loop or "", self.tag)
-  self.loop = nil
-  if #line > LINE_BYTES and self.watched then
-    self.stream:write(start, ('eval "$(head -c %d)"\n'):format(#line), line)
-  else -- Some `head`s read ahead, so none may be used where input follows.
-    self.stream:write(start, line, "\n")
-  end
+  local parts = tables.extend({ "{ " .. directory .. "_job(){ " }, work.staging or {})
+  parts[#parts + 1] = ("%s;};%s;}"):format(body, self.watched and "_watched" or "_last")
+  self:send_line(parts, pump)
   if self.tty then -- bash reads ahead on a terminal.
     return streamed
   elseif streamed then
