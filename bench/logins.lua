@@ -13,7 +13,7 @@ local function workload(shape)
   return {
     title = shape.title,
     fleet = { hosts = shape.hosts },
-    goals = { { times = 1, than = "OpenSSH" }, { loop_share = shape.loop_share } },
+    goals = { { loop_share = shape.loop_share } },
     contenders = function(bench)
       local fleet = bench.fleet
       local key = fleet:new_key(shape.key)

@@ -185,18 +185,6 @@ static bool read_output(mh_ssh_channel *channel) {
   return came;
 }
 
-/* Returns whether its user has room for more. */
-static bool write_input(mh_ssh_channel *channel) {
-  mh_ssh *ssh = channel->ssh;
-  mh_stream *stream = channel->stream;
-  bool took = mh_ssh_send_input(channel);
-  if (stream && stream->input_ended && channel->input.size == 0 && !channel->eof_sent)
-    channel->eof_sent = mh_ssh_done(ssh, libssh2_channel_send_eof(channel->lib));
-  if (*channel->signal && mh_ssh_done(ssh, libssh2_channel_signal(channel->lib, channel->signal)))
-    *channel->signal = '\0';
-  return took;
-}
-
 /* Returns whether the host has said how the program ended. */
 static bool read_ending(mh_ssh_channel *channel, mh_ending *ending,
                         char signal[MH_SSH_SIGNAL_MAX]) {
@@ -227,8 +215,8 @@ static bool output_has_dried_up(mh_ssh_channel *channel) {
 }
 
 static void step_run(mh_ssh_channel *channel) {
-  if (channel->rider && channel->rider->loan.out) return;
-  bool came = read_output(channel), took = write_input(channel);
+  if (channel->rider && channel->rider->loan.out) return; /* Its return resumes us. */
+  bool came = read_output(channel), took = mh_ssh_send_input(channel);
   if (came || !has_room(channel)) channel->quiet_ticks = 0;
   if (channel->rider && (came || took)) mh_ssh_pump(channel->rider, NULL);
 

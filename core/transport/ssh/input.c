@@ -1,4 +1,4 @@
-/* Encrypting a channel's input: on the loop if there is little, and otherwise on a worker. */
+/* What a channel sends. A little is encrypted on the loop, and much on a worker. */
 #include "transport/ssh/channel.h"
 
 enum { BULK = 64 << 10 }; /* Fewer bytes are not worth waking a worker for. */
@@ -29,13 +29,21 @@ static bool refill(mh_ssh_channel *channel) {
 }
 
 bool mh_ssh_send_input(mh_ssh_channel *channel) {
-  for (bool took = false;; took = true) {
-    if (can_send_bulk(channel) && mh_ssh_may_lend(channel->ssh))
-      channel->ssh->has_bulk = true;
+  mh_ssh *ssh = channel->ssh;
+  bool took = false;
+  for (;; took = true) {
+    if (can_send_bulk(channel) && mh_ssh_may_lend(ssh))
+      ssh->has_bulk = true;
     else
       encrypt_input(channel);
-    if (!refill(channel)) return took;
+    if (!refill(channel)) break;
   }
+  bool ended = channel->stream && channel->stream->input_ended && channel->input.size == 0;
+  if (ended && !channel->eof_sent)
+    channel->eof_sent = mh_ssh_done(ssh, libssh2_channel_send_eof(channel->lib));
+  if (*channel->signal && mh_ssh_done(ssh, libssh2_channel_signal(channel->lib, channel->signal)))
+    *channel->signal = '\0';
+  return took;
 }
 
 void mh_ssh_send_bulk(mh_ssh *ssh) {

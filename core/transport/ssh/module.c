@@ -38,10 +38,8 @@ static int session_tunnel(lua_State *L) {
   lua_pushvalue(L, 2);
   lua_setiuservalue(L, 1, 1);
   mh_ssh_recall(jump);
-  if (!jump->lib)
-    mh_wire_end(ssh, jump->failure);
-  else if (!mh_ssh_tunnel(jump, ssh, request, size))
-    mh_wire_end(ssh, "out of memory");
+  if (jump->lib && mh_ssh_tunnel(jump, ssh, request, size)) return 0;
+  mh_wire_end(ssh, jump->lib ? "out of memory" : jump->failure);
   mh_ssh_pump(jump, NULL);
   return 0;
 }

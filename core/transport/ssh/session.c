@@ -1,26 +1,19 @@
-/* A session's life: libssh2's callbacks, the pump, the timers, and its end. */
+/* A session's life: libssh2's callbacks, the pump, and its end. */
 #include "transport/ssh/channel.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <openssl/evp.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum {
   UNSENT_MAX = 16 << 20, /* libssh2 answers requests whether or not the host reads. */
-  GRACE_TICK_MS = 200,
   MSG_NEWKEYS = 21,
   MESSAGE_OFFSET = 5, /* In a packet that is not encrypted. */
 };
 
 static const char DAMAGED[] = "a packet was damaged on the way";
-
-struct mh_ssh_timer {
-  uv_timer_t uv;
-  mh_ssh *ssh;
-};
 
 static LIBSSH2_SEND_FUNC(on_send) {
   (void)socket, (void)flags;
@@ -83,11 +76,6 @@ bool mh_ssh_done(mh_ssh *ssh, ssize_t rc) {
   return rc >= 0;
 }
 
-static void close_timer(struct mh_ssh_timer **timer) {
-  if (*timer) mh_handle_free(*timer);
-  *timer = NULL;
-}
-
 static void destroy(mh_ssh *ssh) {
   mh_buffer_free(&ssh->wire.in);
   if (ssh->phase >= MH_SSH_ENCRYPTED) {
@@ -105,8 +93,7 @@ static void destroy(mh_ssh *ssh) {
   mh_buffer_free(&ssh->signing.signature);
   EVP_PKEY_free(ssh->signing.key);
   mh_buffer_free(&ssh->env);
-  close_timer(&ssh->keepalive);
-  close_timer(&ssh->grace);
+  mh_ssh_close_timers(ssh);
   mh_wake(&ssh->waker);
 }
 
@@ -145,44 +132,6 @@ void mh_ssh_pump(mh_ssh *ssh, mh_ssh_channel *only) {
   }
 }
 
-/* It counts intervals rather than time, so a loop that stood still does not blame the host. */
-static void on_keepalive(uv_timer_t *timer) {
-  mh_ssh *ssh = ((struct mh_ssh_timer *)timer)->ssh;
-  mh_ssh_recall(ssh);
-  if (ssh->channels && ssh->silent_intervals++ > ssh->silent_limit)
-    mh_ssh_fail(ssh, "the host stopped answering keepalives");
-  else if (ssh->channels && !*ssh->failure)
-    mh_ssh_done(ssh, libssh2_keepalive_send(ssh->lib, NULL));
-  mh_ssh_pump(ssh, NULL);
-}
-
-void mh_ssh_start_keepalive(mh_ssh *ssh, uint64_t milliseconds, int limit) {
-  ssh->silent_limit = limit;
-  libssh2_keepalive_config(ssh->lib, true, 1); /* Our timer sets the pace. */
-  uv_timer_start(&ssh->keepalive->uv, on_keepalive, milliseconds, milliseconds);
-}
-
-static void on_grace(uv_timer_t *timer) {
-  mh_ssh *ssh = ((struct mh_ssh_timer *)timer)->ssh;
-  mh_ssh_recall(ssh);
-  if (!mh_ssh_channels_tick(ssh)) uv_timer_stop(timer);
-  mh_ssh_pump(ssh, NULL);
-}
-
-void mh_ssh_start_grace(mh_ssh *ssh) {
-  if (!uv_is_active((uv_handle_t *)&ssh->grace->uv))
-    uv_timer_start(&ssh->grace->uv, on_grace, GRACE_TICK_MS, GRACE_TICK_MS);
-}
-
-static struct mh_ssh_timer *new_timer(mh_ssh *ssh, uv_loop_t *loop) {
-  struct mh_ssh_timer *timer = calloc(1, sizeof *timer);
-  if (!timer) return NULL;
-  uv_timer_init(loop, &timer->uv);
-  uv_unref((uv_handle_t *)&timer->uv);
-  timer->ssh = ssh;
-  return timer;
-}
-
 bool mh_ssh_init(mh_ssh *ssh, uv_loop_t *loop) {
   LIBSSH2_SESSION *lib =
       libssh2_session_init_ex(mh_ssh_allocate, mh_ssh_release, mh_ssh_reallocate, ssh);
@@ -197,7 +146,5 @@ bool mh_ssh_init(mh_ssh *ssh, uv_loop_t *loop) {
   libssh2_session_callback_set2(lib, LIBSSH2_CALLBACK_DISCONNECT,
                                 (libssh2_cb_generic *)on_disconnect);
   libssh2_session_callback_set2(lib, LIBSSH2_CALLBACK_MACERROR, (libssh2_cb_generic *)on_bad_mac);
-  ssh->keepalive = new_timer(ssh, loop);
-  ssh->grace = new_timer(ssh, loop);
-  return ssh->keepalive && ssh->grace;
+  return mh_ssh_open_timers(ssh, loop);
 }

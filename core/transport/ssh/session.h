@@ -4,9 +4,10 @@
  * to finish a packet, and it reads what the wire has already brought. Lua drives the login step by
  * step; after that mh_ssh_pump drives the channels.
  *
- * A session may be lent to a worker for one step. The worker then has all of it, but for what ties
- * a channel to its user: `stream`, `rider` and `signal`. On the loop, whatever finds `loan.out` set
- * either leaves its work to the pump, which runs when the loan ends, or calls mh_ssh_recall. */
+ * A session may be lent to a worker for one step. The worker then has all of it, but for the
+ * loop's own handles and wakers, and what ties a channel to its user: `stream`, `rider` and
+ * `signal`. On the loop, whatever finds `loan.out` set either leaves its work to the pump, which
+ * runs when the loan ends, or calls mh_ssh_recall. */
 #pragma once
 
 #include <lauxlib.h>
@@ -35,6 +36,14 @@ typedef struct {
   char ended[MH_SSH_TEXT_MAX]; /* Why no more will come. `in` may still hold the last of it. */
 } mh_wire;
 
+typedef enum {
+  MH_SSH_PLAIN,
+  MH_SSH_KEYS_SENT,
+  MH_SSH_ENCRYPTED,
+  MH_SSH_AGREED, /* The host will hear a login. */
+  MH_SSH_READY,
+} mh_ssh_phase;
+
 /* What a worker may do with a session. It touches neither Lua nor the loop, and never waits. */
 typedef void mh_ssh_step(mh_ssh *ssh);
 
@@ -57,7 +66,7 @@ struct mh_ssh {
   size_t memory;               /* and its size. */
   bool muted;                  /* It is being freed: libssh2's last words go nowhere. */
 
-  enum { MH_SSH_PLAIN, MH_SSH_KEYS_SENT, MH_SSH_ENCRYPTED, MH_SSH_AGREED, MH_SSH_READY } phase;
+  mh_ssh_phase phase;
   lua_State *caller; /* During a login step, for libssh2's callbacks. */
   int answers;       /* How many keyboard-interactive prompts got the password. */
   int key_steps;     /* How many steps of the key exchange were lent. */
@@ -83,8 +92,6 @@ struct mh_ssh {
 
 /* session.c */
 bool mh_ssh_init(mh_ssh *ssh, uv_loop_t *loop); /* False when memory is out. */
-void mh_ssh_start_keepalive(mh_ssh *ssh, uint64_t milliseconds, int limit);
-void mh_ssh_start_grace(mh_ssh *ssh);
 
 /* Does all that can be done: for every channel, or for the one that has news from our side. */
 void mh_ssh_pump(mh_ssh *ssh, mh_ssh_channel *only);
@@ -105,6 +112,12 @@ bool mh_ssh_lend(mh_ssh *ssh, mh_ssh_step *step);
 
 /* Ends any loan now: its step is waited for, or left out if it has not begun. Pump afterwards. */
 void mh_ssh_recall(mh_ssh *ssh);
+
+/* timers.c */
+bool mh_ssh_open_timers(mh_ssh *ssh, uv_loop_t *loop); /* False when memory is out. */
+void mh_ssh_close_timers(mh_ssh *ssh);
+void mh_ssh_start_keepalive(mh_ssh *ssh, uint64_t milliseconds, int limit);
+void mh_ssh_start_grace(mh_ssh *ssh);
 
 /* memory.c: libssh2's allocator. `abstract` points to the session. */
 void *mh_ssh_allocate(size_t size, void **abstract);
