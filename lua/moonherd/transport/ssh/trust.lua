@@ -77,11 +77,12 @@ end
 ---@param sources moonherd.KnownHosts[]
 ---@param name string
 ---@param key string? See `KnownHosts:find`.
+---@param scan_max integer? In place of HASHED_SCAN_MAX.
 ---@return moonherd.KnownHost[]
-local function find(sources, name, key)
+local function find(sources, name, key, scan_max)
   local found = {}
   for _, source in ipairs(sources) do
-    source:find(name, found, #source.hashed > HASHED_SCAN_MAX and key or nil)
+    source:find(name, found, #source.hashed > (scan_max or HASHED_SCAN_MAX) and key or nil)
   end
   return found
 end
@@ -191,7 +192,7 @@ end
 function M.verify(route, blob)
   local options, key = route.options, hash.base64_encode(blob)
   local name = name_of(options)
-  if not is_checked(route) or vouches(find((sources_of(route)), name, key), key) then
+  if not is_checked(route) or vouches(find((sources_of(route)), name, key, 0), key) then
     return
   end
   local sources, own = sources_of(route, true)
