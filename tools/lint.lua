@@ -77,7 +77,11 @@ if #args.path == 0 or named("^docs/api%.md$")[1] then
 end
 add("StyLua", provided("stylua", "--check", "--color=never"), lua)
 add("luacheck", { "luacheck", "--quiet", "--no-color", "--codes" }, lua)
-add("layers", { "lua5.4", "tools/layers.lua" }, named("^lua/.*%.lua$", "^stdlib/.*%.lua$"))
+add(
+  "layers",
+  { "lua5.4", "tools/layers.lua" },
+  named("^lua/.*%.lua$", "^stdlib/.*%.lua$", "^plans/.*%.lua$")
+)
 add("shellcheck", { "shellcheck", "--format=gcc" }, where(is_shell_script))
 add("clang-format", { "clang-format", "--dry-run", "--Werror" }, c)
 for _, file in ipairs(named("%.c$")) do
