@@ -28,9 +28,10 @@ herd.coroutine = require("moonherd.fiber.coroutine")
 ---@return moonherd.Future
 ---@overload fun(fn: async fun(): ...): moonherd.Future
 function herd.background(name, fn)
-  if type(name) == "function" and fn ~= nil then
-    errors.misuse("background: the work comes last, and is given no arguments")
-  elseif type(name) == "function" then
+  if type(name) == "function" then
+    if fn ~= nil then
+      errors.misuse("background: the work comes last, and is given no arguments")
+    end
     return herd.background(nil, name)
   end
   options.expect("background", "the name", name or "", options.string)
