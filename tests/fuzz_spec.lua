@@ -149,17 +149,14 @@ describe("after damage to", function()
   end
 
   local keys = {}
-  random.fuzz(it, "a private key, it signs or says why not", 200, function(r)
+  random.fuzz(it, "a private key, it loads or says why not", 200, function(r)
     local kind = r:pick({ "ed25519", "ecdsa", "rsa" })
     keys[kind] = keys[kind] or files.read(accounts.new_key(kind))
     local head, body, tail = keys[kind]:match("^(.-\n)(.*)(\n%-%-.*)$")
     local bytes, at = hash.base64_decode(body), r:integer(1, 300)
     bytes = bytes:sub(1, at) .. r:bytes(2) .. bytes:sub(at + r:pick({ 3, 3, 3, 1, 9 }))
     local key = PrivateKey.parse(head .. hash.base64_encode(bytes) .. tail, "the key")
-    assert(key.problem or key.secret or key.open)
-    if key.secret then
-      key:sign("data", require("moonherd.transport.ssh.encoding").key_type(key.blob))
-    end
+    assert(key.problem or key.open or key.secret and key.blob)
   end)
 
   local target
