@@ -65,6 +65,7 @@ for _, engine in ipairs(ENGINES) do
     it("puts shell-command before a string, and needs no sudo to be root", function()
       local target = target_named("box", { ["shell-command"] = "env 'A=b c' sh -c" })
       assert.equal("b c\n", target:run_command("echo $A", { run_as = "root" }).stdout)
+      assert.matches("A=b c", target:run_command("/bin/env").stdout)
     end)
 
     if name == "jail" then

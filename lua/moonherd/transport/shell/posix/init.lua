@@ -124,8 +124,8 @@ local TRANSPARENT_SHELLS = tables.set({ "sh", "dash", "bash" })
 local function through_login_shell(runner, command, secret, instead)
   local shell, name, setup = '"$_sh"', runner.shell_name, ""
   local plain = not secret and command:find("^[%w_./:=,+@ -]+$") and command:find("^[%w_.]*/%S")
-  if plain and TRANSPARENT_SHELLS[name] then -- Starting the shell would take longer than all else.
-    setup = ("_direct %s;"):format(command)
+  if plain and TRANSPARENT_SHELLS[name] and not instead then
+    setup = ("_direct %s;"):format(command) -- Starting the shell would take longer than all else.
   end
   if not BOURNE_SHELLS[name] and (runner.user or secret or name == "") then
     shell, name = "/bin/sh", "sh"

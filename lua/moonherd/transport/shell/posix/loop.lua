@@ -131,7 +131,7 @@ local PIPED = [[
 -- the job has a process, and gives it back through 4 at the newline that comes before the next job.
 local RELAYED = [[
   _next() {
-    [ $_left = 1 ] && exec 6>&- 7>&- && wait $_out $_err && _relays
+    [ $_left = 1 ] && { exec 6>&- 7>&-; wait $_out $_err; _relays; }
     _p=$((3 + (_left -= 1) % 2))
     exec 8>/proc/$_out/fd/$_p 9>/proc/$_err/fd/$_p
     _mark . >&8
