@@ -54,6 +54,22 @@ describe("a stack's hosts from the pool #plain", function()
     assert.same({ "", "" }, { held(), tree() })
   end)
 
+  it("clears the directories that it made from a host before that is given back", function()
+    local function declare(stack)
+      local nested = std.directory(function(target)
+        return { path = ("%s/%s/app/data"):format(world.root, target.name) }
+      end)
+      stack:add("data", nested, { on = stack:add("web", std.hosts(wanted)) })
+    end
+    world.up(declare)
+    local expected = "delete data, delete (parent), delete (parent), delete web"
+    assert.equal(expected, steps(resize(1)))
+    assert.equal("h1/ h1/app/ h1/app/data/", tree())
+    local targeted = { target = { "web" }, target_dependents = true }
+    assert.equal(expected, steps(world.stack:destroy(targeted)))
+    assert.same({ "", "" }, { held(), tree() })
+  end)
+
   it("moves to other hosts when the terms change", function()
     world.up()
     wanted.filters = "rack = b"

@@ -271,6 +271,17 @@ describe("a stack #plain", function()
     assert.same({ 2, "a=22 b=22" }, { calls, tree() })
   end)
 
+  it("keeps, and goes on owning, a thing that an unknown name turns out to mean", function()
+    up(one("old", file("x", "1")))
+    local result = up(function(stack)
+      local name = stack:add("name", std.command("echo x"), ON).output
+      stack:add("new", std.file(root .. "/" .. name, { content = "1" }), ON)
+    end)
+    assert.same({ "it is now 'new'", "x=1" }, { result.steps[3].kept, tree() })
+    world.stack:destroy()
+    assert.equal("", tree())
+  end)
+
   it("protects until an update of its own has taken that away", function()
     up(one("f", file("x", "1"), { protect = true }))
     assert.equal("moonherd/stack-protected", failure(up, one("f", file("y", "1"))).kind)
