@@ -41,7 +41,7 @@ return {
     hosts = 200,
     kex = "curve25519-sha256",
     key = "ed25519",
-    loop_share = 0.6,
+    loop_share = 0.8,
   }),
   workload({
     title = "Log in to 50 hosts, with a Diffie-Hellman group of 4096 bits and an RSA key",

@@ -196,7 +196,8 @@ static int sign(lua_State *L) {
   EVP_PKEY_free(ssh->signing.key);
   ssh->signing.key = key;
   ssh->signing.digest = digest ? digests[digest] : NULL;
-  if (!compute(ssh, make_signature, true, &rc)) return 0;
+  bool heavy = !EVP_PKEY_is_a(key, "ED25519"); /* That signs in about the time a loan costs. */
+  if (!compute(ssh, make_signature, heavy, &rc)) return 0;
   mh_buffer *signature = &ssh->signing.signature;
   if (rc == 0)
     lua_pushlstring(L, mh_buffer_bytes(signature), signature->size);

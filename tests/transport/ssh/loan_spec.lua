@@ -46,11 +46,12 @@ local function watch_loans(name, on_loan)
 end
 
 describe("lending a session to a worker", function()
-  local fleet, company, jump
+  local fleet, company, jump, ecdsa
 
   setup(function()
     fleet = fleets.start({ hosts = 6, latency = 0, config = { "RekeyLimit 512K" } })
     jump = { proxyjump = "ops@127.1.0.2:" .. fleet.port }
+    ecdsa = { ["private-key"] = fleet:new_key("ecdsa") }
   end)
 
   before_each(function()
@@ -72,7 +73,7 @@ describe("lending a session to a worker", function()
       local _ <close> = watch_loans("sign", function()
         count.sign = count.sign + 1
       end)
-      local connection <close> = ssh.connect(fleet)
+      local connection <close> = ssh.connect(fleet, ecdsa)
       local stream = connection:exec("echo up; cat")
       ssh.first_output(stream)
       stream:write(BULK:sub(1, 30000))
@@ -152,6 +153,14 @@ describe("lending a session to a worker", function()
     comes_back(busy(connection))
   end)
 
+  it("sends a keepalive that falls due meanwhile", function()
+    ssh.home({ config = "ServerAliveInterval 1", known_hosts = files.read(fleet.known_hosts) })
+    local connection <close> = ssh.connect(fleet)
+    local stream = busy(connection)
+    require("luv").sleep(1100)
+    comes_back(stream)
+  end)
+
   it("closes or loses the connection meanwhile", function()
     local closed <close> = ssh.connect(fleet)
     local stream = busy(closed)
@@ -188,6 +197,30 @@ describe("lending a session to a worker", function()
     second:close()
   end)
 
+  it("keeps every stream whole through any mix of these #long", function()
+    local r = random.new()
+    for _, settings in ipairs({ {}, jump }) do
+      local herd <close> = fleet:herd(settings)
+      herd.parallelize(herd.get_targets("fleet"), function(target)
+        for _ = 1, 10 do
+          local connection = require("moonherd.transport.ssh").connect(target, target.runtime)
+          for _ = 1, 8 do
+            local beside = connection:exec("cat")
+            beside:write(BULK:sub(1, r:integer(0, #BULK)))
+            fiber.sleep(r:integer(0, 3) / 1000)
+            assert.is_true(connection:alive())
+            ssh.echoes(connection, BULK:sub(1, r:integer(1, #BULK)))
+            beside:write(BULK)
+            beside:close()
+          end
+          connection:exec("cat"):write(BULK:rep(4))
+          fiber.sleep(r:integer(0, 20) / 1000)
+          connection:close()
+        end
+      end)
+    end
+  end)
+
   it("serves the forwarded agent meanwhile", function()
     ssh.home({ config = "ForwardAgent yes", known_hosts = files.read(fleet.known_hosts) })
     local _ <close> = ssh.agent({ fleet.key })
@@ -205,7 +238,7 @@ describe("lending a session to a worker", function()
 
   it("is cancelled at each loan of a login", function()
     for _, case in ipairs({ { "handshake", 1 }, { "handshake", 2 }, { "sign", 1 } }) do
-      local herd <close> = fleet:herd()
+      local herd <close> = fleet:herd(ecdsa)
       local future, loans, cancelled = nil, 0, nil
       local _ <close> = watch_loans(case[1], function(session)
         loans = loans + 1
