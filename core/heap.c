@@ -10,11 +10,8 @@
 
 enum { PAGE_BYTES = 16 << 10, FRESH_BYTES = 256 * PAGE_BYTES };
 
-#ifdef __SANITIZE_ADDRESS__
-enum { LARGEST = 1 }; /* The sanitizer must see each object. */
-#else
-enum { LARGEST = MH_HEAP_GRAIN * MH_HEAP_SIZES };
-#endif
+/* The sanitizer must see each object. */
+enum { LARGEST = MH_SANITIZED ? 1 : MH_HEAP_GRAIN * MH_HEAP_SIZES };
 
 typedef struct mh_page {
   struct mh_page *next, **back; /* Its place in a list. A full page is in none. */

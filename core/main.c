@@ -77,6 +77,20 @@ static int conceal(lua_State *L) {
   return 0;
 }
 
+static int leave(lua_State *L) { exit(*(int *)lua_touserdata(L, lua_upvalueindex(1))); }
+
+/* Closing a state runs its finalizers, the oldest last, and then frees each object, which can be a
+ * third of a large run. So the oldest finalizer ends the process. */
+static void leave_once_finalized(lua_State *L, int *status) {
+  lua_newtable(L);
+  lua_pushlightuserdata(L, status);
+  lua_pushcclosure(L, leave, 1);
+  lua_setfield(L, -2, "__gc");
+  lua_pushvalue(L, -1);
+  lua_setmetatable(L, -2);
+  luaL_ref(L, LUA_REGISTRYINDEX);
+}
+
 static int run(lua_State *L) {
   int argc = (int)lua_tointeger(L, 1);
   char **argv = lua_touserdata(L, 2);
@@ -132,12 +146,13 @@ int main(int argc, char **argv) {
   if (!L) return EXIT_FAILURE;
   struct warnings warnings = {0};
   lua_setwarnf(L, show_warning, &warnings);
+  int status = EXIT_FAILURE;
+  if (!MH_SANITIZED) leave_once_finalized(L, &status); /* Leaks show only once all is freed. */
 
   lua_pushcfunction(L, add_traceback);
   lua_pushcfunction(L, run);
   lua_pushinteger(L, argc);
   lua_pushlightuserdata(L, argv);
-  int status = EXIT_FAILURE;
   if (lua_pcall(L, 2, 1, 1) == LUA_OK)
     status = (int)lua_tointeger(L, -1);
   else

@@ -43,6 +43,14 @@ describe("the command's Lua state", function()
     assert.is_true(tonumber(run.stdout) < 40, run.stdout)
   end)
 
+  it("runs a plan's finalizers and flushes its files, and still ends with its status", function()
+    local run = run_plan([[
+      _G.kept = setmetatable({}, { __gc = function() io.stdout:write("finalized") end })
+      error("failed")]])
+    assert.equal(1, run.status)
+    assert.matches("finalized$", run.stdout)
+  end)
+
   it("shows Lua's warnings only while they are on", function()
     local run = run_plan('warn("a") warn("@on") warn("b", "@off") warn("@off") warn("c")')
     assert.equal("Lua warning: b@off\n", run.stderr)
