@@ -138,6 +138,15 @@ local function run()
   end
 end
 
+---A fiber that is only queued needs no stack yet.
+---@package
+---@return thread
+function Future:begin()
+  local thread = create(run)
+  self.thread, self.inner = thread, thread
+  return thread
+end
+
 ---@class moonherd.StartOpts
 ---@field name string?
 ---@field context moonherd.Context? By default the starter's.
@@ -150,15 +159,13 @@ end
 ---@param ... any
 ---@return moonherd.Future
 function M.start(opts, body, ...)
-  local parent, thread = scheduler.current, create(run)
+  local parent = scheduler.current
   local scope = scopes.new(opts.daemon and {} or parent.scope, parent)
   local self = setmetatable({
     scope = scope, -- Read at each switch, and the first key is the quickest to find.
     own_scope = scope,
     name = opts.name or "a fiber",
     state = "running",
-    thread = thread,
-    inner = thread,
     context = opts.context or parent.context,
     daemon = opts.daemon or parent.daemon,
     is_public = opts.is_public,

@@ -10,7 +10,8 @@ local running, isyieldable = coroutine.running, coroutine.isyieldable
 
 ---@class moonherd.Fiber
 ---@field name string?
----@field thread thread? nil for the top level.
+---@field thread thread? nil for the top level, and before its first turn.
+---@field begin fun(self): thread Makes that.
 ---@field inner thread? The innermost coroutine whose waits reach the scheduler.
 ---@field scope moonherd.Scope
 ---@field context moonherd.Context
@@ -52,7 +53,7 @@ local function run_round()
   ready, ready_count, spare = spare, 0, round
   for i = 1, count, 2 do
     local fiber = round[i]
-    M.current, resumed = fiber, round[i + 1]
+    M.current, resumed = fiber, round[i + 1] or fiber:begin()
     round[i], round[i + 1] = nil, nil
     local ok, signal = resume(resumed)
     M.current = M.top
@@ -104,7 +105,7 @@ end
 ---@param fiber moonherd.Fiber
 function M.enqueue(fiber)
   ready_count = ready_count + 2
-  ready[ready_count - 1], ready[ready_count] = fiber, fiber.thread
+  ready[ready_count - 1], ready[ready_count] = fiber, fiber.thread or false
   if driving then
     end_sleep()
   else

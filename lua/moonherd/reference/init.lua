@@ -18,6 +18,7 @@ local INTERNAL = tables.set({
   "Target.detached", "Target.guard", "Target.last_transport_config",
   "Target.layers", "Future.values", "Future.observed", "Future.is_public",
   "Future.within", "Future.on_end", "Future.deferred", "Future.body", "Future.arguments",
+  "Future.number", "Future.stands_for", "Future.begin",
   "Future.abort", "Deferred.fn", "Deferred.owner", "Resource.given", "Resource.checked",
   "Lock.release_within",
 })
