@@ -11,11 +11,12 @@ local READABLE, SEARCHABLE = tonumber("666", 8), tonumber("777", 8)
 ---@param verb string
 ---@param path string
 ---@param message string? From `io` ("path: cause") or from luv ("CODE: cause: path").
-local function fail(verb, path, message)
+---@return any never
+function M.fail(verb, path, message)
   local cause = message or "unknown error"
   cause = cause:match("^E%u+: ([^:]*)") or cause:match(".*: (.*)$") or cause
   local text = ("Could not %s %s: %s"):format(verb, path, (cause:gsub("^%u", string.lower)))
-  errors.raise("bolt/file-error", text, { path = path })
+  return errors.raise("bolt/file-error", text, { path = path })
 end
 
 ---@param ... string
@@ -97,19 +98,24 @@ end
 function M.read(path, limit)
   local file <close>, why = io.open(path, "rb")
   if not file then
-    fail("read", path, why)
+    M.fail("read", path, why)
   end
   ---@cast file -nil
   local pieces, size = {}, 0
-  local stated = limit and (uv.fs_stat(path) or {}).size or 0 -- A pipe's is found out by reading.
-  repeat
-    local piece, read_error = file:read(1 << 16)
-    pieces[#pieces + 1], size = piece, size + #(piece or "")
-    if read_error or (limit and math.max(size, stated) > limit) then
-      fail("read", path, read_error or ("it is larger than %d bytes"):format(limit))
+  local stated = (uv.fs_stat(path) or {}).size or 0 -- A pipe's is found out by reading.
+  local wanted = stated > 0 and stated + 1 or 1 << 16
+  limit = limit or math.maxinteger
+  while math.max(size, stated) <= limit do
+    local piece, read_error = file:read(wanted)
+    if read_error then
+      M.fail("read", path, read_error)
     end
-  until not piece
-  return table.concat(pieces)
+    pieces[#pieces + 1], size = piece, size + #(piece or "")
+    if #(piece or "") < wanted and size <= limit then
+      return #pieces == 1 and pieces[1] or table.concat(pieces)
+    end
+  end
+  return M.fail("read", path, ("it is larger than %d bytes"):format(limit))
 end
 
 ---@param bytes string
@@ -178,7 +184,7 @@ function M.write(path, text, mode)
   mode = not in_place and (mode or (old and old.mode & SEARCHABLE)) or nil
   local descriptor, why = uv.fs_open(staged, in_place and "w" or "wx", mode or READABLE)
   if not descriptor then
-    fail("write", path, why)
+    M.fail("write", path, why)
   end
   ---@cast descriptor integer
   local ok
@@ -198,7 +204,7 @@ function M.write(path, text, mode)
     if not in_place then
       uv.fs_unlink(staged)
     end
-    fail("write", path, why)
+    M.fail("write", path, why)
   end
 end
 
@@ -212,7 +218,7 @@ function M.list(directory)
       names[#names + 1] = name
     end
   elseif code ~= "ENOENT" and code ~= "ENOTDIR" then
-    fail("list", directory, why)
+    M.fail("list", directory, why)
   end
   table.sort(names)
   return names
@@ -228,7 +234,7 @@ function M.make_directories(path, mode)
   end
   local made, why = uv.fs_mkdir(path, mode or SEARCHABLE)
   if not made and M.kind(path) ~= "directory" then
-    fail("create", path, why)
+    M.fail("create", path, why)
   end
 end
 

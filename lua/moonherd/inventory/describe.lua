@@ -16,6 +16,8 @@ local ORDER =
 local function redact(value, key)
   if is_secret_name(key) and type(value) ~= "boolean" then
     return sensitive.PLACEHOLDER
+  elseif type(value) ~= "table" then
+    return value
   elseif tables.is_plain(value) then
     return tables.convert(value, redact)
   end

@@ -6,6 +6,9 @@ local tables = require("moonherd.base.tables")
 
 local M = {}
 
+---Values of these types need no plugin, and hide all weaker ones.
+local FINAL = tables.set({ "string", "number", "boolean" })
+
 ---What a reference stands for, one level deep; anything else as it is.
 ---@alias moonherd.Opener async fun(value: any): any
 
@@ -59,7 +62,12 @@ function M.merge(layers, open, depth)
   local by_key, merged = {}, {}
   for _, map in ipairs(maps) do
     for key, value in pairs(map) do
-      tables.file_under(by_key, key, value)
+      local is_decided = merged[key] ~= nil
+      if not is_decided and FINAL[type(value)] and not by_key[key] then
+        merged[key] = value
+      elseif not is_decided then
+        tables.file_under(by_key, key, value)
+      end
     end
   end
   for key, values in pairs(by_key) do

@@ -1,20 +1,9 @@
 ---A file that a run is written to as it goes, which only its owner can read.
-local errors = require("moonherd.base.errors")
 local files = require("moonherd.base.files")
 local terminal = require("moonherd.core.terminal")
 local uv = require("luv")
 
 local M = {}
-
----@param path string
----@param why string?
----@return any never
-local function fail(path, why)
-  local cause = why and why:match("^E%u+: ([^:]*)") or why
-  error(
-    errors.new("bolt/file-error", ("Could not write %s: %s"):format(path, cause), { path = path })
-  )
-end
 
 ---Raises if it cannot be opened. A failure to write disturbs no work, and is raised by `close`.
 ---@param path string
@@ -22,7 +11,7 @@ end
 function M.open(path)
   local fd, why = uv.fs_open(path, "w", files.PRIVATE_FILE)
   if not fd then
-    return fail(path, why)
+    return files.fail("write", path, why)
   elseif assert(uv.fs_fstat(fd)).type == "file" then
     uv.fs_fchmod(fd, files.PRIVATE_FILE) -- It may have been there before.
   end
@@ -33,7 +22,7 @@ function M.open(path)
     close = function()
       local _, close_error = uv.fs_close(fd)
       if why or close_error then
-        fail(path, why or close_error)
+        files.fail("write", path, why or close_error)
       end
     end,
   }

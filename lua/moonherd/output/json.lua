@@ -14,25 +14,10 @@ function Json.new(stream)
   return setmetatable({ stream = stream }, Json)
 end
 
----JSON lets the controls from U+0080 stand as they are, and a terminal would obey them.
----@param value any
----@return string
-local function encode(value)
-  local text = json.encode(value == nil and json.null or value)
-  if not text:find("\xC2", 1, true) then
-    return text
-  end
-  return (
-    text:gsub("\xC2([\x80-\x9F])", function(control)
-      return ("\\u%04x"):format(control:byte())
-    end)
-  )
-end
-
 ---Writes the whole document.
 ---@param value any
 function Json:value(value)
-  self.stream:write(encode(value) .. "\n")
+  self.stream:write(json.encode(value == nil and json.null or value) .. "\n")
   self.ended = true
 end
 
@@ -44,7 +29,7 @@ end
 
 ---@param result moonherd.Result
 function Json:item(result)
-  self.stream:write((self.items > 0 and ",\n" or "") .. encode(result) .. "\n")
+  self.stream:write((self.items > 0 and ",\n" or "") .. json.encode(result) .. "\n")
   self.items = self.items + 1
 end
 
@@ -63,7 +48,7 @@ function Json:error(err)
   elseif not self.items then
     return self:value(err)
   end
-  self.stream:write('],\n"_error": ' .. encode(err) .. " }\n")
+  self.stream:write('],\n"_error": ' .. json.encode(err) .. " }\n")
   self.ended = true
 end
 
