@@ -9,7 +9,7 @@ local INVENTORY = [[
 vars: {site: top}
 groups:
   - name: web
-    vars: {role: web}
+    vars: {role: web, live: yes, build: 1.10}
     targets:
       - {uri: web01, alias: front, facts: {cpus: 2, os: {name: Debian}}}
       - {uri: web02, facts: {cpus: 16, os: {name: RedHat}}}
@@ -110,6 +110,11 @@ describe("choosing targets", function()
       ["vars.role=web, facts.cpus>=4"] = "web02",
       ["facts.os.name!=deb*"] = "web02",
       ["facts.os.nmae!=Debian"] = "",
+      ["facts.os!=Debian"] = "",
+      ["vars.live!=yes"] = "",
+      ["vars.build!=1.10"] = "",
+      ["vars.role!='a=b'"] = "web01 web02 web03",
+      ["features!=gpu,groups=frozen"] = "web02",
       ["groups=prod,groups!=web"] = "db1",
       [{ ["facts.cpus"] = 2 }] = "web01",
       [function(target)
@@ -120,6 +125,19 @@ describe("choosing targets", function()
     end
     refuses("must start with one of", herd.get_targets, "all", { where = "role=web" })
     refuses("is not like", herd.get_targets, "all", { where = "facts.cpus>many" })
+  end)
+
+  it("refuses a != that would leave nothing out by mistake", function()
+    for _, value in ipairs({ "", "=db", "db|web", "db and vars.site=top", "web[01:02]" }) do
+      refuses("needs one value", herd.get_targets, "all", { where = "vars.role!=" .. value })
+    end
+    refuses("Did you mean 'frozen'", herd.get_targets, "all", { where = "groups!=frozn" })
+  end)
+
+  it("takes no targets from what a host printed", function()
+    local result = herd.result(herd.get_target("db1"), { targets = "all" })
+    refuses("targets must be", herd.get_targets, result)
+    assert.equal("db1", names(herd, herd.result_set({ result })))
   end)
 
   it("keeps patterns within the limit, as groups change", function()

@@ -3,8 +3,10 @@ local data = require("moonherd.inventory.data")
 local errors = require("moonherd.base.errors")
 local pattern = require("moonherd.inventory.pattern")
 local sensitive = require("moonherd.base.sensitive")
+local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
 local trim = require("moonherd.base.text").trim
+local yaml = require("moonherd.core.yaml")
 
 local M = {}
 
@@ -45,9 +47,10 @@ function M.all_of(tests)
   end
 end
 
----A target that has nothing at the path fails even a negated test, so that a slip chooses nothing.
+---A target that has nothing at the path, or a map, fails even a negated test, so that a slip
+---chooses nothing.
 ---@param path string
----@param accepts fun(text: string): any Asked of the value, or of each item of a list.
+---@param accepts fun(value: any): any Asked of the value, or of each item of a list.
 ---@param negated boolean?
 ---@return moonherd.TargetTest
 local function test_path(path, accepts, negated)
@@ -60,31 +63,73 @@ local function test_path(path, accepts, negated)
   return function(target)
     local value = data.dig(target[root], rest)
     for _, item in ipairs(tables.is_plain(value) and value or { value }) do
-      if accepts(tostring(sensitive.unwrap(item))) then
+      if accepts(sensitive.unwrap(item)) then
         return not negated
       end
     end
-    return negated and value ~= nil
+    return negated and value ~= nil and (data.is_list(value) or not data.is_map(value))
+  end
+end
+
+---@param inventory moonherd.Inventory
+---@param wanted string
+---@param matches fun(name: string): boolean
+local function expect_group(inventory, wanted, matches)
+  if not tables.find(tables.pluck(inventory.group_list, "name"), matches) then
+    errors.misuse(
+      "where: there is no group '%s'.%s",
+      wanted,
+      suggest.hint(wanted, inventory.groups)
+    )
+  end
+end
+
+---@param path string
+---@param wanted string
+---@param negated boolean
+---@return moonherd.TargetTest
+local function test_equality(path, wanted, negated)
+  -- The inventory's `yes` is true and its `1.10` is 1.1, so those spellings must match too.
+  local matches, typed = pattern.glob(wanted), yaml.decode(wanted)
+  local test = test_path(path, function(value)
+    return matches(tostring(value)) or value == typed
+  end, negated)
+  local is_unchecked = negated and path == "groups"
+  ---@async
+  return function(target)
+    if is_unchecked then
+      expect_group(target.inventory, wanted, matches)
+      is_unchecked = false
+    end
+    return test(target)
   end
 end
 
 ---@param condition string
 ---@return moonherd.TargetTest
 local function parse_condition(condition)
-  local path, operator, wanted = condition:match("^([^%s=!<>]+)%s*([=!<>]=?)%s*(.*)$")
-  wanted = wanted and (wanted:match("^'(.*)'$") or wanted:match('^"(.*)"$') or wanted)
-  local holds, limit = ORDERINGS[operator], wanted and tonumber(wanted)
+  local path, operator, written = condition:match("^([^%s=!<>]+)%s*([=!<>]=?)%s*(.*)$")
+  local quoted = written and (written:match("^'([^']*)'$") or written:match('^"([^"]*)"$'))
+  local holds, limit = ORDERINGS[operator], tonumber(quoted or written)
   if not path or operator == "!" or holds and not limit then
     errors.misuse(
       "where: '%s' is not like vars.role=db, facts.os.name!=Debian or facts.cpus>=4",
       condition
     )
-  elseif not holds then
-    return test_path(path, pattern.glob(wanted), operator == "!=")
+  elseif holds then
+    return test_path(path, function(value)
+      return tonumber(value) and holds(tonumber(value) --[[@as number]], limit --[[@as number]])
+    end)
   end
-  return test_path(path, function(text)
-    return tonumber(text) and holds(tonumber(text) --[[@as number]], limit --[[@as number]])
-  end)
+  -- Nothing equals a value that was misread, so every target would be kept.
+  local is_doubtful = written == "" or written:find("[=<>|]") or written:find("%[%w*:")
+  if operator == "!=" and is_doubtful and not quoted then
+    errors.misuse(
+      "where: '%s' needs one value after !=. Join conditions with commas, or quote the value",
+      condition
+    )
+  end
+  return test_equality(path, quoted or written, operator == "!=")
 end
 
 ---@param where moonherd.Where
@@ -101,8 +146,8 @@ function M.where(where)
     return M.all_of(tests)
   end
   for path, wanted in pairs(where) do
-    tests[#tests + 1] = test_path(tostring(path), function(text)
-      return text == tostring(wanted)
+    tests[#tests + 1] = test_path(tostring(path), function(value)
+      return tostring(value) == tostring(wanted)
     end)
   end
   return M.all_of(tests)

@@ -2,6 +2,7 @@
 local errors = require("moonherd.base.errors")
 local groups = require("moonherd.inventory.group")
 local pattern = require("moonherd.inventory.pattern")
+local results = require("moonherd.core.result")
 local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
 local targets = require("moonherd.inventory.target")
@@ -19,7 +20,8 @@ local function flatten(spec, terms)
     terms[#terms + 1] = spec
   elseif kind == "string" then
     pattern.split(spec, terms)
-  elseif (kind == "table" or kind == "userdata" and getmetatable(spec)) and spec.targets then
+  elseif results.is_set(spec) or kind == "table" and rawget(spec, "targets") then
+    -- Not a Result or a step's outcome, whose `targets` would be whatever a host printed.
     flatten(spec.targets, terms)
   elseif tables.is_list(spec) and not require("moonherd.base.sensitive").is(spec) then
     for i = 1, #spec do
