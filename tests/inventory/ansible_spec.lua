@@ -174,6 +174,35 @@ localhost:2200
     )
   end)
 
+  it("takes only a host's own options from the arguments of ssh", function()
+    local function settings(arguments)
+      local host = open(("a ansible_ssh_common_args='%s'"):format(arguments)).get_target("a")
+      local it = host.transport_config
+      return { native = it["native-ssh"], jump = it.proxyjump, check = it["host-key-check"] }
+    end
+    assert.same(
+      { native = true },
+      settings('-o ProxyCommand="ssh -o StrictHostKeyChecking=no -W %h:%p j"')
+    )
+    assert.same(
+      { jump = "j", check = false },
+      settings('-J j -o "stricthostkeychecking no" -oUserKnownHostsFile=/dev/null')
+    )
+    assert.same({ native = true }, settings("-Jj -4"))
+    assert.same({ native = true }, settings("-o"))
+  end)
+
+  it("ends a number at a comment, as Ansible does", function()
+    local host =
+      open("a\n[all:vars]\nansible_user=1000 # app\nansible_password=1.10 # old").get_target("a")
+    assert.same({ "1000", "1.10" }, { host.user, host.password:unwrap() })
+  end)
+
+  it("shows no password of a URL in a host's vars", function()
+    local host = open("a db=postgres://app:hunter22@db/x").get_target("a")
+    assert.equal("postgres://app@db/x", require("moonherd.inventory.describe").target(host).vars.db)
+  end)
+
   it("lets one host differ from the others of its group", function()
     local herd = open("a\nb ansible_become=no\nc\n[all:vars]\nansible_become=yes")
     assert.same(

@@ -1,7 +1,7 @@
 ---What `inventory show` and `group show` say. It holds no password.
 local config = require("moonherd.inventory.config")
-local is_secret_name = require("moonherd.base.redact").is_secret_name
 local json = require("moonherd.core.json")
+local redact = require("moonherd.base.redact")
 local sensitive = require("moonherd.base.sensitive")
 local tables = require("moonherd.base.tables")
 
@@ -13,15 +13,15 @@ local ORDER =
 ---@param value any
 ---@param key any
 ---@return any
-local function redact(value, key)
-  if is_secret_name(key) and type(value) ~= "boolean" then
+local function without_secrets(value, key)
+  if sensitive.is(value) or redact.is_secret_name(key) and type(value) ~= "boolean" then
     return sensitive.PLACEHOLDER
-  elseif type(value) ~= "table" then
-    return value
+  elseif type(value) == "string" then
+    return redact.text(value)
   elseif tables.is_plain(value) then
-    return tables.convert(value, redact)
+    return tables.convert(value, without_secrets)
   end
-  return sensitive.is(value) and sensitive.PLACEHOLDER or value
+  return value
 end
 
 ---@async
@@ -39,7 +39,7 @@ function M.target(target)
     plugin_hooks = target.plugin_hooks,
     groups = target.groups,
   }
-  return json.object(redact(detail), ORDER)
+  return json.object(without_secrets(detail), ORDER)
 end
 
 ---@async

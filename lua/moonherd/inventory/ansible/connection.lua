@@ -11,6 +11,27 @@ local M = {}
 
 local TRANSPORTS = { smart = "ssh", paramiko = "ssh", paramiko_ssh = "ssh", psrp = "winrm" }
 
+---@param words string[] Arguments of `ssh`.
+---@return table<string, string> given Each `-o`'s first value, by its name in lower case.
+---@return boolean has_others Whether there is more than `-o` and `-J`.
+local function ssh_options(words)
+  local given, has_others, at = {}, false, 1
+  while words[at] do
+    local flag, text = words[at]:match("^%-([oJ])(.*)$")
+    if text == "" then
+      at, text = at + 1, words[at + 1] or ""
+    end
+    local name, value = (flag == "J" and "ProxyJump=" .. text or text or ""):match(
+      "^(%w+)[%s=]+(.+)$"
+    )
+    if name then
+      given[name:lower()] = given[name:lower()] or value
+    end
+    at, has_others = at + 1, has_others or not name
+  end
+  return given, has_others
+end
+
 ---Options that the built-in client has are taken over. With any other, OpenSSH itself connects.
 ---@param host moonherd.AnsibleHost
 ---@param settings table
@@ -21,17 +42,16 @@ local function add_ssh_arguments(host, settings)
       host.variables.common_args or host.variables.extra_args,
       "has a quote that is not closed."
     )
-  local rest = (" " .. table.concat(words, " "))
-    :gsub(" %-J ?", " -oProxyJump=")
-    :gsub(" %-o ", " -o")
-  local jump, unchecked =
-    rest:match(" %-oProxyJump=(%S+)"), rest:find(" %-oStrictHostKeyChecking=no%f[%W]")
-  rest = rest:gsub(" %-oProxyJump=%S+", ""):gsub(" %-oStrictHostKeyChecking=no%f[%W]", "")
-  if unchecked then
-    settings["host-key-check"] = false
-    rest = rest:gsub(" %-oUserKnownHostsFile=/dev/null", "")
+  local given, has_others = ssh_options(words)
+  local jump = given.proxyjump
+  given.proxyjump = nil
+  if given.stricthostkeychecking == "no" then
+    settings["host-key-check"], given.stricthostkeychecking = false, nil
+    if given.userknownhostsfile == "/dev/null" then
+      given.userknownhostsfile = nil
+    end
   end
-  if rest:find("%S") then
+  if has_others or next(given) then
     settings["native-ssh"], settings["ssh-command"] = true, tables.extend({ "ssh" }, words)
   else
     settings.proxyjump = jump

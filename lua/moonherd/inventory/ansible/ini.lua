@@ -32,7 +32,8 @@ end
 function Reader:set(vars, key, text)
   vars[key] = literal.parse(text)
   if key:lower():find("^ansible_") then
-    self.sources:note(vars, key, self.file, self.line, text)
+    -- Only a number or a boolean is asked for its spelling, and a comment is no part of that.
+    self.sources:note(vars, key, self.file, self.line, trim(text:match("^(.-)%s#") or text))
   end
 end
 

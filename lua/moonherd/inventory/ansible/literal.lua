@@ -65,18 +65,15 @@ local function series(item)
 end
 
 local EMPTY = Ct(blank)
+local number = C(S("+-") ^ -1) * C(based + float + decimal) / to_number
+local constant = "True" * Cc(true) + "False" * Cc(false) + "None" * Cc(json.null)
+local list = "[" * (series(V("value")) / 1 + EMPTY) / json.array * "]"
+local map = "{" * (series(V("value") * ":" * V("value")) / 1 + EMPTY) / to_map * "}"
+local bracketed = "(" * (V("tuple") + EMPTY / json.array) * ")"
 local LITERAL = P({
   V("tuple") * (P("#") + -P(1)),
   tuple = series(V("value")) / to_tuple,
-  value = blank
-    * (C(S("+-") ^ -1) * C(based + float + decimal) / to_number + quoted("'") + quoted('"') + P(
-      "True"
-    ) * Cc(true) + P("False") * Cc(false) + P("None") * Cc(json.null) + "[" * (series(
-      V("value")
-    ) / 1 + EMPTY) / json.array * "]" + "(" * (V("tuple") + EMPTY / json.array) * ")" + "{" * (series(
-      V("value") * ":" * V("value")
-    ) / 1 + EMPTY) / to_map * "}")
-    * blank,
+  value = blank * (number + quoted("'") + quoted('"') + constant + list + bracketed + map) * blank,
 })
 
 ---@param text string
