@@ -144,6 +144,15 @@ describe("an action's command", function()
     assert.equal("600", files.mode(project.directory .. "/run.log"))
   end)
 
+  it("keeps the passwords that it knows out of a log file", function()
+    local command = "echo flagged-secret ftp://app:in-a-url@db"
+    local flags = { "--password", "flagged-secret", "--log-file", "run.log" }
+    project:run({ "command", "run", command, "-t", "db", table.unpack(flags) })
+    local log = project:read("run.log")
+    assert.matches("command 'echo Sensitive [value redacted] ftp://app@db'", log, 1, true)
+    assert.not_matches("flagged%-secret", log)
+  end)
+
   it("says when the inventory beats a flag", function()
     project:write("inventory.yaml", "config: { local: { tmpdir: /var/tmp } }")
     local run = project:run({ "command", "run", "true", "-t", "localhost", "--tmpdir", "/tmp" })

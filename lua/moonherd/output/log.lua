@@ -108,8 +108,9 @@ function M.to_file(events, path, opts)
   local handlers = M.handlers(opts.level or "warn", function(level, message, time)
     local second = os.date("%Y-%m-%dT%H:%M:%S", math.floor(time))
     local stamp = ("%s.%06d %-5s "):format(second, math.floor(time % 1 * 1e6), level:upper())
+    local lines = clean(require("moonherd.base.redact").text(message), stamp)
     if fd then
-      why = select(2, require("moonherd.core.terminal").write(fd, clean(message, stamp)))
+      why = select(2, require("moonherd.core.terminal").write(fd, lines))
       if why then
         give_up()
       end
