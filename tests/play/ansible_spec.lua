@@ -66,7 +66,7 @@ local function random_play(r)
       { name = "h1", fails = some_hosts(r, with == "failing handlers" and 0.2 or 0), changes = "" },
       { name = "h2", fails = "", changes = "a" },
     },
-    serial = r:pick({ 0, 0, 2, "50%", { 1, 2 } }),
+    serial = r:pick({ "100%", "100%", 2, "50%", { 1, 2 } }),
     force_handlers = with ~= "run_once" and r:chance(0.3),
   }
   if r:chance(0.3) then

@@ -63,9 +63,4 @@ describe("the play machine", function()
       assert.same(expected, rest(host))
     end
   end)
-
-  it("finds a step by its id, in any list", function()
-    assert.same({ id = 6 }, machine:find(6))
-    assert.is_nil(machine:find(9))
-  end)
 end)

@@ -244,6 +244,32 @@ describe("a play", function()
     assert.same({ a = "base* x y base* h", b = "base* x y base* h" }, t.traces)
   end)
 
+  it("runs a role's run_once step once, though the role is used twice", function()
+    local role = { tasks = { t.step("1", { run_once = true }) } }
+    t.play({ roles = { role, role } })
+    assert.same({ "a1" }, t.order)
+  end)
+
+  it("runs a role's handlers where its steps run", function()
+    local places = {}
+    local function reload(target)
+      places[#places + 1] = target.name
+    end
+    local role = {
+      tasks = { t.step("1*a", { notify = "reload" }) },
+      handlers = { { name = "reload", reload } },
+    }
+    t.play({ targets = "a", roles = { { role = role, delegate_to = "b" } } })
+    assert.same({ "b" }, places)
+  end)
+
+  it("refuses a serial that would make one batch of all hosts by mistake", function()
+    for _, serial in ipairs({ 0, -1, {}, { 1, 0 } }) do
+      local _, err = pcall(t.play, { serial = serial, tasks = t.steps("1") })
+      assert.matches("a count of 1 or more", err.msg)
+    end
+  end)
+
   it("passes over the flush of a role that has run", function()
     local role = { tasks = { t.herd.flush_handlers, t.step("1*a", { notify = "h" }) } }
     t.play({ roles = { role, role }, tasks = t.steps("2"), handlers = t.steps("h") })
@@ -303,7 +329,7 @@ describe("a play", function()
   it("cuts batches by serial and by rack", function()
     for expected, spec in pairs({
       ["a bc de fg hi j"] = { serial = { 1, "25%" } },
-      ["abcdefghij"] = { serial = 0 },
+      ["abcdefghij"] = { serial = "100%" },
       ["adgj beh cfi"] = { limit_by = { rack = 1 } },
       ["abd cef ghj i"] = { serial = 3, limit_by = { rack = 2 } },
     }) do

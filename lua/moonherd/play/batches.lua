@@ -17,7 +17,7 @@ local function size_of(serial, number, total)
     local percent = tonumber(size:sub(1, -2)) --[[@as integer]]
     return math.max(total * percent // 100, 1)
   end
-  return size and size > 0 and size or total
+  return size or total
 end
 
 ---@param target moonherd.Target

@@ -124,7 +124,10 @@ function Compiler:role(use, outer, place)
   scope = tables.merge(scope, { role = role.name })
   scope.once = not (use.allow_duplicates or role.allow_duplicates) and { role = variant } or nil
   if is_new then
-    local kept = { role = role.name, run_as = scope.run_as, env_vars = scope.env_vars }
+    local kept = { role = role.name } -- Not `conditions` or `tag_set`: a notice decides.
+    for key in pairs(schema.SETTINGS) do
+      kept[key] = scope[key]
+    end
     self.handlers:add(role.handlers, tables.merge(scopes.OUTERMOST, kept), place .. ".")
   end
   return { tasks = tables.extend(needed, self:list(role.tasks, scope, place .. ".tasks")) }

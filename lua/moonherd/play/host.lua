@@ -102,6 +102,18 @@ function Host:is_spared(step)
   return ran ~= nil and ran ~= once
 end
 
+---Keeps what later steps need to know of this one.
+---@param step moonherd.PlayStep
+---@param outcome moonherd.StepOutcome
+function Host:remember(step, outcome)
+  if step.register then
+    self.ctx[step.register] = outcome
+  end
+  if step.once and not outcome.skipped then
+    self.roles[step.once.role] = step.once
+  end
+end
+
 ---@param outcome moonherd.StepOutcome
 function Host:count(outcome)
   local recap, status = self.recap, outcome.status

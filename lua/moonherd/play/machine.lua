@@ -203,16 +203,6 @@ function Machine:drop(host)
   self.frames[host] = { block = self.root, phase = "complete", index = 0, failed = true }
 end
 
----@param id integer
----@return moonherd.PlayStep?
-function Machine:find(id)
-  local found
-  Machine.walk(self.root, function(step)
-    found = step.id == id and step or found
-  end)
-  return found
-end
-
 ---@return any[] hosts Those that are at their end with a failure that nothing rescued.
 function Machine:failed_hosts()
   local failed = {}

@@ -120,12 +120,7 @@ function Run:record(step, host, outcome)
     local ok, err = xpcall(self.grant, errors.capture, self, step, host, outcome.asked)
     outcome = ok and outcome or judging.raised(host, err --[[@as moonherd.Error]])
   end
-  if step.register then
-    host.ctx[step.register] = outcome
-  end
-  if step.once and not outcome.skipped then
-    host.roles[step.once.role] = step.once
-  end
+  host:remember(step, outcome)
   -- A resource that changed needs its handler, even if a later one of the step failed.
   if outcome.changed and (outcome.applied or not outcome.failed) then
     self:notify(host, step.notify)
@@ -165,9 +160,7 @@ function Run:run_once(step, hosts, outcomes)
       outcomes[host] = outcome
     else
       host.working = false
-      if step.register then
-        host.ctx[step.register] = outcome
-      end
+      host:remember(step, outcome)
       if outcome.failed and not is_ignored(step, outcome) then
         self:fail(step, host, outcome)
       end
