@@ -97,6 +97,7 @@ describe("waiting for a target", function()
     assert.is_false(now({ port = closed, host = "127.0.0.1" }))
     assert.is_true(now({ command = { "test", "-e", path } }))
     assert.is_false(now({ command = "false" }))
+    assert.is_false(now({ path = "~/.", absent = true }))
   end)
 
   it("logs in afresh after reconnect, so that new groups count", function()

@@ -32,7 +32,7 @@ end
 ---@return moonherd.Kind
 local function integer_from(least)
   return M.kind(("a whole number, %d or more"):format(least), function(value)
-    return type(value) == "number" and value % 1 == 0 and value >= least
+    return type(value) == "number" and math.tointeger(value) ~= nil and value >= least
   end)
 end
 

@@ -172,7 +172,7 @@ local function condition(spec)
   elseif spec.path then
     return spec.path,
       {
-        posix = "test -e " .. text.shell_quote(spec.path),
+        posix = "test -e " .. require("moonherd.executor.transfer.posix.script").path(spec.path),
         powershell = ("if (-not (Test-Path -LiteralPath (%s))) { exit 1 }"):format(
           powershell_text(spec.path)
         ),
