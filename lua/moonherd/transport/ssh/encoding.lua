@@ -3,7 +3,8 @@ local hash = require("moonherd.core.hash")
 
 local M = {}
 
-local CERTIFICATE = "%-cert%-v01@openssh%.com$"
+---Ends the name of a certificate's type, and of its signature's algorithm.
+M.CERTIFICATE = "%-cert%-v01@openssh%.com$"
 
 ---@param ... string
 ---@return string bytes Each, after its length.
@@ -36,7 +37,7 @@ end
 ---@param blob string
 ---@return string blob The key itself, if that was a certificate for one.
 function M.plain_key(blob)
-  local name, is_certificate = M.key_type(blob):gsub(CERTIFICATE, "")
+  local name, is_certificate = M.key_type(blob):gsub(M.CERTIFICATE, "")
   local _, _, first, second = M.unpack("s4s4s4s4", blob)
   if is_certificate == 1 and name == "ssh-ed25519" then
     first = select(3, M.unpack("s4s4s4", blob))

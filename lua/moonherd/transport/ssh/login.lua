@@ -74,7 +74,7 @@ end
 function Login:sign(identity, data)
   -- It follows the session's id, the user, the service and the method.
   local algorithm = select(5, string.unpack(">s4xs4s4s4xs4", data))
-  algorithm = algorithm:gsub("%-cert%-v01@openssh%.com$", "")
+  algorithm = algorithm:gsub(encoding.CERTIFICATE, "")
   if identity.agent then
     return identity.agent:sign(identity.agent_blob, data, algorithm)
   end
