@@ -2,7 +2,7 @@
 local growth = require("bench.support.growth")
 
 local cases = {}
-for area in ("actions fibers plans plays resources inventory state"):gmatch("%a+") do
+for area in ("actions fibers plans plays resources inventory state bare"):gmatch("%a+") do
   for _, case in ipairs(require("bench.wide." .. area)) do
     cases[#cases + 1] = case
   end

@@ -4,6 +4,7 @@
 ---  { "name", usual size,
 ---    cli = "arguments", lua = "a function's body", yaml = "a plan",
 ---    repl = "lines", -- By default the Lua.
+---    bare = "a program that does not load moonherd",
 ---    flags = "a plan's", files = { [path] = "content" }, first = "a command that is not timed",
 ---    expect = "what must be printed", expect_json = "if that differs", status = 1 }
 ---
@@ -48,10 +49,16 @@ function INTERFACES.REPL(case, tree)
   return "moonherd repl <typed"
 end
 
+function INTERFACES.bare(case, tree)
+  tree["case.lua"] = case.bare
+  return "lua5.4 case.lua"
+end
+
 local WAYS = {
   { "cli", "CLI CLI+JSON" },
   { "lua", "Lua Lua+JSON module" },
   { "yaml", "YAML YAML+JSON" },
+  { "bare", "bare" },
 }
 
 ---The interfaces that the case runs through, such as `YAML+JSON`.

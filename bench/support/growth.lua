@@ -45,7 +45,7 @@ local function line(row)
 end
 
 local function report(rows)
-  local measured, within_goal = {}, 0
+  local measured, judged, within_goal = {}, 0, 0
   for _, row in ipairs(rows) do
     measured[#measured + 1] = figure(row) and row or nil
   end
@@ -58,12 +58,17 @@ local function report(rows)
   }
   for _, row in ipairs(measured) do
     lines[#lines + 1] = line(row)
-    within_goal = within_goal + (row.growth <= GOAL and 1 or 0)
-    if row.growth > MOST_GROWTH then
-      row[3].failure = ("it grows %.1f×, and may %d×"):format(row.growth, MOST_GROWTH)
+    if row.way ~= "bare" then
+      judged, within_goal = judged + 1, within_goal + (row.growth <= GOAL and 1 or 0)
+      row[3].failure = row.growth > MOST_GROWTH
+        and ("it grows %.1f×, and may %d×"):format(row.growth, MOST_GROWTH)
     end
   end
-  lines[#lines + 1] = ("\n%d of %d rows grow at most %d×."):format(within_goal, #measured, GOAL)
+  lines[#lines + 1] = ("\n%d of moonherd's %d rows grow at most %d×."):format(
+    within_goal,
+    judged,
+    GOAL
+  )
   return lines
 end
 

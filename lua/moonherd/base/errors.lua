@@ -56,8 +56,8 @@ end
 
 ---Which function the running fiber is there to run, for when a tail call has taken it off the
 ---stack. The layer of fibers sets it.
----@type fun(): function?
-M.running_body = function() end
+---@type (fun(): function?)?
+M.running_body = nil
 
 ---@param body function
 ---@return integer line Of its last statement, which is where a tail call mostly stands.
@@ -86,9 +86,11 @@ function M.caller()
       return file, info.currentline
     end
   end
-  local body = M.running_body()
+  local body = M.running_body and M.running_body()
   local file = body and users_file(debug.getinfo(body, "S"))
-  return file, file and last_statement(body)
+  if body and file then
+    return file, last_statement(body)
+  end
 end
 
 ---Gives the error the user's present file and line, unless it has a place already.

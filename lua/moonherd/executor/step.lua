@@ -172,40 +172,43 @@ function Step:perform(targets, job)
 end
 
 ---@param targets moonherd.Target[]
----@return moonherd.Target[][] batches
+---@return moonherd.Target[] leaders The first of each batch.
+---@return table<moonherd.Target, moonherd.Target[]> batches By leader. Most targets are alone, and have none.
 function Step:batches(targets)
-  local batches, shared = {}, {}
+  local leaders, batches, by_key = {}, {}, {}
   for _, target in ipairs(targets) do
     local name = target.transport
     local key_of = not self.action.attend and self:transport(name).batch_key
     local key = key_of and name .. "\0" .. key_of(target)
-    if shared[key] then
-      table.insert(shared[key], target)
+    if by_key[key] then
+      table.insert(by_key[key], target)
     else
-      batches[#batches + 1] = { target }
+      leaders[#leaders + 1] = target
       if key then
-        shared[key] = batches[#batches]
+        by_key[key] = { target }
+        batches[target] = by_key[key]
       end
     end
   end
-  return batches
+  return leaders, batches
 end
 
 ---@async
----@param batches moonherd.Target[][]
-function Step:work_through(batches)
+---@param leaders moonherd.Target[]
+---@param batches table<moonherd.Target, moonherd.Target[]>
+function Step:work_through(leaders, batches)
   local executor = self.executor
   local work = self.action.attend and Step.attend or Step.perform
   local counted = self.action.counted or not self.action.attend
   -- Inside work that has a slot, a second could be waited for for ever.
   local slots = counted and not fiber.context().has_slot and executor.slots
   ---@async
-  local function take_up(batch)
+  local function take_up(leader)
     local _ <close> = slots and slots:acquire()
-    self:attempt(batch, work)
+    self:attempt(batches[leader] or { leader }, work)
   end
   local context = { span = self.id, has_slot = counted or nil }
-  fiber.with(context, fiber.each, batches, counted and executor.concurrency or nil, take_up)
+  fiber.with(context, fiber.each, leaders, counted and executor.concurrency or nil, take_up)
 end
 
 ---A cancelled step still returns, with each target finished, interrupted or not started.
@@ -233,7 +236,7 @@ function Step.run(executor, action, targets, opts)
     streamed = (action.stream or executor.runtime.config.stream) and not opts.sensitive,
   }, Step)
   local skipped = executor.runtime:is_noop() and not (action.in_dry_run or opts.read_only)
-  local batches = skipped and {} or self:batches(targets)
+  local leaders, batches = self:batches(skipped and {} or targets)
 
   local began = fiber.now()
   events:publish({
@@ -243,7 +246,7 @@ function Step.run(executor, action, targets, opts)
     description = description,
     targets = targets,
   })
-  local ok, err = xpcall(Step.work_through, errors.capture, self, batches)
+  local ok, err = xpcall(Step.work_through, errors.capture, self, leaders, batches)
   local set = results.set(tables.map(targets, function(target)
     if skipped then
       self:report(target, { skipped = true })

@@ -46,10 +46,11 @@ function M.current()
   return current.is_public and current or current.within
 end
 
-function errors.running_body()
+local function running_body()
   local current = scheduler.current --[[@as moonherd.Future]]
   return current.stands_for or current.body
 end
+errors.running_body = running_body
 
 ---Cleanup that runs once, shielded: when it is closed, or else when its fiber ends.
 ---@class moonherd.Deferred
