@@ -6,7 +6,8 @@
 ---    repl = "lines", -- By default the Lua.
 ---    bare = "a program that does not load moonherd",
 ---    flags = "a plan's", files = { [path] = "content" }, first = "a command that is not timed",
----    expect = "what must be printed", expect_json = "if that differs", status = 1 }
+---    expect = "what must be printed", expect_json = "if that differs", status = 1,
+---    terminal = true } -- Human output goes to one.
 ---
 ---Hosts named null://... cost only the controller's work. There, the command `false` fails.
 local process = require("tests.support.process")
@@ -108,6 +109,9 @@ function M.prepare(bench, case, way, size)
   bench.directory = bench.fleet:project(tree)
   if case.first then
     process.check(case.first, { cwd = bench.directory, timeout = 600 })
+  end
+  if case.terminal and not as_json then
+    command = ("TERM=xterm script -qec %s /dev/null"):format(process.quote(command))
   end
   command = case.status and ("%s || [ $? = %d ]"):format(command, case.status) or command
   return command, as_json and case.expect_json or case.expect

@@ -4,6 +4,14 @@ return {
     lua = [[return herd.parallelize(herd.get_targets("null://n[1:#]"), function(target)
       return herd.timeout(600, function() return target:run_command("up").text end) end)[#] ]],
     expect = "up on null://n#" },
+  { "fibers: a different action each, on a terminal", 1000,
+    lua = [[herd.register_transport("slow", { batch = function(_, targets, _, report)
+        herd.sleep(0.01)
+        report(targets[1], { value = { _output = "up on " .. targets[1].name } })
+      end })
+      return herd.parallelize(herd.get_targets("slow://n[1:#]"), function(target, i)
+        return target:run_command("step " .. i).message end)[#] ]],
+    terminal = true, expect = "up on slow://n#" },
   { "fibers: that fail", 2000,
     lua = [[return herd.parallelize(herd.get_targets("null://n[1:#]"), function(target)
       return target:run_command("false") end, { catch_errors = true })[#].kind]],

@@ -17,19 +17,37 @@ local BAR_COLUMNS, MOST_ACTIVITIES, MOST_TARGETS = 20, 4, 3
 ---@field bytes integer Moved so far.
 ---@field running table<moonherd.Target, { name: string, began: number, done: integer?, total: integer? }>
 
+---Only a few are shown of what may be tens of thousands, ten times a second, so it does not sort.
+---@generic T
+---@param map table<any, T>
+---@param most integer
+---@param precedes fun(a: T, b: T): boolean
+---@return T[] first In order.
+---@return integer count Of them all.
+local function first_of(map, most, precedes)
+  local first, count = {}, 0
+  for _, item in pairs(map) do
+    local place = #first + 1
+    while place > 1 and precedes(item, first[place - 1]) do
+      place = place - 1
+    end
+    if place <= most then
+      table.insert(first, place, item)
+      first[most + 1] = nil
+    end
+    count = count + 1
+  end
+  return first, count
+end
+
 ---@param activity moonherd.Activity
----@return table[] running The longest-running first.
 ---@return number share Of the work, with that of transfers in flight.
-local function survey(activity)
-  local running, finished = {}, activity.done + activity.failed
+local function share_done(activity)
+  local finished = activity.done + activity.failed
   for _, it in pairs(activity.running) do
-    running[#running + 1] = it
     finished = finished + (it.total and it.total > 0 and math.min(it.done / it.total, 1) or 0)
   end
-  table.sort(running, function(a, b)
-    return a.began < b.began or (a.began == b.began and a.name < b.name)
-  end)
-  return running, finished / activity.total
+  return finished / activity.total
 end
 
 ---Adds the activity's lines.
@@ -39,23 +57,24 @@ end
 ---@param columns integer
 local function describe(console, activity, lines, columns)
   local paint, marks, time = console.err.paint, console.marks, timers.now()
-  local running, share = survey(activity)
+  local oldest, running = first_of(activity.running, MOST_TARGETS, function(a, b)
+    return a.began < b.began or (a.began == b.began and a.name < b.name)
+  end)
   local dot, clock = paint("dim", " " .. marks.dot .. " "), format.clock(time - activity.began)
   local title = format.shorten(format.line(activity.description), columns - #clock - 3)
   lines[#lines + 1] = paint("bold", title) .. "  " .. paint("dim", clock)
 
   local counts = { ("%d/%d done"):format(activity.done, activity.total) }
   counts[#counts + 1] = activity.failed > 0 and paint("red", activity.failed .. " failed") or nil
-  counts[#counts + 1] = #running .. " running"
+  counts[#counts + 1] = running .. " running"
   counts[#counts + 1] = activity.bytes > 0 and format.bytes(activity.bytes) or nil
   local width = math.min(BAR_COLUMNS, columns // 4)
-  local full = math.floor(share * width)
+  local full = math.floor(share_done(activity) * width)
   local bar = paint("green", marks.full:rep(full)) .. paint("dim", marks.empty:rep(width - full))
   lines[#lines + 1] = ("  %s  %s"):format(bar, table.concat(counts, dot))
 
   local slowest = {}
-  for i = 1, math.min(#running, MOST_TARGETS) do
-    local it = running[i]
+  for i, it in ipairs(oldest) do
     local moved = it.done and (" (%s)"):format(format.bytes(it.done)) or ""
     slowest[i] = ("%s %s%s"):format(format.line(it.name), format.clock(time - it.began), moved)
   end
@@ -67,19 +86,15 @@ end
 ---@param activities table<string, moonherd.Activity>
 local function draw(console, activities)
   local columns, rows = console.err:size()
-  local list, lines = {}, {}
-  for _, activity in pairs(activities) do
-    list[#list + 1] = activity
-  end
-  table.sort(list, function(a, b)
+  local room, lines = math.min(MOST_ACTIVITIES, ((rows or 0) - 3) // 3), {}
+  local shown, count = first_of(activities, room, function(a, b)
     return a.id < b.id
   end)
-  local room = math.min(MOST_ACTIVITIES, ((rows or 0) - 3) // 3)
-  for i = 1, math.min(#list, room) do
-    describe(console, list[i], lines, columns --[[@as integer]])
+  for _, activity in ipairs(shown) do
+    describe(console, activity, lines, columns --[[@as integer]])
   end
-  if lines[1] and #list > room then
-    lines[#lines + 1] = console.err.paint("dim", ("and %d more"):format(#list - room))
+  if lines[1] and count > room then
+    lines[#lines + 1] = console.err.paint("dim", ("and %d more"):format(count - room))
   end
   console:draw(lines)
 end
