@@ -83,7 +83,7 @@ end
 
 ---@param work moonherd.PowerShellWork
 ---@param job moonherd.Job
----@return string
+---@return string[]
 function Process.order(work, job)
   local env = {}
   for name, value in pairs(job.env or {}) do
@@ -112,12 +112,14 @@ end
 
 ---If this raises, the job may still be running.
 ---@async
----@param order string From `Process.order`.
+---@param order string[] From `Process.order`.
 ---@param job moonherd.Job
 ---@return moonherd.Outcome
 function Process:run(order, job)
   local pump = Pump.new(self.stream, job)
-  self.stream:write(order)
+  for _, piece in ipairs(order) do
+    pump:send(piece, false)
+  end
   pump:send(job.stdin, true)
   local ok, failure = xpcall(follow, errors.capture, pump)
   local output = pump:output()

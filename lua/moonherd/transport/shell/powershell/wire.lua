@@ -15,7 +15,7 @@ end
 
 -- Not JSON: ConvertFrom-Json turns text that looks like a date into one, and has a size limit.
 ---@param value any
----@param parts string[]
+---@param parts (string|table)[]
 local function put(value, parts)
   local kind = math.type(value) or type(value)
   if kind == "string" and not utf8.len(value) then
@@ -33,7 +33,8 @@ local function put(value, parts)
   elseif value == json.null then
     parts[#parts + 1] = "n"
   elseif getmetatable(value) == Bytes then
-    parts[#parts + 1] = string.pack("<c1s4", "b", value[1])
+    parts[#parts + 1] = string.pack("<c1I4", "b", #value[1])
+    parts[#parts + 1] = value
   elseif kind ~= "table" or (getmetatable(value) or {}).__data then
     put(json.decode(json.encode(value)), parts)
   elseif json.is_array(value) then
@@ -58,11 +59,17 @@ local function put(value, parts)
 end
 
 ---@param value any
----@return string bytes With a last byte to show that they all came.
+---@return string[] pieces With a last byte to show that they all came.
 function M.encode(value)
-  local parts = {}
+  local parts, pieces, first = {}, {}, 1
   put(value, parts)
-  return table.concat(parts) .. "."
+  for i, part in ipairs(parts) do
+    if type(part) == "table" then -- A file's content is not copied: all targets share it.
+      tables.extend(pieces, { table.concat(parts, "", first, i - 1), part[1] })
+      first = i + 1
+    end
+  end
+  return tables.extend(pieces, { table.concat(parts, "", first) .. "." })
 end
 
 ---@param word string
