@@ -192,6 +192,23 @@ localhost:2200
     assert.same({ native = true }, settings("-o"))
   end)
 
+  it("asks a plugin for a variable that decides other settings", function()
+    local host = open(
+      [[
+all:
+  hosts:
+    a:
+      ansible_become: { _plugin: env_var, var: UNSET, default: false }
+      ansible_connection: { _plugin: env_var, var: UNSET, optional: true }
+      ansible_ssh_common_args: { _plugin: env_var, var: UNSET, default: -J j }
+    b: { ansible_connection: { _plugin: env_var, var: UNSET, default: docker } }
+]],
+      "hosts.yml"
+    ).get_target
+    assert.is_nil(host("a").transport_config["run-as"])
+    assert.same({ "j", "docker" }, { host("a").transport_config.proxyjump, host("b").transport })
+  end)
+
   it("ends a number at a comment, as Ansible does", function()
     local host =
       open("a\n[all:vars]\nansible_user=1000 # app\nansible_password=1.10 # old").get_target("a")

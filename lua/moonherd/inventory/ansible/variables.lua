@@ -39,6 +39,18 @@ for setting, row in pairs(VARIABLES) do
   end
 end
 
+---These decide other settings, so a plugin that gives one cannot be left until it is needed.
+local DECIDING = tables.set({
+  "connection",
+  "common_args",
+  "extra_args",
+  "become",
+  "become_method",
+  "shell",
+  "scheme",
+  "validation",
+})
+
 ---Layers of variables, merged.
 ---@class moonherd.AnsibleVars: moonherd.Layer
 ---@field usual_config table? That of the hosts which inherit these and add nothing.
@@ -146,7 +158,12 @@ end
 function M.read(host, variable)
   local layer = M.layer_of(host, variable) --[[@as table]]
   local value, wanted = layer[variable], BY_VARIABLE[variable].shape
-  if type(value) == "string" and (value:find("{[{%%]") or value:find("^%$ANSIBLE_VAULT")) then
+  if data.is_reference(value) and DECIDING[BY_VARIABLE[variable].setting] then
+    layer = { [variable] = host.inventory.open(value) }
+    if data.is_absent(layer[variable]) then
+      return nil
+    end
+  elseif type(value) == "string" and (value:find("{[{%%]") or value:find("^%$ANSIBLE_VAULT")) then
     layer, host.has_templates = { [variable] = render(host, variable, 0) }, true
   elseif type(value) == "string" and wanted == TEXT then
     if value:find("%s[#;]") and not variable:find("_args$") then
