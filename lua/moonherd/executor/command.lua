@@ -102,7 +102,7 @@ end
 ---@return string[]? words
 local function script_interpreter(runtime, target, name)
   local future = runtime.project.settings.future
-  if future and future.script_interpreter then
+  if type(future) == "table" and future.script_interpreter == true then
     return M.interpreter(target, name)
   end
 end

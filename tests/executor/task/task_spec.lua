@@ -27,6 +27,10 @@ local MODULES = {
     ["crlf.sh"] = "#!/bin/sh\r\necho hi\r\n",
     ["spy.sh"] = '#!/bin/sh\necho working; ps -eo args; grep -rs "hus[h]" /tmp/moonherd-*; exit 0',
     ["spy.json"] = '{"parameters": {"key": {"sensitive": true}}}',
+    ["indented.sh"] = [[#!/bin/sh
+      printf 'working\n {"_sensitive": "hush"}']],
+    ["mirror.sh"] = "#!/bin/sh\ncat",
+    ["mirror.json"] = '{"input_method": "stdin", "files": ["lib/lib/"]}',
     ["secret.sh"] = [[#!/bin/sh
       echo working; echo '{"_sensitive": "hush"}'; sleep "${PT_pause:-0}"]],
   },
@@ -205,6 +209,37 @@ describe("run_task", function()
       herd.run_task("app::secret", "h1", { pause = 60 }, { timeout = 0.3, catch_errors = true })[1]
     assert.equal("moonherd/timeout", result.error.kind)
     assert.not_matches("hush", herd.json.encode(result))
+  end)
+
+  it("stops live output at an indented object too", function()
+    local live = ""
+    herd.run_task("app::indented", "h1", {}, {
+      on_output = function(bytes)
+        live = live .. bytes
+      end,
+    })
+    assert.equal("working\n ", live)
+  end)
+
+  it("joins large parameters to each target's own, wherever the pieces end", function()
+    local around = #'{"_task":"app::mirror","text":""}'
+    for size = (128 << 10) - around - 1, (128 << 10) - around + 1 do
+      local text = ("x"):rep(size)
+      local first, second =
+        table.unpack(herd.run_task("app::mirror", "h1,h2", { text = text }).results)
+      assert.is_true(first.value.text == text and second.value.text == text)
+      assert.not_equal(first.value._installdir, second.value._installdir)
+    end
+    local text = ("x"):rep(70000)
+    assert.is_true(
+      herd.run_task("app::mirror", "h1", { text = text }, { tty = true })[1].value.text == text
+    )
+  end)
+
+  it("runs a script though the project's `future` is left empty", function()
+    local directory = files.directory({ ["bolt-project.yaml"] = "future:", ["s.sh"] = "#!/bin/sh" })
+    local instance <close> = require("moonherd").new({ project = directory })
+    assert.is_true(instance.run_script(directory .. "/s.sh", "localhost").ok)
   end)
 
   describe("for transports that take whole actions", function()

@@ -110,14 +110,14 @@ end
 ---@param on_output async fun(bytes: string, channel: moonherd.Channel)
 ---@return async fun(bytes: string, channel: moonherd.Channel)
 local function until_result(on_output)
-  local reached, context = false, ""
+  local reached, context = false, "\n" -- A line break if the line is blank so far.
   ---@async
   return function(bytes, channel)
     if channel == "stdout" then
-      local first = not reached and outcomes.object_start(context .. bytes)
-      local shown = reached and "" or first and bytes:sub(1, first - #context - 1) or bytes
-      reached, context = reached or first ~= nil, (context .. bytes):find("\n$") and "" or "."
-      bytes = shown
+      local text = context .. bytes
+      local first = reached and 2 or text:match("\n[ \t\r]*(){")
+      reached, context = first ~= nil, text:find("\n[ \t\r]*$") and "\n" or "."
+      bytes = first and text:sub(2, first - 1) or bytes
     end
     if bytes ~= "" then
       on_output(bytes, channel)
@@ -150,13 +150,13 @@ local function performer(runtime, action, opts)
     }
     local common = shared or input.new(tables.merge(given, action.metaparameters))
     shared = not action.per_target and common or nil
-    local own = input.with(common, {
+    local own = {
       _installdir = staged.installed and program.directory or nil,
       _target = remote and connection_of(remote),
-    })
+    }
     local native = shell.kind == "powershell" and implementation.name:lower():find("%.ps1$")
     local method = implementation.input_method or (native and "powershell" or "both")
-    input.deliver(method, own, program, job)
+    input.deliver(method, common, own, program, job)
     job.on_output = job.on_output and until_result(job.on_output)
     local _ <close> = closer(function()
       job.trace.output = job.trace.output and outcomes.without_secrets(job.trace.output)

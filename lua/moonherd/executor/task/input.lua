@@ -9,6 +9,7 @@ local M = {}
 -- Linux takes 128 KiB for one variable; macOS and the BSDs take 256 KiB or more for them all.
 local LARGEST_VARIABLE = (128 << 10) - 1
 local LARGEST_ENVIRONMENT = 240 << 10
+local PIECE = 64 << 10
 
 ---@param variable string
 ---@param text string
@@ -77,11 +78,26 @@ function M.new(values)
   return { values = sensitive.reveal(values) }
 end
 
----@param input moonherd.TaskInput
----@param more table<string, any> One target's own.
----@return moonherd.TaskInput
-function M.with(input, more)
-  return next(more) and { values = tables.merge(input.values, sensitive.reveal(more)) } or input
+---One JSON object of two, without a copy of a large shared one for each target.
+---@param shared string An object that is not empty.
+---@param own table<string, any>
+---@return moonherd.Input
+local function joined(shared, own)
+  if not next(own) then
+    return shared
+  end
+  local ending, sent = "," .. json.encode(own):sub(2), 0
+  if #shared <= PIECE then
+    return shared:sub(1, -2) .. ending
+  end
+  local function read()
+    local from = sent + 1
+    sent = sent + PIECE
+    if from <= #shared then
+      return sent < #shared and shared:sub(from, sent) or shared:sub(from, -2) .. ending
+    end
+  end
+  return { read = read }
 end
 
 ---@param value any
@@ -93,20 +109,23 @@ end
 ---Fills in the job's `stdin` and `env`, or the program's `named_arguments`.
 ---@param method moonherd.InputMethod
 ---@param input moonherd.TaskInput
+---@param own table<string, any> What only this target gets.
 ---@param program moonherd.Program
 ---@param job moonherd.Job
-function M.deliver(method, input, program, job)
+function M.deliver(method, input, own, program, job)
+  own = sensitive.reveal(own)
   if method == "powershell" then
-    program.named_arguments = input.values
+    program.named_arguments = tables.merge(input.values, own)
     return
   end
   if method ~= "environment" then
     input.json = input.json or json.encode(input.values)
-    job.stdin = input.json
+    job.stdin = joined(input.json, own)
   end
   if method ~= "stdin" then
     input.texts = input.texts or tables.convert(input.values, as_text)
-    job.env = tables.merge(job.env, environment(input.texts, program, method == "both"))
+    local texts = tables.merge(input.texts, tables.convert(own, as_text))
+    job.env = tables.merge(job.env, environment(texts, program, method == "both"))
   end
 end
 

@@ -21,7 +21,7 @@ end
 
 ---@param stdout string
 ---@return integer? first Of the first line that starts with "{".
-function M.object_start(stdout)
+local function object_start(stdout)
   return stdout:match("^%s*(){") or stdout:match("\n(){")
 end
 
@@ -31,7 +31,7 @@ end
 ---@return table value
 local function parse(stdout)
   local text = stdout:find("^\u{FEFF}") and stdout:sub(4) or stdout -- PowerShell writes one.
-  local first, after = M.object_start(text), (text .. "\n"):match("^.*}()[ \t\r]*\n")
+  local first, after = object_start(text), (text .. "\n"):match("^.*}()[ \t\r]*\n")
   local value = first and after and json.decode(text:sub(first, after - 1))
   if not is_object(value) then
     return { _output = stdout }
