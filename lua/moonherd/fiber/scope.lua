@@ -1,4 +1,5 @@
 ---Cancel scopes. They form a tree: one for each fiber, and one for each timeout or shield in it.
+local closer = require("moonherd.base.closer")
 local errors = require("moonherd.base.errors")
 local scheduler = require("moonherd.fiber.scheduler")
 local timers = require("moonherd.fiber.timers")
@@ -143,19 +144,18 @@ end
 ---@return any ...
 function M.shield(fn, seconds)
   local scope <close> = M.enter()
-  local alarm <close> = setmetatable({}, {
-    __close = function(self)
-      scope.shield = nil
-      if self.timer then
-        self.timer:close()
-      end
-      if scope.parent.reason then -- What it started does not stay shielded.
-        M.cancel(scope, scope.parent.reason)
-      end
-    end,
-  })
+  local alarm ---@type moonherd.Timer?
+  local _ <close> = closer(function()
+    scope.shield = nil
+    if alarm then
+      alarm:close()
+    end
+    if scope.parent.reason then -- What it started does not stay shielded.
+      M.cancel(scope, scope.parent.reason)
+    end
+  end)
   function scope.shield()
-    alarm.timer = timers.after(seconds or SHIELD_SECONDS, function()
+    alarm = timers.after(seconds or SHIELD_SECONDS, function()
       M.cancel(scope, scope.parent.reason)
     end)
   end
