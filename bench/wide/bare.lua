@@ -11,11 +11,10 @@ return {
   { "bare Lua: coroutines", 5000,
     bare = [[local all, count = {}, 0
       local function descend(depth)
-        count = count + (depth > 0 and descend(depth - 1) or coroutine.yield())
-        return 0
+        return (depth > 0 and descend(depth - 1) or coroutine.yield()) + 0
       end
       for i = 1, # do all[i] = coroutine.wrap(descend); all[i](20) end
-      for i = 1, # do all[i](1) end
+      for i = 1, # do count = count + all[i](1) end
       print(count)]],
     expect = "#" },
 }
