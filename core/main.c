@@ -118,6 +118,13 @@ static int add_traceback(lua_State *L) {
   return 1;
 }
 
+/* An error outside any protected call, after which Lua aborts. */
+static int panic(lua_State *L) {
+  fprintf(stderr, "moonherd: %s\n",
+          lua_isstring(L, -1) ? lua_tostring(L, -1) : "unprotected error");
+  return 0;
+}
+
 struct warnings {
   bool on, midway;
 };
@@ -141,9 +148,10 @@ int main(int argc, char **argv) {
   signal(SIGPIPE, SIG_IGN);
   /* The collector stays incremental. The generational one keeps falling back to whole collections
    * while a large run's heap grows, and stops all hosts for each. */
-  static mh_heap heap;
+  mh_heap heap = {0};
   lua_State *L = lua_newstate(mh_heap_allocate, &heap);
   if (!L) return EXIT_FAILURE;
+  lua_atpanic(L, panic);
   struct warnings warnings = {0};
   lua_setwarnf(L, show_warning, &warnings);
   int status = EXIT_FAILURE;

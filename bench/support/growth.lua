@@ -7,7 +7,7 @@ local GOAL, MOST_GROWTH = 12, 15
 ---With less work than this at the usual size, the ratio would show only noise.
 local LEAST_SECONDS = 0.01
 ---Noise only adds time. So a row that misses the goal is run again, and each size's best counts.
-local MOST_RUNS = 5
+local MOST_RUNS = 3
 
 local function contender(row, case, size)
   return {

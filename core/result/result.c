@@ -176,10 +176,12 @@ static int get_object(lua_State *L) { return lua_getiuservalue(L, 1, OBJECT), 1;
 static int get_error(lua_State *L) { return lua_getiuservalue(L, 1, ERROR), 1; }
 
 static mh_result *check_result(lua_State *L) { return luaL_checkudata(L, 1, MH_RESULT); }
+/* For the fields, which only `result_index` reaches. */
+static const mh_result *checked(lua_State *L) { return lua_touserdata(L, 1); }
 static const char *status_of(const mh_result *result) { return result->ok ? "success" : "failure"; }
-static int get_ok(lua_State *L) { return lua_pushboolean(L, check_result(L)->ok), 1; }
-static int get_skipped(lua_State *L) { return lua_pushboolean(L, check_result(L)->skipped), 1; }
-static int get_status(lua_State *L) { return lua_pushstring(L, status_of(check_result(L))), 1; }
+static int get_ok(lua_State *L) { return lua_pushboolean(L, checked(L)->ok), 1; }
+static int get_skipped(lua_State *L) { return lua_pushboolean(L, checked(L)->skipped), 1; }
+static int get_status(lua_State *L) { return lua_pushstring(L, status_of(checked(L))), 1; }
 
 void mh_result_push_data(lua_State *L, int index) {
   static const char *const keys[] = {"target", "action",  "object", "status",
@@ -240,7 +242,7 @@ static int result_index(lua_State *L) {
   if (lua_type(L, 2) != LUA_TSTRING) return 0;
   const char *key = lua_tostring(L, 2);
   for (const luaL_Reg *field = FIELDS; field->name; field++)
-    if (!strcmp(field->name, key)) return field->func(L);
+    if (*field->name == *key && !strcmp(field->name, key)) return field->func(L);
   return strcmp(key, "_error") ? given_field(L, key) : get_error(L);
 }
 

@@ -11,7 +11,7 @@ local running, isyieldable = coroutine.running, coroutine.isyieldable
 ---@class moonherd.Fiber
 ---@field name string?
 ---@field thread thread? nil for the top level, and before its first turn.
----@field begin fun(self): thread Makes that.
+---@field begin (fun(self): thread)? Makes that.
 ---@field inner thread? The innermost coroutine whose waits reach the scheduler.
 ---@field scope moonherd.Scope
 ---@field context moonherd.Context

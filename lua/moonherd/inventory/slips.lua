@@ -5,12 +5,15 @@ local tables = require("moonherd.base.tables")
 
 local M = {}
 
+---Nobody types a longer name, and its forms would cost the square of its length.
+local LONGEST = 255
+
 ---Two words that are one slip apart have one of these in common.
 ---@param word string
 ---@return string[] forms The word, and the word without each of its letters.
 local function forms_of(word)
   local forms = { word }
-  for i = 1, #word do
+  for i = 1, #word <= LONGEST and #word or 0 do
     forms[i + 1] = word:sub(1, i - 1) .. word:sub(i + 1)
   end
   return forms
