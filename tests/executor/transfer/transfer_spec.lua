@@ -347,7 +347,26 @@ describe("transfers", function()
     assert.same({ ["%2E%2E/f"] = "x", ["a%2Fb/f"] = "x" }, files.read_tree(here))
   end)
 
+  it("downloads a name with a backslash whole", function()
+    local name, here = "dev-disk-by\\x2duuid.swap", files.directory()
+    local result = herd.download_file(files.write(remote .. "/" .. name, "x"), here, "h1")[1]
+    assert.equal(here .. "/h1/" .. name, result.path)
+    assert.same({ ["h1/" .. name] = "x" }, files.read_tree(here))
+  end)
+
   describe("of content", function()
+    it("takes ~ for the home directory, and not for a file's name", function()
+      assert.matches("is a directory", (failure(herd.write_file("x", "~", "h1", CATCH))))
+    end)
+
+    it("keeps the ACL of the file that it replaces", function()
+      local path = files.write(remote .. "/conf", "old", "400")
+      process.check({ needs.program("setfacl"), "-m", "u:app:r", path })
+      local before = process.check({ "getfacl", "-p", path })
+      herd.write_file("new", path, "h1", { run_as = "root" })
+      assert.same({ "new", before }, { files.read(path), process.check({ "getfacl", "-p", path }) })
+    end)
+
     it("writes and reads any bytes", function()
       local target, content = herd.get_target("h1"), random.new():bytes(200000)
       for _, text in ipairs({ "", content }) do

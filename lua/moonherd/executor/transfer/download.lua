@@ -108,6 +108,13 @@ local function resolve(runtime, destination, in_plan)
   return files.join(runtime.project.directory, "downloads", destination)
 end
 
+---@param source string
+---@param separators string The inside of a set.
+---@return string
+local function last_name(source, separators)
+  return (source:gsub("/%.$", ""):match(("([^%s]*)[%s]*$"):format(separators, separators)))
+end
+
 ---@class moonherd.DownloadAction: moonherd.Action
 ---@field source string
 ---@field destination string? The absolute directory that holds one for each target.
@@ -118,8 +125,9 @@ end
 ---@param opts moonherd.TransferOpts
 ---@return moonherd.DownloadAction
 function M.to_directory(runtime, source, destination, opts)
-  local name = source:gsub("/%.$", ""):match("([^/\\]*)[/\\]*$")
-  if name == "" or name == "." or name == ".." then
+  -- Only on Windows does a backslash part names. systemd's units, for one, have it inside theirs.
+  local names = { posix = last_name(source, "/"), powershell = last_name(source, "/\\") }
+  if names.powershell:find("^%.?%.?$") then
     errors.misuse("download_file: the source '%s' must end in a name", source)
   end
   local in_plan = fiber.context().directory ~= nil
@@ -140,7 +148,7 @@ function M.to_directory(runtime, source, destination, opts)
       spool:discard()
     end)
     transfer.carrier(shell).fetch(shell, source, spool, job)
-    spool:deliver(directory .. "/" .. name, opts, not in_plan)
+    spool:deliver(directory .. "/" .. names[shell.kind], opts, not in_plan)
   end
 
   return {
@@ -155,7 +163,8 @@ function M.to_directory(runtime, source, destination, opts)
       local directory = files.join(root, directory_name(target.safe_name))
       local route = ("'%s' to '%s'"):format(transfer.address(target, source), directory)
       transfer.explained("download " .. route, "DOWNLOAD_ERROR", download, shell, directory, job)
-      return { value = { path = directory .. "/" .. name, _output = "Downloaded " .. route } }
+      local path = directory .. "/" .. names[shell.kind]
+      return { value = { path = path, _output = "Downloaded " .. route } }
     end,
   }
 end

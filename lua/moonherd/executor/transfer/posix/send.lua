@@ -37,9 +37,13 @@ receive new
 ]]
 
 -- In a sticky directory such as /tmp, anyone could have put the old file there to get the new one.
+-- With an ACL the group's bits are its mask, which alone would let the group in. Only cp copies one.
 local INHERIT = [[
 if [ -f "$old" ] && { [ ! -k .. ] || [ -O "$old" ]; }; then
   inspect "$old"
+  case $listing in ??????????+*)
+    cp -p "$old" twin && chmod u+w twin && cat new >twin && mv -f twin new || exit $CHMOD
+  esac
   chown "$uid:$gid" new 2>/dev/null || chgrp "$gid" new 2>/dev/null
   [ -n "$mode" ] || mode=$(printf %o "$bits")
 fi
@@ -108,7 +112,8 @@ end
 ---@param delivery moonherd.Delivery
 ---@return string
 local function opening(delivery)
-  local payload, destination = delivery.payload, delivery.destination
+  local payload = delivery.payload
+  local destination = delivery.destination == "~" and "~/." or delivery.destination
   local trimmed = payload.entries and destination:match("^(.*[^/])/*$") or destination
   local parent, leaf = trimmed:match("^(.-)([^/]*)$")
   return script.assign({
