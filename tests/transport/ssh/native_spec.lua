@@ -3,6 +3,7 @@ local files = require("tests.support.files")
 local fleets = require("tests.support.fleet")
 local process = require("tests.support.process")
 local ssh = require("tests.transport.ssh.helpers")
+local uv = require("luv")
 
 local SYSTEM_HOSTS, SYSTEM_CONFIG = "/etc/ssh/ssh_known_hosts", "/etc/ssh/ssh_config"
 local NATIVE = { ["native-ssh"] = true }
@@ -12,6 +13,15 @@ describe("connecting through OpenSSH", function()
 
   local function has_master()
     return table.concat(files.list("/tmp"), " "):find("moonherd%-ssh") ~= nil
+  end
+
+  ---Sets $HOME to another directory than the account's, for one test.
+  local function move_home()
+    local home = os.getenv("HOME")
+    uv.os_setenv("HOME", files.directory())
+    finally(function()
+      uv.os_setenv("HOME", home)
+    end)
   end
 
   setup(function()
@@ -52,11 +62,59 @@ describe("connecting through OpenSSH", function()
 
   it("uses the same ~/.ssh as the built-in client", function()
     files.write(SYSTEM_HOSTS, "")
+    move_home()
     ssh.home({ config = "User app", known_hosts = files.read(fleet.known_hosts) })
-    finally(ssh.home)
     files.write(os.getenv("HOME") .. "/.ssh/id_ed25519", files.read(fleet.key), "600")
     local bare = { ["native-ssh"] = true, ["private-key"] = fleets.UNSET, user = fleets.UNSET }
     assert.equal("app", ssh.run(fleet, bare, "id -un").text)
+  end)
+
+  it("reads the system's ssh_config after the user's, and leaves no copy", function()
+    move_home()
+    ssh.home({ config = "Host other\n  User nobody" })
+    files.write(SYSTEM_CONFIG, "User app")
+    local bare = { ["native-ssh"] = true, user = fleets.UNSET }
+    assert.equal("app", ssh.run(fleet, bare, "id -un").text)
+    assert.not_matches("moonherd%-config", table.concat(files.list("/tmp")))
+  end)
+
+  it("tries the default keys after private-key, and no agent without load-config", function()
+    local _ <close> = ssh.agent({ fleet.key })
+    finally(ssh.home)
+    local settings = { ["native-ssh"] = true, ["private-key"] = accounts.new_key("ed25519") }
+    settings["load-config"] = false
+    ssh.fails(ssh.run(fleet, settings), "AUTH_ERROR")
+    files.write(ssh.home() .. "/id_ed25519", files.read(fleet.key), "600")
+    ssh.succeeds(ssh.run(fleet, settings))
+  end)
+
+  it("becomes the run_as user where only ssh can tell who logs in", function()
+    files.write(SYSTEM_CONFIG, "CanonicalizeHostname yes\nMatch canonical\n  User ops")
+    local settings =
+      { user = fleets.UNSET, ["private-key"] = fleets.UNSET, password = "ops-secret" }
+    local me = process.check({ "id", "-un" }):match("%S+")
+    assert.equal(me, ssh.run(fleet, settings, "id -un", { run_as = me }).text)
+  end)
+
+  it("gets past a changed key only with host-key-check: false", function()
+    local other = ssh.public(accounts.new_key("ed25519"))
+    files.write(SYSTEM_HOSTS, ("[127.1.0.1]:%d %s\n"):format(fleet.port, other))
+    files.write(SYSTEM_CONFIG, "StrictHostKeyChecking no")
+    ssh.fails(ssh.run(fleet, NATIVE), "HOST_KEY_ERROR")
+    local unchecked = { ["native-ssh"] = true, ["host-key-check"] = false }
+    unchecked["private-key"], unchecked.password = fleets.UNSET, "ops-secret"
+    ssh.succeeds(ssh.run(fleet, unchecked))
+  end)
+
+  it("gives each jump host private-key and host-key-check", function()
+    local chain = ("app@127.1.0.2:%d,app@127.1.0.3:%d"):format(fleet.port, fleet.port)
+    local settings = { ["native-ssh"] = true, ["host-key-check"] = true, proxyjump = chain }
+    move_home()
+    ssh.succeeds(ssh.run(fleet, settings))
+    assert.equal(2, ssh.logged(fleet, "Accepted publickey for app"))
+    files.write(SYSTEM_HOSTS, (files.read(fleet.known_hosts):gsub("127%.1%.0%.2", "gone")))
+    files.write(SYSTEM_CONFIG, "StrictHostKeyChecking accept-new\nIdentityFile " .. fleet.key)
+    ssh.fails(ssh.run(fleet, settings), "HOST_KEY_ERROR")
   end)
 
   it("tells a refused login from an unknown host", function()

@@ -105,6 +105,14 @@ describe("a host's key", function()
     ssh.succeeds(ssh.run_on(herd, "h1")[1])
   end)
 
+  it("is not remembered, even within a run, where known_hosts is /dev/null", function()
+    known({}, "StrictHostKeyChecking no\nUserKnownHostsFile /dev/null\nHostKeyAlias same")
+    local herd, stranger <close> = fleet:herd(), fleets.start({ trusted = false })
+    herd.get_target("h2"):set_config({ "ssh", "port" }, stranger.port)
+    ssh.succeeds(herd.run_command("echo in", "h1")[1])
+    ssh.succeeds(ssh.run_on(herd, "h2")[1])
+  end)
+
   it("is added under accept-new, in a form that ssh reads", function()
     for _, hashing in ipairs({ "yes", "no" }) do
       local path =

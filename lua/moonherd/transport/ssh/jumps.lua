@@ -60,6 +60,7 @@ local function host_for(route)
     route:address(),
     options.proxyjump or "",
     tostring(route.settings["host-key-check"]),
+    tostring(route.settings["load-config"]),
     type(key) == "table" and sensitive.unwrap(key["key-data"]) or tostring(key),
   }, "\0")
   local hosts = route.runtime:part(jump_hosts)

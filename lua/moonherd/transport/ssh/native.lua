@@ -1,15 +1,13 @@
 ---Connections through the system's OpenSSH: a master that logs in once, and an ssh for each program.
 local Askpass = require("moonherd.transport.ssh.askpass")
+local commands = require("moonherd.transport.ssh.native_command")
 local failure = require("moonherd.transport.ssh.failure")
 local fiber = require("moonherd.fiber")
 local files = require("moonherd.base.files")
-local identities = require("moonherd.transport.ssh.identities")
 local process = require("moonherd.core.process")
 local system = require("moonherd.core.system")
 local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
-local tokens = require("moonherd.transport.ssh.tokens")
-local trust = require("moonherd.transport.ssh.trust")
 local uv = require("luv")
 
 local M = {}
@@ -72,53 +70,6 @@ function Native:close()
   end
 end
 
----ssh looks in the account's home, and we in $HOME. Where those differ it is told of our files.
----@param route moonherd.SshRoute
----@param add fun(flag: string, value: any)
-local function add_home(route, add)
-  if uv.os_homedir() == (uv.os_get_passwd() or {}).homedir then
-    return
-  end
-  local config = files.expand("~/.ssh/config")
-  add("-F", route.settings["load-config"] ~= false and files.kind(config) and config)
-  for _, path in ipairs(identities.default_paths(route)) do
-    add("-i", files.kind(path) and path)
-  end
-  local known = table.concat(trust.user_files(route), '" "'):gsub("%%", "%%%%")
-  add("-o", known ~= "" and 'UserKnownHostsFile="' .. known .. '"')
-end
-
----@param route moonherd.SshRoute
----@return string[] argv ssh, with what the inventory says. It reads ssh_config by itself.
-local function command_for(route)
-  local settings = route.settings
-  local program, key = settings["ssh-command"] or "ssh", settings["private-key"]
-  if type(key) == "table" then
-    failure.raise("CONNECT_ERROR", "OpenSSH cannot take key-data; give private-key a path")
-  end
-  local argv = tables.extend({}, tables.to_list(program))
-  local check, interval, count = settings["host-key-check"], route:keepalive()
-  local function add(flag, value)
-    tables.extend(argv, value and { flag, tostring(value) } or {})
-  end
-  add("-F", settings["load-config"] == false and "none")
-  add("-l", settings.user)
-  add("-i", key and files.expand(key --[[@as string]]))
-  add("-o", settings.proxyjump and "ProxyJump=" .. settings.proxyjump)
-  add("-o", settings.port and "Port=" .. settings.port)
-  add("-o", check ~= nil and "StrictHostKeyChecking=" .. (check and "yes" or "no"))
-  add("-o", check == false and "UserKnownHostsFile=/dev/null")
-  add("-o", "ConnectTimeout=" .. math.ceil(route.timeout))
-  add("-o", "ServerAliveInterval=" .. interval)
-  add("-o", "ServerAliveCountMax=" .. count)
-  add("-o", "ClearAllForwardings=yes")
-  add("-o", "RemoteCommand=none")
-  if not settings["ssh-command"] then
-    add_home(route, add)
-  end
-  return argv
-end
-
 ---@param stream moonherd.Stream One that has ended.
 ---@param program string
 local function raise_failure(stream, program)
@@ -146,13 +97,36 @@ local function next_mark(stream)
   end
 end
 
+---Runs an ssh that only answers a question.
+---@async
+---@param ... string Its flags.
+---@return string? answer nil if it failed.
+function Native:ask(...)
+  local argv = tables.extend(tables.extend({}, self.argv), { ... })
+  local stream <close> = process.spawn(tables.extend(argv, { "--", self.host }))
+  stream:end_input()
+  return fiber.ending(stream).exit_code == 0 and stream:take():stdout() or nil
+end
+
 ---@async
 ---@return boolean
 function Native:master_answers()
-  local argv = tables.extend(tables.extend({}, self.argv), { "-O", "check", "--", self.host })
-  local check <close> = process.spawn(argv)
-  next_mark(check)
-  return check:ending().exit_code == 0
+  return self:ask("-O", "check") ~= nil
+end
+
+---Finds out whom ssh will log in as, and where: `run_as` and the password depend on it.
+---@async
+---@param route moonherd.SshRoute
+function Native:identify(route)
+  local options = route.options
+  if commands.reads_alike(route) then
+    self.user = options.user
+    return
+  end
+  local said = self.shared and self:ask("-G") or ""
+  self.user = said:match("%f[^\n\0]user ([^\n]+)") or route.settings.user
+  options.user = self.user or options.user
+  options.hostname = said:match("%f[^\n\0]hostname ([^\n]+)") or options.hostname
 end
 
 ---ssh gives its own failure as a status, which a program may have too.
@@ -178,7 +152,7 @@ function Native:start_master(askpass)
   local directory, tag = base .. "/moonherd-ssh-" .. system.token():sub(1, 10), system.token()
   local program = askpass and askpass:program(directory, tag) or ""
   self.socket = directory .. "/master"
-  tables.extend(self.argv, { "-S", (self.socket:gsub("%%", "%%%%")) })
+  tables.extend(self.argv, { "-S", commands.literal(self.socket) })
   local argv = tables.extend({ "/bin/sh", "-c", SUPERVISOR, directory, program }, self.argv)
   for _, option in ipairs({
     "BatchMode=" .. (askpass and "no" or "yes"),
@@ -218,6 +192,7 @@ end
 ---@param route moonherd.SshRoute
 function Native:log_in(route)
   self.shared = files.basename(self.argv[1]) == "ssh"
+  self:identify(route)
   if self.shared and not (route:has_control_socket() and self:master_answers()) then
     local askpass <close> = Askpass.new(route)
     self:start_master(askpass)
@@ -238,16 +213,8 @@ end
 ---@param route moonherd.SshRoute
 ---@return moonherd.Connection
 function M.connect(route)
-  local options = route.options
-  tokens.check_name(options.alias)
-  if options.proxycommand or options.proxyjump then
-    tokens.check_name(options.user)
-  end
   system.raise_file_limit(FILE_LIMIT)
-  local self = { argv = command_for(route), host = options.alias, user = route.settings.user }
-  setmetatable(self, Native)
-  -- With a command of their own, the user may come from a file that we have not read.
-  self.user = self.user or not route.settings["ssh-command"] and options.user or nil
+  local self = setmetatable({ argv = commands.new(route), host = route.options.alias }, Native)
   local ok, err = pcall(self.log_in, self, route)
   if not ok then
     self:close()

@@ -28,7 +28,10 @@ end
 ---@return string? stamp nil unless it is a file that we may read.
 local function stamp_of(path)
   local stat = uv.fs_access(path, "r") and uv.fs_stat(path)
-  return stat and stat.type == "file" and stat.size .. " " .. stat.mtime.nsec or nil
+  return stat
+      and stat.type == "file"
+      and ("%d %d %d"):format(stat.size, stat.mtime.sec, stat.mtime.nsec)
+    or nil
 end
 
 ---@param route moonherd.SshRoute
@@ -49,7 +52,7 @@ end
 ---@param route moonherd.SshRoute
 ---@param afresh boolean? Whether to look for changes on disk.
 ---@return moonherd.KnownHosts[] sources
----@return moonherd.KnownHosts? own The one that new keys go to.
+---@return moonherd.KnownHosts? own The one that new keys go to, if they are kept.
 local function sources_of(route, afresh)
   local cache, options = route.runtime:part(by_path), route.options
   local paths = M.user_files(route)
@@ -63,7 +66,7 @@ local function sources_of(route, afresh)
     end
     return cache[path]
   end)
-  return sources, cache[own]
+  return sources, own ~= "/dev/null" and cache[own] or nil
 end
 
 ---@param options moonherd.SshOptions
@@ -133,6 +136,8 @@ end
 ---@param blob string
 local function remember(route, own, blob)
   local name = name_of(route.options)
+  local key = (" %s %s"):format(encoding.key_type(blob), hash.base64_encode(blob))
+  own:add(name .. key) -- Not hashed, or each new host would be tried against all those before it.
   if route.options.hashknownhosts then
     local salt = assert(uv.random(SALT_SIZE))
     name = ("|1|%s|%s"):format(
@@ -140,15 +145,13 @@ local function remember(route, own, blob)
       hash.base64_encode(core.hash_host(salt, name))
     )
   end
-  local line = ("%s %s %s"):format(name, encoding.key_type(blob), hash.base64_encode(blob))
-  own:add(line)
   uv.fs_mkdir(files.dirname(own.path), files.PRIVATE_DIRECTORY)
   -- Appended, as ssh does it, so that two programs lose none of each other's lines.
   local file <close>, why = io.open(own.path, "a+b")
   if file then
     local is_unended = file:seek("end", -1) and (file:read(1) or "\n") ~= "\n"
     file:seek("end")
-    file:write(is_unended and "\n" or "", line, "\n")
+    file:write(is_unended and "\n" or "", name, key, "\n")
     why = select(2, file:flush())
   end
   own.stamp = stamp_of(own.path)

@@ -23,11 +23,17 @@ local function login_quote(word)
   return "'" .. word:gsub("['\\!]", "'\\%0'") .. "'"
 end
 
+---@param words string[]
+---@return string command What makes any login shell run exactly those words.
+function M.login_command(words)
+  return table.concat(tables.map(words, login_quote), " ")
+end
+
 ---@param connection moonherd.Connection
 ---@param words string[]
 ---@return string|string[] command What makes this connection's `exec` run exactly those words.
 function M.command_for(connection, words)
-  return connection.login_shell and table.concat(tables.map(words, login_quote), " ") or words
+  return connection.login_shell and M.login_command(words) or words
 end
 
 ---@param path string As for a transfer, `~/` is the home directory.
@@ -185,8 +191,8 @@ local function command_line(shell, opts, tag)
   if not connection.login_shell then
     return tables.extend(words, opts.arguments or { "/bin/sh" })
   end
-  local arguments = opts.arguments and M.command_for(connection, opts.arguments) or '"$SHELL"'
-  return ("exec %s %s"):format(M.command_for(connection, words), arguments)
+  local arguments = opts.arguments and M.login_command(opts.arguments) or '"$SHELL"'
+  return ("exec %s %s"):format(M.login_command(words), arguments)
 end
 
 ---@async

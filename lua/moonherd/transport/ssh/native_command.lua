@@ -1,0 +1,142 @@
+---The ssh command line that makes OpenSSH take a route as the built-in client would.
+local failure = require("moonherd.transport.ssh.failure")
+local files = require("moonherd.base.files")
+local identities = require("moonherd.transport.ssh.identities")
+local launch = require("moonherd.transport.shell.posix.launch")
+local tables = require("moonherd.base.tables")
+local tokens = require("moonherd.transport.ssh.tokens")
+local trust = require("moonherd.transport.ssh.trust")
+local uv = require("luv")
+
+local M = {}
+
+local SYSTEM_CONFIG = "/etc/ssh/ssh_config"
+
+---@alias moonherd.AddFlag fun(flag: string, value: any) Does nothing without a value.
+
+---@param route moonherd.SshRoute
+---@return boolean alike False if ssh may read other files than we have, or other blocks of them.
+function M.reads_alike(route)
+  local options = route.options
+  return not (
+    route.settings["ssh-command"]
+    or options.canonicalizehostname
+    or options.unknown_criterion
+  )
+end
+
+---@param text string
+---@return string text In which ssh finds no tokens.
+function M.literal(text)
+  return (text:gsub("%%", "%%%%"))
+end
+
+---ssh takes one file in place of both. This holds a copy of the user's, since under `sudo -E` ssh
+---would refuse to include a file of another owner.
+---@param runtime moonherd.Runtime
+---@return string path
+local function joined_config(runtime)
+  local own = files.expand("~/.ssh/config")
+  if not files.kind(own) then
+    return files.kind(SYSTEM_CONFIG) and SYSTEM_CONFIG or "none"
+  end
+  local text = ("%s\nMatch all\nInclude %s\n"):format(files.read_text(own), SYSTEM_CONFIG)
+  local fd, path = uv.fs_mkstemp(files.join(uv.os_tmpdir(), "moonherd-config-XXXXXX"))
+  if not fd then
+    return failure.raise("CONNECT_ERROR", "cannot copy %s for OpenSSH: %s", own, path)
+  end
+  runtime:on_close(function()
+    uv.fs_unlink(path)
+  end)
+  local written, why = files.write_all(fd, text)
+  uv.fs_close(fd)
+  return written and path
+    or failure.raise("CONNECT_ERROR", "cannot copy %s for OpenSSH: %s", own, why)
+end
+
+---ssh looks in the account's home, and we in $HOME. Where those differ it is told of our files.
+---@param route moonherd.SshRoute
+---@param add moonherd.AddFlag
+local function add_files(route, add)
+  local settings = route.settings
+  local is_elsewhere = uv.os_homedir() ~= (uv.os_get_passwd() or {}).homedir
+  if is_elsewhere then
+    add("-F", settings["load-config"] ~= false and route.runtime:part(joined_config))
+    local known = M.literal(table.concat(trust.user_files(route), '" "'))
+    add("-o", known ~= "" and 'UserKnownHostsFile="' .. known .. '"')
+  end
+  if is_elsewhere or settings["private-key"] then -- Given one key, ssh forgets the default ones.
+    for _, path in ipairs(identities.default_paths(route)) do
+      add("-i", files.kind(path) and path)
+    end
+  end
+end
+
+---@param route moonherd.SshRoute
+---@param add moonherd.AddFlag
+local function add_checking(route, add)
+  local check, strict = route.settings["host-key-check"], route.options.stricthostkeychecking
+  if check == false then
+    add("-o", "StrictHostKeyChecking=no")
+    add("-o", "UserKnownHostsFile=/dev/null")
+    add("-o", "GlobalKnownHostsFile=/dev/null")
+  elseif check then
+    add("-o", "StrictHostKeyChecking=yes")
+  elseif (strict == false or strict == "off") and M.reads_alike(route) then
+    add("-o", "StrictHostKeyChecking=accept-new") -- With "no", ssh goes on after a changed key.
+  end
+end
+
+---ssh's own ProxyJump would hand none of our arguments on to the jump host.
+---@async
+---@param route moonherd.SshRoute
+---@return string? option
+local function proxy_option(route)
+  local given = route.settings.proxyjump
+  local is_known = given and not route.settings["ssh-command"] or M.reads_alike(route)
+  if not (route.options.proxyjump and is_known) then
+    return given and "ProxyJump=" .. given
+  end
+  local jump = route:jump()
+  local words = tables.map(M.new(jump), M.literal)
+  tables.extend(words, { "-W", "[%h]:%p", "--", M.literal(jump.options.alias) })
+  return "ProxyCommand=" .. launch.login_command(words)
+end
+
+---@async
+---@param route moonherd.SshRoute
+---@return string[] argv Up to the host. ssh reads ssh_config by itself.
+function M.new(route)
+  local settings, options = route.settings, route.options
+  local key = settings["private-key"]
+  tokens.check_name(options.alias)
+  if options.proxycommand or options.proxyjump then
+    tokens.check_name(options.user)
+  end
+  if type(key) == "table" then
+    failure.raise("CONNECT_ERROR", "OpenSSH cannot take key-data; give private-key a path")
+  end
+  local argv = tables.extend({}, tables.to_list(settings["ssh-command"] or "ssh"))
+  local interval, count = route:keepalive()
+  local function add(flag, value)
+    tables.extend(argv, value and { flag, tostring(value) } or {})
+  end
+  add("-F", settings["load-config"] == false and "none")
+  add("-o", settings["load-config"] == false and "IdentityAgent=none")
+  add("-l", settings.user)
+  add("-i", key and files.expand(key --[[@as string]]))
+  add("-o", proxy_option(route))
+  add("-o", settings.port and "Port=" .. settings.port)
+  add("-o", "ConnectTimeout=" .. math.ceil(route.timeout))
+  add("-o", "ServerAliveInterval=" .. interval)
+  add("-o", "ServerAliveCountMax=" .. count)
+  add("-o", "ClearAllForwardings=yes")
+  add("-o", "RemoteCommand=none")
+  add_checking(route, add)
+  if not settings["ssh-command"] then
+    add_files(route, add)
+  end
+  return argv
+end
+
+return M
