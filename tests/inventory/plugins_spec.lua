@@ -43,6 +43,17 @@ config:
     assert.same({ "user", "password" }, asked)
   end)
 
+  it("are not asked for the vars and facts that a filter does not name", function()
+    local herd, asked = with_spy([[
+vars: {role: {_plugin: spy, id: role, value: web}, key: {_plugin: spy, id: key}}
+facts: {os: {name: Debian}, key: {_plugin: spy, id: fact}}
+targets: [{name: a, facts: {os: {major: 12}}}, {name: b, vars: {role: db}}, c]
+]])
+    local where = "vars.role=web,facts.os.name=Debian,facts.os.major>11"
+    local chosen = herd.get_targets("all", { where = where })
+    assert.same({ 1, "a", { "role" } }, { #chosen, chosen[1].name, asked })
+  end)
+
   it("fail once, at the reference's line, for all who need the value", function()
     local herd, asked = with_spy("targets: [a, b]\nvars:\n  x: {_plugin: spy, id: 1, fails: true}")
     assert.equal(

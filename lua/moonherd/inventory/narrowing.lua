@@ -2,6 +2,7 @@
 local data = require("moonherd.inventory.data")
 local errors = require("moonherd.base.errors")
 local pattern = require("moonherd.inventory.pattern")
+local peek = require("moonherd.inventory.target").peek
 local sensitive = require("moonherd.base.sensitive")
 local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
@@ -59,9 +60,10 @@ local function test_path(path, accepts, negated)
     errors.misuse("where: '%s' must start with one of %s, as in vars.role", path, roots)
   end
   local root, rest = path:match("^([^.]*)(.*)$")
+  local name = (root == "vars" or root == "facts") and rest:match("[^.]+")
   ---@async
   return function(target)
-    local value = data.dig(target[root], rest)
+    local value = data.dig(name and { [name] = peek(target, root, name) } or target[root], rest)
     for _, item in ipairs(tables.is_plain(value) and value or { value }) do
       if accepts(sensitive.unwrap(item)) then
         return not negated

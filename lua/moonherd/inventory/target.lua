@@ -57,24 +57,49 @@ function methods:layers(key)
   return tables.extend(found, groups.layers(self.lineage, key))
 end
 
+---How many levels of each kind of data merge.
+local DEPTHS = { vars = 1, facts = math.huge, plugin_hooks = 1 }
+
+---@async
+---@param target moonherd.Target
 ---@param key string
----@param depth number
+---@return table[] maps Strongest first.
+local function maps_of(target, key)
+  local inventory, maps = target.inventory, {}
+  for _, layer in ipairs(target:layers(key)) do
+    layer = inventory.open(layer)
+    if data.is_map(layer) then
+      maps[#maps + 1] = layer
+    elseif not data.is_absent(layer) then
+      local msg = "%s: a plugin gave %s as %s, where a map is due."
+      inventory.sources:fail(nil, nil, msg, target, data.kind(layer), key)
+    end
+  end
+  return maps
+end
+
+---@param key string
 ---@return async fun(target: moonherd.Target): table
-local function merged(key, depth)
+local function merged(key)
   ---@async
   return function(target)
-    local inventory, maps = target.inventory, {}
-    for _, layer in ipairs(target:layers(key)) do
-      layer = inventory.open(layer)
-      if data.is_map(layer) then
-        maps[#maps + 1] = layer
-      elseif not data.is_absent(layer) then
-        local msg = "%s: a plugin gave %s as %s, where a map is due."
-        inventory.sources:fail(nil, nil, msg, target, data.kind(layer), key)
-      end
-    end
-    return layers.merge(maps, inventory.open, depth) or {}
+    return layers.merge(maps_of(target, key), target.inventory.open, DEPTHS[key]) or {}
   end
+end
+
+---Gives `target[key][name]` without merging the rest, which would give each host of a fleet its own
+---copy of its groups' data, and ask plugins for all of it.
+---@async
+---@param target moonherd.Target
+---@param key "vars"|"facts"
+---@param name string
+---@return any
+function M.peek(target, key, name)
+  local known, open = rawget(target, key), target.inventory.open
+  if known then
+    return known[name]
+  end
+  return layers.merge(layers.under(maps_of(target, key), name, open), open, DEPTHS[key] - 1)
 end
 
 ---@param key string
@@ -93,9 +118,9 @@ end
 
 ---@type table<string, async fun(target: moonherd.Target): any>
 local DERIVED = {
-  vars = merged("vars", 1),
-  facts = merged("facts", math.huge),
-  plugin_hooks = merged("plugin_hooks", 1),
+  vars = merged("vars"),
+  facts = merged("facts"),
+  plugin_hooks = merged("plugin_hooks"),
   config = config.resolved,
   transport = config.transport,
   host = setting("host"),

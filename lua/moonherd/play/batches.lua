@@ -1,6 +1,7 @@
 ---Cuts a play's targets into batches, by `serial` and `limit_by`.
 local errors = require("moonherd.base.errors")
 local options = require("moonherd.base.options")
+local peek = require("moonherd.inventory.target").peek
 local tables = require("moonherd.base.tables")
 
 local M = {}
@@ -20,11 +21,12 @@ local function size_of(serial, number, total)
   return size or total
 end
 
+---@async
 ---@param target moonherd.Target
 ---@param name string
 ---@return string
 local function value_of(target, name)
-  local value = target.vars[name] or target.facts[name]
+  local value = peek(target, "vars", name) or peek(target, "facts", name)
   if value == nil or type(value) == "table" then
     errors.misuse(
       "play: limit_by needs a plain var or fact '%s', which %s lacks",
@@ -36,6 +38,7 @@ local function value_of(target, name)
 end
 
 ---Each target goes into the first batch that has room for it.
+---@async
 ---@param targets moonherd.Target[]
 ---@param spec moonherd.PlaySpec
 ---@return moonherd.Target[][]
