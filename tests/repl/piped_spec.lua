@@ -32,6 +32,17 @@ describe("the REPL, with piped input, #plain", function()
     assert.same({ status = 0, stdout = "2\nnil\n5\n62\n", stderr = "" }, run)
   end)
 
+  it("lets go of the results of earlier commands", function()
+    local run = repl({
+      ":use db1",
+      "!true",
+      "local held = setmetatable({ _ }, { __mode = 'v' })",
+      "!true",
+      "collectgarbage() collectgarbage() print('held', held[1] ~= nil)",
+    })
+    assert.matches("held%s+false\n$", run.stdout)
+  end)
+
   it("runs no part of a block that has a mistake", function()
     local run = repl({ "if ready = true then", "  print('ran')", "end", "print('after')" })
     assert.same({ 1, "after\n" }, { run.status, run.stdout })

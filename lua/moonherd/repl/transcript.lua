@@ -8,12 +8,12 @@ local tables = require("moonherd.base.tables")
 ---@field is_expression boolean?
 ---@field declared string[]?
 ---@field run_as string? For Lua, whose actions cannot be given the option.
----@field set moonherd.ResultSet?
 ---@field is_kept boolean? Its results are what `:failed` chose from.
 
 ---@class moonherd.Transcript
 ---@field saved_as string?
 ---@field private steps moonherd.TranscriptStep[]
+---@field private step_of table<moonherd.ResultSet, moonherd.TranscriptStep> Weak: results may be large.
 ---@field private default string? The first choice of hosts, which becomes the plan's parameter.
 ---@field private fixed table<string, true> The other choices.
 ---@field private choice string? Lua for the present one.
@@ -50,7 +50,8 @@ end
 
 ---@return moonherd.Transcript
 function Transcript.new()
-  return setmetatable({ steps = {}, fixed = {} }, Transcript)
+  local step_of = setmetatable({}, { __mode = "k" })
+  return setmetatable({ steps = {}, step_of = step_of, fixed = {} }, Transcript)
 end
 
 ---@param source string
@@ -83,7 +84,8 @@ function Transcript:add_command(command, set, run_as)
   local more = opts[1] and (", { %s }"):format(table.concat(opts, ", ")) or ""
   local targets = self.is_shadowed and self.limited or "targets"
   local code = ("herd.run_command(%s, %s%s)"):format(quote(command), targets, more)
-  table.insert(self.steps, { code = code, typed = "!" .. command, is_expression = true, set = set })
+  self.step_of[set] = { code = code, typed = "!" .. command, is_expression = true }
+  table.insert(self.steps, self.step_of[set])
 end
 
 ---@param choice string|moonherd.Target[] A pattern, or the hosts themselves.
@@ -100,11 +102,9 @@ end
 ---The plan takes the hosts that fail when it runs, if the results were those of a `!COMMAND`.
 ---@param set moonherd.ResultSet
 function Transcript:add_failed(set)
-  for _, step in ipairs(self.steps) do
-    if rawequal(step.set, set) then
-      step.is_kept, self.choice = true, "attempt.error_set.targets"
-      return self:add_limit(nil)
-    end
+  if self.step_of[set] then
+    self.step_of[set].is_kept, self.choice = true, "attempt.error_set.targets"
+    return self:add_limit(nil)
   end
   self:add_choice(set.error_set.targets)
 end
