@@ -197,6 +197,17 @@ describe("the history #plain", function()
     assert.equal(count, #runs(project))
   end)
 
+  it("leaves out a parameter that is very large", function()
+    local project = Project.new({
+      ["tasks/any.sh"] = "#!/bin/sh\n",
+      ["tasks/any.json"] = '{"parameters": {"large": {}, "small": {}}}',
+      ["p.json"] = json.encode({ large = { ("x"):rep(70000) }, small = { 1 } }),
+    })
+    runs(project)
+    succeeds(project:run({ "task", "run", "shop::any", "--params", "@p.json", "-t", "db" }))
+    assert.same({ large = "[70004 bytes left out]", small = { 1 } }, runs(project)[1].parameters)
+  end)
+
   it("says what is wrong with a request", function()
     local project = Project.new()
     for expected, line in pairs({

@@ -53,6 +53,7 @@ local FIND = "SELECT id FROM history_runs WHERE id LIKE ? ORDER BY started DESC 
 local GET = "SELECT summary, hosts FROM history_runs WHERE id = ?"
 
 local DEFAULT_LIMIT = 1000
+local MAX_PARAMETER_SIZE = 64 << 10
 local OUTBOX = ".moonherd/unsent"
 -- stylua: ignore
 local ORDER = {
@@ -133,6 +134,14 @@ function History:claim(id)
   return self.store:lock(lock_name(id))
 end
 
+---A run is saved again and again while it lasts, and a thousand are kept.
+---@param value any
+---@return any
+local function abridged(value)
+  local size = #json.encode(value)
+  return size > MAX_PARAMETER_SIZE and ("[%d bytes left out]"):format(size) or value
+end
+
 ---Adds or replaces the run, and drops the oldest beyond `history-limit`.
 ---@async
 ---@param run moonherd.RunRecord
@@ -142,6 +151,7 @@ function History:save(run)
     summary.counts[host.status] = summary.counts[host.status] + 1
   end
   summary.hosts = nil
+  summary.parameters = run.parameters and tables.convert(run.parameters, abridged)
   local hosts = json.encode(json.array(run.hosts))
   self.store:write("history", {
     { SAVE, run.id, run.started, run.status, json.encode(summary), hosts },
