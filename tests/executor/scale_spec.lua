@@ -84,6 +84,42 @@ describe("at scale #plain", function()
     under_limit(10000, 1024)
   end)
 
+  it("each host of a play moves files and trees under a low limit too", function()
+    local content = ("x"):rep(70000)
+    local directory = files.directory({ ["tree/deep/large"] = content })
+    files.write(
+      directory .. "/plan.lua",
+      [[local herd = require("moonherd")
+      herd.play({ targets = "local://h[1:60]", gather_facts = "never", tasks = {
+        function(host) host:upload_file("tree", os.getenv("PWD") .. "/" .. host.host) end,
+        function(host) host:upload_file("tree/deep/large", os.getenv("PWD") .. "/" .. host.host) end,
+      } })
+      herd.download_file(os.getenv("PWD") .. "/h60", os.getenv("PWD") .. "/back", "fleet")]]
+    )
+    local command = "chmod -R a+rX .; ulimit -n 64; %s/bin/moonherd plan run plan.lua --project %s"
+    local project = fleets.start({ hosts = 30 }):project()
+    process.check(command:format(files.build, project), { cwd = directory })
+    assert.equal(content, files.read(directory .. "/back/h30/h60/large"))
+    assert.equal(content, files.read(directory .. "/back/h1/h60/deep/large"))
+  end)
+
+  it("actions share a script or a tree only while it is the same", function()
+    local herd <close> = moonherd.new({ inventory = {} })
+    local payloads = require("moonherd.executor.transfer.payload")
+    local stage = require("moonherd.executor.source").stage
+    local directory = files.directory({ a = "one" })
+    local first = stage(directory .. "/a", "a")
+    assert.equal(first, stage(directory .. "/a", "a"))
+    local packed = herd.parallelize({ 1, 2, 3 }, function()
+      return payloads.of_path(directory)
+    end)
+    assert.equal(packed[2], packed[3])
+
+    files.write(directory .. "/a", "changed")
+    assert.equal("changed", stage(directory .. "/a", "a").content)
+    assert.matches("changed", payloads.of_path(directory).input)
+  end)
+
   it("a host that floods or hangs does not hold up the others", function()
     local herd <close> = fleets.start({ hosts = 3 }):herd()
     local flooding

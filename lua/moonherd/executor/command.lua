@@ -128,7 +128,7 @@ function M.script(runtime, path, opts)
     errors.misuse("run_script: give either arguments or pwsh_params, not both")
   end
   local source = sources.find(runtime, path)
-  local file = { path = files.basename(source), content = files.read(source) }
+  local file = sources.stage(source, files.basename(source))
   local arguments = plain_words(opts.arguments or {})
   local named_arguments = sensitive.reveal(opts.pwsh_params)
   return {

@@ -25,4 +25,21 @@ function M.find(runtime, path)
   return in_module
 end
 
+---@type table<string, moonherd.StagedFile>
+local staged = setmetatable({}, { __mode = "v" })
+
+---A play makes an action for each host. They get one copy of a file for as long as it is the same.
+---@param path string
+---@param name string What it is called on the target.
+---@return moonherd.StagedFile
+function M.stage(path, name)
+  local key, content = path .. "\0" .. name, files.read(path)
+  local file = staged[key]
+  if not file or file.content ~= content then
+    file = { path = name, content = content }
+    staged[key] = file
+  end
+  return file
+end
+
 return M

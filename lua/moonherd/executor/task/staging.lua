@@ -1,6 +1,7 @@
 ---The files that travel with a task.
 local files = require("moonherd.base.files")
 local metadata = require("moonherd.executor.task.metadata")
+local sources = require("moonherd.executor.source")
 local tables = require("moonherd.base.tables")
 
 local M = {}
@@ -50,7 +51,7 @@ function M.collect(runtime, task, implementation)
     local kind = files.kind(path)
     if kind == "file" and not seen[name] then
       seen[name] = true
-      staged[#staged + 1] = { path = name, content = files.read(path) }
+      staged[#staged + 1] = sources.stage(path, name)
     elseif kind == "directory" and depth >= DEEPEST then
       metadata.refuse("invalid-file", path, "its directories are nested too deep, or form a loop")
     elseif kind == "directory" then

@@ -1,9 +1,13 @@
 ---The controller's side of a transfer, done without holding up the loop.
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
+local system = require("moonherd.core.system")
 local text = require("moonherd.base.text")
 
 local M = {}
+
+---A worker opens about ten files, which must fit in what the connections leave of the limit.
+local workers = fiber.limit(math.max(math.min(system.raise_file_limit(0) // 128, 8), 1))
 
 ---@param cause string
 function M.fail(cause)
@@ -28,6 +32,7 @@ end
 ---@param ... any
 ---@return any
 function M.on_tree(name, ...)
+  local _ <close> = workers:acquire()
   local ok, value = require("moonherd.fiber.thread").prepare(call_in_worker, name, ...)()
   if not ok then
     M.fail(value)
@@ -38,6 +43,7 @@ end
 ---@async
 ---@param argv string[]
 function M.run(argv)
+  local _ <close> = workers:acquire()
   local stream <close> = require("moonherd.core.process").spawn(argv)
   stream:end_input()
   local ending = fiber.ending(stream)

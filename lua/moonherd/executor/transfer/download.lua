@@ -15,7 +15,6 @@ local MEBIBYTE, GIBIBYTE = 1 << 20, 1 << 30
 ---@class moonherd.Spool: moonherd.Sink
 ---@field directory string
 ---@field path string
----@field fd integer?
 ---@field on_progress fun(done: integer, total: integer?)
 ---@field received integer
 ---@field kind ("file"|"tree")?
@@ -26,7 +25,7 @@ Spool.__index = Spool
 
 function Spool:begin(kind, mode, size)
   self.kind, self.mode, self.size = kind, mode, size
-  self.fd = disk.checked(uv.fs_open(self.path, "wx", files.PRIVATE_FILE))
+  uv.fs_close(disk.checked(uv.fs_open(self.path, "wx", files.PRIVATE_FILE)))
 end
 
 ---A target may send for ever, and the controller has other work that needs its disk.
@@ -39,8 +38,12 @@ function Spool:check_room()
   end
 end
 
+---The file is not kept open, as the connections may have taken nearly all descriptors.
 function Spool:write(bytes)
-  disk.checked(files.write_all(self.fd, bytes))
+  local fd = disk.checked(uv.fs_open(self.path, uv.constants.O_WRONLY | uv.constants.O_APPEND, 0))
+  local written, why = files.write_all(fd, bytes)
+  local closed, why_not = uv.fs_close(fd)
+  disk.checked(written and closed, why or why_not)
   self.received = self.received + #bytes
   if self.received % MEBIBYTE < #bytes then
     self:check_room()
@@ -50,9 +53,6 @@ end
 
 ---@async
 function Spool:discard()
-  if self.fd then
-    uv.fs_close(self.fd)
-  end
   uv.fs_unlink(self.path)
   if not uv.fs_rmdir(self.directory) then
     disk.run({ "rm", "-rf", "--", self.directory })
@@ -74,7 +74,7 @@ function Spool:deliver(path, opts, merge)
     disk.run({ "chown", "-Rh", "--", ownership, new })
   end
   if self.kind == "file" then
-    disk.checked(uv.fs_fchmod(self.fd, mode or self.mode & ACCESS))
+    disk.checked(uv.fs_chmod(self.path, mode or self.mode & ACCESS))
   end
   if self.kind == "tree" or not uv.fs_rename(new, path) then
     ---@async
