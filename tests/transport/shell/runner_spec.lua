@@ -173,6 +173,22 @@ describe("the runner", function()
     assert.equal("c", host:run_command("echo c").text)
   end)
 
+  it("gives each job its own input, and keeps no copy of one that many share", function()
+    local inputs = { ("a\n"):rep(150000), ("b\n"):rep(150000) }
+    local echoed = herd.parallelize(inputs, function(input)
+      return host:run_command("cat", { stdin = input }).stdout
+    end)
+    assert.is_true(inputs[1] == echoed[1] and inputs[2] == echoed[2])
+
+    host:run_command("true", { stdin = inputs[1] })
+    collectgarbage("stop")
+    local before = collectgarbage("count")
+    host:run_command("true", { stdin = inputs[1] })
+    local made = (collectgarbage("count") - before) * 1024
+    collectgarbage("restart")
+    assert.is_true(made < #inputs[1] / 2, made .. " bytes")
+  end)
+
   it("lets a daemon that holds the output live, and keeps its words from later jobs", function()
     local gate = files.shared_directory() .. "/gate"
     local pid = host:run_command(

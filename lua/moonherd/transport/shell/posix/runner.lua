@@ -87,26 +87,41 @@ local function read_all(input)
   return table.concat(pieces)
 end
 
+---The latest input, and its word. Targets mostly get the same one, and then share that.
+---@type string?, string?
+local latest_input, latest_word
+
+---@param input moonherd.Input?
+---@return string? word nil unless it is small enough to go inside its job.
+local function embedded(input)
+  if type(input) ~= "string" or #input > EMBEDDED_INPUT_BYTES then
+    return nil
+  elseif input ~= latest_input then
+    latest_input, latest_word = input, quote.bytes(input)
+  end
+  return #latest_word <= EMBEDDED_INPUT_BYTES and latest_word or nil
+end
+
 ---Gives the body its input.
 ---@async
 ---@param body string
 ---@param input moonherd.Input?
----@return string body
+---@return string[] parts
 ---@return moonherd.Input? streamed What must follow the job on the channel.
 function Runner:with_input(body, input)
   if self.tty and type(input) == "table" and input.read then
     input = read_all(input --[[@as moonherd.PieceInput]]) -- A terminal has no EOF, so the size must be known.
   end
-  local word = type(input) == "string" and #input <= EMBEDDED_INPUT_BYTES and quote.bytes(input)
-  if word and #word <= EMBEDDED_INPUT_BYTES then
-    return ("trap : TERM;_put %s|{ %s;}"):format(word, body) -- The trap is for a job's `kill 0`.
+  local word = embedded(input)
+  if word then
+    return { "trap : TERM;_put ", word, "|{ " .. body .. ";}" } -- The trap is for a job's `kill 0`.
   elseif not self.tty then
-    return body, input
+    return { body }, input
   elseif not input then
-    return "stty min 0 time 0;" .. body -- Reading the terminal then gives EOF at once.
+    return { "stty min 0 time 0;", body } -- Reading the terminal then gives EOF at once.
   end
   local size = type(input) == "string" and #input or input.size
-  return ("_mark send;head -c %d|{ %s;}"):format(size, body), input
+  return { ("_mark send;head -c %d|{ %s;}"):format(size, body) }, input
 end
 
 ---@param parts string[]
@@ -142,7 +157,8 @@ function Runner:send(work, pump)
   local directory = work.directory and "_dir=" .. quote.text(work.directory) .. ";" or ""
   -- The braces make a line that is cut short a syntax error, so no part of it runs.
   local parts = tables.extend({ "{ " .. directory .. "_job(){ " }, work.staging or {})
-  parts[#parts + 1] = ("%s;};%s;}"):format(body, self.watched and "_watched" or "_last")
+  tables.extend(parts, body)
+  parts[#parts + 1] = self.watched and ";};_watched;}" or ";};_last;}"
   self:send_line(parts, pump)
   if self.tty then -- bash reads ahead on a terminal.
     return streamed
