@@ -12,10 +12,13 @@ describe_checkout() {
   edits=$(git status --porcelain --untracked-files=no) || exit
   echo "commit $(git rev-parse -q --verify HEAD)"
   printf 'origin %s\n' "$(git config remote.origin.url)"
-  [ -z "$edits" ] || echo edited
+  ours=$(git config moonherd.commit)
+  # Commits on a detached HEAD have no other name, so moving it would lose them.
+  strays=$(git rev-list -1 HEAD --not --branches --tags --remotes $ours -- 2>/dev/null)
+  [ -z "$edits$strays" ] || echo edited
   [ -z "$2" ] || [ -z "$(git status --porcelain --ignored; git for-each-ref refs/heads refs/stash)" ] ||
     echo used
-  [ -z "$2" ] || [ "$(git rev-parse -q --verify HEAD)" = "$(git config moonherd.commit)" ] || echo used
+  [ -z "$2" ] || [ "$(git rev-parse -q --verify HEAD)" = "$ours" ] || echo used
 }
 ]]
 
@@ -116,7 +119,7 @@ return herd.resource({
       have.wanted, have.fetch = resolve(want.ref, found.stdout)
     end
     if have.edited and not want.force and have.commit ~= have.wanted then
-      error("the checkout has edits; set force = true to discard them", 0)
+      error("the checkout has edits, or commits on no branch; set force = true to discard them", 0)
     end
     return have
   end,
