@@ -42,16 +42,18 @@ local function joined_config(runtime)
   end
   local text = ("%s\nMatch all\nInclude %s\n"):format(files.read_text(own), SYSTEM_CONFIG)
   local fd, path = uv.fs_mkstemp(files.join(uv.os_tmpdir(), "moonherd-config-XXXXXX"))
-  if not fd then
-    return failure.raise("CONNECT_ERROR", "cannot copy %s for OpenSSH: %s", own, path)
+  local written, why = nil, path --[[@as string?]]
+  if fd then
+    runtime:on_close(function()
+      uv.fs_unlink(path)
+    end)
+    written, why = files.write_all(fd, text)
+    uv.fs_close(fd)
   end
-  runtime:on_close(function()
-    uv.fs_unlink(path)
-  end)
-  local written, why = files.write_all(fd, text)
-  uv.fs_close(fd)
-  return written and path
-    or failure.raise("CONNECT_ERROR", "cannot copy %s for OpenSSH: %s", own, why)
+  if not written then
+    failure.raise("CONNECT_ERROR", "cannot copy %s for OpenSSH: %s", own, why)
+  end
+  return path
 end
 
 ---ssh looks in the account's home, and we in $HOME. Where those differ it is told of our files.
