@@ -88,25 +88,32 @@ local function show_results(display, list)
   display.out:write(rows[2] and grid(display.out, rows) or "No results\n")
 end
 
+local KEY_TYPES = { "number", "string", "boolean", "function", "table", "thread", "userdata" }
+
+---@param a any
+---@param b any
+local function by_text(a, b)
+  return tostring(a) < tostring(b)
+end
+
 ---@param value table
----@return any[] keys
+---@return any[] keys Those of its `__order`, then numbers, texts and the rest.
 local function keys_of(value)
-  local meta, keys = getmetatable(value), {}
-  for key in next, value do
-    keys[#keys + 1] = key
-  end
-  local order = {}
-  for i, key in ipairs(type(meta) == "table" and meta.__order or {}) do
-    order[key] = i
-  end
-  table.sort(keys, function(a, b)
-    if (order[a] or math.huge) ~= (order[b] or math.huge) then
-      return (order[a] or math.huge) < (order[b] or math.huge)
-    elseif type(a) == "number" or type(b) == "number" then
-      return type(b) ~= "number" or type(a) == "number" and a < b
-    end
-    return type(a) .. tostring(a) < type(b) .. tostring(b)
+  local meta, by_type = getmetatable(value), {}
+  local keys = tables.filter(type(meta) == "table" and meta.__order or {}, function(key)
+    return rawget(value, key) ~= nil
   end)
+  local listed = tables.set(keys)
+  for key in next, value do
+    if not listed[key] then
+      tables.file_under(by_type, type(key), key)
+    end
+  end
+  for _, kind in ipairs(KEY_TYPES) do
+    local list, is_ordered = by_type[kind] or {}, kind == "number" or kind == "string"
+    table.sort(list, not is_ordered and by_text or nil)
+    tables.extend(keys, list)
+  end
   return keys
 end
 
