@@ -39,6 +39,15 @@ describe("a long job #plain", function()
     shared = files.shared_directory()
   end)
 
+  it("keeps its files in a tmpdir under the home directory", function()
+    local other <close> = fleet:herd({ tmpdir = "~/.ssh" })
+    local job = other.get_target("h1"):start("true")
+    job:wait()
+    assert.is_true(
+      files.exists(("%s/.ssh/moonherd-job-%s"):format(fleet:home(), job.id:match("^%x+")))
+    )
+  end)
+
   it("outlives a killed controller, and is found again as its own user", function()
     local plan = [[
       local herd = require("moonherd")

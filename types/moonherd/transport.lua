@@ -88,6 +88,7 @@ function Shell:command(command, job) end
 ---@return moonherd.Outcome
 function Shell:run(script, job) end
 
+---@async
 ---@return string path Of a directory that does not exist yet.
 function Shell:staging_path() end
 

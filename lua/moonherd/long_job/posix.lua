@@ -77,7 +77,7 @@ fi
 local function locate(target, token)
   local parent = (target.transport_config.tmpdir or "/var/tmp"):gsub("/+$", "")
   local base = parent:find("^[^/]") and "~/" or ""
-  return ("_d=%s%s\n"):format(base, quote(parent .. "/" .. PREFIX .. token))
+  return ("_d=%s%s\n"):format(base, quote((parent .. "/"):gsub("^~/", "") .. PREFIX .. token))
 end
 
 ---The command goes in the environment, so it is in no file, and in no list of processes.

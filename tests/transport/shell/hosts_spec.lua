@@ -134,6 +134,18 @@ describe("hosts as they are", function()
     )
   end)
 
+  it("have a temporary directory in the login user's home", function()
+    local directory = fleet:home() .. "/stage"
+    process.check({ "install", "-d", "-o", "ops", directory })
+    for _, tmpdir in ipairs({ "stage", "~/stage/" }) do
+      local opts = { cwd = "/etc", run_as = "root" }
+      local result = host({ tmpdir = tmpdir }):run_script(script("#!/bin/sh\necho $0"), opts)
+      assert.equal(directory, result.text:match("^(.*)/moonherd%-%x+/script$"))
+      assert.same({}, files.list(directory))
+      herd.close()
+    end
+  end)
+
   it("have a full or read-only temporary directory", function()
     local full = mount("size=4k")
     files.write(full .. "/filler", ("x"):rep(4096))

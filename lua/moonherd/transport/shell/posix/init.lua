@@ -11,6 +11,7 @@ local transports = require("moonherd.transport")
 
 ---@class moonherd.PosixShell: moonherd.Shell
 ---@field runners moonherd.Runners
+---@field tmpdir string? The setting, as an absolute path.
 ---@field shell_less boolean? The target has proved to have no `sh`.
 local Posix = { kind = "posix" }
 Posix.__index = Posix
@@ -185,11 +186,29 @@ function Posix:run(script, job)
   end)
 end
 
+---Asks what the path means to the login user, since a job may have another home and directory.
+---@async
+---@param path string
+---@return string
+function Posix:absolute(path)
+  if path:find("^/") then
+    return path
+  end
+  local in_home = (path .. "/"):match("^~/(.*)")
+  local job = { run_as = "", tty = false, limit = 1 << 16, trace = {} }
+  local outcome = self:run(in_home and 'printf %s "$HOME"' or 'printf %s "$PWD"', job)
+  if outcome.error then
+    error(outcome.error)
+  end
+  return assert(outcome.output):stdout() .. "/" .. (in_home or path)
+end
+
+---@async
 ---@return string
 function Posix:staging_path()
   local settings = self.target.transport_config
-  local parent = (settings.tmpdir or "/tmp"):gsub("/+$", "")
-  return ("%s/%s-%s"):format(parent, settings["script-dir"] or "moonherd", system.token())
+  self.tmpdir = self.tmpdir or self:absolute(settings.tmpdir or "/tmp"):gsub("/+$", "")
+  return ("%s/%s-%s"):format(self.tmpdir, settings["script-dir"] or "moonherd", system.token())
 end
 
 ---Each file's content as a word, made once for all targets.
