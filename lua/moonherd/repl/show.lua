@@ -88,7 +88,7 @@ local function show_results(display, list)
   display.out:write(rows[2] and grid(display.out, rows) or "No results\n")
 end
 
-local KEY_TYPES = { "number", "string", "boolean", "function", "table", "thread", "userdata" }
+local KEY_TYPES = { "number", "boolean", "function", "string", "table", "thread", "userdata" }
 
 ---@param a any
 ---@param b any
@@ -97,7 +97,7 @@ local function by_text(a, b)
 end
 
 ---@param value table
----@return any[] keys Those of its `__order`, then numbers, texts and the rest.
+---@return any[] keys Those of its `__order`, then the rest by type.
 local function keys_of(value)
   local meta, by_type = getmetatable(value), {}
   local keys = tables.filter(type(meta) == "table" and meta.__order or {}, function(key)
