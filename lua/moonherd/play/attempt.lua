@@ -175,22 +175,24 @@ end
 ---@param run moonherd.PlayRun
 ---@param step moonherd.PlayStep
 ---@param hosts moonherd.PlayHost[]
----@return moonherd.StepOutcome[]
-function M.on_all(run, step, hosts)
-  local outcomes, targets, positions = {}, {}, {}
-  for i, host in ipairs(hosts) do
-    outcomes[i] = M.check(step.conditions, host) or false
-    if not outcomes[i] then
-      targets[#targets + 1], positions[#positions + 1] = host.target, i
-    end
+---@param take fun(host: moonherd.PlayHost, outcome: moonherd.StepOutcome) Called for each, in order.
+function M.on_all(run, step, hosts, take)
+  local unmet, targets = {}, {}
+  for _, host in ipairs(hosts) do
+    unmet[host] = M.check(step.conditions, host)
+    targets[#targets + 1] = not unmet[host] and host.target or nil
   end
+  local set, taken = act(run, step, step.body, targets, step.env_vars), 0
   local judged = step.changed_when ~= nil or step.failed_when ~= nil
-  for n, result in ipairs(act(run, step, step.body, targets, step.env_vars)) do
-    local host = hosts[positions[n]]
-    local outcome = judging.of_result(step, host, result)
-    outcomes[positions[n]] = judged and guarded(host, judge, step, host, outcome) or outcome
+  for _, host in ipairs(hosts) do
+    local outcome = unmet[host]
+    if not outcome then
+      taken = taken + 1
+      outcome = judging.of_result(step, host, set[taken])
+      outcome = judged and guarded(host, judge, step, host, outcome) or outcome
+    end
+    take(host, outcome)
   end
-  return outcomes
 end
 
 return M

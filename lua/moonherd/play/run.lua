@@ -1,7 +1,7 @@
 ---Runs steps on the hosts of one batch, and records what that means for each.
 local Machine = require("moonherd.play.machine")
+local StepReport = require("moonherd.play.step_report")
 local attempts = require("moonherd.play.attempt")
-local closer = require("moonherd.base.closer")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local judging = require("moonherd.play.outcome")
@@ -150,14 +150,14 @@ end
 ---@async
 ---@param step moonherd.PlayStep
 ---@param hosts moonherd.PlayHost[]
----@param outcomes table<moonherd.PlayHost, moonherd.StepOutcome>
-function Run:run_once(step, hosts, outcomes)
+---@param report moonherd.StepReport
+function Run:run_once(step, hosts, report)
   local outcome
   for _, host in ipairs(hosts) do
     self:enter(step, host)
     if not outcome or outcome.status == "unreachable" then
       outcome = self:record(step, host, attempts.on_host(self, step, host))
-      outcomes[host] = outcome
+      report:add(host, outcome)
     else
       host.working = false
       host:remember(step, outcome)
@@ -171,8 +171,8 @@ end
 ---@async
 ---@param step moonherd.PlayStep
 ---@param hosts moonherd.PlayHost[]
----@param outcomes table<moonherd.PlayHost, moonherd.StepOutcome>
-function Run:run_on_each(step, hosts, outcomes)
+---@param report moonherd.StepReport
+function Run:run_on_each(step, hosts, report)
   local width = math.min(step.throttle or math.maxinteger, self.play.runtime.executor.concurrency)
   -- With more hosts than run at once, a stop must be able to keep the later ones from starting.
   local may_stop_midway = #hosts > width and (self.play.budget.limited or step.guarded)
@@ -180,10 +180,9 @@ function Run:run_on_each(step, hosts, outcomes)
     for _, host in ipairs(hosts) do
       self:enter(step, host)
     end
-    for i, outcome in ipairs(attempts.on_all(self, step, hosts)) do
-      outcomes[hosts[i]] = self:record(step, hosts[i], outcome)
-    end
-    return
+    return attempts.on_all(self, step, hosts, function(host, outcome)
+      report:add(host, self:record(step, host, outcome))
+    end)
   end
 
   self.throttles[step] = self.throttles[step] or step.throttle and fiber.limit(step.throttle)
@@ -195,8 +194,27 @@ function Run:run_on_each(step, hosts, outcomes)
     if self.machine:peek(host) == step then
       self:enter(step, host)
       local outcome = attempts.on_host(self, step, host)
-      outcomes[host] = self:record(step, host, outcome)
+      report:add(host, self:record(step, host, outcome))
     end
+  end)
+end
+
+---Moves on the hosts that the step passes by unseen.
+---@async
+---@param step moonherd.PlayStep
+---@param waiting moonherd.PlayHost[]
+---@return moonherd.PlayHost[] others
+function Run:pass_spared(step, waiting)
+  if not (step.handler or step.once) then
+    return waiting
+  end
+  return tables.filter(waiting, function(host)
+    local spared = host:is_spared(step)
+      or step.flush and attempts.check(step.flush.conditions, host)
+    if spared then
+      self.machine:advance(host)
+    end
+    return not spared
   end)
 end
 
@@ -206,44 +224,15 @@ end
 ---@param waiting moonherd.PlayHost[]
 function Run:step(step, waiting)
   fiber.check()
-  local hosts = tables.filter(waiting, function(host)
-    local spared = host:is_spared(step)
-      or step.flush and attempts.check(step.flush.conditions, host)
-    if spared then
-      self.machine:advance(host)
-    end
-    return not spared
-  end)
+  local hosts = self:pass_spared(step, waiting)
   if not hosts[1] then
     return
   end
-
-  local events, began, outcomes = self.play.runtime.events, fiber.now(), {}
-  local id, about =
-    events:next_id(), { step = step.id, name = step.name, handler = step.handler and true }
-  local targets = tables.pluck(hosts, "target")
-  events:publish(tables.merge(about, { type = "play_step_start", id = id, targets = targets }))
-  local _ <close> = closer(function()
-    local finish = { type = "play_step_finish", id = id, outcomes = {} }
-    for _, host in ipairs(hosts) do
-      finish.outcomes[#finish.outcomes + 1] = outcomes[host]
-      if host.working then
-        finish.interrupted = tables.extend(finish.interrupted or {}, { host.target })
-      end
-    end
-    finish.duration, finish.noop = fiber.now() - began, self.play.runtime:is_noop()
-    events:publish(tables.merge(about, finish))
-  end)
+  local report <close> = StepReport.begin(self.play.runtime, step, hosts)
   ---@async
   local function work()
-    fiber.with(
-      { span = id },
-      step.run_once and self.run_once or self.run_on_each,
-      self,
-      step,
-      hosts,
-      outcomes
-    )
+    local run = step.run_once and self.run_once or self.run_on_each
+    fiber.with({ span = report.id }, run, self, step, hosts, report)
   end
   if step.in_always then
     fiber.shield(work, Run.ALWAYS_SECONDS)
