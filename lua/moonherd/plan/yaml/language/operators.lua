@@ -86,7 +86,12 @@ end
 
 M["+"] = function(left, right)
   if kind(left) == "Hash" and kind(right) == "Hash" then
-    return values.hash(tables.extend(values.pairs(left), values.pairs(right)))
+    local sum, order = tables.merge(left), json.keys(left)
+    for _, key in ipairs(json.keys(right)) do
+      order[#order + 1] = sum[key] == nil and key or nil
+      sum[key] = right[key]
+    end
+    return json.object(sum, order)
   elseif values.is_array(left) then
     return tables.extend(values.copy(left), operand_items(right))
   end
