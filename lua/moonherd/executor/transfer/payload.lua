@@ -12,8 +12,8 @@ local M = {}
 local SMALL = 64 << 10
 local PERMISSIONS = tonumber("7777", 8)
 
----@class moonherd.SharedInput: moonherd.FileInput
----@field users integer The payloads that have yet to be closed.
+---A FileInput, and how many payloads with it have yet to be closed.
+---@alias moonherd.SharedInput { fd: integer, size: integer, users: integer }
 
 ---Either a file's content or a tree's tar archive. Closing it frees the open file.
 ---@class moonherd.Payload
