@@ -103,7 +103,7 @@ local function run_in_time(call, plan, params)
     end
   end, { "step_finish" })
   ---@async
-  local in_time, ok, value = fiber.within(timeout, function()
+  local in_time, ok, value = fiber.within_clock(timeout, function()
     local succeeded, outcome = xpcall(plans.run, errors.capture, runtime, plan, params)
     plan_reason = fiber.cancelled()
     return succeeded, outcome

@@ -51,7 +51,7 @@ local function update(call, stack, opts, name)
     return given.yes or ask(call)
   end
   ---@async
-  local in_time, result = fiber.within(given.timeout, function()
+  local in_time, result = fiber.within_clock(given.timeout, function()
     return name == "forget" and stack:forget(call.arguments.host, opts) or stack[name](stack, opts)
   end)
   if not in_time then

@@ -120,7 +120,7 @@ end
 function M.timeout(seconds, fn)
   -- In a fiber of its own, which can be ended if it keeps swallowing the cancellation.
   local body
-  local in_time = scopes.within(seconds, function()
+  local in_time = scopes.within_clock(seconds, function()
     body = futures.start({ name = scheduler.current.name }, fn)
     futures.join(body, scheduler.suspend)
   end)

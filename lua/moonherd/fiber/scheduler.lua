@@ -85,6 +85,7 @@ function drive(steps)
   end
   local ok, err = pcall(steps)
   driving = false
+  timers.set_busy(nil)
   if ready_count > 0 then
     hand_over()
   end
@@ -140,22 +141,31 @@ local function break_deadlock()
   M.wake(latest)
 end
 
+---@param mode "once"|"nowait"
+---@return number nanoseconds When it ended.
+local function turn_loop(mode)
+  timers.set_busy(nil)
+  uv.run(mode)
+  local now = uv.hrtime()
+  timers.set_busy(now)
+  return now
+end
+
 local function run_until_top_wakes()
   local top, polled = M.top, uv.hrtime()
+  timers.set_busy(polled)
   while top.asleep do
     if ready_count > 0 then
       run_round()
       if uv.hrtime() - polled > POLL_INTERVAL_NS then -- Busy fibers must not starve I/O.
-        uv.run("nowait")
-        polled = uv.hrtime()
+        polled = turn_loop("nowait")
       end
     elseif outside_waits == 0 and not timers.awaited() then
       break_deadlock()
     elseif outside_waits > 0 or not timers.skip_ahead() then
       sleeping = true
-      uv.run("once")
+      polled = turn_loop("once")
       sleeping = false
-      polled = uv.hrtime()
     end
   end
 end

@@ -118,24 +118,31 @@ local function within_outcome(scope, ok, ...)
   return true, ...
 end
 
----Runs `fn`, and cancels it after `seconds`.
----@async
----@param seconds number? nil for no limit.
----@param fn async fun(...): ...
----@param ... any
----@return boolean in_time
----@return any ... What `fn` returned.
-function M.within(seconds, fn, ...)
-  if not seconds then
-    return true, fn(...)
+---@param start_timer fun(seconds: number, fire: fun(), daemon: boolean?): moonherd.Timer
+local function time_limit(start_timer)
+  ---@async
+  ---@param seconds number? nil for no limit.
+  ---@param fn async fun(...): ...
+  ---@param ... any
+  ---@return boolean in_time
+  ---@return any ... What `fn` returned.
+  return function(seconds, fn, ...)
+    if not seconds then
+      return true, fn(...)
+    end
+    local scope <close> = M.enter()
+    local _ <close> = start_timer(seconds, function()
+      local msg = ("Timed out after %g seconds"):format(seconds)
+      M.cancel(scope, errors.new(M.TIMEOUT, msg, { timeout = seconds }))
+    end, scheduler.current.daemon)
+    return within_outcome(scope, xpcall(fn, errors.capture, ...))
   end
-  local scope <close> = M.enter()
-  local _ <close> = timers.after(seconds, function()
-    local msg = ("Timed out after %g seconds"):format(seconds)
-    M.cancel(scope, errors.new(M.TIMEOUT, msg, { timeout = seconds }))
-  end, scheduler.current.daemon)
-  return within_outcome(scope, xpcall(fn, errors.capture, ...))
 end
+
+---Runs `fn`, and cancels it after `seconds` in which an answer could have been heard.
+M.within = time_limit(timers.allow)
+---The same, after `seconds` of any kind.
+M.within_clock = time_limit(timers.after)
 
 ---Runs `fn` with cancellation held off, for at most `seconds` after that comes.
 ---@async

@@ -9,16 +9,22 @@ local M = {}
 ---@field slot integer? Its place in the heap, while it is pending.
 ---@field fire fun() Must not wait.
 ---@field daemon boolean?
+---@field allowed number? The seconds of one made by `allow`.
+---@field missed number? How much of all the time that was missed its `due` takes in.
 local Timer = {}
 Timer.__index = Timer
 
 local LONGEST_MS = 86400e3
+---For longer than this, the loop counts as having stood still.
+local LAPSE_SECONDS = 0.5
 
 ---@type moonherd.Timer[]
 local heap = {}
-local made, awaited = 0, 0
+local made, awaited, missed = 0, 0, 0
 ---@type number?
 local virtual_now
+---@type number? While fibers run: when the loop last turned, in nanoseconds.
+local busy_since
 ---@type uv.uv_timer_t?
 local alarm
 
@@ -31,6 +37,12 @@ end
 function M.wall_clock()
   local seconds, microseconds = uv.gettimeofday()
   return seconds + microseconds / 1e6
+end
+
+---@return number seconds For which the loop has stood still, up to now.
+local function all_missed()
+  local busy = busy_since and not virtual_now and (uv.hrtime() - busy_since) / 1e9 or 0
+  return missed + math.max(busy - LAPSE_SECONDS, 0)
 end
 
 ---@param a moonherd.Timer
@@ -88,12 +100,28 @@ local function set_alarm()
   end
 end
 
+---@param timer moonherd.Timer One that is due.
+---@param now number
+---@return boolean put_off
+local function make_up_for_lapses(timer, now)
+  timer.due, timer.missed = timer.due + missed - timer.missed, missed
+  local late = now - timer.due
+  if late > 2 * LAPSE_SECONDS then -- A lapse that nobody measured, such as Ctrl-Z's.
+    timer.due = now + math.min(late, timer.allowed)
+  end
+  return timer.due > now
+end
+
 function fire_due()
   local now = M.now()
   while heap[1] and heap[1].due <= now do
     local timer = heap[1]
-    remove(timer)
-    timer.fire()
+    if timer.allowed and make_up_for_lapses(timer, now) then
+      settle(timer, 1)
+    else
+      remove(timer)
+      timer.fire()
+    end
   end
   set_alarm()
 end
@@ -112,6 +140,29 @@ function M.after(seconds, fire, daemon)
     set_alarm()
   end
   return timer
+end
+
+---As `after`, for the time that someone else is given to answer. It does not run while the loop
+---stands still, behind a pager for one, since no answer is heard then.
+---@param seconds number
+---@param fire fun()
+---@param daemon boolean?
+---@return moonherd.Timer
+function M.allow(seconds, fire, daemon)
+  local timer = M.after(seconds, fire, daemon)
+  timer.allowed, timer.missed = seconds, all_missed()
+  return timer
+end
+
+---The scheduler says when fibers take over from the loop, and with nil when they give way.
+---@param since number? In nanoseconds.
+function M.set_busy(since)
+  missed, busy_since = all_missed(), since
+end
+
+---@return number seconds What is left of those that it allows.
+function Timer:left()
+  return self.due + all_missed() - self.missed - M.now()
 end
 
 function Timer:close()

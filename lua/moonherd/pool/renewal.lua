@@ -89,7 +89,7 @@ function Renewal:keep_renewing()
     fiber.sleep(pause)
     local left = self.safe_until - fiber.wall_clock()
     local ok, answer =
-      fiber.try(fiber.within, left > 0 and left or CONFIRM_SECONDS, self.renew, self)
+      fiber.try(fiber.within_clock, left > 0 and left or CONFIRM_SECONDS, self.renew, self)
     pause, left = self.ttl / 3, self.safe_until - fiber.wall_clock()
     if not (ok and answer) then
       local msg = "The lease of '%s' could not be renewed: %s"

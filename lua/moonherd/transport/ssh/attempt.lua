@@ -51,13 +51,12 @@ function Attempt:poll(object, seconds, step)
   if value then
     return value
   end
-  local began = fiber.now()
-  local timer <close> = fiber.after(math.min(seconds, self.seconds), fiber.waker())
+  local timer <close> = fiber.allow(math.min(seconds, self.seconds), fiber.waker())
   while not value and timer.slot do
     fiber.watch(object)
     value = step()
   end
-  self.seconds = self.seconds - (fiber.now() - began)
+  self.seconds = self.seconds - (timer.allowed - timer:left())
   return value
 end
 
