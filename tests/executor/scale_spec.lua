@@ -103,6 +103,29 @@ describe("at scale #plain", function()
     assert.equal(content, files.read(directory .. "/back/h1/h60/deep/large"))
   end)
 
+  it("uploads of many different files raise the limit", function()
+    local directory = files.directory({
+      ["plan.lua"] = [[local held = {}
+      for i = 1, 100 do
+        require("moonherd.base.files").write("f" .. i, ("x"):rep(70000))
+        held[i] = require("moonherd.executor.transfer.payload").of_path("f" .. i)
+      end
+      print(#held)]],
+    })
+    assert.equal("100\n", process.check("ulimit -Sn 64; lua5.4 plan.lua", { cwd = directory }))
+  end)
+
+  it("a result that is too large for memory fails the JSON document", function()
+    local command = "ulimit -v 700000; exec %s/bin/moonherd command run 'head -c 60000000 /dev/zero'"
+      .. " -t localhost --format json"
+    local run = process.run(command:format(files.build), { cwd = files.directory() })
+    assert.equal(1, run.status)
+    assert.matches(
+      "^Cannot write the result of localhost",
+      moonherd.json.decode(run.stdout)._error.msg
+    )
+  end)
+
   it("actions share a script or a tree only while it is the same", function()
     local herd <close> = moonherd.new({ inventory = {} })
     local payloads = require("moonherd.executor.transfer.payload")

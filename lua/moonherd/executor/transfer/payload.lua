@@ -3,6 +3,7 @@
 local disk = require("moonherd.executor.transfer.disk")
 local fiber = require("moonherd.fiber")
 local files = require("moonherd.base.files")
+local system = require("moonherd.core.system")
 local uv = require("luv")
 
 local M = {}
@@ -53,6 +54,7 @@ end
 ---@param fd integer
 ---@return moonherd.SharedInput
 local function input_of(fd)
+  system.raise_file_limit(2 * fd) -- Each of a play's hosts may have a file of its own.
   return { fd = fd, size = uv.fs_fstat(fd).size, users = 1 }
 end
 
