@@ -95,10 +95,11 @@ end
 ---@param name string
 ---@return any
 function M.peek(target, key, name)
-  local known, open = rawget(target, key), target.inventory.open
+  local known = rawget(target, key)
   if known then
     return known[name]
   end
+  local open = target.inventory.open
   return layers.merge(layers.under(maps_of(target, key), name, open), open, DEPTHS[key] - 1)
 end
 
