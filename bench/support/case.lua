@@ -99,12 +99,13 @@ local function sized(value, size)
 end
 
 ---Gives the bench a new project for the case. Returns its command, and what that must print.
-function M.prepare(bench, case, way, size)
+---`wrapper` is text to put before the program.
+function M.prepare(bench, case, way, size, wrapper)
   case = sized(case, size)
   local tree = case.files or {}
   tree["transports/null.lua"] = NULL_TRANSPORT
   local command, as_json = INTERFACES[way:match("%a+")](case, tree), way:find("JSON")
-  command = command .. (as_json and " --format json" or "")
+  command = (wrapper or "") .. command .. (as_json and " --format json" or "")
   process.check({ "sh", "-ec", 'rm -rf "$0" /srv/wide; install -do ops /srv/wide', bench.directory })
   bench.directory = bench.fleet:project(tree)
   if case.first then

@@ -1,17 +1,24 @@
 ---Makes a workload that times cases at a size of one, at a usual size and at ten times that. The
 ---first is the floor: what is left of the others is the work that should grow with the input.
 local cases = require("bench.support.case")
+local files = require("tests.support.files")
 
 local FACTOR = 10
-local GOAL, MOST_GROWTH = 12, 15
+local GOAL = 12
+---A heap that outgrows the processor's caches makes each instruction slower, even in bare Lua. So
+---a row whose time grows more than this is judged by its instructions, which must meet the goal.
+local SUSPECT = 15
+local COUNTER = "valgrind -q --tool=cachegrind --cache-sim=no --cachegrind-out-file=counts "
 ---With less work than this at the usual size, the ratio would show only noise.
 local LEAST_SECONDS = 0.01
 ---Noise only adds time. So a row that misses the goal is run again, and each size's best counts.
 local MOST_RUNS = 3
 
-local function contender(row, case, size)
+---`counted` is its place among the three sizes, if it runs to have its instructions counted.
+local function contender(row, case, size, counted)
   return {
-    name = ("%s, %s, %d"):format(row.name, row.way, size),
+    name = ("%s, %s, %d%s"):format(row.name, row.way, size, counted and ", counted" or ""),
+    counted = counted,
     row = row,
     case = case,
     size = size,
@@ -35,12 +42,26 @@ local function figure(row)
   end
 end
 
+local function instruction_growth(row)
+  local floor, usual, large = table.unpack(row.instructions, 1, 3)
+  return floor and usual and large and (large - floor) / (usual - floor)
+end
+
+local function is_settled(it, round)
+  local growth = figure(it.row) or math.huge
+  if it.counted then
+    return round <= MOST_RUNS or growth <= SUSPECT
+  end
+  return round > MOST_RUNS or growth <= GOAL
+end
+
 local function line(row)
+  local counted = instruction_growth(row)
   local each = (row.large - row.floor) / row[3].size
   -- stylua: ignore
-  return ("| %s | %s | %d | %.0f | %.0f | %.0f | %.1f | %.0f | %.1f× |"):format(
+  return ("| %s | %s | %d | %.0f | %.0f | %.0f | %.1f | %.0f | %.1f× | %s |"):format(
     row.name, row.way, row[2].size, row.floor * 1e3, row.usual * 1e3, row.large * 1e3, each * 1e6,
-    least(row[3], "memory"), row.growth
+    least(row[3], "memory"), row.growth, counted and ("%.1f×"):format(counted) or ""
   )
 end
 
@@ -53,15 +74,15 @@ local function report(rows)
     return a.large - a.floor > b.large - b.floor
   end)
   local lines = {
-    "| Case | Through | Size | CPU ms at 1 | At the size | At 10× | µs each | MB | Growth |",
-    "|---|---|--:|--:|--:|--:|--:|--:|--:|",
+    "| Case | Through | Size | CPU ms at 1 | At the size | At 10× | µs each | MB | Growth | In instructions |",
+    "|---|---|--:|--:|--:|--:|--:|--:|--:|--:|",
   }
   for _, row in ipairs(measured) do
     lines[#lines + 1] = line(row)
     if row.way ~= "bare" then
       judged, within_goal = judged + 1, within_goal + (row.growth <= GOAL and 1 or 0)
-      row[3].failure = row.growth > MOST_GROWTH
-        and ("it grows %.1f×, and may %d×"):format(row.growth, MOST_GROWTH)
+      local is_linear = row.growth <= SUSPECT or (instruction_growth(row) or math.huge) <= GOAL
+      row[3].failure = not is_linear and "it grows faster than its input"
     end
   end
   lines[#lines + 1] = ("\n%d of moonherd's %d rows grow at most %d×."):format(
@@ -76,10 +97,11 @@ return function(title, fleet, list)
   local all, rows = {}, {}
   for _, case in ipairs(list) do
     for _, way in ipairs(cases.ways(case)) do
-      local row = { name = case[1], way = way }
+      local row = { name = case[1], way = way, instructions = {} }
       for i, size in ipairs({ 1, case[2], case[2] * FACTOR }) do
         row[i] = contender(row, case, size)
         all[#all + 1] = row[i]
+        all[#all + 1] = contender(row, case, size, i)
       end
       rows[#rows + 1] = row
     end
@@ -87,18 +109,21 @@ return function(title, fleet, list)
   return {
     title = title,
     fleet = fleet,
-    runs = MOST_RUNS,
+    runs = MOST_RUNS + 1,
     contenders = function()
       return all
     end,
-    is_settled = function(it)
-      return (figure(it.row) or math.huge) <= GOAL
-    end,
+    is_settled = is_settled,
     before = function(bench, it)
-      it.command, it.expected = cases.prepare(bench, it.case, it.row.way, it.size)
+      local wrapper = it.counted and COUNTER
+      it.command, it.expected = cases.prepare(bench, it.case, it.row.way, it.size, wrapper)
     end,
-    check = function(_, run, it)
+    check = function(bench, run, it)
       assert(run.stdout:find(it.expected, 1, true), "it printed " .. run.stdout:sub(-300))
+      if it.counted then
+        local counts = files.read(bench.directory .. "/counts")
+        it.row.instructions[it.counted] = tonumber(counts:match("\nsummary: (%d+)"))
+      end
     end,
     table = function()
       return report(rows)

@@ -61,13 +61,13 @@ local function new_bench(workload)
   return { fleet = fleet, directory = fleet:project() }
 end
 
-local function still_to_run(workload, contenders)
+local function still_to_run(workload, contenders, round)
   local left = {}
   for _, contender in ipairs(contenders) do
     local first = contender.samples[1]
     local is_done = contender.failure
       or first and first.wall > SLOW_SECONDS
-      or workload.is_settled and workload.is_settled(contender)
+      or workload.is_settled and workload.is_settled(contender, round)
     left[#left + 1] = not is_done and contender or nil
   end
   return left
@@ -83,8 +83,8 @@ local function measure(workload)
       contenders[#contenders + 1] = contender
     end
   end
-  for _ = 1, workload.runs or runs do
-    for _, contender in ipairs(still_to_run(workload, contenders)) do
+  for round = 1, workload.runs or runs do
+    for _, contender in ipairs(still_to_run(workload, contenders, round)) do
       local ok, outcome = pcall(sample, workload, bench, contender)
       contender.samples[#contender.samples + 1] = ok and outcome or nil
       contender.failure = not ok and tostring(outcome) or nil
