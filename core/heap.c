@@ -9,9 +9,7 @@
 #include <string.h>
 
 enum { PAGE_BYTES = 16 << 10, FRESH_BYTES = 256 * PAGE_BYTES };
-
-/* The sanitizer must see each object. */
-enum { LARGEST = MH_SANITIZED ? 1 : MH_HEAP_GRAIN * MH_HEAP_SIZES };
+enum { LARGEST = MH_HEAP_GRAIN * MH_HEAP_SIZES };
 
 typedef struct mh_page {
   struct mh_page *next, **back; /* Its place in a list. A full page is in none. */

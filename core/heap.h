@@ -3,12 +3,6 @@
 
 #include <stddef.h>
 
-#ifdef __SANITIZE_ADDRESS__
-enum { MH_SANITIZED = 1 };
-#else
-enum { MH_SANITIZED = 0 };
-#endif
-
 enum { MH_HEAP_GRAIN = 16, MH_HEAP_SIZES = 168 }; /* Up to the stack of a busy fiber. */
 
 /* All zeros is an empty heap. It belongs to one thread. */

@@ -13,6 +13,13 @@
 #include "bundle.h"
 #include "heap.h"
 
+/* The sanitizer must see each object made and freed. */
+#ifdef __SANITIZE_ADDRESS__
+enum { SANITIZED = true };
+#else
+enum { SANITIZED = false };
+#endif
+
 static int search_bundle(lua_State *L) {
   const char *name = luaL_checkstring(L, 1);
   for (const mh_bundled *module = mh_bundle; module->name; module++) {
@@ -149,13 +156,13 @@ int main(int argc, char **argv) {
   /* The collector stays incremental. The generational one keeps falling back to whole collections
    * while a large run's heap grows, and stops all hosts for each. */
   mh_heap heap = {0};
-  lua_State *L = lua_newstate(mh_heap_allocate, &heap);
+  lua_State *L = SANITIZED ? luaL_newstate() : lua_newstate(mh_heap_allocate, &heap);
   if (!L) return EXIT_FAILURE;
   lua_atpanic(L, panic);
   struct warnings warnings = {0};
   lua_setwarnf(L, show_warning, &warnings);
   int status = EXIT_FAILURE;
-  if (!MH_SANITIZED) leave_once_finalized(L, &status); /* Leaks show only once all is freed. */
+  if (!SANITIZED) leave_once_finalized(L, &status);
 
   lua_pushcfunction(L, add_traceback);
   lua_pushcfunction(L, run);
