@@ -96,6 +96,8 @@ describe("the runner", function()
     end)
     for _, command in ipairs({
       "/bin/echo a  b=c",
+      "/bin/ls /proc/self/fd",
+      "/bin/grep -e SigIgn -e SigBlk /proc/self/status",
       bare,
       "/no/such/program",
       "/etc",

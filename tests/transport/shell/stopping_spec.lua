@@ -70,6 +70,20 @@ for _, server in ipairs({ "openssh", "dropbear" }) do
       end)
     end
 
+    it("ends all that a program started, when it is named by its path", function()
+      local path = files.write(files.directory() .. "/family", FAMILY, "755")
+      local future = herd.background(function()
+        return herd.run_command(path .. " " .. pid_file, "h1", { run_as = "root" })
+      end)
+      while #pids() < 4 and future.state == "running" do
+        herd.sleep(0.01)
+      end
+      future:cancel()
+      assert.equal("moonherd/cancelled", select(2, pcall(future.wait, future)).kind)
+      assert.equal(4, #pids())
+      assert_nothing_left()
+    end)
+
     it("kills what ignores TERM", function()
       local future =
         start('#!/bin/sh\ntrap "" TERM; echo $$ >>"$1"; while :; do sleep 1; done', 1, {})

@@ -97,16 +97,16 @@ end
 
 ---@async
 ---@param job moonherd.Job
----@param build fun(runner: moonherd.Runner): string, string[]? Gives the body, and its staging.
----@param directory string?
+---@param build fun(runner: moonherd.Runner): moonherd.RunnerJob
 ---@return moonherd.Outcome
-function Posix:submit(job, build, directory)
+function Posix:submit(job, build)
   if job.tty == nil and self.target.transport_config.tty then
     job = tables.merge(job, { tty = true })
   end
   return self.runners:run(self:user_for(job), function(runner)
-    local body, staging = build(runner)
-    return { body = body, staging = staging, directory = directory, failures = FAILURES }
+    local work = build(runner)
+    work.failures = FAILURES
+    return work
   end, job)
 end
 
@@ -116,6 +116,18 @@ local DISCARD_OUTPUT = "printf @%s^@ $MOONHERD_TAG;printf @%s^@ $MOONHERD_TAG >&
 ---The login shells that would do nothing with a program's path and plain arguments but start it.
 local TRANSPARENT_SHELLS = tables.set({ "sh", "dash", "bash" })
 
+---Whether a string can do without the login shell, whose start would take longer than all else.
+---@param runner moonherd.Runner
+---@param command string
+---@param job moonherd.Job
+---@return boolean?
+local function is_plain(runner, command, job)
+  return TRANSPARENT_SHELLS[runner.shell_name]
+    and not (runner.tty or job.secret or job.cwd or job.stdin or next(job.env or {}))
+    and command:find("^[%w_./:=,+@ -]+$") ~= nil
+    and command:find("^[%w_.]*/%S") ~= nil
+end
+
 ---Runs a string as sshd does: by the login shell, which reads its rc files.
 ---@param runner moonherd.Runner
 ---@param command string
@@ -124,10 +136,6 @@ local TRANSPARENT_SHELLS = tables.set({ "sh", "dash", "bash" })
 ---@return string
 local function through_login_shell(runner, command, secret, instead)
   local shell, name, setup = '"$_sh"', runner.shell_name, ""
-  local plain = not secret and command:find("^[%w_./:=,+@ -]+$") and command:find("^[%w_.]*/%S")
-  if plain and TRANSPARENT_SHELLS[name] and not instead then
-    setup = ("_direct %s;"):format(command) -- Starting the shell would take longer than all else.
-  end
   if not BOURNE_SHELLS[name] and (runner.user or secret or name == "") then
     shell, name = "/bin/sh", "sh"
   end
@@ -161,11 +169,16 @@ function Posix:command(command, job)
     return require("moonherd.transport.shell.posix.raw").run(self, command, self:user_for(job), job)
   end
   local ok, outcome = fiber.try(self.submit, self, job, function(runner)
-    if type(command) == "string" then
-      local instead = self.target.transport_config["shell-command"]
-      return self:preamble(job) .. through_login_shell(runner, command, job.secret, instead)
+    local preamble = self:preamble(job)
+    if type(command) == "table" then
+      return { body = preamble .. "exec " .. words(command) }
     end
-    return self:preamble(job) .. "exec " .. words(command)
+    local instead = self.target.transport_config["shell-command"]
+    local body = through_login_shell(runner, command, job.secret, instead)
+    if not instead and is_plain(runner, command, job) then
+      return { short_cut = ("%s_direct %s;"):format(preamble, command), body = body }
+    end
+    return { body = preamble .. body }
   end)
   if ok then
     return outcome
@@ -182,7 +195,7 @@ end
 ---@return moonherd.Outcome
 function Posix:run(script, job)
   return self:submit(job, function()
-    return self:preamble(job) .. "eval " .. word(script)
+    return { body = self:preamble(job) .. "eval " .. word(script) }
   end)
 end
 
@@ -267,8 +280,12 @@ function Posix:execute(program, job)
       run = ("[ -x %s ]&&exec %s;%s"):format(path, call, otherwise or "_mark noexec;exit 1")
     end
     -- The environment comes last, since it may change the PATH that staging needs.
-    return "chmod 700 " .. path .. or_fail("write") .. self:preamble(job) .. run, stage(program)
-  end, cleanup and program.directory or nil)
+    return {
+      staging = stage(program),
+      body = "chmod 700 " .. path .. or_fail("write") .. self:preamble(job) .. run,
+      directory = cleanup and program.directory or nil,
+    }
+  end)
 end
 
 function Posix:close()

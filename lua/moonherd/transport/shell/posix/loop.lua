@@ -33,7 +33,8 @@ local AWAIT_LOOP = [[
   done
 ]]
 
--- A job defines _job, may set _dir to a directory to remove afterwards, and calls _watched or _last.
+-- A job defines _job, may call _direct or set _dir to a directory to remove afterwards, and then
+-- calls _watched or _last.
 local COMMON = [[
   _nl=${IFS#??} _sh=$1
   set --
@@ -48,11 +49,11 @@ local COMMON = [[
   # As a fresh login would, also if an earlier job has replaced the home directory.
   _home() { [ . -ef ~ ] || cd 2>/dev/null || cd /; }
 
-  # Passes the login shell over if the kernel can run the file, and our environment is no older
-  # than the rc file that made it. The lasting watchdog is as old as we are.
+  # Has these words run in place of _job, if the kernel can run the file and our environment is no
+  # older than the rc file that made it. The lasting watchdog is as old as we are.
   _direct() {
     [ /proc/$_dog -nt ~/.bashrc ] || [ ! -e ~/.bashrc ] || return
-    [ -f $1 ] && [ -x $1 ] && [ -r $1 ] && read -r _p <$1 && case $_p in '#!'* | ?ELF*) exec $*; esac
+    [ -f $1 ] && [ -x $1 ] && [ -r $1 ] && read -r _p <$1 && case $_p in '#!'* | ?ELF*) _words=$*; esac
   }
 
   # Our lasting helpers are known by their directory.
@@ -72,9 +73,11 @@ local COMMON = [[
   _stop() {
     trap '' USR1 HUP PIPE TERM
     _me=$(exec /bin/sh -c 'echo $PPID')
-    _all=$(_kids $1)
+    _all=$(_kids $1) _pipe=/proc/$1/fd/6
+    # dash keeps a program's redirections in force while it waits.
+    [ -e /proc/$1/fd/5 ] || _pipe=/proc/$1/fd/1
     for _p in /proc/[0-9]*/fd/1; do
-      [ -p $_p ] && [ $_p -ef /proc/$1/fd/6 ] && _p=${_p#/proc/} && _all="$_all ${_p%%/*}"
+      [ -p $_p ] && [ $_p -ef $_pipe ] && [ $_p != $_pipe ] && _p=${_p#/proc/} && _all="$_all ${_p%%/*}"
     done
     _all=$(_tree $_all)
     kill -TERM $_all
@@ -87,9 +90,13 @@ local COMMON = [[
     _tidy
   }
 
-  # $1 is run first, in the job's process.
+  # A program needs no subshell to keep it apart, and dash then starts it without copying itself.
   _run() {
-    ($1; exec 3>&-; _job) >&6 2>&7 4<&- 5<&- 6>&- 7>&- 8>&- 9>&-
+    if [ "$_words" ]; then
+      $_words >&6 2>&7 3>&- 4<&- 5<&- 6>&- 7>&- 8>&- 9>&-
+    else
+      (_job) >&6 2>&7 3>&- 4<&- 5<&- 6>&- 7>&- 8>&- 9>&-
+    fi
     _s=$?
     _tidy
     _mark =$_s >&6
@@ -127,8 +134,8 @@ local PIPED = [[
   exec 9>&2 2>/dev/null
 ]]
 
--- With the relays running, none does. One lasting watchdog is lent stdin through descriptor 3, once
--- the job has a process, and gives it back through 4 at the newline that comes before the next job.
+-- With the relays running, none does. One lasting watchdog is lent stdin through descriptor 3, and
+-- gives it back through 4 at the newline that comes before the next job.
 local RELAYED = [[
   _next() {
     [ $_left = 1 ] && { exec 6>&- 7>&-; wait $_out $_err; _relays; }
@@ -138,12 +145,11 @@ local RELAYED = [[
     _mark . >&9
   }
   _isolated() {
-    _run $1
+    _run
     exec 6>&8 7>&9 8>&- 9>&-
   }
-  _lend() { echo >&3; }
   _watched() {
-    _isolated _lend </dev/null
+    { echo >&3; _isolated; } </dev/null
     # The watchdog may have stopped our own tidying with the job.
     if read _p <&4; then _next; else _tidy; fi
   }
@@ -155,8 +161,13 @@ local RELAYED = [[
     trap "" HUP TERM
     cd /proc/self/fd
     while read _p <&3 && read _p <&5; do echo >&8; done
-    # Our stdin tells whether a job is still running, and so whether to search for one.
-    [ /proc/$$/fd/0 -ef /dev/null ] && _stop $$
+    # Our stdin tells whether there is a job. It may have no process yet: then ours is the newest.
+    while [ /proc/$$/fd/0 -ef /dev/null ]; do
+      _p=$(echo $(_kids $$))
+      _helper ${_p##* } && sleep .05 && continue
+      _stop $$
+      exit
+    done
   ) >/dev/null 2>&1 6>&- 7>&- 9>&- &
   _dog=$!
   exec 3>&9
@@ -177,7 +188,7 @@ local TERMINAL = [[
 -- A line without the tag is never run: it could be data that something left unread.
 local LOOP = [[
   while read -r _line; do
-    _dir=
+    _dir= _words=
     case $_line in "$_tag "*) eval "${_line#* }"; esac
   done
   for _p in $_out $_err; do _helper $_p && kill -9 $_p; done

@@ -73,6 +73,7 @@ end
 ---@class moonherd.RunnerJob
 ---@field body string Runs in a subshell.
 ---@field staging string[]? Runs there first. Its parts may be large, and shared with other targets.
+---@field short_cut string? Runs before, in the runner itself, to offer `_direct` a command.
 ---@field directory string? Removed afterwards, however the job ends.
 ---@field failures table<string, fun(said: string): moonherd.Error>? By the marks that the body may print.
 
@@ -156,7 +157,8 @@ function Runner:send(work, pump)
   self.busy, self.watched = true, not (streamed or self.tty)
   local directory = work.directory and "_dir=" .. quote.text(work.directory) .. ";" or ""
   -- The braces make a line that is cut short a syntax error, so no part of it runs.
-  local parts = tables.extend({ "{ " .. directory .. "_job(){ " }, work.staging or {})
+  local parts =
+    tables.extend({ "{ ", work.short_cut or "", directory, "_job(){ " }, work.staging or {})
   tables.extend(parts, body)
   parts[#parts + 1] = self.watched and ";};_watched;}" or ";};_last;}"
   self:send_line(parts, pump)
