@@ -48,6 +48,6 @@ return {
     hosts = 50,
     kex = "diffie-hellman-group16-sha512",
     key = "rsa",
-    loop_share = 0.1,
+    loop_share = 0.2,
   }),
 }

@@ -9,7 +9,7 @@ local runtime = require("moonherd.runtime").new({})
 local targets, list, events = runtime.inventory:get_targets("local://web[1:%d]"), {}, runtime.events
 for i, target in ipairs(targets) do
   local output = results.output():append("stdout", ("up %%d days, load 0.%%d\n"):format(i, i))
-  list[i] = results.new({ target = target, action = "command", exit_code = 0, output = output })
+  list[i] = results.new(target, { exit_code = 0, output = output }, "command")
 end
 local set, began = results.set(list), os.clock()
 %s
