@@ -18,6 +18,7 @@ local UNDEF = values.UNDEF
 ---@field named table<string, any>
 ---@field groups (string|false)[]? Of the latest match: `$0`, `$1` and so on.
 ---@field parent moonherd.Variables?
+---@field sum moonherd.Sum? Of the lambda whose variables these are.
 
 ---@type table<string, async fun(node: moonherd.Expression, scope: moonherd.Variables): any>
 local RULES = {}
@@ -127,7 +128,7 @@ function RULES.binary(node, scope)
   elseif operator == "or" then
     return values.truthy(left) or values.truthy(evaluate(node[2], scope))
   end
-  return operators[operator](left, evaluate(node[2], scope), scope)
+  return operators[operator](left, evaluate(node[2], scope), scope, node.in_place and scope.sum)
 end
 
 ---@param target moonherd.Expression
@@ -230,9 +231,11 @@ end
 ---@param scope moonherd.Variables
 ---@return moonherd.Lambda
 local function close_over(lambda, scope)
+  local sum = {}
   ---@async
   local function call(...)
     local own = inner_scope(scope)
+    own.sum = sum
     bind(lambda, own, { ... })
     if not lambda.escapes then
       return evaluate(lambda.body, own)

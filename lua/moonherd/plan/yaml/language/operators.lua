@@ -84,16 +84,32 @@ local function operand_items(value)
   return is_collection and values.items(value) or { value }
 end
 
-M["+"] = function(left, right)
+---The collection that a lambda's additions made last. See `sums.lua`.
+---@alias moonherd.Sum { value: table?, order: any[]? }
+
+---@param left table
+---@param sum moonherd.Sum?
+---@return table collection One that may be changed: a copy, unless it is the sum already.
+---@return any[] order A hash's keys.
+local function changeable(left, sum)
+  sum = sum or {}
+  if not rawequal(sum.value, left) then
+    sum.order = kind(left) == "Hash" and json.keys(left) or nil
+    sum.value = sum.order and json.object(tables.merge(left), sum.order) or values.copy(left)
+  end
+  return assert(sum.value), sum.order or {}
+end
+
+M["+"] = function(left, right, _, sum)
   if kind(left) == "Hash" and kind(right) == "Hash" then
-    local sum, order = tables.merge(left), json.keys(left)
+    local hash, order = changeable(left, sum)
     for _, key in ipairs(json.keys(right)) do
-      order[#order + 1] = sum[key] == nil and key or nil
-      sum[key] = right[key]
+      order[#order + 1] = hash[key] == nil and key or nil
+      hash[key] = right[key]
     end
-    return json.object(sum, order)
+    return hash
   elseif values.is_array(left) then
-    return tables.extend(values.copy(left), operand_items(right))
+    return tables.extend(changeable(left, sum), operand_items(right))
   end
   return add(left, right)
 end
@@ -111,8 +127,9 @@ M["-"] = function(left, right)
   return is_hash and values.hash(kept) or json.array(kept)
 end
 
-M["<<"] = function(left, right)
-  return values.is_array(left) and tables.extend(values.copy(left), { right }) or shift(left, right)
+M["<<"] = function(left, right, _, sum)
+  return values.is_array(left) and tables.extend(changeable(left, sum), { right })
+    or shift(left, right)
 end
 
 M[">>"] = function(left, right)

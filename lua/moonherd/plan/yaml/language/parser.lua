@@ -5,6 +5,7 @@ local heredoc = require("moonherd.plan.yaml.language.heredoc")
 local json = require("moonherd.core.json")
 local lpeg = require("lpeg")
 local strings = require("moonherd.plan.yaml.language.strings")
+local sums = require("moonherd.plan.yaml.language.sums")
 local tables = require("moonherd.base.tables")
 
 local C, P, S = lpeg.C, lpeg.P, lpeg.S
@@ -119,6 +120,7 @@ local function finish_call(scanner, call, opened)
     local escapes = scanner.escapes
     call.lambda = { parameters = scanner:list("|", parameter), body = block(scanner) }
     call.lambda.escapes = scanner.escapes > escapes
+    sums.mark(call.lambda)
   end
   return call
 end
