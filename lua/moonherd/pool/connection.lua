@@ -133,14 +133,14 @@ local function plain_of(stored, cipher)
   return stored.is_number and tonumber(text) or text
 end
 
----@param data any
+---@param tree any
 ---@param path any[]
 ---@return any value nil if the path leads nowhere.
-local function dig(data, path)
+local function value_at(tree, path)
   for _, key in ipairs(path) do
-    data = type(data) == "table" and data[key] or nil
+    tree = type(tree) == "table" and tree[key] or nil
   end
-  return data
+  return tree
 end
 
 ---Encrypts the secrets. One that is `{ _stored = true }`, or as it was, keeps its old ciphertext.
@@ -153,7 +153,7 @@ end
 function M.seal(connection, old, cipher)
   local missing
   local sealed = map_secrets(connection, function(value, path)
-    local before = dig(old, path)
+    local before = value_at(old, path)
     if is_hidden(value) or not cipher then
       local is_there = before and (is_hidden(before) or type(before) ~= "table")
       missing = not is_there and table.concat(path, ".") or missing
