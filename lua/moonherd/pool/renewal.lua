@@ -123,7 +123,7 @@ function Renewal:guard(target, name)
   ---@async
   local function guard(scope)
     self:confirm(name)
-    self.steps[scope] = tables.extend(self.steps[scope] or {}, { name })
+    tables.file_under(self.steps, scope, name)
   end
   self.held[name], self.guards[target], target.guard = true, guard, guard
 end

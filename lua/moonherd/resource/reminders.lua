@@ -24,7 +24,7 @@ function Reminders.new(list, seen, target)
       local is_known = earlier[resource] or seen[resource] ~= nil
       local key = is_known and resource or items.resolve(resource, target).identity
       if key and earlier[key] then
-        self.watchers[key] = tables.extend(self.watchers[key] or {}, { index })
+        tables.file_under(self.watchers, key, index)
         self.files[index] = ""
       end
     end

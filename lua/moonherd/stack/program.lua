@@ -107,7 +107,7 @@ function Program:add(name, resource, opts)
   local declaration = { name = name, resource = resource, opts = opts, position = #self.list + 1 }
   declaration.ignored = opts.ignore_changes and ignoring.parse(resource, opts.ignore_changes)
   self.list[declaration.position], self.by_name[name] = declaration, declaration
-  self.by_resource[resource] = tables.extend(self.by_resource[resource] or {}, { declaration })
+  tables.file_under(self.by_resource, resource, declaration)
   local handle = setmetatable({}, Handle)
   declaration_of[handle] = declaration
   return handle
