@@ -6,7 +6,7 @@ local keywords = require("moonherd.transport.ssh.keywords")
 local patterns = require("moonherd.transport.ssh.patterns")
 local tokens = require("moonherd.transport.ssh.tokens")
 
-local M = {}
+local M = { SYSTEM_FILE = "/etc/ssh/ssh_config" }
 
 ---Values by keyword in lower case. `unknown_criterion` names a Match that we cannot judge.
 ---@class moonherd.SshOptions: moonherd.SshNames
@@ -133,7 +133,7 @@ end
 function M.load()
   local found, directory = {}, files.expand("~/.ssh")
   found[#found + 1] = config_file.load(directory .. "/config", directory)
-  found[#found + 1] = config_file.load("/etc/ssh/ssh_config", "/etc/ssh")
+  found[#found + 1] = config_file.load(M.SYSTEM_FILE, "/etc/ssh")
   return found
 end
 

@@ -10,7 +10,7 @@ local uv = require("luv")
 
 local M = {}
 
-local SYSTEM_CONFIG = "/etc/ssh/ssh_config"
+local SYSTEM_CONFIG = require("moonherd.transport.ssh.config").SYSTEM_FILE
 
 ---@alias moonherd.AddFlag fun(flag: string, value: any) Does nothing without a value.
 
