@@ -21,6 +21,12 @@ function M.length(text)
   return utf8.len(text) or #text
 end
 
+---@param path string
+---@return string? rest What follows `~/`; nil if the path is neither that nor `~`.
+function M.in_home(path)
+  return path == "~" and "" or path:match("^~/(.*)")
+end
+
 ---Quotes one word for a POSIX shell.
 ---@param word string
 ---@return string

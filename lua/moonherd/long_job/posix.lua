@@ -5,6 +5,7 @@
 ---only if it does, so a pid that was used again, before or after a reboot, is never taken for it.
 ---Names start with "_", to keep clear of the job's environment.
 local errors = require("moonherd.base.errors")
+local in_home = require("moonherd.base.text").in_home
 local quote = require("moonherd.base.text").shell_quote
 
 local M = {}
@@ -77,7 +78,8 @@ fi
 local function locate(target, token)
   local parent = (target.transport_config.tmpdir or "/var/tmp"):gsub("/+$", "")
   local base = parent:find("^[^/]") and "~/" or ""
-  return ("_d=%s%s\n"):format(base, quote((parent .. "/"):gsub("^~/", "") .. PREFIX .. token))
+  local path = parent .. "/" .. PREFIX .. token
+  return ("_d=%s%s\n"):format(base, quote(in_home(path) or path))
 end
 
 ---The command goes in the environment, so it is in no file, and in no list of processes.

@@ -33,8 +33,9 @@ inspect() {
 ---@param path string On the target.
 ---@return string word One that no command takes for an option, with "~" as the home directory.
 function M.path(path)
-  if path == "~" or path:find("^~/") then
-    return '"$HOME"/' .. text.shell_quote(path:sub(3))
+  local in_home = text.in_home(path)
+  if in_home then
+    return '"$HOME"/' .. text.shell_quote(in_home)
   end
   return text.shell_quote(path:find("^/") and path or "./" .. path)
 end

@@ -207,7 +207,7 @@ function Posix:absolute(path)
   if path:find("^/") then
     return path
   end
-  local in_home = (path .. "/"):match("^~/(.*)")
+  local in_home = text.in_home(path)
   local job = { run_as = "", tty = false, limit = 1 << 16, trace = {} }
   local outcome = self:run(in_home and 'printf %s "$HOME"' or 'printf %s "$PWD"', job)
   if outcome.error then

@@ -40,9 +40,9 @@ end
 ---@param quoted fun(word: string): string
 ---@return string command
 function M.cd(path, quoted)
-  local in_home = (path .. "/"):match("^~(/.*)")
+  local in_home = text.in_home(path .. "/")
   -- "./" makes it neither an option nor a name for CDPATH.
-  return in_home and 'cd "$HOME"' .. quoted(in_home)
+  return in_home and 'cd "$HOME"' .. quoted("/" .. in_home)
     or "cd " .. quoted(path:find("^/") and path or "./" .. path)
 end
 
