@@ -6,7 +6,8 @@ local tally = require("tools.tally")
 local parser =
   argparse("./dev test", "With no arguments, runs all but #long specs, in both passes.")
 parser:argument("path", "Spec files or directories, for the plain pass alone."):args("*")
-parser:flag("--long", "Run the specs tagged #long too.")
+parser:flag("--long", "Run the specs tagged #long too, and the SSH specs with OpenSSH 10.")
+parser:flag("--openssh10", "Run only the pass with OpenSSH 10's client, server and agent.")
 parser:flag("--sanitize", "Run only the pass under ASan and UBSan, which leaves out #plain specs.")
 parser:option("--filter", "Run only the specs whose full name matches this Lua pattern.")
 parser:option("--jobs", "Files to run at once.", tostring(jobs.cores + 1), tonumber)
@@ -15,22 +16,36 @@ local args = parser:parse()
 
 local PLAIN = { build = "build", label = "" }
 local SANITIZED = { build = "build-sanitize", label = " (sanitized)", sanitize = true }
+local OPENSSH_10 = { build = "build", label = " (OpenSSH 10)", openssh = true }
+
+local BUSTED =
+  { "lua5.4", "tests/support/busted.lua", "--no-auto-insulate", "--output=tests.support.report" }
+local LONG_TOOLS = { opentofu = true, vault = true }
 
 local function chosen_passes()
   if args.sanitize then
     return { SANITIZED }
+  elseif args.openssh10 then
+    return { OPENSSH_10 }
   end
-  return #args.path > 0 and { PLAIN } or { PLAIN, SANITIZED }
+  local passes = #args.path > 0 and { PLAIN } or { PLAIN, SANITIZED }
+  passes[#passes + 1] = args.long and OPENSSH_10 or nil
+  return passes
 end
 
-local function spec_files()
+local function spec_files(pass)
   local find = { "find", table.unpack(#args.path > 0 and args.path or { "tests" }) }
-  return jobs.lines(table.move({ "-name", "*_spec.lua" }, 1, 2, #find + 1, find))
+  local is_ssh_only = pass.openssh and not (args.openssh10 and #args.path > 0)
+  local wanted = is_ssh_only and "*ssh*_spec.lua" or "*_spec.lua"
+  return jobs.lines(table.move({ "-path", wanted }, 1, 2, #find + 1, find))
 end
 
----A spec whose tool cannot be had is skipped.
+local provided = {}
+
+---@return string path Empty for a tool that cannot be had. Its specs are skipped.
 local function provide(tool)
-  return assert(io.popen("tools/provide " .. tool)):read("l") or ""
+  provided[tool] = provided[tool] or assert(io.popen("tools/provide " .. tool)):read("l") or ""
+  return provided[tool]
 end
 
 if args.long then
@@ -40,20 +55,33 @@ local pwsh, dockerd = provide("pwsh"), args.long and provide("dockerd") or ""
 
 local TOOL_OF_SPEC = { otlp = "opentelemetry-proto", editor = "lua-language-server" }
 
----The sandbox has no network, so what a spec needs from conda-forge is fetched out here.
+---The sandbox has no network, so the tools that a spec asks `needs.provided` for are fetched here.
+---@return string lines Each is TOOL=PATH.
 local function provided_for(file)
-  local tool = TOOL_OF_SPEC[file:match("([^/]*)_spec%.lua$")]
-  return "PROVIDED=" .. (tool and provide(tool) or "")
+  local source <close> = assert(io.open(file))
+  local lines = {}
+  for tool in source:read("a"):gmatch('needs%.provided%("([%w-]+)"%)') do
+    if args.long or not LONG_TOOLS[tool] then
+      lines[#lines + 1] = tool .. "=" .. provide(tool)
+    end
+  end
+  return table.concat(lines, "\n")
 end
 
 local function job_for(pass, file)
+  local tool = TOOL_OF_SPEC[file:match("([^/]*)_spec%.lua$")]
   -- stylua: ignore
   local argv = {
-    "env", "MOONHERD_SANITIZE=" .. (pass.sanitize and "1" or ""), provided_for(file),
+    "env", "MOONHERD_SANITIZE=" .. (pass.sanitize and "1" or ""),
+    "PROVIDED=" .. (tool and provide(tool) or ""), "MOONHERD_PROVIDED=" .. provided_for(file),
     "MOONHERD_PWSH=" .. pwsh, "MOONHERD_DOCKERD=" .. dockerd,
     "tools/sandbox", "tools/with-build", pass.build,
-    "lua5.4", "tests/support/busted.lua", "--no-auto-insulate", "--output=tests.support.report", file,
   }
+  if pass.openssh then
+    table.move({ "tools/with-openssh", provide("openssh") }, 1, 2, #argv + 1, argv)
+  end
+  table.move(BUSTED, 1, #BUSTED, #argv + 1, argv)
+  argv[#argv + 1] = file
   argv[#argv + 1] = not args.long and "--exclude-tags=long" or nil
   argv[#argv + 1] = pass.sanitize and "--exclude-tags=plain" or nil
   argv[#argv + 1] = args.filter and "--filter=" .. args.filter
@@ -83,12 +111,17 @@ if not os.execute("tools/sandbox true") then
   os.exit(1)
 end
 
-local queue, files = {}, spec_files()
+local queue = {}
 for _, pass in ipairs(chosen_passes()) do
   jobs.check({ "tools/build", pass.build, "-DMOONHERD_SANITIZE=" .. tostring(pass == SANITIZED) })
   jobs.check({ "cmake", "--build", pass.build, "--target", "relay", "measure" })
-  for _, file in ipairs(files) do
-    queue[#queue + 1] = job_for(pass, file)
+  for _, file in ipairs(spec_files(pass)) do
+    if pass.openssh and provide("openssh") == "" then
+      print(("  skipped %s%s: it needs openssh from conda-forge"):format(file, pass.label))
+      totals.skipped = totals.skipped + 1
+    else
+      queue[#queue + 1] = job_for(pass, file)
+    end
   end
 end
 jobs.run(queue, args.jobs, report)

@@ -17,6 +17,8 @@ local SERVERS = {}
 function SERVERS.openssh(fleet, extra)
   -- sshd keeps the first value that it reads, and a Match block lasts to the end of the file.
   local lines, given = {}, "\n" .. table.concat(extra, "\n")
+  -- conda-forge's sshd has neither PAM nor GSSAPI.
+  local is_systems = given:find("UsePAM yes") or given:find("GSSAPI")
   for _, default in ipairs({
     "Port " .. fleet.server_port,
     "HostKey " .. fleet.host_key,
@@ -25,11 +27,14 @@ function SERVERS.openssh(fleet, extra)
     "StrictModes no",
     "UsePAM no",
     "Subsystem sftp internal-sftp",
+    -- All clients have one address, so one spec's failed logins would bar the next spec.
+    needs.IS_OPENSSH_10 and not is_systems and "PerSourcePenalties no" or nil,
   }) do
     lines[#lines + 1] = not given:find("\n" .. default:match("%S+ ")) and default or nil
   end
   local config = files.write(fleet.directory .. "/sshd_config", table.concat(lines, "\n") .. given)
-  return { needs.program("sshd"), "-D", "-f", config, "-E", fleet.log_file }
+  local sshd = needs.program(is_systems and "/usr/sbin/sshd" or "sshd")
+  return { sshd, "-D", "-f", config, "-E", fleet.log_file }
 end
 
 function SERVERS.dropbear(fleet, extra)

@@ -37,4 +37,25 @@ function M.program(name)
   return M.find_program(name) or M.skip(name)
 end
 
+---A program of tools/provide. `./dev test` fetches those that a spec file names in this call.
+---@param tool string
+---@return string path
+function M.provided(tool)
+  for name, path in (os.getenv("MOONHERD_PROVIDED") or ""):gmatch("([^\n=]+)=([^\n]+)") do
+    if name == tool then
+      return path
+    end
+  end
+  return M.skip(tool .. " from conda-forge")
+end
+
+---Whether this is the pass in which ssh, sshd and ssh-agent are those of OpenSSH 10.
+M.IS_OPENSSH_10 = os.getenv("MOONHERD_OPENSSH") ~= nil
+
+function M.openssh_10()
+  if not M.IS_OPENSSH_10 then
+    M.skip("the pass with OpenSSH 10")
+  end
+end
+
 return M
