@@ -4,7 +4,7 @@ set(MOONHERD_LIBSSH2_SOURCE "" CACHE FILEPATH "libssh2-1.11.1.tar.gz, to build i
 
 set(LIBSSH2_VERSION 1.11.1)
 set(LIBSSH2_SHA256 d9ec76cbe34db98eec3539fe2c899d26b0c837cb3eb466a56b0f109cabf658f7)
-set(LIBSSH2_PATCH ${CMAKE_CURRENT_LIST_DIR}/libssh2.patch)
+file(GLOB LIBSSH2_PATCHES CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/libssh2/*.patch)
 
 function(libssh2_run directory)
   execute_process(COMMAND ${ARGN} WORKING_DIRECTORY ${directory} RESULT_VARIABLE failed
@@ -83,7 +83,7 @@ function(libssh2_build downloads prefix)
     message(WARNING "This libssh2 lacks the security fixes made since ${LIBSSH2_VERSION}, which come "
                     "with Debian's source package. Prefer a maintained package of it.")
   endif()
-  foreach(patch IN LISTS patches LIBSSH2_PATCH)
+  foreach(patch IN LISTS patches LIBSSH2_PATCHES)
     libssh2_run(${source} patch --batch -p1 -i ${patch})
   endforeach()
 
@@ -106,7 +106,10 @@ function(libssh2_provide result)
     set(cache "$ENV{HOME}/.cache")
   endif()
   set(cache ${cache}/moonherd/libssh2-${LIBSSH2_VERSION})
-  file(SHA256 ${LIBSSH2_PATCH} patch)
+  foreach(file IN LISTS LIBSSH2_PATCHES)
+    file(SHA256 ${file} hash)
+    string(APPEND patch ${hash})
+  endforeach()
   set(toolchain "${CMAKE_SYSTEM_PROCESSOR} ${CMAKE_C_COMPILER_ID} ${OPENSSL_VERSION}")
   string(SHA256 variant "${patch} ${toolchain}${MOONHERD_LIBSSH2_SOURCE}")
   string(SUBSTRING ${variant} 0 12 variant)
@@ -124,7 +127,7 @@ if(SYSTEM_LIBSSH2_FOUND AND NOT MOONHERD_LIBSSH2_SOURCE)
   target_link_libraries(libssh2 INTERFACE PkgConfig::SYSTEM_LIBSSH2)
 else()
   libssh2_provide(prefix)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${LIBSSH2_PATCH})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${LIBSSH2_PATCHES})
   target_include_directories(libssh2 SYSTEM INTERFACE ${prefix}/include)
   target_link_libraries(libssh2 INTERFACE ${prefix}/lib/libssh2.a OpenSSL::Crypto)
   # libcurl loads the system's libssh2 into the same process.

@@ -77,6 +77,7 @@ static int handshake(lua_State *L) {
   if (!compute(ssh, exchange_keys, heavy, &rc)) return 0;
   /* The login need not wait for the answer to the request for its service. */
   if (rc == LIBSSH2_ERROR_EAGAIN && ssh->phase == MH_SSH_ENCRYPTED && !lua_toboolean(L, 2)) rc = 0;
+  if (rc == 0) ssh->has_keys = true;
   return conclude(L, ssh, rc);
 }
 
@@ -87,6 +88,23 @@ static int host_key(lua_State *L) {
   if (!key) return 0;
   lua_pushlstring(L, key, size);
   return 1;
+}
+
+static int binding(lua_State *L) {
+  mh_ssh *ssh = luaL_checkudata(L, 1, MH_SSH_SESSION);
+#ifdef LIBSSH2_SESSION_BINDING
+  /* No worker writes it once keys are agreed, so it may be read during a loan. */
+  size_t size;
+  const char *bytes = ssh->lib && ssh->has_keys ? libssh2_session_binding(ssh->lib, &size) : NULL;
+  if (bytes) return lua_pushlstring(L, bytes, size), 1;
+  const char *why = ssh->lib ? "no keys have been exchanged" : ssh->failure;
+#else
+  (void)ssh;
+  const char *why = "the system's libssh2 cannot bind an agent to a session";
+#endif
+  luaL_pushfail(L);
+  lua_pushstring(L, why);
+  return 2;
 }
 
 static int methods(lua_State *L) {
@@ -207,7 +225,8 @@ static int sign(lua_State *L) {
   return 1;
 }
 
-const luaL_Reg mh_ssh_login_methods[] = {
-    {"prefer", prefer},         {"handshake", handshake}, {"host_key", host_key},
-    {"methods", methods},       {"password", password},   {"interactive", interactive},
-    {"public_key", public_key}, {"sign", sign},           {NULL, NULL}};
+const luaL_Reg mh_ssh_login_methods[] = {{"prefer", prefer},         {"handshake", handshake},
+                                         {"host_key", host_key},     {"methods", methods},
+                                         {"password", password},     {"interactive", interactive},
+                                         {"public_key", public_key}, {"sign", sign},
+                                         {"binding", binding},       {NULL, NULL}};

@@ -67,6 +67,7 @@ struct mh_ssh {
   bool muted;                  /* It is being freed: libssh2's last words go nowhere. */
 
   mh_ssh_phase phase;
+  bool has_keys;     /* Lua has been told so. Unlike `phase`, no worker touches it. */
   lua_State *caller; /* During a login step, for libssh2's callbacks. */
   int answers;       /* How many keyboard-interactive prompts got the password. */
   int key_steps;     /* How many steps of the key exchange were lent. */

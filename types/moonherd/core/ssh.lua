@@ -41,6 +41,11 @@ function Session:handshake(wholly) end
 ---@return string? blob
 function Session:host_key() end
 
+---What an agent's `session-bind@openssh.com` begins with, at any time after `handshake`.
+---@return string? binding The first exchange's host key, session id and signature, as SSH strings.
+---@return string? why There is none. There never is unless libssh2 is `patched`.
+function Session:binding() end
+
 ---@param user string
 ---@return string|true|nil methods true if the host needs no proof.
 function Session:methods(user) end
