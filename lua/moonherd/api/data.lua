@@ -44,7 +44,7 @@ local function encode(caller, codec, value, opts)
   if not ok then
     errors.misuse("%s: %s", caller, text)
   elseif text:find(sensitive.PLACEHOLDER, 1, true) and sensitive.within(value) then
-    return sensitive.new(codec.encode(sensitive.reveal(value), opts))
+    return sensitive.composed(codec.encode(sensitive.reveal(value), opts))
   end
   return text
 end

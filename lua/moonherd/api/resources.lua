@@ -179,7 +179,7 @@ function herd.sh(format, ...)
   elseif script:find("\0", 1, true) then
     errors.misuse("sh: shell text cannot hold a NUL byte")
   end
-  return sensitive.within(values) and sensitive.new(script) --[[@as string]] or script
+  return sensitive.within(values) and sensitive.composed(script) --[[@as string]] or script
 end
 
 ---Tells whether this code runs in a dry run.

@@ -1,73 +1,63 @@
----The secrets that this process was given, so that they are recognised when they come back as
----plain text: in what a target prints, or in a command that was built from one.
+---The secrets that this process has met, so that they are recognised when they come back as plain
+---text: in what a target prints, or in a command that was built from one.
+local clean = require("moonherd.core.terminal").clean
 local json = require("moonherd.core.json")
-local sensitive = require("moonherd.base.sensitive")
+local secrets = require("moonherd.core.secrets")
 
-local M = {}
+local M = {
+  PLACEHOLDER = secrets.PLACEHOLDER,
+  any = secrets.any,
+  found_in = secrets.found_in,
+  hide = secrets.hide,
+  masker = secrets.masker,
+}
 
----Shorter ones occur everywhere by chance, and the gaps would spell them out.
-local SHORTEST = 4
-local NONE = {}
+---Past this a secret is bulk data, such as a dump, and remembering it would fill the memory.
+M.MOST_BYTES = 1 << 20
 
--- A search costs the same however many there are: it stops at their first bytes, and looks up the
--- lengths of those that start alike.
-local known, lengths_by_start, is_initial, initials = {}, {}, {}, ""
+---@param character string
+---@return string
+local function percent_encoded(character)
+  return ("%%%02X"):format(character:byte())
+end
 
+---Also as JSON, a quoted shell word, a URL and our own display would spell it.
 ---@param text string
-local function add_form(text)
-  if #text < SHORTEST or known[text] then
-    return
-  end
-  local start, initial = text:sub(1, SHORTEST), text:sub(1, 1)
-  lengths_by_start[start] = lengths_by_start[start] or {}
-  known[text], lengths_by_start[start][#text] = true, true
-  if not is_initial[initial] then
-    is_initial[initial], initials = true, initials .. initial:gsub("%p", "%%%0")
+local function add_spellings(text)
+  secrets.add(text)
+  if text:find("[^%w._~-]") then
+    secrets.add(json.encode(text):sub(2, -2))
+    secrets.add((text:gsub("'", "'\\''")))
+    secrets.add((text:gsub("[^%w._~-]", percent_encoded)))
+    secrets.add(clean(text))
   end
 end
 
----Each line counts by itself, and also as JSON and a quoted shell word would have it.
+---@param text string Starts with other than white space.
+---@return string
+local function without_trailing_space(text)
+  return text:match("^.*%S")
+end
+
+---Each line counts by itself, since diffs, terminals and YAML all change what is between lines.
 ---@param secret string
 function M.add(secret)
-  for line in secret:gmatch("%S[^\r\n]*") do
-    line = line:match("^.*%S")
-    add_form(line)
-    add_form(json.encode(line):sub(2, -2))
-    add_form((line:gsub("'", "'\\''")))
+  local text = secret:sub(1, M.MOST_BYTES):match("%S.*")
+  if not text then
+    return
   end
-end
-
----@return boolean
-function M.any()
-  return initials ~= ""
-end
-
----@param text string
----@return boolean
-function M.is(text)
-  return known[text] == true
-end
-
----@param text string
----@return string text With the placeholder for each secret, or for several that overlap.
-function M.hide(text)
-  if not M.any() then
-    return text
-  end
-  local pieces, hidden_to = {}, 0
-  for at in text:gmatch("()[" .. initials .. "]") do
-    ---@cast at -string, +integer
-    for length in pairs(lengths_by_start[text:sub(at, at + SHORTEST - 1)] or NONE) do
-      local last = at + length - 1
-      if last > hidden_to and known[text:sub(at, last)] then
-        if at > hidden_to then
-          pieces[#pieces + 1] = text:sub(hidden_to + 1, at - 1) .. sensitive.PLACEHOLDER
-        end
-        hidden_to = last
-      end
+  local has_long_line = false
+  for padded in text:gmatch("%S[^\r\n]*") do
+    local line = without_trailing_space(padded)
+    if #line >= secrets.SHORTEST then
+      add_spellings(line)
+      has_long_line = true
     end
   end
-  return table.concat(pieces) .. text:sub(hidden_to + 1)
+  text = without_trailing_space(text)
+  if not has_long_line and #text >= secrets.SHORTEST then
+    add_spellings(text)
+  end
 end
 
 return M

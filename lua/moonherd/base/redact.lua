@@ -105,7 +105,9 @@ local function copy(value, strict, enclosing, depth)
   for key, item in next, value do
     local hidden = strict and type(item) ~= "boolean" and M.is_secret_name(key)
     local name = math.type(key) == "integer" and key
-      or known_secrets.is(key) and sensitive.PLACEHOLDER -- Not a part of one: it may be a field's name.
+      or type(key) == "string"
+        and known_secrets.hide(key) == sensitive.PLACEHOLDER
+        and sensitive.PLACEHOLDER -- Not a part of one: it may be a field's name.
       or without_url_passwords(tostring(key))
     result[name] = hidden and sensitive.PLACEHOLDER or copy(item, strict, enclosing, depth + 1)
   end

@@ -1,10 +1,11 @@
 ---Values that show as redacted until they are delivered.
 local errors = require("moonherd.base.errors")
+local known_secrets = require("moonherd.base.known_secrets")
 local tables = require("moonherd.base.tables")
 
 local M = {}
 
-M.PLACEHOLDER = "Sensitive [value redacted]"
+M.PLACEHOLDER = known_secrets.PLACEHOLDER
 
 ---A secret. It shows as redacted everywhere, and `..` gives another secret.
 ---@class moonherd.Sensitive
@@ -21,15 +22,48 @@ function M.is(value)
   return getmetatable(value) == Sensitive
 end
 
+---@param value table
+---@return boolean
+local function is_container(value)
+  local meta = getmetatable(value)
+  return not (meta and (meta.__index or meta.__data))
+end
+
+---Makes each text and number in the value a known secret.
+---@param value any
+---@param seen table<table, true>?
+local function remember(value, seen)
+  local kind = type(value)
+  if kind == "string" or kind == "number" then
+    known_secrets.add(tostring(value))
+  elseif kind == "table" and is_container(value) and not (seen and seen[value]) then
+    seen = seen or {}
+    seen[value] = true
+    for _, item in next, value do
+      remember(item, seen)
+    end
+  end
+end
+
+---For a value that is hidden only because it may hold other secrets, such as a rendered template.
+---Those are known already, and the rest of it must stay readable where it turns up elsewhere.
 ---@param value any
 ---@return moonherd.Sensitive
-function M.new(value)
+function M.composed(value)
   if M.is(value) then
     return value
   end
   local secret = setmetatable({}, Sensitive)
   contents[secret] = value
   return secret
+end
+
+---Makes a secret, which from now on is masked wherever it turns up as plain text.
+---@param value any
+---@return moonherd.Sensitive
+function M.new(value)
+  remember(value)
+  return M.composed(value)
 end
 
 ---@param value any
@@ -39,13 +73,6 @@ function M.unwrap(value)
     return contents[value]
   end
   return value
-end
-
----@param value table
----@return boolean
-local function is_container(value)
-  local meta = getmetatable(value)
-  return not (meta and (meta.__index or meta.__data))
 end
 
 ---Whether the value is a secret or plain data that holds one.
@@ -104,7 +131,12 @@ function Sensitive.__concat(left, right)
   if meta and meta.__deferred then -- A stack's output, which is joined once it is known.
     return meta.__concat(left, right)
   end
-  return M.new(M.unwrap(left) .. M.unwrap(right))
+  local joined = M.unwrap(left) .. M.unwrap(right)
+  -- Two secrets may each be too short to be known, and yet make one that is not.
+  if M.is(left) and M.is(right) and not known_secrets.found_in(joined) then
+    return M.new(joined)
+  end
+  return M.composed(joined)
 end
 
 function Sensitive.__eq(left, right)

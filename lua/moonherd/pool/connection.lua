@@ -181,7 +181,7 @@ end
 ---@return moonherd.PoolConnection masked With a stand-in for each secret, to check the rest by.
 function M.mask(connection)
   return map_secrets(connection, function()
-    return sensitive.new("secret")
+    return sensitive.new("")
   end, {})
 end
 

@@ -122,7 +122,7 @@ end
 ---@param output string
 ---@return (string|moonherd.Sensitive)? output Sealed if it may repeat a secret.
 function Entry:shown(output)
-  return output ~= "" and (self.secret and sensitive.new(output) or output) or nil
+  return output ~= "" and (self.secret and sensitive.composed(output) or output) or nil
 end
 
 ---@param what string

@@ -1,12 +1,13 @@
 ---A stack's data as JSON, with nothing lost and every secret encrypted.
 ---
 ---A secret is `{"$secret": sealed}`, bytes that are not text are `{"$bytes": base64}`, and a table
----that no JSON object can stand for is `{"$pairs": [[key, value]]}`. An `env_vars`, and a parameter
----or output with a name such as "password", often hold a secret that nobody marked. They are
----`{"$private": sealed}`, and are read back as plain data.
+---that no JSON object can stand for is `{"$pairs": [[key, value]]}`. Plain text may hold a secret too:
+---a known one, or one that nobody marked, in an `env_vars` or in a parameter or output with a name
+---such as "password". That is `{"$private": sealed}`, and is read back as plain data.
 local errors = require("moonherd.base.errors")
 local hash = require("moonherd.core.hash")
 local json = require("moonherd.core.json")
+local known_secrets = require("moonherd.base.known_secrets")
 local redact = require("moonherd.base.redact")
 local sensitive = require("moonherd.base.sensitive")
 local stores = require("moonherd.store")
@@ -19,6 +20,8 @@ local M = {}
 local function is_object(map)
   for key in pairs(map) do
     if type(key) ~= "string" or key:find("^%$") or not stores.is_text(key) then
+      return false
+    elseif known_secrets.found_in(key) then
       return false
     end
   end
@@ -47,6 +50,32 @@ local function is_private(key, value, by_name)
   return key == "env_vars" or may_be and redact.is_secret_name(key) or false
 end
 
+---@param text string
+---@return string|table data
+local function pack_text(text)
+  return stores.is_text(text) and text or { ["$bytes"] = hash.base64_encode(text) }
+end
+
+---@async
+---@param store moonherd.Store
+---@param value any
+---@return string sealed
+local function seal(store, value)
+  local data = type(value) == "string" and pack_text(value) or M.pack(store, value)
+  return store:secrets():seal(json.encode(data))
+end
+
+---@async
+---@param store moonherd.Store
+---@param secret moonherd.Sensitive
+---@return table data
+local function pack_secret(store, secret)
+  local content = secret:unwrap()
+  -- Such as the path of a file with secret content. The run that reads it need not mask it either.
+  local is_unmasked = type(content) == "string" and not known_secrets.found_in(content)
+  return { ["$secret"] = seal(store, content), unmasked = is_unmasked or nil }
+end
+
 ---@async
 ---@param store moonherd.Store
 ---@param value any
@@ -55,20 +84,21 @@ end
 function M.pack(store, value, by_name)
   local kind, meta = type(value), getmetatable(value)
   if kind == "string" then
-    return stores.is_text(value) and value or { ["$bytes"] = hash.base64_encode(value) }
+    return known_secrets.found_in(value) and { ["$private"] = seal(store, value) }
+      or pack_text(value)
   elseif sensitive.is(value) then
-    return { ["$secret"] = store:secrets():seal(M.encode(store, value:unwrap())) }
+    return pack_secret(store, value)
   elseif kind ~= "table" then
     return value
   end
   local packed, as_it_is = {}, tables.is_list(value) or is_object(value)
   for key, item in pairs(value) do
-    if as_it_is and is_private(key, item, by_name) then
-      packed[key] = { ["$private"] = store:secrets():seal(M.encode(store, item)) }
-    elseif as_it_is then
-      packed[key] = M.pack(store, item, by_name or key == "parameters" or key == "outputs")
+    local data = is_private(key, item, by_name) and { ["$private"] = seal(store, item) }
+      or M.pack(store, item, by_name or key == "parameters" or key == "outputs")
+    if as_it_is then
+      packed[key] = data
     else
-      packed[#packed + 1] = { M.pack(store, key), M.pack(store, item) }
+      packed[#packed + 1] = { M.pack(store, key), data }
     end
   end
   return as_it_is and setmetatable(packed, meta) or { ["$pairs"] = packed }
@@ -84,7 +114,8 @@ function M.unpack(store, data)
   elseif data["$bytes"] then
     return hash.base64_decode(data["$bytes"])
   elseif data["$secret"] then
-    return sensitive.new(M.decode(store, store:secrets():open(data["$secret"])))
+    local wrap = data.unmasked and sensitive.composed or sensitive.new
+    return wrap(M.decode(store, store:secrets():open(data["$secret"])))
   elseif data["$private"] then
     return M.decode(store, store:secrets():open(data["$private"]))
   elseif data["$pairs"] then

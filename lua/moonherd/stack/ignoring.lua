@@ -54,7 +54,7 @@ local function with_old(new, old, path, depth)
   local copy = tables.merge(sensitive.unwrap(new))
   local value, missing = with_old(copy[key], sensitive.unwrap(old)[key], path, depth + 1)
   copy[key] = value
-  return (sensitive.is(new) or sensitive.is(old)) and sensitive.new(copy) or copy, missing
+  return (sensitive.is(new) or sensitive.is(old)) and sensitive.composed(copy) or copy, missing
 end
 
 ---Puts the old values in the place of the declared ones.

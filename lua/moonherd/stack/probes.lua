@@ -84,7 +84,7 @@ function M.read(node)
   end
   if sensitive.within(node.item.properties) then
     for name, value in pairs(node.outputs) do
-      node.outputs[name] = sensitive.new(value)
+      node.outputs[name] = sensitive.composed(value)
     end
   end
   if node.old and node.old.external and items.equal(node.old.outputs, node.outputs) then

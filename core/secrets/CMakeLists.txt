@@ -1,0 +1,1 @@
+target_sources(core PRIVATE known.c mask.c module.c)
