@@ -204,6 +204,11 @@ function Call:targets(default)
   )
 end
 
+---Lets known secrets through on stdout from now on, for a command whose purpose is to print them.
+function Call:disclose_secrets()
+  self.console.out.discloses = true
+end
+
 ---A heading, and either rows of a term and a text, or lines.
 ---@alias moonherd.Section [string, string[][]|string]
 

@@ -10,6 +10,7 @@ local environment = require("moonherd.base.environment")
 ---@field is_terminal boolean
 ---@field paint fun(colour: moonherd.Colour, text: string): string
 ---@field failure { why: string?, code: string? }? Why writing stopped.
+---@field discloses boolean? Known secrets are not masked.
 ---@field private console moonherd.Console
 local Stream = {}
 Stream.__index = Stream
