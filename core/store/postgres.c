@@ -276,18 +276,20 @@ static int start_connecting(lua_State *L) {
   return 1;
 }
 
-/* libpq's own complaint about a URL quotes it, password and all. */
-static int is_url(lua_State *L) {
+/* Gives whether it is valid, and its password. libpq's own complaint would quote all of it. */
+static int read_url(lua_State *L) {
   PQconninfoOption *options = PQconninfoParse(luaL_checkstring(L, 1), NULL);
-  bool valid = options != NULL;
+  lua_pushboolean(L, options != NULL);
+  const PQconninfoOption *option = options;
+  while (option && option->keyword && strcmp(option->keyword, "password") != 0) option++;
+  lua_pushstring(L, option ? option->val : NULL);
   PQconninfoFree(options);
-  lua_pushboolean(L, valid);
-  return 1;
+  return 2;
 }
 
 MH_EXPORT int luaopen_moonherd_core_postgres(lua_State *L) {
   static const luaL_Reg functions[] = {
-      {"connect", start_connecting}, {"is_url", is_url}, {NULL, NULL}};
+      {"connect", start_connecting}, {"read_url", read_url}, {NULL, NULL}};
   luaL_newlib(L, functions);
   return 1;
 }

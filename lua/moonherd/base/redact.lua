@@ -1,13 +1,20 @@
 ---Takes out the secrets that nobody wrapped, for what is written down about a run.
+local clean = require("moonherd.core.terminal").clean
 local json = require("moonherd.core.json")
 local known_secrets = require("moonherd.base.known_secrets")
 local sensitive = require("moonherd.base.sensitive")
+local tables = require("moonherd.base.tables")
 
 local M = {}
 
 local DEEPEST, EXCERPT_BYTES = 64, 500
 local SECRET_NAMES =
   { "passw", "passphrase", "%f[%a]pass$", "secret", "token", "key.data", "api.?key" }
+-- stylua: ignore
+local ABOUT_SECRETS = tables.set({
+  "age", "auth", "authentication", "dir", "directory", "file", "length", "lifetime", "mode",
+  "mount", "name", "path", "policy", "prompt", "ttl", "type", "url", "user",
+})
 
 ---@param text string
 ---@return string
@@ -22,6 +29,13 @@ end
 ---@return string text Without the secrets that were remembered, or the password of any URL.
 function M.text(text)
   return without_url_passwords(known_secrets.hide(text))
+end
+
+---Cleaning drops colour codes, which may have stood within a secret, so it comes first.
+---@param text string
+---@return string text Safe to show, and without secrets.
+function M.shown(text)
+  return M.text(clean(text))
 end
 
 ---For a message that quotes what may be huge. Secrets go first, since half of one is not recognised.
@@ -115,29 +129,34 @@ local function copy(value, strict, enclosing, depth)
   return result
 end
 
+---A `password_file` only tells of a secret. To mask its value everywhere would spoil output.
+---@param name any
+---@return boolean
+local function names_a_secret(name)
+  if type(name) ~= "string" or not M.is_secret_name(name) then
+    return false
+  end
+  return not ABOUT_SECRETS[(name:match("%u?%l+$") or name:match("%u*$")):lower()]
+end
+
 ---@param value any
 ---@param is_secret boolean
 ---@param seen table<table, true>
 local function remember(value, is_secret, seen)
-  local meta = getmetatable(value)
-  if sensitive.is(value) then
-    local content = value:unwrap()
-    remember(math.type(content) and tostring(content) or content, true, seen)
-  elseif type(value) == "string" and is_secret then
+  if type(value) == "string" and is_secret then
     known_secrets.add(value)
-  elseif type(value) == "table" and not (seen[value] or meta and meta.__index) then
+  elseif tables.is_plain(value) and not seen[value] then
     seen[value] = true
     for key, item in next, value do
-      remember(item, is_secret or type(key) == "string" and M.is_secret_name(key), seen)
+      remember(item, is_secret or names_a_secret(key), seen)
     end
   end
 end
 
----From now on, hides wherever it occurs what is sensitive in the parameters, or has a name such as
----"password".
----@param parameters table?
-function M.remember(parameters)
-  remember(parameters, false, {})
+---From now on, masks wherever they turn up the texts that have a name such as "password".
+---@param values table? Parameters, variables or the like.
+function M.remember(values)
+  remember(values, false, {})
 end
 
 ---@param value any

@@ -96,7 +96,8 @@ local function start_recorder(call, run, progress)
       local hosts = progress:hosts({})
       hosts = hosts[1] and call.intended and progress:hosts(call.intended()) or hosts
       parameters = parameters or parameters_of(call)
-      return tables.merge(run, { hosts = hosts, parameters = parameters })
+      local command = command_line(call)
+      return tables.merge(run, { command = command, hosts = hosts, parameters = parameters })
     end,
   })
 end
@@ -126,10 +127,6 @@ function M.begin(call)
   if not (is_work or wants_file or call.flags.stats) then
     return
   end
-  redact.remember(call.runtime.config.config) -- The transports' flags, with answers to prompts.
-  call.runtime.events:subscribe(function(event) -- Before any subscriber that writes them down.
-    redact.remember(event.parameters)
-  end, { "plan_start", "stack_start" })
   local events, run, began = call.runtime.events, describe(call), fiber.now()
   open_outputs(call)
   local progress = Progress.follow(events)
@@ -154,7 +151,8 @@ function M.begin(call)
   ---@async
   call:finally(function()
     local ending = ending_of(call, progress, fiber.now() - began)
-    local warning = recorder and recorder:finish(tables.merge(run, ending))
+    local warning = recorder
+      and recorder:finish(tables.merge(run, ending, { command = command_line(call) }))
     if warning then
       events:log("warn", warning)
     end

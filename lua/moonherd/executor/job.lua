@@ -2,6 +2,7 @@
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local options = require("moonherd.base.options")
+local redact = require("moonherd.base.redact")
 local sensitive = require("moonherd.base.sensitive")
 local tables = require("moonherd.base.tables")
 
@@ -50,6 +51,7 @@ M.PROCESS = tables.merge(M.ACTION, {
 ---@param variables table<string, any>
 ---@return table<string, string> env With secrets open, and all else but strings as JSON.
 function M.environment(variables)
+  redact.remember(variables)
   local env = {}
   for name, value in pairs(sensitive.reveal(variables)) do
     if type(name) ~= "string" or not name:find("^[%a_][%w_]*$") then

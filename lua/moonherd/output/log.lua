@@ -2,6 +2,7 @@
 local clean = require("moonherd.core.terminal").clean
 local files = require("moonherd.base.files")
 local format = require("moonherd.output.format")
+local redact = require("moonherd.base.redact")
 local text = require("moonherd.base.text")
 local uv = require("luv")
 
@@ -108,7 +109,7 @@ function M.to_file(events, path, opts)
   local handlers = M.handlers(opts.level or "warn", function(level, message, time)
     local second = os.date("%Y-%m-%dT%H:%M:%S", math.floor(time))
     local stamp = ("%s.%06d %-5s "):format(second, math.floor(time % 1 * 1e6), level:upper())
-    local lines = clean(require("moonherd.base.redact").text(message), stamp)
+    local lines = clean(redact.shown(message), stamp)
     if fd then
       why = select(2, require("moonherd.core.terminal").write(fd, lines))
       if why then

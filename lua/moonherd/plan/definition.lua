@@ -1,6 +1,7 @@
 ---What `herd.plan` makes, and the checking of its parameters.
 local errors = require("moonherd.base.errors")
 local options = require("moonherd.base.options")
+local redact = require("moonherd.base.redact")
 local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
 
@@ -136,6 +137,7 @@ function M.bind(runtime, owner, given)
       )
     end
   end
+  redact.remember(params) -- Also for a complaint, which may quote a value.
   if problems[1] then
     table.sort(problems)
     errors.misuse(

@@ -4,6 +4,7 @@ local environment = require("moonherd.base.environment")
 local errors = require("moonherd.base.errors")
 local files = require("moonherd.base.files")
 local hash = require("moonherd.core.hash")
+local known_secrets = require("moonherd.base.known_secrets")
 local sensitive = require("moonherd.base.sensitive")
 local sql = require("moonherd.store.sql")
 local uv = require("luv")
@@ -61,6 +62,7 @@ local function from_passphrase(store, salt)
   if not passphrase then
     return fail("Secrets in the store %s need its passphrase: set %s", store.name, VARIABLE)
   end
+  known_secrets.add(passphrase)
   return new(require("moonherd.fiber.thread").prepare(derive_in_worker, passphrase, salt, ROUNDS)())
 end
 

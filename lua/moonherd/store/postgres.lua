@@ -1,6 +1,7 @@
 ---A store on a PostgreSQL server, for controllers on many machines.
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
+local known_secrets = require("moonherd.base.known_secrets")
 local postgres = require("moonherd.core.postgres")
 local sensitive = require("moonherd.base.sensitive")
 local sql = require("moonherd.store.sql")
@@ -50,17 +51,19 @@ function Driver.new(url, patience)
   local scheme, rest = url:match("^(%a+://)(.*)$")
   local user, place = rest:match("^([^/@]*@)(.*)$")
   local address, query = (place or rest):match("^([^?]*)(.*)$")
+  local is_url, password = postgres.read_url(url)
   -- An unescaped @ or / would leave part of a password in what libpq takes for the host.
-  if address:find("@") or not user and query:find("@") or not postgres.is_url(url) then
+  if address:find("@") or not user and query:find("@") or not is_url then
     errors.raise(
       "moonherd/store-error",
       "The store's URL is not of the form postgres://user:password@host:port/database?name=value"
         .. " (in a password, write @ as %40, / as %2F and % as %25)"
     )
   end
+  known_secrets.add(password or "")
   return setmetatable({
     name = scheme .. (user or ""):gsub(":.*", "@") .. address,
-    url = sensitive.new(url),
+    url = sensitive.composed(url),
     longest_silence = patience + 10,
     SETUP = { { "BEGIN" }, { SETTINGS, patience .. "s" }, { "COMMIT" } },
   }, Driver)

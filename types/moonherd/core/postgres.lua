@@ -26,7 +26,8 @@ function Connection:close() end
 function postgres.connect(url) end
 
 ---@param url string
----@return boolean
-function postgres.is_url(url) end
+---@return boolean is_valid
+---@return string? password
+function postgres.read_url(url) end
 
 return postgres

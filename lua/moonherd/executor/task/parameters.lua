@@ -2,6 +2,7 @@
 local errors = require("moonherd.base.errors")
 local json = require("moonherd.core.json")
 local metadata = require("moonherd.executor.task.metadata")
+local redact = require("moonherd.base.redact")
 local sensitive = require("moonherd.base.sensitive")
 local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
@@ -84,9 +85,7 @@ function M.prepare(runtime, task, given)
       values[name] = sensitive.new(values[name])
     end
   end
-  if runtime.run_id then
-    require("moonherd.base.redact").remember(values)
-  end
+  redact.remember(values)
   local problems = problems_of(runtime, task, values)
   if problems[1] then
     errors.misuse("Task %s:\n %s", task.name, table.concat(problems, "\n "))

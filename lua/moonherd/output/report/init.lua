@@ -43,13 +43,13 @@ function Report:keep(value, of_failure)
   local text = tostring(value)
   local half = (self.spent[of_failure] < SHARE and LONGEST_TEXT or SHORTEST_TEXT) // 2
   if #text > 2 * half then
-    text = redact.text(text)
+    text = redact.shown(text)
     local gap = ("\n[%d bytes left out]\n"):format(#text - 2 * half)
     text = #text > 2 * half and text:sub(1, half) .. gap .. text:sub(-half) or text
   end
   if not self.indexes[text] then
     self.indexes[text], self.spent[of_failure] = #self.texts, self.spent[of_failure] + #text
-    table.insert(self.texts, clean(redact.text(text)))
+    table.insert(self.texts, text)
   end
   return self.indexes[text]
 end
@@ -155,7 +155,7 @@ function Report:add_rest(span)
     local entries = self:host(outcome.target.safe_name).entries
     local last = entries[#entries]
     local is_own = last
-      and self.texts[last[1] + 1] == clean(span.name)
+      and self.texts[last[1] + 1] == span.name
       and last[2] >= self:offset(span.began)
     if outcome.failed and not (is_own and last[4] == "failed") then
       self:add(outcome.target, span.name, moment, "failed", { { "error", outcome.error.msg } })
@@ -199,7 +199,7 @@ function Report:data(run)
   end
   return {
     id = start.run,
-    command = clean(start.command),
+    command = redact.shown(start.command),
     who = clean(start.user .. "@" .. start.machine),
     noop = start.noop,
     started = start.time,
@@ -208,10 +208,10 @@ function Report:data(run)
     error = finish.error and self:keep(finish.error.msg, true),
     parameters = finish.parameters
       and self:keep(json.encode(finish.parameters, { pretty = true }), true),
-    planned = self.planned[1] and clean(redact.text(table.concat(self.planned))),
+    planned = self.planned[1] and redact.shown(table.concat(self.planned)),
     hosts = self.hosts,
     messages = self.messages,
-    texts = self.texts,
+    texts = json.array(tables.map(self.texts, redact.shown)), -- Now that all secrets are known.
   }
 end
 

@@ -2,6 +2,7 @@
 local errors = require("moonherd.base.errors")
 local files = require("moonherd.base.files")
 local json = require("moonherd.core.json")
+local known_secrets = require("moonherd.base.known_secrets")
 local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
 
@@ -83,6 +84,7 @@ function M.of(runtime, target)
   settings.url, settings.cacert = base_url(settings["service-url"]), files.expand(settings.cacert)
   local path = files.expand(settings["token-file"])
   settings.token = text.trim(files.read_text(path))
+  known_secrets.add(settings.token)
   if not settings.token:find("^%g+$") then
     invalid("%s must hold one token; get one with puppet-access login", path)
   end
