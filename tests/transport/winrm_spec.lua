@@ -133,6 +133,16 @@ describe("winrm", function()
     assert.matches(expected, outcome(secure, { password = "wrong", ["basic-auth-only"] = true }))
   end)
 
+  it("sends a wrong password once in a run #plain", function()
+    for _, is_basic in ipairs({ false, true }) do
+      local settings = { password = "wrong", ["basic-auth-only"] = is_basic }
+      local target, _ <close> = target_with(secure, settings)
+      local opts = { catch_errors = true }
+      assert.equal("AUTH_ERROR", target:wait_until_available(opts).error.issue_code)
+      assert.matches("not sent again", target:run_command("1", opts).error.msg)
+    end
+  end)
+
   it("checks the certificate, unless told not to", function()
     local other = { cacert = hosts.certificate() }
     assert.matches("certificate.*Set cacert", outcome(secure, BASIC, other))

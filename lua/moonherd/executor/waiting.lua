@@ -3,6 +3,7 @@ local command = require("moonherd.executor.command")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local jobs = require("moonherd.executor.job")
+local retry = require("moonherd.transport.retry")
 local text = require("moonherd.base.text")
 local transports = require("moonherd.transport")
 
@@ -11,15 +12,8 @@ local M = {}
 ---A host that goes down may leave a connection silent rather than closed.
 local ATTEMPT_SECONDS = 30
 
----@param err moonherd.Error
----@return boolean passing Whether waiting could cure it.
-local function is_unreachable(err)
-  return (err.kind == transports.CONNECT_ERROR and err.issue_code ~= "HOST_KEY_ERROR")
-    or err.issue_code == "OUTCOME_UNKNOWN"
-end
-
----Calls `check` until it is true, and once more at the deadline. A target that cannot be reached
----is "not yet".
+---Calls `check` until it is true, and once more at the deadline. A host that is starting may not
+---have our key yet, so being let in is part of what is awaited.
 ---@async
 ---@param seconds number
 ---@param interval number
@@ -27,19 +21,18 @@ end
 ---@return boolean done
 ---@return string cause "", or why the last attempt failed, as the end of a sentence.
 local function poll(seconds, interval, check)
-  local deadline = fiber.now() + seconds
-  while true do
-    local patience = math.max(deadline - fiber.now(), math.min(interval + 5, ATTEMPT_SECONDS))
-    local ok, in_time, done = fiber.try(fiber.within, patience, check)
-    if ok and done then
-      return true, ""
-    elseif not ok and not is_unreachable(in_time) then
-      error(in_time)
-    elseif fiber.now() >= deadline then
-      return false, ok and "" or ". " .. in_time.msg
+  ---@async
+  local done, cause = retry.run({ seconds = seconds, pause = interval }, function(left)
+    local allowed = math.max(left, math.min(interval + 5, ATTEMPT_SECONDS))
+    local ok, outcome, is_done = fiber.try(fiber.within, allowed, check)
+    if ok then
+      return is_done
+    elseif outcome.issue_code == "AUTH_ERROR" and not outcome.details.wrong_password then
+      return nil, outcome
     end
-    fiber.sleep(math.min(interval, deadline - fiber.now()))
-  end
+    error(outcome)
+  end)
+  return done == true, cause and ". " .. cause.msg or ""
 end
 
 ---Runs the script of the target's kind of shell. Raises if it gives no exit code.

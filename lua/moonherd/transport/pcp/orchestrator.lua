@@ -3,6 +3,7 @@ local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local http = require("moonherd.fiber.http")
 local json = require("moonherd.core.json")
+local retry = require("moonherd.transport.retry")
 local sensitive = require("moonherd.base.sensitive")
 local tables = require("moonherd.base.tables")
 local transports = require("moonherd.transport")
@@ -145,19 +146,17 @@ end
 ---@async
 ---@param job string
 function Orchestrator:await(job)
-  local seconds, cause = self.settings["job-poll-timeout"], ""
+  local seconds = self.settings["job-poll-timeout"]
+  local patience = { seconds = math.huge, pause = self.settings["job-poll-interval"] }
+  local cause = ""
   ---@async
-  local in_time = fiber.within(seconds, function()
-    while true do
-      local ok, reply = fiber.try(self.request, self, "jobs/" .. job)
-      if ok and ENDED[reply.state] then
-        return
-      elseif not ok and reply.kind ~= transports.CONNECT_ERROR then
-        error(reply)
-      end
-      cause = ok and "" or ". " .. reply.msg
-      fiber.sleep(self.settings["job-poll-interval"])
+  local in_time = fiber.within(seconds, retry.run, patience, function()
+    local ok, reply = fiber.try(self.request, self, "jobs/" .. job)
+    cause = ok and "" or ". " .. reply.msg
+    if not ok then
+      error(reply)
     end
+    return ENDED[reply.state]
   end)
   if not in_time then
     local msg = "The orchestrator's job %s had not ended after job-poll-timeout, %g seconds%s"

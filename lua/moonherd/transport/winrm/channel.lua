@@ -2,6 +2,7 @@
 ---connection and not the request, and number the messages on it.
 local hash = require("moonherd.core.hash")
 local http = require("moonherd.fiber.http")
+local passwords = require("moonherd.transport.passwords")
 local sealing = require("moonherd.transport.winrm.sealing")
 local sensitive = require("moonherd.base.sensitive")
 local soap = require("moonherd.transport.winrm.soap")
@@ -14,6 +15,7 @@ local transports = require("moonherd.transport")
 ---@field client moonherd.HttpClient
 ---@field session moonherd.GssSession? Once logged in.
 ---@field certificate string?
+---@field trial moonherd.PasswordTrial? Of the present request. Kerberos has none.
 local Channel = {}
 Channel.__index = Channel
 
@@ -34,10 +36,32 @@ function Channel.new(target, url)
 end
 
 ---@param why string
+---@param wrong_password boolean?
 ---@return any nothing It raises.
-function Channel:refused(why)
+function Channel:refused(why, wrong_password)
   local msg = ("Authentication failed for %s: %s"):format(self.url, why)
-  error(transports.connect_error(self.target, msg, "AUTH_ERROR"))
+  local err = transports.connect_error(self.target, msg, "AUTH_ERROR")
+  err.details.wrong_password = wrong_password
+  error(err)
+end
+
+function Channel:refused_credentials()
+  if self.trial then
+    self.trial:answered(false)
+  end
+  self:refused("the server refused the credentials", self.trial and true)
+end
+
+---@async
+---@return moonherd.PasswordTrial?
+function Channel:try_password()
+  local settings = self.settings
+  if settings.realm and not settings["basic-auth-only"] then
+    return nil
+  end
+  local account = ("winrm %s@%s"):format(settings.user, self.url)
+  return passwords.try(self.target.runtime, account, settings.password)
+    or self:refused("the server refused the credentials earlier, so they are not sent again", true)
 end
 
 ---@async
@@ -123,7 +147,10 @@ function Channel:negotiate(session)
       break
     end
   end
-  self:refused(not token and complete --[[@as string]] or "the server refused the credentials")
+  if not token and complete then
+    self:refused(complete --[[@as string]])
+  end
+  self:refused_credentials()
 end
 
 ---@async
@@ -150,6 +177,8 @@ end
 ---@return moonherd.XmlElement[]? elements
 ---@return moonherd.WsmanFault? fault
 function Channel:exchange(envelope)
+  local trial <close> = self:try_password()
+  self.trial = trial
   local reply = self:post_logged_in(envelope)
   if self.session and (reply.status == 401 or reply.status == 400 and reply.connected) then
     self.session:close() -- The login ended with its connection, so the request was not acted on.
@@ -158,8 +187,11 @@ function Channel:exchange(envelope)
   end
   local body, why = reply.body, nil ---@type string?, string?
   if reply.status == 401 then
-    self:refused("the server refused the credentials")
-  elseif not self.settings.ssl and body ~= "" then
+    self:refused_credentials()
+  elseif trial then
+    trial:answered(true)
+  end
+  if not self.settings.ssl and body ~= "" then
     body, why = sealing.unseal(self.session, reply.body)
   end
   if not body then

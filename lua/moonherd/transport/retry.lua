@@ -1,0 +1,75 @@
+---The one loop that tries a host again, and its rule for what is worth another try.
+local fiber = require("moonherd.fiber")
+local transports = require("moonherd.transport")
+local uv = require("luv")
+
+local M = {}
+
+---What sshd holds against our address for a refused login, by default (PerSourcePenalties). Time
+---pays it off, so refusals this far apart never add up to a ban.
+M.PENALTY_SECONDS = 5
+
+local LONGEST_IN_PAUSES = 4
+
+---@class moonherd.Patience
+---@field seconds number The last try begins when they are over.
+---@field pause number Seconds between tries. It doubles with each failure in a row.
+---@field longest number? Of the pauses; by default four times the first.
+
+---Whether time may cure it, and another try can neither lock an account nor get us barred.
+---@param err moonherd.Error
+---@return boolean
+function M.is_transient(err)
+  local code = err.issue_code
+  if err.kind == transports.CONNECT_ERROR then
+    return code ~= "AUTH_ERROR" and code ~= "HOST_KEY_ERROR"
+  end
+  return code == "SHED" or code == "OUTCOME_UNKNOWN"
+end
+
+---@param patience moonherd.Patience
+---@param failures integer In a row, with `err`.
+---@param err moonherd.Error
+---@return number seconds
+local function back_off(patience, failures, err)
+  local least = patience.pause
+  if err.issue_code == "AUTH_ERROR" then
+    least = math.max(least, M.PENALTY_SECONDS)
+  end
+  local doubled = least * 2 ^ math.min(failures - 1, 30)
+  local most = math.min(doubled, patience.longest or LONGEST_IN_PAUSES * least)
+  -- So that those who failed together do not come back together. math.random is the plan's.
+  local spread = 0.5 + uv.hrtime() // 1000 % 101 / 200
+  return math.max(least, most * spread)
+end
+
+---Calls `try` until it gives a value, or the time is over. It may raise a transient error, or give
+---nothing and perhaps an error that says why not yet. Any other error that it raises passes on.
+---`try` must be safe to repeat, even if its outcome was unknown.
+---@async
+---@generic T
+---@param patience moonherd.Patience
+---@param try async fun(seconds_left: number): T?, moonherd.Error?
+---@return T? value
+---@return moonherd.Error? cause Why the last try failed.
+function M.run(patience, try)
+  local deadline = fiber.now() + patience.seconds
+  local failures = 0
+  while true do
+    local ok, outcome, cause = fiber.try(try, deadline - fiber.now())
+    if ok and outcome then
+      return outcome
+    elseif not ok then
+      cause = M.is_transient(outcome) and outcome or error(outcome)
+    end
+    local left = deadline - fiber.now()
+    if left <= 0 then
+      return nil, cause
+    end
+    failures = cause and failures + 1 or 0
+    local pause = cause and back_off(patience, failures, cause) or patience.pause
+    fiber.sleep(math.min(pause, left))
+  end
+end
+
+return M
