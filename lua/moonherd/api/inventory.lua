@@ -1,5 +1,6 @@
 ---Choosing targets, reading and changing what is known of them, and plugins.
 local Runtime = require("moonherd.runtime")
+local fiber = require("moonherd.fiber")
 local options = require("moonherd.base.options")
 local support = require("moonherd.api.support")
 local tables = require("moonherd.base.tables")
@@ -25,31 +26,65 @@ end
 ---@class moonherd.GetTargetsOpts
 ---@field where moonherd.Where? Such as "vars.role=db,facts.cpus>=4", or a function of the Target.
 
+---@param verb string
+---@param opts moonherd.GetTargetsOpts?
+---@return async fun(list: moonherd.Target[]): moonherd.Target[] filter
+local function filter_of(verb, opts)
+  local where = options.check(verb, opts, { where = support.WHERE }).where
+  local test = where and require("moonherd.inventory.narrowing").where(where)
+  ---@async
+  return function(list)
+    return require("moonherd.core.json").array(test and tables.filter(list, test) or list)
+  end
+end
+
 ---Gives the distinct Targets that `spec` names, in order. A pattern such as "web,&prod,!frozen"
----holds groups, names, aliases, URIs, wildcards and ranges (`web[01:40]`).
+---holds groups, names, aliases, URIs, wildcards and ranges (`web[01:40]`, `node[1-10]`). In a plan
+---these are the ones to act on, within the instance's `limit`, `where` and `shard`. In a template,
+---or a function that computes a resource, it is `herd.lookup_targets`.
 ---@async
 ---@param spec moonherd.TargetSpec
 ---@param opts moonherd.GetTargetsOpts?
 ---@return moonherd.Target[]
 function herd.get_targets(spec, opts)
-  local where = options.check("get_targets", opts, { where = support.WHERE }).where
-  local list = Runtime.current().inventory:get_targets(spec)
-  if where then
-    local test = require("moonherd.inventory.narrowing").where(where)
-    list = tables.filter(list, test)
+  local filter = filter_of("get_targets", opts)
+  if fiber.context().computing then
+    return herd.lookup_targets(spec, opts)
   end
-  return require("moonherd.core.json").array(list)
+  local inventory = Runtime.current().inventory
+  local kept, whole = inventory:choose(spec)
+  local list = filter(kept)
+  if inventory.limits:any() then
+    inventory:hand_over(list, kept == whole and list or filter(whole), true)
+  end
+  return list
 end
 
----Gives the one Target that `spec` names. It raises for none or several, and for one outside the
----instance's `limit`. `where` and `shard` do not apply, so every shard can reach a load balancer.
+---As `herd.get_targets`, but from the whole inventory, whatever the instance's `limit`, `where` and
+---`shard`. Use it for what goes into a file. An action on a Target outside the `limit` raises.
+---@async
+---@param spec moonherd.TargetSpec
+---@param opts moonherd.GetTargetsOpts?
+---@return moonherd.Target[]
+function herd.lookup_targets(spec, opts)
+  local inventory = Runtime.current().inventory
+  local list = filter_of("lookup_targets", opts)(inventory:lookup(spec))
+  if inventory.limits:any() then
+    inventory:cuts():note_whole(list)
+  end
+  return list
+end
+
+---Gives the one Target that `spec` names. It raises for none or several, and in a plan for one
+---outside the instance's `limit`. `where` and `shard` do not apply, so every shard can reach a load
+---balancer.
 ---@async
 ---@param spec moonherd.TargetSpec
 ---@return moonherd.Target
 function herd.get_target(spec)
   local target = one(spec)
-  if target ~= spec then
-    require("moonherd.inventory.selection").expect_within_limit(target)
+  if target ~= spec and not fiber.context().computing then
+    target.inventory.limits:expect_allowed(target)
   end
   return target
 end
@@ -77,7 +112,7 @@ function herd.add_to_group(spec, group)
   local inventory = Runtime.current().inventory
   local found =
     inventory:get_group(options.expect("add_to_group", "the group", group, options.string))
-  for _, target in ipairs(inventory:get_targets(spec)) do
+  for _, target in ipairs(inventory:lookup(spec)) do
     changes().join(found, target)
   end
 end

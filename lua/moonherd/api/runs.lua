@@ -36,6 +36,7 @@ end
 ---@return moonherd.LongJob
 function Target:job(id)
   options.expect("job", "the id", id, options.string)
+  self.inventory.limits:expect_allowed(self)
   return require("moonherd.long_job").find(self, id)
 end
 

@@ -1,6 +1,8 @@
 ---What the areas of the API share.
 local Runtime = require("moonherd.runtime")
+local closer = require("moonherd.base.closer")
 local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
 local options = require("moonherd.base.options")
 local tables = require("moonherd.base.tables")
 local targets = require("moonherd.inventory.target")
@@ -59,12 +61,30 @@ end
 ---@async
 ---@param verb string
 ---@param spec moonherd.TargetSpec
----@return moonherd.Target[]
-function M.targets(verb, spec)
+---@return moonherd.Target[] kept
+---@return moonherd.Target[] whole Those that `spec` names with no limit.
+local function choose(verb, spec)
   if spec == nil then
     errors.misuse("%s: the targets are missing", verb)
   end
-  return Runtime.current().inventory:get_targets(spec --[[@as moonherd.TargetSpec]])
+  local kept, whole = Runtime.current().inventory:choose(spec)
+  if #kept < #whole and fiber.context().computing then
+    local msg = "%s: a resource or a template would be made from only %d of %d targets, "
+      .. "as the limit, filter or shard leaves out the rest."
+    errors.raise("moonherd/cut-list", msg:format(verb, #kept, #whole))
+  end
+  return kept, whole
+end
+
+---The targets to act on, for a function whose value tells the plan which they were.
+---@async
+---@param verb string
+---@param spec moonherd.TargetSpec
+---@return moonherd.Target[]
+function M.targets(verb, spec)
+  local kept, whole = choose(verb, spec)
+  Runtime.current().inventory:hand_over(kept, whole)
+  return kept
 end
 
 ---Runs an action on the targets that `spec` names, in the current instance.
@@ -74,7 +94,12 @@ end
 ---@param opts moonherd.ActionOpts Already checked.
 ---@return moonherd.ResultSet
 function M.run(action, spec, opts)
-  return Runtime.current().executor:run(action, M.targets(action.verb, spec), opts)
+  local runtime = Runtime.current()
+  local kept, whole = choose(action.verb, spec)
+  local _ <close> = closer(function() -- Only now, or an apply's own templates would be suspected.
+    runtime.inventory:hand_over(kept, whole)
+  end)
+  return runtime.executor:run(action, kept, opts)
 end
 
 ---Calls `fn` in the instance that the target belongs to, and gives the one Result of its set.

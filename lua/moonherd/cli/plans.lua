@@ -44,6 +44,10 @@ local function fill_targets(call, plan, params)
     call.refuse("The plan's targets are given twice: by a flag, and as '%s'.", name)
   end
   local targets = call:targets()
+  if call.flags.rerun then
+    local inventory = call.runtime.inventory
+    inventory:hand_over(targets, inventory:lookup(rerun.read(call, call.flags.rerun)), true)
+  end
   -- As in Bolt, the plan gets the text.
   params[name] = call.flags.targets and table.concat(call.flags.targets, ",") or targets
   return targets

@@ -27,6 +27,9 @@ local text = require("moonherd.base.text")
 ---@field action boolean? One whose effect nobody can foresee, such as a command.
 ---@field forecast moonherd.Forecast? Resources' changes.
 
+---@class moonherd.Context
+---@field on_action fun()? Called when this work starts an action.
+
 ---@class moonherd.Executor
 ---@field runtime moonherd.Runtime
 ---@field connections moonherd.Connections
@@ -91,6 +94,13 @@ function Executor:run(action, targets, opts)
     errors.misuse("%s: this file may only define things; move this into its function", action.verb)
   end
   fiber.check()
+  for _, target in ipairs(targets) do
+    target.inventory.limits:expect_allowed(target)
+  end
+  local on_action = fiber.context().on_action
+  if on_action then
+    on_action()
+  end
   local set = Step.run(self, action, targets, opts)
   fiber.check()
   local left_out = fiber.context().left_out

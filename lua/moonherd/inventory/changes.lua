@@ -41,21 +41,25 @@ function M.define(inventory, entry)
   target.definitions, target.changes, target.address = { definition }, nil, definition.uri
   if not target.memberships[1] then
     groups.add(inventory.all, target)
+    inventory.limits.new_targets[target] = true
   end
-  inventory.within_limit = nil
+  inventory.limits.within = nil
   targets.refresh(target)
   return target
 end
 
+---@async
 ---@param group moonherd.TargetGroup
 ---@param target moonherd.Target
 function M.join(group, target)
+  target.inventory.limits:before_regrouping(target)
   groups.add(group, target)
-  target.inventory.within_limit = nil
+  target.inventory.limits.within = nil
   targets.refresh(target)
 end
 
 ---Takes the target out of the group and its descendants. It stays in `all`.
+---@async
 ---@param group moonherd.TargetGroup
 ---@param target moonherd.Target
 function M.leave(group, target)
@@ -66,6 +70,7 @@ function M.leave(group, target)
       "A target cannot be removed from the group all."
     )
   end
+  inventory.limits:before_regrouping(target)
   for _, membership in ipairs(tables.merge(target.memberships)) do
     if tables.set(groups.lineage(inventory.lineages, { membership }))[group] then
       groups.remove(membership, target)

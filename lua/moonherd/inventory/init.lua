@@ -1,4 +1,5 @@
 ---The targets and groups of one instance. They are read at first use, and plans may change them.
+local Limits = require("moonherd.inventory.limits")
 local Sources = require("moonherd.inventory.sources")
 local config = require("moonherd.inventory.config")
 local data = require("moonherd.inventory.data")
@@ -14,11 +15,15 @@ local uv = require("luv")
 ---A pattern, a Target, anything with `targets` (a ResultSet, a lease), or a list of these.
 ---@alias moonherd.TargetSpec string|moonherd.Target|moonherd.ResultSet|{ targets: moonherd.TargetSpec }|moonherd.TargetSpec[]
 
+---@class moonherd.Context
+---@field on_cut fun()? Called when this work gets a list that a limit has cut.
+
 ---@class moonherd.Inventory
 ---@field runtime moonherd.Runtime
 ---@field sources moonherd.Sources
 ---@field open moonherd.Opener
 ---@field source string? Where it was read from, once it is loaded.
+---@field is_given boolean? There is one, even if it lists no target.
 ---@field all moonherd.TargetGroup
 ---@field groups table<string, moonherd.TargetGroup>
 ---@field group_list moonherd.TargetGroup[] In the order written.
@@ -28,7 +33,8 @@ local uv = require("luv")
 ---@field lineages moonherd.Lineages
 ---@field config_shape moonherd.Shape
 ---@field default_configs table[] The instance's `config`, then those of the defaults files.
----@field within_limit moonherd.TargetTest? What `limit` allows, until something changes.
+---@field limits moonherd.Limits
+---@field private known_cuts moonherd.Cuts?
 ---@field private loading moonherd.Limit
 ---@field private loaded boolean?
 local Inventory = {}
@@ -46,6 +52,7 @@ function Inventory.new(runtime)
     project.sources
   )
   self.config_shape, self.lineages = config.shape(self), {}
+  self.limits = Limits.new(self)
   ---@async
   function self.open(value)
     if data.is_reference(value) then
@@ -79,6 +86,7 @@ function Inventory:read()
     self.source = given and files.absolute(given) or default
     require(format).load_path(self, self.source)
   end
+  self.is_given = (given or self.source) ~= nil
 end
 
 ---Reads the inventory, unless that is done. A broken one raises each time.
@@ -138,28 +146,68 @@ function Inventory:get_group(name)
   return group
 end
 
----The distinct targets that `spec` names. What a pattern names is kept within the instance's
----`limit`, `where` and `shard`; a Target has been chosen already.
+---The distinct targets that `spec` names, whatever the instance's `limit`, `where` and `shard`.
+---@async
+---@param spec moonherd.TargetSpec
+---@return moonherd.Target[]
+function Inventory:lookup(spec)
+  return (selection.choose(self, spec))
+end
+
+---The targets to act on. What a pattern names is kept within the instance's `limit`, `where` and
+---`shard`; a Target has been chosen already.
+---@async
+---@param spec moonherd.TargetSpec
+---@return moonherd.Target[] kept
+---@return moonherd.Target[] whole As `lookup` gives them.
+function Inventory:choose(spec)
+  local whole, given = selection.choose(self, spec)
+  return given and self.limits:any() and self.limits:narrow(whole, given) or whole, whole
+end
+
+---As `choose`, for a caller that hands nothing on to a plan.
 ---@async
 ---@param spec moonherd.TargetSpec
 ---@return moonherd.Target[]
 function Inventory:get_targets(spec)
-  return selection.choose(self, spec, true)
+  return (self:choose(spec))
+end
+
+---@return moonherd.Cuts
+function Inventory:cuts()
+  self.known_cuts = self.known_cuts or require("moonherd.inventory.cuts").new(self)
+  return self.known_cuts
+end
+
+---To be called when a plan gets what `choose` gave, or anything that is made from it.
+---@param kept moonherd.Target[]
+---@param whole moonherd.Target[]
+---@param listed boolean? It asked for the list itself.
+function Inventory:hand_over(kept, whole, listed)
+  if #kept < #whole then
+    self:cuts():note(kept, whole, listed)
+    local watcher = fiber.context().on_cut
+    if watcher then
+      watcher()
+    end
+  elseif listed then
+    self:cuts():note_uncut(kept)
+  end
 end
 
 ---Makes these the instance's `limit`.
 ---@param list moonherd.Target[]
 function Inventory:limit_to(list)
   self.runtime.config.limit = list --[[@as any]] -- Users give only patterns.
-  self.within_limit = nil
+  self.limits.within = nil
 end
 
----One target, whatever the instance's `limit`: a proxy or a load balancer serves those within it.
+---One target, whatever the instance's `limit`, `where` and `shard`.
 ---@async
 ---@param spec moonherd.TargetSpec
 ---@return moonherd.Target
 function Inventory:get_target(spec)
-  local list = selection.choose(self, spec, false)
+  local list = selection.choose(self, spec)
   if #list ~= 1 then
     local what = type(spec) == "string" and require("moonherd.inventory.uri").without_password(spec)
     local msg = ("'%s' refers to %d targets"):format(what or "the list", #list)

@@ -1,11 +1,13 @@
 ---The text of target patterns: words, ranges and wildcards.
 local errors = require("moonherd.base.errors")
 local globs = require("moonherd.base.glob")
+local tables = require("moonherd.base.tables")
 local uri = require("moonherd.inventory.uri")
 
 local M = {}
 
 M.MAX_NAMES = 1000000
+local TOO_MANY = ("it gives more than %d names"):format(M.MAX_NAMES)
 
 ---Splits at commas and white space, except for commas within brackets or braces.
 ---@param text string
@@ -48,7 +50,7 @@ local function range_values(first, last, step)
   elseif width > 0 and #last ~= width then
     return nil, "with a leading zero, both ends of a range must be as wide"
   elseif (to - from) // step >= M.MAX_NAMES then
-    return nil, ("it gives more than %d names"):format(M.MAX_NAMES)
+    return nil, TOO_MANY
   end
   local values, format = {}, width > 0 and "%0" .. width .. "d" or "%d"
   for i = from, to, step do
@@ -57,13 +59,43 @@ local function range_values(first, last, step)
   return values
 end
 
+---A range as clush and Slurm spell it. Digits alone, as in `[135]`, are a wildcard's set.
+local HOST_LIST = "()%[(%d+[,-][%d,/-]*)%]()"
+
+---@param text string Such as "1-3,7", "01-10" or "1-9/2".
+---@return string[]? values
+---@return string? why
+local function host_list_values(text)
+  local values = {}
+  for item in (text .. ","):gmatch("([^,]*),") do
+    local first, last, step = item:match("^(%d+)%-(%d+)/?(%d*)$")
+    first = first or item:match("^%d+$")
+    if not first then
+      return nil, "a range is numbers and spans between commas, as in [1-3,7]"
+    end
+    local from, to = math.tointeger(tonumber(first)), math.tointeger(tonumber(last or first))
+    local by = math.tointeger(tonumber(step) or 1)
+    if not (from and to and by) or by < 1 or #first > 20 or from > to then
+      return nil, "a range must run upwards"
+    elseif last and last:find("^0.") and #last ~= #first then
+      return nil, "with a leading zero, both ends of a range must be as wide"
+    elseif (to - from) // by >= M.MAX_NAMES - #values then
+      return nil, TOO_MANY
+    end
+    for i = from, to, by do
+      values[#values + 1] = ("%0" .. #first .. "d"):format(i)
+    end
+  end
+  return values
+end
+
 ---@param word string
----@param braces boolean?
+---@param typed boolean?
 ---@return integer? start Of the first range or list.
 ---@return integer? after
 ---@return string[]? values nil if it is wrong.
 ---@return string? why
-local function next_choice(word, braces)
+local function next_choice(word, typed)
   -- Two colons side by side are an IPv6 address.
   local start, first, last, step, after = word:match("()%[(%w*):(%w+):(%d+)%]()")
   local plain = { word:match("()%[(%w*):(%w+)%]()") }
@@ -72,7 +104,10 @@ local function next_choice(word, braces)
     step = 1
   end
   local open, list, close = word:match("(){([^{}]*)}()")
-  if braces and open and (not start or open < start) then
+  local bracket, numbers, beyond = word:match(HOST_LIST)
+  if typed and bracket and bracket < math.min(start or #word, open or #word) then
+    return bracket, beyond, host_list_values(numbers)
+  elseif typed and open and (not start or open < start) then
     local values = {}
     for value in (list .. ","):gmatch("([^,]*),") do
       values[#values + 1] = value
@@ -83,12 +118,12 @@ local function next_choice(word, braces)
   end
 end
 
----Spells out `web[01:40]`, `rack[a:c]` and, if asked, `{web,db}1`.
+---Spells out `web[01:40]`, `rack[a:c]` and, in a pattern, `{web,db}1` and `node[1-3,7]`.
 ---@param word string
----@param braces boolean?
+---@param typed boolean? It is a pattern's word, not an inventory's.
 ---@return string[]? names
 ---@return string? why
-function M.expand(word, braces)
+function M.expand(word, typed)
   if not word:find("[%[{]") then
     return { word }
   end
@@ -99,7 +134,7 @@ function M.expand(word, braces)
     return nil, "it is longer than 1024 characters"
   end
   while true do
-    local start, after, values, why = next_choice(rest, braces)
+    local start, after, values, why = next_choice(rest, typed)
     if not (start and after) then
       break
     elseif not values then
@@ -107,7 +142,7 @@ function M.expand(word, braces)
     end
     total = total * #values
     if total > M.MAX_NAMES then
-      return nil, ("it gives more than %d names"):format(M.MAX_NAMES)
+      return nil, TOO_MANY
     end
     parts[#parts + 1], rest = { before = rest:sub(1, start - 1), values = values }, rest:sub(after)
   end
@@ -140,6 +175,38 @@ function M.glob(glob)
   local pieces = globs.compile((glob:lower():gsub("%[%^([^%]]+%])", "[!%1")))
   return function(name)
     return globs.matches(pieces, name:lower())
+  end
+end
+
+---@param word string
+---@return boolean is_host_list Whether it is a bare name with a range such as `[1-10]`.
+function M.is_host_list(word)
+  return word:find(HOST_LIST) ~= nil and M.is_glob(word)
+end
+
+---@param name string
+---@return string name With no zeros before its numbers.
+function M.unpadded(name)
+  return (name:gsub("%f[%d]0+(%d)", "%1"))
+end
+
+---@param names string[] Each may have wildcards.
+---@return fun(name: string): boolean matches As `glob` does, for any of them.
+function M.any_of(names)
+  local spelled, wildcards = {}, {}
+  for _, name in ipairs(names) do
+    if M.is_glob(name) then
+      table.insert(wildcards, M.glob(name))
+    else
+      spelled[name:lower()] = true
+    end
+  end
+  return function(name)
+    return spelled[name:lower()]
+      or tables.find(wildcards, function(matches)
+          return matches(name)
+        end)
+        ~= nil
   end
 end
 

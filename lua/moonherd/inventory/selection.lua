@@ -70,16 +70,17 @@ local function ad_hoc(inventory, word)
   end
   target.address = address
   local _ = address.scheme and target.transport -- An unknown one is refused now.
-  inventory.targets[target.name], inventory.within_limit = target, nil
+  inventory.targets[target.name] = target
+  inventory.limits.within = nil
   return target
 end
 
 ---@param inventory moonherd.Inventory
----@param glob string
+---@param matches fun(name: string): boolean
 ---@param ad_hoc_too boolean
 ---@return (moonherd.TargetGroup|moonherd.Target)[]
-local function matching(inventory, glob, ad_hoc_too)
-  local matches, found = pattern.glob(glob), {}
+local function matching(inventory, matches, ad_hoc_too)
+  local found = {}
   for _, group in ipairs(inventory.group_list) do
     found[#found + 1] = matches(group.name) and group or nil
   end
@@ -110,6 +111,31 @@ local function known(inventory, name)
   return inventory.groups[name] or inventory.targets[name] or inventory.aliases[name]
 end
 
+---A range such as `node[1-10]` chooses among what the inventory lists, as a wildcard does.
+---@param inventory moonherd.Inventory
+---@param word string
+---@param names string[] Those that it spells.
+---@param ad_hoc_too boolean
+---@return (moonherd.TargetGroup|moonherd.Target)[]
+local function listed_in_range(inventory, word, names, ad_hoc_too)
+  local matches, unlisted = pattern.any_of(names), {}
+  for _, name in ipairs(names) do
+    unlisted[pattern.unpadded(name)] = not known(inventory, name) and name or nil
+  end
+  for name in pairs(next(unlisted) and inventory.targets or {}) do
+    local spelled = unlisted[pattern.unpadded(name)]
+    if spelled and not matches(name) then -- Or it would take node10 alone of node01 to node10.
+      pattern.refuse(word, ("it spells %s, where the inventory has %s"):format(spelled, name))
+    end
+  end
+  local found = matching(inventory, matches, ad_hoc_too)
+  if not found[1] then
+    local msg = "The inventory lists no target in the range %s. For other hosts, write ssh://%s."
+    errors.raise("bolt.inventory/wildcard-error", msg:format(word, word))
+  end
+  return found
+end
+
 ---Appends what one word names.
 ---@async
 ---@param inventory moonherd.Inventory
@@ -122,13 +148,19 @@ local function take_word(inventory, word, list, seen, operator)
   if not known(inventory, word) then
     local expanded, why = pattern.expand(word, true)
     names = expanded or pattern.refuse(word, why --[[@as string]])
+    if pattern.is_host_list(word) and (inventory.is_given or operator) then
+      for _, item in ipairs(listed_in_range(inventory, word, names, operator ~= nil)) do
+        take(item, list, seen)
+      end
+      return
+    end
   end
   for _, name in ipairs(names) do
     local item = known(inventory, name)
     if item then
       take(item, list, seen)
     elseif pattern.is_glob(name) then
-      local found = matching(inventory, name, operator ~= nil)
+      local found = matching(inventory, pattern.glob(name), operator ~= nil)
       if not found[1] then
         errors.raise(
           "bolt.inventory/wildcard-error",
@@ -195,65 +227,26 @@ local function read(inventory, spec)
   return (#filters == 0 or #filters < #terms) and list or nil, filters, words > 0 and given or nil
 end
 
+---Unlike a choice of targets, it may consist of `&name` and `!name` alone.
 ---@async
 ---@param inventory moonherd.Inventory
----@return moonherd.TargetTest? within nil if the instance has no `limit`.
-local function limit_of(inventory)
-  local limit = inventory.runtime.config.limit
-  if limit and not inventory.within_limit then
-    local named, filters = read(inventory, limit)
-    local listed, passes = named and tables.set(named), compile_filters(inventory, filters)
-    inventory.within_limit = function(target)
-      return (not listed or listed[target]) and passes(target)
-    end
+---@param spec moonherd.TargetSpec
+---@return fun(target: moonherd.Target): boolean is_named
+function M.test(inventory, spec)
+  local named, filters = read(inventory, spec)
+  local listed, passes = named and tables.set(named), compile_filters(inventory, filters)
+  return function(target)
+    return (not listed or listed[target] or false) and passes(target)
   end
-  return inventory.within_limit
-end
-
----@async
----@param target moonherd.Target
-function M.expect_within_limit(target)
-  local within = limit_of(target.inventory)
-  if within and not within(target) then
-    errors.raise("moonherd/outside-limit", ("%s is outside the limit of this run."):format(target))
-  end
-end
-
----@async
----@param inventory moonherd.Inventory
----@param list moonherd.Target[]
----@param given table<moonherd.Target, true> Those that stay in any case.
----@return moonherd.Target[]
-local function narrow(inventory, list, given)
-  local config, narrowing = inventory.runtime.config, require("moonherd.inventory.narrowing")
-  local tests = { limit_of(inventory) }
-  tests[#tests + 1] = config.shard and narrowing.shard(config.shard)
-  tests[#tests + 1] = config.where and narrowing.where(config.where)
-  local allows = narrowing.all_of(tests)
-  ---@async
-  local kept = tables.filter(list, function(target)
-    return given[target] or allows(target)
-  end)
-  if list[1] and not kept[1] and not config.shard then
-    local more = list[2] and (" and %d more"):format(#list - 1) or ""
-    inventory.sources:warn(
-      nil,
-      nil,
-      "The limit or filter leaves out %s%s, so none is chosen.",
-      list[1],
-      more
-    )
-  end
-  return kept
 end
 
 ---Names are joined, in order; then each `&name` narrows and each `!name` takes away.
 ---@async
 ---@param inventory moonherd.Inventory
 ---@param spec moonherd.TargetSpec
----@param scoped boolean Whether the instance's `limit`, `where` and `shard` apply.
----@return moonherd.Target[]
-function M.choose(inventory, spec, scoped)
+---@return moonherd.Target[] list
+---@return table<moonherd.Target, true>? given Those that came as Targets; nil if all did.
+function M.choose(inventory, spec)
   if targets.is(spec) then
     return { spec }
   end
@@ -267,11 +260,7 @@ function M.choose(inventory, spec, scoped)
   if filters[1] then
     list = tables.filter(list, compile_filters(inventory, filters))
   end
-  local config = inventory.runtime.config
-  if not (scoped and given and (config.limit or config.where or config.shard)) then
-    return list
-  end
-  return narrow(inventory, list, given)
+  return list, given
 end
 
 return M

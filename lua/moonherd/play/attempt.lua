@@ -33,6 +33,39 @@ local function act(run, step, body, targets, env_vars)
   return run.play.runtime.executor:run(commands.command(body, opts), targets, opts)
 end
 
+---Only its value tells whether a function acts, and so keeps to the limit, or computes resources,
+---and so sees the whole inventory. One that made resources from a cut list is called again.
+---@async
+---@param step moonherd.PlayStep
+---@param host moonherd.PlayHost
+---@param place moonherd.Target
+---@return any value
+local function value_of(step, host, place)
+  local limits = place.inventory.limits
+  if not limits:any() then
+    return step.body(place, host.ctx)
+  end
+  local was_cut, has_acted = false, false
+  local watchers = {
+    on_cut = function()
+      was_cut = true
+    end,
+    on_action = function()
+      has_acted = true
+    end,
+  }
+  local value = fiber.with(watchers, step.body, place, host.ctx)
+  if not (was_cut and applying.holds_resources(value)) then
+    return value
+  elseif has_acted then
+    local msg = "The step acts, and gives resources after the limit, filter or shard has cut a "
+      .. "list of targets. Split it in two, or read them with herd.lookup_targets."
+    errors.raise("moonherd/cut-list", msg)
+  end
+  host.asked = { notify = {}, steps = {} }
+  return limits:computing(step.body, place, host.ctx)
+end
+
 ---@async
 ---@param run moonherd.PlayRun
 ---@param step moonherd.PlayStep
@@ -41,21 +74,24 @@ end
 ---@param env_vars table?
 ---@return moonherd.StepOutcome
 local function call(run, step, host, place, env_vars)
-  local applied, changed, asked = {}, false, { notify = {}, steps = {} }
+  local applied, changed = {}, false
   local function note(_, outcome)
     applied[#applied + 1], changed = outcome, changed or outcome.status == "changed"
   end
   ---@async
   ---@return moonherd.StepOutcome
   local function body()
-    local value = step.body(place, host.ctx)
+    local value = value_of(step, host, place)
     if applying.holds_resources(value) then
       return judging.of_result(step, host, act(run, step, value, { place }, env_vars)[1])
     end
     local says_changed = type(value) == "table" and value.changed == true
     return settle({ target = host.target, result = value }, says_changed and "changed" or "ok")
   end
-  host.asked = asked
+  if not step.gathers then
+    run.play.hand_over() -- As `ctx.hosts` and `ctx.batch`.
+  end
+  host.asked = { notify = {}, steps = {} }
   ---@async
   local ok, outcome = fiber.try(fiber.with, { run_as = step.run_as }, function()
     if step.timeout then
@@ -63,6 +99,7 @@ local function call(run, step, host, place, env_vars)
     end
     return resources.observe(note, body)
   end)
+  local asked = host.asked
   host.asked = nil
   outcome = ok and outcome or raised(host, outcome)
   outcome.changed = outcome.changed or changed

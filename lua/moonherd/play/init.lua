@@ -28,6 +28,7 @@ local NAMED_AFTER = 3
 ---@field root moonherd.PlayBlock
 ---@field hosts moonherd.PlayHost[]
 ---@field budget moonherd.Budget
+---@field hand_over fun() Called before the plan's own code can see who the hosts are.
 ---@field lock moonherd.Lock?
 ---@field stopped string? Why it ended early.
 
@@ -141,8 +142,8 @@ function M.run(runtime, spec)
     options.kind("a pattern, a Target or a list", options.any.accepts)
   )
   local compiler, whole = compile(runtime, spec)
-  local targets, root =
-    runtime.inventory:get_targets(spec.targets), selection.choose(runtime, whole)
+  local targets, unlimited = runtime.inventory:choose(spec.targets)
+  local root = selection.choose(runtime, whole)
   local batches, contexts = batching.cut(targets, spec), {}
   ---@type moonherd.Play
   local play = {
@@ -153,6 +154,10 @@ function M.run(runtime, spec)
     root = root or { tasks = {} },
     hosts = {},
     budget = Budget.new(spec),
+    hand_over = function()
+      runtime.inventory:hand_over(targets, unlimited)
+      unlimited = targets -- Once is enough, however many hosts and steps ask.
+    end,
   }
   if runtime.config.list_tasks then
     list_steps(play)
@@ -174,6 +179,7 @@ function M.run(runtime, spec)
   if not ok then
     play.stopped = fiber.cancelled() and "it was cancelled" or "of an error: " .. err.msg
   end
+  play.hand_over()
   local recap = recaps.new(play)
   events:publish({
     type = "play_finish",

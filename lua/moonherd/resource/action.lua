@@ -90,6 +90,26 @@ function M.new(given, opts, seen)
   local function items_for(target)
     return resolve_all(fixed or M.list(for_target(target), "apply: resources"), target)
   end
+  ---@async
+  ---@param target moonherd.Target
+  ---@param job moonherd.Job
+  ---@return moonherd.Outcome
+  local function converge(target, job)
+    local list = items_for(target)
+    local outcomes, noop = json.array(), opts.noop or target.runtime:is_noop()
+    local _ <close> = closer(function()
+      job.trace.value = M.summary(outcomes, noop) -- For a timeout or an interruption.
+    end)
+    local _, failure = engine.apply(target, list, {
+      job = job,
+      noop = noop,
+      outcomes = outcomes,
+      conceal = opts.sensitive,
+      forecast = Forecast.of(target),
+      seen = seen and seen[target],
+    })
+    return { value = M.summary(outcomes, noop), error = failure }
+  end
   return {
     name = "apply",
     verb = "apply",
@@ -99,20 +119,7 @@ function M.new(given, opts, seen)
     items_for = items_for,
     ---@async
     attend = function(target, job)
-      local list = items_for(target)
-      local outcomes, noop = json.array(), opts.noop or target.runtime:is_noop()
-      local _ <close> = closer(function()
-        job.trace.value = M.summary(outcomes, noop) -- For a timeout or an interruption.
-      end)
-      local _, failure = engine.apply(target, list, {
-        job = job,
-        noop = noop,
-        outcomes = outcomes,
-        conceal = opts.sensitive,
-        forecast = Forecast.of(target),
-        seen = seen and seen[target],
-      })
-      return { value = M.summary(outcomes, noop), error = failure }
+      return target.inventory.limits:computing(converge, target, job)
     end,
   }
 end

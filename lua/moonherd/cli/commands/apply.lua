@@ -12,7 +12,8 @@ local function apply(call)
   local chunk = loader.compile(call.runtime, file)
   ---@async
   return require("moonherd.fiber").with({ directory = files.dirname(file) }, function()
-    local resources = loader.define(chunk, file) -- Or it could act outside the chosen targets.
+    -- Only defined, or it could act outside the chosen targets.
+    local resources = call.runtime.inventory.limits:computing(loader.define, chunk, file)
     if resources == nil or require("moonherd.plan.definition").is(resources) then
       return call.refuse(
         "%s must return a list of resources, or a function of the target that does.",

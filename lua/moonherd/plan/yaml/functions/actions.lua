@@ -177,10 +177,14 @@ local function add_inventory(herd, M)
     return herd.get_target(spec).facts
   end
 
-  M.get_targets = { "TargetSpec" }
-  ---@async
-  function M.get_targets.run(spec)
-    return values.copy(herd.get_targets(spec))
+  for _, name in ipairs({ "get_targets", "lookup_targets" }) do
+    M[name] = {
+      "TargetSpec",
+      ---@async
+      run = function(spec)
+        return values.copy(herd[name](spec))
+      end,
+    }
   end
 
   local convert = require("moonherd.plan.yaml.functions.conversion").new
