@@ -112,6 +112,7 @@ end
 ---@param call moonherd.Call
 function M.export(call)
   local document = call.herd.pool():export()
+  call:disclose_secrets()
   if call.json then
     return call.json:value(document)
   end

@@ -71,7 +71,10 @@ function ACTIONS.output(call, stack, opts)
   elseif name then
     value = value[name]
   end
-  value = call.flags.show_secrets and sensitive.reveal(value) or value
+  if call.flags.show_secrets then
+    call:disclose_secrets()
+    value = sensitive.reveal(value)
+  end
   if call.json then
     call.json:value(value)
   else
@@ -99,6 +102,7 @@ end
 ---@async
 function ACTIONS.export(call, stack, opts)
   local document = stack:export(opts)
+  call:disclose_secrets()
   if call.json then
     call.json:value(document)
   else

@@ -58,7 +58,7 @@ function Step:job_for(target)
         self.events:publish(event)
       end
       if opts.on_output then
-        opts.on_output(opts.sensitive and sensitive.new(bytes) or bytes, channel, target)
+        opts.on_output(opts.sensitive and sensitive.composed(bytes) or bytes, channel, target)
       end
     end
   end

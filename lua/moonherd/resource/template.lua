@@ -192,7 +192,7 @@ function M.render(compiled, name, herd, vars, target)
     fail(name, own_line or line, msg or errors.is(err) and err.msg or tostring(err))
   end
   local text = table.concat(pieces)
-  return secret and sensitive.new(text) or text
+  return secret and sensitive.composed(text) or text
 end
 
 return M

@@ -16,6 +16,7 @@ local function calling(hook, key)
     end
     local answer =
       sensitive.reveal(call.runtime.plugins:call(call.flags.plugin or "pkcs7", hook, arguments))
+    call:disclose_secrets()
     if call.json then
       call.json:value(answer)
     else

@@ -1,6 +1,7 @@
 local action = require("moonherd.cli.action")
 local catalog = require("moonherd.cli.catalog")
 local inputs = require("moonherd.cli.inputs")
+local sensitive = require("moonherd.base.sensitive")
 local tables = require("moonherd.base.tables")
 
 ---@async
@@ -19,7 +20,7 @@ local function run(call)
     local is_plain = declared
       and not declared.sensitive
       and not tostring(declared.type):find("Sensitive")
-    call.parameters[key] = is_plain and value or not is_plain and call.herd.sensitive(value)
+    call.parameters[key] = is_plain and value or not is_plain and sensitive.composed(value)
   end
   return action.perform(call, function(targets, opts)
     opts.noop = call.flags.noop
