@@ -264,20 +264,34 @@ all:
     ["hosts:1: Invalid host 'w[3:1]': a range must run upwards"] = "w[3:1]",
     ["is among its own children"] = "[a:children]\nb\n[b:children]\na",
     ["hosts:2: Invalid host 'b:0': its port must be"] = "a\nb:0",
-    ["hosts:3: ansible_port must be a port number"] = "a\n[all:vars]\nansible_port=ssh",
-    ["hosts:1: ansible_host of a must be a host name"] = "a ansible_host=-oProxyCommand=x",
-    ["hosts:3: ansible_user has a comment"] = "a\n[all:vars]\nansible_user=ops  # checked",
-    ["hosts:1: ansible_user has a template"] = "a ansible_user='{{ x | default(1) }}'",
-    ["hosts:1: ansible_connection names 'network_cli'"] = "a ansible_connection=network_cli",
     ["hosts:2: A group has hosts, vars and children, but no 'host'"] = "all:\n  host: {a: }",
     ["hosts:2: hosts must be a map, not a list"] = "all:\n  hosts: [a]",
-    ["hosts:3: ansible_password is encrypted"] = "all:\n  hosts: {a: }\n  vars: {ansible_password: !vault $ANSIBLE_VAULT;1.1}",
     ["hosts:1: Only Ansible can run its plugin aws_ec2"] = "plugin: aws_ec2",
     ["failed with exit code 2: no key"] = "#!/bin/sh\necho no key >&2; exit 2",
     ["of what it prints for --list is not JSON"] = "#!/bin/sh\necho hello",
   }) do
     it("is refused: " .. expected, function()
       refuses(expected, open(text).get_targets, "all")
+    end)
+  end
+
+  for expected, text in pairs({
+    ["hosts:3: ansible_port must be a port number"] = "a\n[all:vars]\nansible_port=ssh",
+    ["hosts:1: ansible_host of a must be a host name"] = "a ansible_host=-oProxyCommand=x",
+    ["hosts:3: ansible_user has a comment"] = "a\n[all:vars]\nansible_user=ops  # checked",
+    ["hosts:1: The variable ansible_user of a has a template"] = "a ansible_user='{{ x | default(1) }}'",
+    ["hosts:1: ansible_connection names 'network_cli'"] = "a ansible_connection=network_cli",
+    ["hosts:3: The variable ansible_password of a is encrypted"] = "all:\n  hosts: {a: }\n  vars: {ansible_password: !vault $ANSIBLE_VAULT;1.1}",
+    ["hosts:1: ansible_port must be a port number from 1 to 65535, not 'a'"] = "a ansible_port={{inventory_hostname}}",
+    ["hosts:1: ansible_become_method must be sudo or doas, not 'su'"] = "a ansible_become=yes ansible_become_method=su",
+    ["hosts:1: ansible_become cannot be used with the winrm"] = "a ansible_connection=winrm ansible_become=yes",
+    ["hosts: The host 'a/b' is not a host name"] = "a/b",
+  }) do
+    it("loads, and refuses the host at its use: " .. expected, function()
+      local host = open(text).get_targets("all")[1]
+      refuses(expected, function()
+        return host.transport_config
+      end)
     end)
   end
 

@@ -197,7 +197,10 @@ function M.read_target(inventory, entry)
 end
 
 ---@class moonherd.InventoryReading
----@field rank integer That of the last group read.
+---@field path string?
+---@field ranked moonherd.TargetGroup[] Strongest first.
+---@field groups table<moonherd.TargetGroup, true> Those of this file. Another file may have them too.
+---@field defined table<moonherd.Target, { count: integer, group: moonherd.TargetGroup }> How often this file has defined each, and where last.
 ---@field mentions { group: moonherd.TargetGroup, list: table, index: integer }[] Targets written as text.
 
 ---Children are read first, so that ranks and definitions come strongest first.
@@ -217,13 +220,17 @@ local function read_group(inventory, reading, group, entry)
     check_keys(sources, item, GROUP_KEYS)
     local name = read_text(inventory, item, "name", "name")
       or sources:fail(item, nil, "A group needs a name.")
-    check_name(inventory, item, "name", name)
-    local child = inventory:add_group(name)
+    local child = inventory.groups[name]
+    if not child or reading.groups[child] then
+      check_name(inventory, item, "name", name)
+      child = inventory:add_group(name)
+    end
+    reading.groups[child] = true
     groups.link(group, child)
     read_group(inventory, reading, child, item)
   end)
-  reading.rank = reading.rank + 1
-  group.rank, group.layer = reading.rank, read_layer(inventory, entry)
+  table.insert(reading.ranked, group)
+  table.insert(group.layers, 1, read_layer(inventory, entry))
 
   ---@async
   each_item(inventory, entry, "targets", function(list, index)
@@ -232,12 +239,17 @@ local function read_group(inventory, reading, group, entry)
       return
     end
     local target, definition = M.read_target(inventory, list[index])
-    if target.memberships[#target.memberships] == group then
+    local defined = reading.defined[target] or { count = 0 }
+    if defined.group == group then
       local msg = "Ignoring a second definition of %s in group %s."
       return sources:warn(list[index], nil, msg, target, group.name)
     end
+    defined.count = defined.count + 1
+    defined.group = group
+    reading.defined[target] = defined
     target.address = definition.uri or target.address
-    table.insert(target.definitions, definition)
+    target.source = target.source or reading.path
+    table.insert(target.definitions, defined.count, definition) -- Before those of earlier files.
     groups.add(group, target)
   end)
 end
@@ -247,7 +259,8 @@ end
 ---@param list table
 ---@param index integer
 ---@param group moonherd.TargetGroup Gets the target, or all those of a range.
-local function read_mention(inventory, list, index, group)
+---@param path string?
+local function read_mention(inventory, list, index, group, path)
   local written = read_text(inventory, list, index, "A target") --[[@as string]]
   local texts, why = pattern.expand(written)
   if inventory.targets[written] or inventory.aliases[written] then
@@ -262,6 +275,7 @@ local function read_mention(inventory, list, index, group)
       check_name(inventory, list, index, name)
       target = inventory:add_target(name)
       target.address = read_uri(inventory, list, index, text)
+      target.source = path
     end
     groups.add(group, target)
   end
@@ -270,21 +284,26 @@ end
 ---@async
 ---@param inventory moonherd.Inventory
 ---@param document table
-function M.load(inventory, document)
-  local sources, transports = inventory.sources, inventory.runtime.transport_options
+---@param path string?
+---@return moonherd.TargetGroup[] ranked Its groups, strongest first.
+function M.load(inventory, document, path)
+  local sources = inventory.sources
   check_keys(sources, document, M.TOP_KEYS)
   if document.version ~= nil and document.version ~= 2 then
     sources:fail(document, "version", "Only version 2 of the inventory format is supported.")
   end
-  local reading = { rank = 0, mentions = {} }
+  local reading = {
+    path = path,
+    ranked = {},
+    groups = { [inventory.all] = true },
+    defined = {},
+    mentions = {},
+  }
   read_group(inventory, reading, inventory.all, document)
   for _, mention in ipairs(reading.mentions) do
-    read_mention(inventory, mention.list, mention.index, mention.group)
+    read_mention(inventory, mention.list, mention.index, mention.group, path)
   end
-  for _, target in pairs(inventory.targets) do
-    local scheme = rawget(target, "address") and target.address.scheme
-    local _ = scheme and not transports[scheme] and target.transport -- Raises, unless it is remote.
-  end
+  return reading.ranked
 end
 
 return M

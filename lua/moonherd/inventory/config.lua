@@ -1,12 +1,18 @@
 ---The `config` of an inventory: which transport reaches a target, and with what settings.
 local data = require("moonherd.inventory.data")
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
 local layers = require("moonherd.inventory.layers")
 local sensitive = require("moonherd.base.sensitive")
 local shape = require("moonherd.inventory.shape")
 local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
+local uri = require("moonherd.inventory.uri")
 
 local M = {}
+
+---The key of a section for whichever transport the target has, as Ansible's variables are.
+M.ANY_TRANSPORT = {}
 
 local TRANSPORT = { scalar = "text" }
 local URI_PARTS = { "host", "port", "user", "password" }
@@ -41,12 +47,12 @@ function M.check(inventory, container, key, label)
 end
 
 ---A null that a plugin gives lets the weaker layers show through.
----@param inventory moonherd.Inventory
+---@param target moonherd.Target
 ---@return moonherd.Opener
-local function opener(inventory)
+local function opener(target)
   ---@async
   return function(value)
-    value = inventory.open(value)
+    value = layers.open(target, value)
     if data.is_absent(value) then
       return nil
     end
@@ -66,10 +72,37 @@ end
 
 ---@async
 ---@param target moonherd.Target
+---@param open moonherd.Opener
+---@return any
+local function given_transport(target, open)
+  return layers.merge(layers.under(all_layers(target), "transport", open), open, 0)
+end
+
+---Raises if Ansible's variables ask for a transport or a way to become a user that we lack.
+---@async
+---@param target moonherd.Target
+function M.expect_usable(target)
+  if target:layers("connecting")[1] then
+    given_transport(target, opener(target))
+    require("moonherd.inventory.ansible.connection").check_become(target)
+  end
+end
+
+---Targets are sorted by transport before any is tried. So one whose variables cannot be read counts
+---as SSH here, and fails alone when its settings are asked for.
+---@async
+---@param target moonherd.Target
 ---@return string
 function M.transport(target)
-  local open, transports = opener(target.inventory), target.runtime.transport_options
-  local given = layers.merge(layers.under(all_layers(target), "transport", open), open, 0)
+  local open, transports = opener(target), target.runtime.transport_options
+  ---@async
+  local given = given_transport(target, function(value)
+    if not data.is_deferred(value) then
+      return open(value)
+    end
+    local ok, opened = fiber.try(open, value)
+    return not ok and "ssh" or opened
+  end)
   local name = sensitive.unwrap(given)
   name = name ~= "remote" and target.address and target.address.scheme or name or "ssh"
   if not transports[name] then
@@ -85,13 +118,48 @@ end
 
 ---@async
 ---@param target moonherd.Target
+---@param config any One layer's.
+---@return any config With the settings for any transport under the target's, if that has them.
+local function for_own_transport(target, config)
+  local common = data.is_map(config) and config[M.ANY_TRANSPORT]
+  if not common then
+    return config
+  end
+  local accepted, section = target.runtime.transport_options[target.transport].keys or {}, {}
+  for key, value in pairs(common) do
+    section[key] = accepted[key] and value
+  end
+  return { transport = config.transport, [target.transport] = section }
+end
+
+---@async
+---@param target moonherd.Target
+---@return string? host What its `ansible_host` says, if that counts.
+function M.ansible_host(target)
+  return target:layers("connecting")[1]
+    and require("moonherd.inventory.ansible.connection").host(target)
+end
+
+---@param target moonherd.Target
+---@return string host
+local function name_as_host(target)
+  if not uri.is_host(target.name) then
+    local msg = "The host '%s' is not a host name, so it needs an ansible_host."
+    local details = { file = target.source }
+    error(errors.new("bolt.inventory/validation-error", msg:format(target.name), details))
+  end
+  return target.name
+end
+
+---@async
+---@param target moonherd.Target
 ---@param open moonherd.Opener
 ---@return table[] sections What each layer says of the target's transport, strongest first.
 local function sections_of(target, open)
   local name, sections = target.transport, {}
   local options = target.runtime.transport_options[name]
   for _, layer in ipairs(all_layers(target)) do
-    local given = layers.under({ layer }, name, open)[1]
+    local given = layers.under({ for_own_transport(target, layer) }, name, open)[1]
     local section = open(given)
     if section ~= nil and (data.is_reference(layer) or data.is_reference(given)) then
       -- Checked before it is merged, while its lines and spellings can still be found.
@@ -108,11 +176,12 @@ end
 ---@return table settings Those of the target's transport.
 function M.settings(target, stand_in)
   local inventory, name = target.inventory, target.transport
-  local options, open = target.runtime.transport_options[name], opener(inventory)
+  local options, open = target.runtime.transport_options[name], opener(target)
   local sections, settings, fixed = sections_of(target, open), {}, {}
   for _, part in ipairs(URI_PARTS) do
     fixed[part] = target.address and target.address[part]
   end
+  fixed.host = M.ansible_host(target) or fixed.host
   for key in pairs(tables.merge(table.unpack(sections))) do
     if fixed[key] == nil and stand_in then
       fixed[key] = stand_in(key, options.keys[key])
@@ -126,6 +195,7 @@ function M.settings(target, stand_in)
   for key, value in pairs(fixed) do
     settings[key] = value or nil
   end
+  settings.host = settings.host or target.is_named_by_host and name_as_host(target)
   return shape.fill_defaults(options, settings)
 end
 
@@ -133,7 +203,11 @@ end
 ---@param target moonherd.Target
 ---@return table config What the inventory and the plan say, for every transport.
 function M.resolved(target)
-  local merged = layers.merge(target:layers("config"), opener(target.inventory), math.huge)
+  ---@async
+  local configs = tables.map(target:layers("config"), function(config)
+    return for_own_transport(target, config)
+  end)
+  local merged = layers.merge(configs, opener(target), math.huge)
   return M.check(target.inventory, { merged or {} }, 1)
 end
 

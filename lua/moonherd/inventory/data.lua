@@ -33,6 +33,23 @@ function M.is_reference(value)
   return type(value) == "table" and rawget(value, "_plugin") ~= nil and not literals[value]
 end
 
+---A value that depends on the target, and is worked out when it is used.
+---@class moonherd.Deferred
+---@field resolve async fun(target: moonherd.Target, evaluation: moonherd.Evaluation?): any
+local Deferred = { __name = "moonherd.Deferred" }
+
+---@param resolve async fun(target: moonherd.Target, evaluation: moonherd.Evaluation?): any
+---@return moonherd.Deferred
+function M.deferred(resolve)
+  return setmetatable({ resolve = resolve }, Deferred)
+end
+
+---@param value any
+---@return boolean
+function M.is_deferred(value)
+  return getmetatable(value) == Deferred
+end
+
 ---@param value any
 ---@return string kind For a message. A text is not shown, since it may be a secret.
 function M.kind(value)
@@ -61,6 +78,20 @@ function M.literal(value)
   local copy = tables.convert(value, M.literal)
   literals[copy] = copy._plugin ~= nil or nil
   return copy
+end
+
+---As `literal`, with no copy, so that `Sources` still knows where each part was written.
+---@generic T
+---@param value T
+---@return T value
+function M.mark_literal(value)
+  if tables.is_plain(value) then
+    literals[value] = value._plugin ~= nil or nil
+    for _, item in pairs(value) do
+      M.mark_literal(item)
+    end
+  end
+  return value
 end
 
 ---Puts a `literal` of the value into a map, which stays no reference itself.

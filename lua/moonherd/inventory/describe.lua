@@ -1,5 +1,7 @@
 ---What `inventory show` and `group show` say. It holds no password.
 local config = require("moonherd.inventory.config")
+local fiber = require("moonherd.fiber")
+local incomplete = require("moonherd.inventory.incomplete")
 local json = require("moonherd.core.json")
 local redact = require("moonherd.base.redact")
 local sensitive = require("moonherd.base.sensitive")
@@ -7,8 +9,18 @@ local tables = require("moonherd.base.tables")
 
 local M = {}
 
-local ORDER =
-  { "name", "uri", "alias", "config", "vars", "features", "facts", "plugin_hooks", "groups" }
+local ORDER = {
+  "name",
+  "uri",
+  "alias",
+  "config",
+  "vars",
+  "features",
+  "facts",
+  "plugin_hooks",
+  "groups",
+  "errors",
+}
 
 ---@param value any
 ---@param key any
@@ -26,19 +38,60 @@ end
 
 ---@async
 ---@param target moonherd.Target
+---@return table
+local function config_of(target)
+  config.expect_usable(target)
+  return { transport = target.transport, [target.transport] = config.without_secrets(target) }
+end
+
+---@async
+---@param target moonherd.Target
+---@param failures table<string, true> Gets the message of each variable that is left out.
+---@return table
+local function vars_of(target, failures)
+  for _, err in pairs(incomplete.failures(target.vars)) do
+    failures[tostring(err)] = true
+  end
+  return incomplete.known(target.vars)
+end
+
+---@async
+---@param target moonherd.Target
+---@return string?
+local function uri_of(target)
+  return target.uri
+end
+
+---What Ansible's variables leave unknown is listed under `errors`, so that one host hides no others.
+---@async
+---@param target moonherd.Target
 ---@return table detail Plain data.
 function M.target(target)
+  local failures = {}
+  local uses_ansible = target:layers("connecting")[1] or target.is_named_by_host
+  ---@async
+  local function part(read)
+    local ok, value = fiber.try(read, target, failures)
+    if ok then
+      return value or json.null
+    elseif not uses_ansible or value.kind ~= "bolt.inventory/validation-error" then
+      error(value)
+    end
+    failures[tostring(value)] = true
+    return json.null
+  end
   local detail = {
     name = target.name,
-    uri = target.uri or json.null,
+    uri = part(uri_of),
     alias = target.target_alias,
-    config = { transport = target.transport, [target.transport] = config.without_secrets(target) },
-    vars = target.vars,
+    config = part(config_of),
+    vars = part(vars_of),
     features = target.features,
     facts = target.facts,
     plugin_hooks = target.plugin_hooks,
     groups = target.groups,
   }
+  detail.errors = next(failures) and tables.sorted_keys(failures)
   return json.object(without_secrets(detail), ORDER)
 end
 

@@ -1,7 +1,10 @@
----Tells which format an inventory is in, from what it holds.
+---Tells which format each source of an inventory is in, from what it holds, and merges them.
 local bolt = require("moonherd.inventory.bolt")
 local data = require("moonherd.inventory.data")
 local files = require("moonherd.base.files")
+local project = require("moonherd.inventory.project")
+local ranking = require("moonherd.inventory.ranking")
+local tables = require("moonherd.base.tables")
 local uv = require("luv")
 
 local M = {}
@@ -12,9 +15,13 @@ local M = {}
 ---@field path string?
 ---@field content any Its data, or for INI its text.
 
+---@class moonherd.Inventory
+---@field top string? The project's directory, or without a project the working one.
+---@field vars_files moonherd.VarsFiles?
+
 ---Ansible marks text with these.
 M.TAGS = { ["!unsafe"] = true, ["!vault"] = true }
-local NOT_INVENTORIES = require("moonherd.base.tables").set({
+local NOT_INVENTORIES = tables.set({
   "bak",
   "cfg",
   "md",
@@ -117,37 +124,93 @@ local function collect_parts(inventory, directory, parts)
   end
 end
 
+---@param directory string
+---@return boolean
+local function has_vars_files(directory)
+  return files.kind(files.join(directory, "group_vars")) == "directory"
+    or files.kind(files.join(directory, "host_vars")) == "directory"
+end
+
+---What Ansible calls the playbook's directory. Its users have no project file, and work at the top.
+---@param inventory moonherd.Inventory
+---@param directories string[] Those of the sources, which the user has chosen to trust.
+---@return string? top
+local function top_directory(inventory, directories)
+  local own = inventory.runtime.project
+  if not own.is_fallback or tables.set(directories)[own.directory] then
+    return own.directory
+  end
+  local top = files.absolute(".")
+  if tables.set(directories)[top] or not project.is_world_writable(top) then
+    return top
+  elseif has_vars_files(top) then
+    local msg = "The group_vars and host_vars in %s are not read, since it is world-writable."
+    inventory.sources:warn(nil, nil, msg, top)
+  end
+  return nil
+end
+
 ---@async
 ---@param inventory moonherd.Inventory
----@param part moonherd.InventoryPart
-local function load_part(inventory, part)
-  if part.format == "bolt" then
-    return bolt.load(inventory, part.content)
+---@param parts moonherd.InventoryPart[] Weakest first.
+---@param directories string[] Where `group_vars` and `host_vars` may be, weakest first.
+local function load_parts(inventory, parts, directories)
+  local orders, ansible = {}, nil
+  for _, part in ipairs(parts) do
+    if part.format == "bolt" then
+      table.insert(orders, 1, bolt.load(inventory, part.content, part.path))
+    else
+      ansible = require("moonherd.inventory.ansible")
+      table.insert(orders, 1, ansible.load(inventory, part))
+    end
   end
-  require("moonherd.inventory.ansible").load(
-    inventory,
-    { part },
-    part.path and files.dirname(part.path)
-  )
+  if ansible then
+    ansible.reconcile(inventory)
+  end
+  ranking.rank(inventory, orders)
+
+  inventory.top = top_directory(inventory, directories)
+  directories = tables.filter(tables.extend(directories, { inventory.top }), has_vars_files)
+  inventory.vars_files = directories[1]
+    and require("moonherd.inventory.ansible.vars_files").read(inventory, directories)
+
+  local transports = inventory.runtime.transport_options
+  for _, target in pairs(inventory.targets) do
+    local scheme = rawget(target, "address") and target.address.scheme
+    local _ = scheme and not transports[scheme] and target.transport -- Raises, unless it is remote.
+  end
 end
 
 ---@async
 ---@param inventory moonherd.Inventory
 ---@param root any
 function M.load_data(inventory, root)
-  load_part(inventory, part_of_data(inventory, root))
+  load_parts(inventory, { part_of_data(inventory, root) }, {})
+end
+
+---Groups and hosts of one name are joined, and where two sources differ the later wins.
+---@async
+---@param inventory moonherd.Inventory
+---@param paths string[] Absolute paths of files and directories, in any formats.
+function M.load_paths(inventory, paths)
+  local parts, directories = {}, {}
+  for i, path in ipairs(paths) do
+    if files.kind(path) == "directory" then
+      collect_parts(inventory, path, parts)
+      directories[i] = path
+    else
+      table.insert(parts, part_of_file(inventory, path))
+      directories[i] = files.dirname(path)
+    end
+  end
+  load_parts(inventory, parts, directories)
 end
 
 ---@async
 ---@param inventory moonherd.Inventory
 ---@param path string
 function M.load_path(inventory, path)
-  if files.kind(path) ~= "directory" then
-    return load_part(inventory, part_of_file(inventory, path))
-  end
-  local parts = {}
-  collect_parts(inventory, path, parts)
-  require("moonherd.inventory.ansible").load(inventory, parts, path)
+  M.load_paths(inventory, { path })
 end
 
 return M

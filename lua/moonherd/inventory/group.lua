@@ -11,11 +11,14 @@ local M = {}
 ---@field features table?
 ---@field plugin_hooks table?
 ---@field uri moonherd.Uri? Only of a target.
+---@field connecting table? Ansible's variables as written, if any of them says how to connect.
 
 ---@class moonherd.TargetGroup
 ---@field name string
----@field layer moonherd.Layer
+---@field layers moonherd.Layer[] Strongest first.
 ---@field rank integer The data of a lower rank wins.
+---@field ansible_rank integer The same by Ansible's rule, which `group_vars` follow in any format.
+---@field priority number Its `ansible_group_priority`.
 ---@field package members moonherd.Target[]
 ---@field package left table<moonherd.Target, true>? Still in `members`, to be dropped in one pass.
 ---@field children moonherd.TargetGroup[]
@@ -24,12 +27,26 @@ local M = {}
 ---@param name string
 ---@return moonherd.TargetGroup
 function M.new(name)
-  return { name = name, layer = {}, rank = 0, members = {}, children = {}, parents = {} }
+  return {
+    name = name,
+    layers = {},
+    rank = 0,
+    ansible_rank = 0,
+    priority = 1,
+    members = {},
+    children = {},
+    parents = {},
+  }
 end
 
 ---@param parent moonherd.TargetGroup
 ---@param child moonherd.TargetGroup
 function M.link(parent, child)
+  for _, known in ipairs(child.parents) do
+    if known == parent then
+      return
+    end
+  end
   table.insert(parent.children, child)
   table.insert(child.parents, parent)
 end
@@ -145,13 +162,19 @@ end
 
 ---@param lineage moonherd.Lineage
 ---@param key string
+---@param vars_files moonherd.VarsFiles?
 ---@return any[] values What its groups have under `key`. The list is shared.
-function M.layers(lineage, key)
+function M.layers(lineage, key, vars_files)
   local found = lineage.layers[key]
   if not found then
-    found = {}
+    -- Every `group_vars` beats all that the inventory itself says of groups.
+    local layers = vars_files and vars_files:of_groups(lineage) or {}
     for _, group in ipairs(lineage) do
-      found[#found + 1] = group.layer[key]
+      tables.extend(layers, group.layers)
+    end
+    found = {}
+    for _, layer in ipairs(layers) do
+      found[#found + 1] = layer[key]
     end
     lineage.layers[key] = found
   end

@@ -12,6 +12,18 @@ local FINAL = tables.set({ "string", "number", "boolean" })
 ---What a reference stands for, one level deep; anything else as it is.
 ---@alias moonherd.Opener async fun(value: any): any
 
+---Opens a reference, and also what is deferred until the target is known.
+---@async
+---@param target moonherd.Target
+---@param value any
+---@return any
+function M.open(target, value)
+  if data.is_deferred(value) then
+    return value.resolve(target)
+  end
+  return target.inventory.open(value)
+end
+
 ---@async
 ---@param layers any[]
 ---@param key string

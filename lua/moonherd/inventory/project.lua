@@ -10,6 +10,7 @@ local M = {}
 ---@class moonherd.Project
 ---@field directory string Absolute. It may not exist, if no project was found.
 ---@field file string? Its `bolt-project.yaml`, if it has one.
+---@field is_fallback boolean Whether it is the one in the home directory, which serves when none is found.
 ---@field name string?
 ---@field settings table<string, any> Of the defaults files and the project's, under Bolt's keys.
 ---@field inventory_configs table[] The defaults files, strongest first, that have `inventory-config`.
@@ -46,6 +47,13 @@ local function search_upwards(directory)
   return found or directory ~= "/" and search_upwards(files.dirname(directory)) or nil
 end
 
+---@param directory string
+---@return boolean
+function M.is_world_writable(directory)
+  local stat = uv.fs_stat(directory)
+  return stat ~= nil and stat.mode & WORLD_WRITABLE ~= 0
+end
+
 ---@param given string?
 ---@return string directory
 local function find(given)
@@ -56,8 +64,7 @@ local function find(given)
   local directory = given and (embedded_in(named(given)) or named(given))
     or search_upwards(uv.cwd() or "/")
     or files.expand(USER_PROJECT)
-  local stat = uv.fs_stat(directory)
-  if stat and stat.mode & WORLD_WRITABLE ~= 0 then
+  if M.is_world_writable(directory) then
     local msg = "The project directory %s is world-writable, so anyone could have put code in it. "
       .. "Run chmod o-w on it, or trust it by setting BOLT_PROJECT to it"
     errors.raise("bolt/world-writable-error", msg:format(directory))
@@ -89,6 +96,7 @@ function M.new(runtime)
   local directory = find(runtime.config.project)
   local project = {
     directory = directory,
+    is_fallback = directory == files.expand(USER_PROJECT),
     settings = {},
     inventory_configs = {},
     sources = Sources.new(directory, runtime.events, "bolt/validation-error"),

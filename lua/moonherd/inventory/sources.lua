@@ -9,6 +9,7 @@ local yaml = require("moonherd.core.yaml")
 ---@class moonherd.Sources
 ---@field directory string Where relative paths start.
 ---@field has_leading_zeros boolean? Whether YAML may have taken a number for octal.
+---@field has_tags boolean? Whether a value may have one of Ansible's tags.
 ---@field private events moonherd.Events
 ---@field private kind string That of its errors.
 ---@field private parent moonherd.Sources?
@@ -48,6 +49,9 @@ function Sources:decode(text, file, tags)
   end
   table.insert(self.unplaced, { text = text, opts = opts, root = root })
   self.has_leading_zeros = self.has_leading_zeros or text:find("%f[%w._]0%d") ~= nil
+  if tags and (text:find("!unsafe", 1, true) or text:find("!vault", 1, true)) then
+    self.has_tags = true
+  end
   return root
 end
 
@@ -88,8 +92,8 @@ end
 ---@param container table
 ---@param key string
 ---@param file string
----@param line integer
----@param text string
+---@param line integer?
+---@param text string?
 function Sources:note(container, key, file, line, text)
   self.places[container] = self.places[container]
     or { file = file, node = { line = line, fields = {} } }

@@ -1,7 +1,9 @@
 ---A host to work on. What it says about itself is worked out when first read, which may wait for a plugin.
 local config = require("moonherd.inventory.config")
 local data = require("moonherd.inventory.data")
+local fiber = require("moonherd.fiber")
 local groups = require("moonherd.inventory.group")
+local incomplete = require("moonherd.inventory.incomplete")
 local json = require("moonherd.core.json")
 local layers = require("moonherd.inventory.layers")
 local sensitive = require("moonherd.base.sensitive")
@@ -31,6 +33,8 @@ local M = {}
 ---@field runtime moonherd.Runtime
 ---@field inventory moonherd.Inventory
 ---@field address moonherd.Uri?
+---@field source string? The first file that lists it.
+---@field is_named_by_host boolean? Its name is its address unless more is said, as in Ansible.
 ---@field definitions moonherd.Layer[] Strongest first.
 ---@field changes moonherd.Layer? What plans have set.
 ---@field memberships moonherd.TargetGroup[] The groups that list it themselves.
@@ -43,18 +47,29 @@ M.methods = methods
 
 local LOCALHOST = { config = { transport = "local" } }
 
+---What is said of the target itself, strongest first.
+---@param target moonherd.Target
+---@return moonherd.Layer[]
+local function own_layers(target)
+  local found, vars_files = { target.changes }, target.inventory.vars_files
+  if vars_files and not target.detached then
+    tables.extend(found, vars_files:of_host(target.name))
+  end
+  tables.extend(found, target.definitions)
+  found[#found + 1] = target.name == "localhost" and LOCALHOST or nil
+  return found
+end
+M.own_layers = own_layers
+
 ---What the target's layers have under `key`, strongest first and unresolved.
 ---@param key string
 ---@return any[]
 function methods:layers(key)
-  local found = { self.changes and self.changes[key] }
-  for _, definition in ipairs(self.definitions) do
-    found[#found + 1] = definition[key]
+  local found = {}
+  for _, layer in ipairs(own_layers(self)) do
+    found[#found + 1] = layer[key]
   end
-  if self.name == "localhost" then
-    found[#found + 1] = LOCALHOST[key]
-  end
-  return tables.extend(found, groups.layers(self.lineage, key))
+  return tables.extend(found, groups.layers(self.lineage, key, self.inventory.vars_files))
 end
 
 ---How many levels of each kind of data merge.
@@ -67,7 +82,7 @@ local DEPTHS = { vars = 1, facts = math.huge, plugin_hooks = 1 }
 local function maps_of(target, key)
   local inventory, maps = target.inventory, {}
   for _, layer in ipairs(target:layers(key)) do
-    layer = inventory.open(layer)
+    layer = layers.open(target, layer)
     if data.is_map(layer) then
       maps[#maps + 1] = layer
     elseif not data.is_absent(layer) then
@@ -87,20 +102,46 @@ local function merged(key)
   end
 end
 
+---A variable that cannot be resolved raises when it is read, and leaves the others usable.
+---@async
+---@param target moonherd.Target
+---@return table
+local function vars_of(target)
+  local maps, failures = maps_of(target, "vars"), {}
+  local vars = layers.merge(maps, target.inventory.open, DEPTHS.vars) or {}
+  for name, value in pairs(vars) do
+    if data.is_deferred(value) then
+      local ok, resolved = fiber.try(value.resolve, target)
+      if ok then
+        vars[name] = resolved
+      else
+        vars[name] = nil
+        failures[name] = resolved
+      end
+    end
+  end
+  return incomplete.new(vars, failures)
+end
+
 ---Gives `target[key][name]` without merging the rest, which would give each host of a fleet its own
 ---copy of its groups' data, and ask plugins for all of it.
 ---@async
 ---@param target moonherd.Target
 ---@param key "vars"|"facts"
 ---@param name string
+---@param evaluation moonherd.Evaluation? That of the template which asks.
 ---@return any
-function M.peek(target, key, name)
+function M.peek(target, key, name, evaluation)
   local known = rawget(target, key)
   if known then
     return known[name]
   end
   local open = target.inventory.open
-  return layers.merge(layers.under(maps_of(target, key), name, open), open, DEPTHS[key] - 1)
+  local value = layers.merge(layers.under(maps_of(target, key), name, open), open, DEPTHS[key] - 1)
+  if data.is_deferred(value) then
+    return value.resolve(target, evaluation)
+  end
+  return value
 end
 
 ---@param key string
@@ -119,7 +160,7 @@ end
 
 ---@type table<string, async fun(target: moonherd.Target): any>
 local DERIVED = {
-  vars = merged("vars"),
+  vars = vars_of,
   facts = merged("facts"),
   plugin_hooks = merged("plugin_hooks"),
   config = config.resolved,
@@ -130,8 +171,11 @@ local DERIVED = {
   password = setting("password"),
 }
 
+---@async
 function DERIVED.uri(target)
-  return target.address and target.address.text
+  return config.ansible_host(target)
+    or target.address and target.address.text
+    or target.is_named_by_host and target.name
 end
 
 function DERIVED.protocol(target)
@@ -166,6 +210,7 @@ end
 ---The table stays the same while its content does, since a new one means a new connection.
 ---@async
 function DERIVED.transport_config(target)
+  config.expect_usable(target)
   local settings, before = config.settings(target), rawget(target, "last_transport_config")
   target.last_transport_config = data.equal(settings, before) and before or settings
   return target.last_transport_config

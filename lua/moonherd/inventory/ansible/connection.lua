@@ -1,13 +1,17 @@
----Turns a host's `ansible_*` variables into a transport's settings.
-local errors = require("moonherd.base.errors")
-local json = require("moonherd.core.json")
+---Turns a host's `ansible_*` variables into a transport's settings. Each is worked out when it is
+---needed, so a host that cannot be reached troubles no other.
+local config = require("moonherd.inventory.config")
+local data = require("moonherd.inventory.data")
+local files = require("moonherd.base.files")
 local literal = require("moonherd.inventory.ansible.literal")
-local sensitive = require("moonherd.base.sensitive")
 local tables = require("moonherd.base.tables")
+local targets = require("moonherd.inventory.target")
 local uri = require("moonherd.inventory.uri")
 local variables = require("moonherd.inventory.ansible.variables")
 
 local M = {}
+
+local read = variables.read
 
 local TRANSPORTS = { smart = "ssh", paramiko = "ssh", paramiko_ssh = "ssh", psrp = "winrm" }
 
@@ -33,122 +37,172 @@ local function ssh_options(words)
 end
 
 ---Options that the built-in client has are taken over. With any other, OpenSSH itself connects.
----@param host moonherd.AnsibleHost
----@param settings table
-local function add_ssh_arguments(host, settings)
-  local words = literal.words((settings.common_args or "") .. " " .. (settings.extra_args or ""))
-    or variables.fail(
-      host,
-      host.variables.common_args or host.variables.extra_args,
-      "has a quote that is not closed."
-    )
+---@async
+---@param target moonherd.Target
+---@return table settings
+local function settings_of_arguments(target)
+  local words, settings = {}, {}
+  for _, option in ipairs({ "common_args", "extra_args" }) do
+    local more = literal.words(read(target, option) or "")
+    tables.extend(words, more or variables.fail(target, option, "has a quote that is not closed."))
+  end
   local given, has_others = ssh_options(words)
   local jump = given.proxyjump
   given.proxyjump = nil
   if given.stricthostkeychecking == "no" then
-    settings["host-key-check"], given.stricthostkeychecking = false, nil
+    settings["host-key-check"] = false
+    given.stricthostkeychecking = nil
     if given.userknownhostsfile == "/dev/null" then
       given.userknownhostsfile = nil
     end
   end
   if has_others or next(given) then
-    settings["native-ssh"], settings["ssh-command"] = true, tables.extend({ "ssh" }, words)
+    settings["native-ssh"] = true
+    settings["ssh-command"] = tables.extend({ "ssh" }, words)
   else
     settings.proxyjump = jump
   end
+  return settings
 end
 
----@param host moonherd.AnsibleHost
----@param settings table
----@return string? transport nil if nothing says.
-local function transport_of(host, settings)
-  local name = type(settings.connection) == "string" and settings.connection:match("[^.]*$")
+---@async
+---@param target moonherd.Target
+---@param option string
+---@return string? name Without its collection, such as `ansible.builtin.`.
+local function plugin_name(target, option)
+  local name = read(target, option)
+  return name and name:match("[^.]*$")
+end
+
+---@async
+M.TRANSPORT = data.deferred(function(target)
+  local name = plugin_name(target, "connection")
   name = TRANSPORTS[name] or name
-  if name and not host.inventory.runtime.transport_options[name] then
-    variables.fail(host, "ansible_connection", "names '%s', for which there is no transport.", name)
+  if name and not target.runtime.transport_options[name] then
+    variables.fail(target, "connection", "names '%s', for which there is no transport.", name)
+  elseif not name and target.name == "localhost" then
+    -- With an address of its own, it is a machine behind a forwarded port.
+    return (read(target, "host") or read(target, "port")) and "ssh"
   end
-  -- A `localhost` with an address of its own is a machine behind a forwarded port.
-  return name or host.name == "localhost" and (settings.host or settings.port) and "ssh" or nil
+  return name
+end)
+
+---@type table<string, table<string, moonherd.Deferred>> By option, the settings that it bears on.
+local SETTINGS = {}
+
+---@param key string A transport's setting.
+---@param options string[] Those that it is made from.
+---@param derive (async fun(target: moonherd.Target): any)? By default, the first option's value.
+local function setting(key, options, derive)
+  ---@async
+  local deferred = data.deferred(derive or function(target)
+    return read(target, options[1])
+  end)
+  for _, option in ipairs(options) do
+    SETTINGS[option] = tables.merge(SETTINGS[option], { [key] = deferred })
+  end
 end
 
----@param host moonherd.AnsibleHost
----@param settings table
-local function derive(host, settings)
-  if settings.common_args or settings.extra_args then
-    add_ssh_arguments(host, settings)
-  end
-  if settings.become then
-    settings["run-as"] = settings.become_user or "root"
-    settings["run-as-command"] = settings.become_method == "doas" and { "doas", "-u" } or nil
-  end
-  if type(settings["private-key"]) == "string" then -- Ansible starts at the working directory.
-    settings["private-key"] = require("moonherd.base.files").absolute(settings["private-key"])
-  end
-  if settings.scheme == "http" or not settings.scheme and settings.port == 5985 then
-    settings.ssl = false
-  end
-  if settings.validation == "ignore" then
-    settings["ssl-verify"] = false
-  end
-  settings["login-shell"] = settings.shell == "powershell" and "powershell" or nil
+setting("port", { "port" })
+setting("user", { "user" })
+setting("password", { "password" })
+setting("connect-timeout", { "timeout" })
+setting("sudo-password", { "become_password" })
+setting("sudo-executable", { "become_exe" })
+
+---@async
+setting("private-key", { "private_key" }, function(target)
+  local path = read(target, "private_key")
+  return path and files.absolute(path) -- Ansible starts at the working directory.
+end)
+
+for _, key in ipairs({ "native-ssh", "ssh-command", "proxyjump" }) do
+  ---@async
+  setting(key, { "common_args", "extra_args" }, function(target)
+    return settings_of_arguments(target)[key]
+  end)
 end
 
----@param host moonherd.AnsibleHost
----@return table config
-local function config_of(host)
-  local settings, section = {}, {}
-  variables.read_all(host, host.own.connecting, settings)
-  variables.read_all(host, host.inherited.connecting, settings)
-  derive(host, settings)
-  local transport = transport_of(host, settings)
-  local accepted = host.inventory.runtime.transport_options[transport or "ssh"].keys or {}
-  for key, value in pairs(settings) do
-    if accepted[key] and key ~= "host" then
-      section[key] = value
+---@async
+setting("host-key-check", { "host_key_checking", "common_args", "extra_args" }, function(target)
+  return settings_of_arguments(target)["host-key-check"] ~= false
+    and read(target, "host_key_checking")
+end)
+
+---@async
+setting("run-as", { "become", "become_user" }, function(target)
+  return read(target, "become") and (read(target, "become_user") or "root") or nil
+end)
+
+---@async
+setting("run-as-command", { "become_method" }, function(target)
+  return plugin_name(target, "become_method") == "doas" and { "doas", "-u" } or nil
+end)
+
+---@async
+setting("ssl", { "scheme", "port" }, function(target)
+  local scheme = read(target, "scheme")
+  if scheme or read(target, "port") == 5985 then
+    return scheme == "https"
+  end
+end)
+
+---@async
+setting("ssl-verify", { "validation" }, function(target)
+  return read(target, "validation") ~= "ignore"
+end)
+
+---@async
+setting("login-shell", { "shell" }, function(target)
+  return read(target, "shell") == "powershell" and "powershell" or nil
+end)
+
+---Raises if the target is to become another user in a way that we lack.
+---@async
+---@param target moonherd.Target
+function M.check_become(target)
+  if not read(target, "become") then
+    return
+  end
+  local method = plugin_name(target, "become_method") or "sudo"
+  if method ~= "sudo" and method ~= "doas" then
+    variables.fail(target, "become_method", "must be sudo or doas, not '%s'.", method)
+  elseif not target.runtime.transport_options[target.transport].keys["run-as"] then
+    variables.fail(target, "become", "cannot be used with the %s transport.", target.transport)
+  end
+end
+
+---@param given table? A layer's config so far.
+---@param option string One that the layer has a variable for.
+---@return table? config
+function M.add_option(given, option)
+  if option == "connection" then
+    return tables.merge(given, { transport = M.TRANSPORT })
+  elseif SETTINGS[option] then
+    local settings = given and given[config.ANY_TRANSPORT]
+    settings = settings and tables.merge(settings, SETTINGS[option]) or SETTINGS[option]
+    return tables.merge(given, { [config.ANY_TRANSPORT] = settings })
+  end
+  return given
+end
+
+---@async
+---@param target moonherd.Target
+---@return string? host nil if there is no `ansible_host`, or if a URI beats it.
+function M.host(target)
+  local written = variables.find(target, "host")
+  local counts = target.memberships[1] ~= nil -- A host that is not listed is at the address given.
+  for _, layer in ipairs(written and targets.own_layers(target) or {}) do
+    if layer.uri or layer.connecting == written then
+      counts = not layer.uri
+      break
     end
   end
-  return { transport = transport, [transport or "ssh"] = section }
-end
-
----@async
----@param host moonherd.AnsibleHost
----@return string
-local function address_of(host)
-  local variable = variables.layer_of(host, "ansible_ssh_host") and "ansible_ssh_host"
-    or "ansible_host"
-  local layer = variables.layer_of(host, variable)
-  local given = layer and layer[variable] ~= json.null and variables.read(host, variable)
-  local address = given and tostring(sensitive.unwrap(host.inventory.open(given))) or host.name
-  if given and not uri.is_host(address) then
-    variables.fail(host, variable, "of %s must be a host name or an address.", host.name)
-  elseif not uri.is_host(address) then
-    local msg = ("The host '%s' is not a host name, so it needs an ansible_host."):format(address)
-    error(errors.new("bolt.inventory/validation-error", msg, { file = host.inventory.source }))
+  local host = counts and read(target, "host") or nil
+  if host and not uri.is_host(host) then
+    variables.fail(target, "host", "of %s must be a host name or an address.", target.name)
   end
-  return address
-end
-
----@async
----@param inventory moonherd.Inventory
----@param name string
----@param own moonherd.AnsibleVars
----@param inherited moonherd.AnsibleVars
----@return moonherd.Layer definition
-function M.define(inventory, name, own, inherited)
-  local host = { inventory = inventory, name = name, own = own, inherited = inherited }
-  -- Most hosts add only an address to what their groups say, and can share the rest.
-  local first = next(own.connecting)
-  local is_usual = name ~= "localhost"
-    and (not first or first == "ansible_host" and not next(own.connecting, first))
-  local config = is_usual and inherited.usual_config
-  if not config then
-    host.variables = {}
-    config = config_of(host)
-    inherited.usual_config = is_usual and not host.has_templates and config
-      or inherited.usual_config
-  end
-  local address = address_of(host)
-  return { vars = own.vars, uri = { text = address, host = address }, config = config }
+  return host
 end
 
 return M

@@ -31,7 +31,7 @@ end
 ---@param text string
 function Reader:set(vars, key, text)
   vars[key] = literal.parse(text)
-  if key:lower():find("^ansible_") then
+  if key:lower():find("^ansible_") or text:find("[{$]") then -- Others give no errors later.
     -- Only a number or a boolean is asked for its spelling, and a comment is no part of that.
     self.sources:note(vars, key, self.file, self.line, trim(text:match("^(.-)%s#") or text))
   end
@@ -40,7 +40,9 @@ end
 ---@param name string
 ---@return moonherd.AnsibleGroup
 function Reader:mention(name)
-  self.undefined[name] = self.undefined[name] or not self.model.groups[name] and self.line or nil
+  if not self.model.groups[name] and not self.model.inventory.groups[name] then
+    self.undefined[name] = self.line
+  end
   return self.model:group(name)
 end
 

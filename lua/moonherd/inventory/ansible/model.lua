@@ -1,4 +1,4 @@
----What Ansible's formats say, gathered before any of it is merged.
+---What a file in one of Ansible's formats says, gathered before any of it is merged.
 local pattern = require("moonherd.inventory.pattern")
 
 ---@class moonherd.AnsibleGroup
@@ -11,13 +11,16 @@ local pattern = require("moonherd.inventory.pattern")
 ---@field groups table<string, moonherd.AnsibleGroup>
 ---@field group_names string[] In the order written.
 ---@field hosts table<string, table[]> Each one's vars, weakest first.
+---@field inventory moonherd.Inventory It has what earlier files said.
 ---@field count integer Of mentions of hosts.
 local Model = {}
 Model.__index = Model
 
+---@param inventory moonherd.Inventory
 ---@return moonherd.AnsibleModel
-function Model.new()
-  local self = setmetatable({ groups = {}, group_names = {}, hosts = {}, count = 0 }, Model)
+function Model.new(inventory)
+  local self = { inventory = inventory, groups = {}, group_names = {}, hosts = {}, count = 0 }
+  setmetatable(self, Model)
   self:group("all")
   self:group("ungrouped")
   return self
@@ -78,7 +81,7 @@ function Model:add_hosts(group, text, vars)
     return "its port must be from 1 to 65535"
   end
   for _, name in ipairs(names) do
-    if port and not self.hosts[name] then
+    if port and not self.hosts[name] and not self.inventory.targets[name] then
       self.hosts[name] = { { ansible_port = tonumber(port) } }
     end
     self:add_host(group, name, vars)

@@ -27,7 +27,7 @@ local function ask(argv)
   elseif not data.is_map(value) then
     fail(argv[1], "For %s it must print a JSON object, not %s.", argv[2], data.kind(value))
   end
-  return data.literal(value)
+  return data.mark_literal(value)
 end
 
 ---@param path string?
@@ -44,17 +44,24 @@ local function names_in(path, group, list)
 end
 
 ---@async
----@param _ moonherd.Sources
+---@param sources moonherd.Sources
 ---@param model moonherd.AnsibleModel
 ---@param part moonherd.InventoryPart
-function M.read(_, model, part)
+function M.read(sources, model, part)
   local path = part.path --[[@as string]]
-  local listing, hosts, seen = data.literal(part.content) or ask({ path, "--list" }), {}, {}
+  local listing, hosts, seen = data.mark_literal(part.content) or ask({ path, "--list" }), {}, {}
+  ---A script's output has no lines to point at, but errors can still name the script.
+  local function placed(vars)
+    if not part.content then
+      sources:note(vars, "", path)
+    end
+    return vars
+  end
   for _, name in ipairs(json.keys(listing)) do
     local entry = data.is_map(listing[name]) and listing[name] or { hosts = listing[name] }
     if name ~= "_meta" then
       local group = model:group(name)
-      group.vars[#group.vars + 1] = data.is_map(entry.vars) and entry.vars or nil
+      group.vars[#group.vars + 1] = data.is_map(entry.vars) and placed(entry.vars) or nil
       for _, host in ipairs(names_in(path, name, entry.hosts)) do
         model:add_host(group, host)
         hosts[#hosts + 1], seen[host] = not seen[host] and host or nil, true
@@ -69,7 +76,7 @@ function M.read(_, model, part)
   fiber.each(hosts, known and 1 or AT_ONCE, function(host)
     local vars = not known and ask({ path, "--host", host }) or data.is_map(known) and known[host]
     if data.is_map(vars) then
-      table.insert(model.hosts[host], vars)
+      table.insert(model.hosts[host], placed(vars))
     end
   end)
 end

@@ -1,0 +1,67 @@
+---The variables that Ansible itself gives each host.
+local files = require("moonherd.base.files")
+local groups = require("moonherd.inventory.group")
+local json = require("moonherd.core.json")
+local tables = require("moonherd.base.tables")
+
+local M = {}
+
+---@param group moonherd.TargetGroup
+---@return string[] names In Ansible's order, which takes the groups level by level.
+function M.host_names(group)
+  local names, queue, seen = json.array(), { group }, {}
+  for _, current in ipairs(queue) do
+    for _, target in ipairs(groups.members(current)) do
+      names[#names + 1] = not seen[target] and target.name or nil
+      seen[target] = true
+    end
+    for _, child in ipairs(current.children) do
+      queue[#queue + 1] = not seen[child] and child or nil
+      seen[child] = true
+    end
+  end
+  return names
+end
+
+---@type table<string, fun(target: moonherd.Target): any>
+local MAGIC = {}
+
+function MAGIC.inventory_hostname(target)
+  return target.name
+end
+
+function MAGIC.inventory_hostname_short(target)
+  local is_address = target.name:find("^%d+%.%d+%.%d+%.%d+$") or target.name:find(":")
+  return is_address and target.name or target.name:match("^[^.]*")
+end
+
+function MAGIC.inventory_file(target)
+  return target.source
+end
+
+function MAGIC.inventory_dir(target)
+  return target.source and files.dirname(target.source)
+end
+
+function MAGIC.playbook_dir(target)
+  return target.inventory.top
+end
+
+function MAGIC.group_names(target)
+  local names = tables.set(target.groups)
+  names.all = nil
+  return json.array(tables.sorted_keys(names))
+end
+
+function MAGIC.groups(target)
+  return tables.convert(target.inventory.groups, M.host_names)
+end
+
+---@param target moonherd.Target
+---@param name string
+---@return any value nil if the name is not magic.
+function M.value(target, name)
+  return MAGIC[name] and MAGIC[name](target)
+end
+
+return M
