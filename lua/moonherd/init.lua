@@ -49,15 +49,23 @@ for _, area in ipairs(AREAS) do
 end
 publish(support.Target, "target:", require("moonherd.inventory.target").methods)
 
+local PATTERN = options.kind("a pattern that is not blank", function(value)
+  return type(value) == "string" and value:find("[^%s,]")
+end)
+
+local INVENTORY_DATA = options.kind("an inventory's data", function(value)
+  return type(value) == "table" and value[1] == nil
+end)
+
 local CONFIG = {
   project = options.string,
-  inventory = options.either(options.string, options.table),
+  inventory = options.either(options.strings, INVENTORY_DATA),
   modulepath = options.strings,
   store = options.text,
   concurrency = options.count,
   output_limit = options.positive,
   config = options.table,
-  limit = options.string,
+  limit = PATTERN,
   where = support.WHERE,
   shard = options.string,
   noop = options.boolean,

@@ -8,13 +8,13 @@ local groups = require("moonherd.fiber.group")
 ---The settings of an instance. Each beats the project's own.
 ---@class moonherd.Config
 ---@field project string? The project's directory; by default found as the command does.
----@field inventory (string|table)? A file, or the data of an `inventory.yaml`.
+---@field inventory (string|string[]|table)? A file, several to merge, or the data of an `inventory.yaml`.
 ---@field modulepath (string|string[])?
 ---@field store (string|moonherd.Sensitive)? A SQLite file, or a PostgreSQL URL.
 ---@field concurrency integer? Targets worked on at once. 0 is one at a time, with no fibers.
 ---@field output_limit integer? Bytes of output kept of one job.
 ---@field config table? As an inventory's `config`, and weaker than the inventory's own.
----@field limit string? A pattern outside of which no target is chosen.
+---@field limit string? A pattern outside of which no target is acted on.
 ---@field where moonherd.Where? What a target's vars and facts must be, for it to be chosen.
 ---@field shard string? "K/N": only the Kth of N parts of the targets is chosen.
 ---@field noop boolean? A dry run.

@@ -51,7 +51,7 @@ describe("the command line", function()
     ["command run"] = "The command is missing",
     ["command run ls /tmp"] = "Too many arguments",
     ["command run x --limit a --limit b"] = "--limit is given twice",
-    ["plan run x --params {} --params {}"] = "--params is given twice",
+    ["plan run x --params {} --params @f"] = "--params is given twice",
     ["secret createkeys --force --noop"] = "does not take --noop: it has no dry run",
     ["project init --noop"] = "does not take --noop",
     ["plan new a::b --noop"] = "does not take --noop",

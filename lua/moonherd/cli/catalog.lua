@@ -53,6 +53,9 @@ end
 ---@param data table
 ---@param it moonherd.Signature
 function M.describe(call, data, it)
+  if call.flags.filter then
+    call.refuse("Give a name or --filter, not both.")
+  end
   local usage, lines = { it.command }, {}
   for _, name in ipairs(tables.sorted_keys(it.parameters)) do
     local parameter = it.parameters[name]

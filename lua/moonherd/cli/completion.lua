@@ -95,8 +95,10 @@ end
 ---@return string[][]
 local function flag_rows(command)
   local rows, spellings = {}, flags.spellings(command)
+  local heeded = command and not command.actions and flags.heeded(command)
   for _, spelling in ipairs(tables.sorted_keys(spellings)) do
-    local help = spelling:find("^%-%-") and spellings[spelling].help
+    local flag = spellings[spelling]
+    local help = spelling:find("^%-%-") and (not heeded or heeded[flag]) and flag.help
     rows[#rows + 1] = help and { spelling, help } or nil
   end
   return rows
@@ -114,7 +116,7 @@ local function classify(call, args)
   local last, before = tokens[#tokens], {}
   for _, token in ipairs(tokens) do
     if token ~= last and token.flag and PROJECT_FLAGS[token.flag.name] then
-      call.flags[token.flag.name] = token.value
+      parser.store(call.flags, token.flag, token.value)
     end
   end
   local runnable = command and not command.actions

@@ -17,7 +17,7 @@ function M.from_flags(call)
     end
   end
   -- Paths in flags start at the working directory, not at the project.
-  for directory in (given.modulepath or ""):gmatch("[^:]+") do
+  for directory in table.concat(given.modulepath or {}, ":"):gmatch("[^:]+") do
     config.modulepath = tables.extend(config.modulepath or {}, { files.absolute(directory) })
   end
   return config

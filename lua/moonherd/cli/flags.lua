@@ -1,5 +1,6 @@
----The flags that every command takes.
+---The flags that commands share. Each command says in `uses` which of them it heeds.
 local kinds = require("moonherd.cli.kinds")
+local tables = require("moonherd.base.tables")
 
 local M = {}
 
@@ -10,7 +11,8 @@ local M = {}
 ---@field value string? What help calls its value. Without it, the flag is a switch.
 ---@field negatable boolean? There is a `--no-` form too.
 ---@field many boolean? It may repeat, and gives a list.
----@field once boolean? A second is refused, where it would else replace the first.
+---@field may_be_blank boolean? A blank value means just that, and is no slip.
+---@field needs string? The flag without which it would have no effect.
 ---@field choices string[]?
 ---@field kind moonherd.FlagKind?
 ---@field indirect boolean? `@FILE` and `-` stand for a file's and stdin's text.
@@ -30,19 +32,14 @@ M.GROUPS = {
       help = "Names, groups, URIs and patterns such as 'web,&prod,!frozen'; or @FILE, or -" },
     { name = "rerun", value = "WHICH", choices = { "failure", "success", "all" },
       help = "Those of the last run" },
-    { name = "from-run", value = "ID",
-      attach = function(call)
-        if not call.flags.rerun then
-          call.refuse("--from-run needs --rerun failure, success or all.")
-        end
-      end,
+    { name = "from-run", value = "ID", needs = "rerun",
       help = "With --rerun: those of this run instead, as 'moonherd runs list' names it" },
-    { name = "limit", value = "PATTERN", indirect = true, once = true,
+    { name = "limit", value = "PATTERN", indirect = true,
       complete = "targets", config = "limit",
       help = "Touch no target outside this pattern, whatever a plan names" },
     { name = "where", value = "FILTER", many = true,
       help = "Only those whose vars or facts match, as in vars.role=db" },
-    { name = "shard", value = "K/N", once = true, config = "shard",
+    { name = "shard", value = "K/N", config = "shard",
       help = "Only the Kth of N parts, split by name" },
   },
   { name = "run", title = "Running",
@@ -88,7 +85,7 @@ M.GROUPS = {
     { name = "user", short = "u", value = "USER", transport = true,
       help = "The user to log in as" },
     { name = "password", short = "p", value = "PASSWORD", secret = true, transport = true,
-      help = "The password to log in with" },
+      may_be_blank = true, help = "The password to log in with" },
     { name = "password-prompt",
       help = "Ask for that password" },
     { name = "private-key", value = "FILE", complete = "files", transport = true,
@@ -96,7 +93,7 @@ M.GROUPS = {
     { name = "run-as", value = "USER", transport = true,
       help = "The user to become" },
     { name = "sudo-password", value = "PASSWORD", secret = true, transport = true,
-      help = "The password for becoming that user" },
+      may_be_blank = true, help = "The password for becoming that user" },
     { name = "sudo-password-prompt",
       help = "Ask for that password" },
     { name = "sudo-executable", value = "PROGRAM", transport = true,
@@ -112,7 +109,6 @@ M.GROUPS = {
       help = "Connect through the system's OpenSSH" },
     { name = "ssh-command", value = "PROGRAM", transport = true,
       help = "The program that --native-ssh runs" },
-    { name = "copy-command", value = "PROGRAM", transport = true },
     { name = "ssl", negatable = true, transport = true,
       help = "Use HTTPS for WinRM (on)" },
     { name = "ssl-verify", negatable = true, transport = true,
@@ -127,29 +123,29 @@ M.GROUPS = {
   { name = "project", title = "Project",
     { name = "project", value = "DIRECTORY", complete = "directories", config = "project",
       help = "The project; by default the nearest one" },
-    { name = "inventoryfile", short = "i", value = "FILE", complete = "files", config = "inventory",
-      help = "The inventory to use in place of the project's" },
-    { name = "modulepath", short = "m", value = "PATH", complete = "directories",
+    { name = "inventoryfile", short = "i", value = "FILE", many = true, complete = "files",
+      config = "inventory", help = "The inventory to use in place of the project's; several merge" },
+    { name = "modulepath", short = "m", value = "PATH", many = true, complete = "directories",
       help = "Directories of modules, joined by ':'" },
     { name = "store", value = "PATH|URL", complete = "files", config = "store", secret = true,
       help = "The database of the pool, stacks and history" },
     { name = "clear-cache",
       attach = function(call) require("moonherd.inventory.plugins.cache").clear(call.runtime) end,
       help = "Forget the answers of plugins that were cached" },
-    { name = "compile-concurrency", value = "COUNT" },
-    { name = "hiera-config", value = "FILE" },
   },
-  { name = "display", title = "Display",
-    { name = "format", value = "FORMAT", choices = { "human", "json", "rainbow" },
-      help = "How results are written" },
+  { name = "progress", title = "Progress",
     { name = "verbose", short = "v", negatable = true,
       help = "Show each target's result (on, except for plans)" },
     { name = "fold", negatable = true,
       help = "Show targets with the same output together (on a terminal)" },
-    { name = "color", negatable = true,
-      help = "Use colour (on a terminal, unless NO_COLOR is set)" },
     { name = "spinner", negatable = true,
       help = "Show live progress (on a terminal)" },
+  },
+  { name = "display", title = "Display",
+    { name = "format", value = "FORMAT", choices = { "human", "json", "rainbow" },
+      help = "How results are written" },
+    { name = "color", negatable = true,
+      help = "Use colour (on a terminal, unless NO_COLOR is set)" },
     { name = "log-level", value = "LEVEL", choices = require("moonherd.output.log").LEVELS,
       help = "The lowest level logged to stderr (warn)" },
     { name = "log-file", value = "FILE", complete = "files",
@@ -163,8 +159,12 @@ M.GROUPS = {
   },
 }
 
----@type moonherd.Refusal
-M.NO_DRY_RUN = { "noop", "list-tasks", why = "it has no dry run" }
+---The groups of a command that does one action on targets.
+M.OF_ACTIONS = { "targets", "run", "record", "connection", "project", "progress" }
+
+---What a command heeds without saying so.
+local ALWAYS = { "--help", "--version", "--trace" }
+local IN_A_PROJECT = { "display", "--project", "--clear-cache" }
 
 ---@param flag { name: string }
 ---@return string key In `call.flags`.
@@ -173,7 +173,7 @@ function M.key(flag)
 end
 
 ---@param command moonherd.CliCommand?
----@return moonherd.Flag[] flags All that it takes; its own come last.
+---@return moonherd.Flag[] flags All that are shared, and then its own.
 function M.of(command)
   local all = {}
   for _, group in ipairs(M.GROUPS) do
@@ -181,6 +181,24 @@ function M.of(command)
   end
   local own = command and command.flags or {}
   return table.move(own, 1, #own, #all + 1, all)
+end
+
+---@param command moonherd.CliCommand
+---@return table<moonherd.Flag, true> flags Those that have an effect on it. It refuses the rest.
+function M.heeded(command)
+  local used = tables.merge(
+    tables.set(ALWAYS),
+    tables.set(command.standalone and {} or IN_A_PROJECT),
+    tables.set(command.uses or {})
+  )
+  local heeded, excepted = tables.set(command.flags or {}), tables.set(command.except or {})
+  for _, group in ipairs(M.GROUPS) do
+    for _, flag in ipairs(group) do
+      local spelling = "--" .. flag.name
+      heeded[flag] = (used[group.name] or used[spelling]) and not excepted[spelling] or nil
+    end
+  end
+  return heeded
 end
 
 ---@param command moonherd.CliCommand?

@@ -87,10 +87,12 @@ function M.sections(command, columns)
     { { "", table.concat(format.wrap(about, columns), "\n") }, { "Usage", usage(command) } }
   sections[#sections + 1] = command.examples and { "Examples", examples(command) } or nil
   sections[#sections + 1] = command.flags and { "Flags", flag_rows(command.flags) } or nil
-  local used = tables.set(command.uses or {})
-  used["project"], used["display"] = not command.standalone, not command.standalone
+  local heeded = flags.heeded(command)
   for _, group in ipairs(flags.GROUPS) do
-    sections[#sections + 1] = used[group.name] and { group.title, flag_rows(group) } or nil
+    local rows = flag_rows(tables.filter(group, function(flag)
+      return heeded[flag]
+    end))
+    sections[#sections + 1] = rows[1] and { group.title, rows } or nil
   end
   return sections
 end
@@ -132,7 +134,10 @@ function M.manual()
       add(".PP\n.RS 4\n.EX\n%s\n.EE\n.RE", examples(command))
     end
   end
-  add(".SH FLAGS")
+  add(
+    ".SH FLAGS\n%s",
+    "A command refuses those that would have no effect on it. Its help lists the rest."
+  )
   for _, group in ipairs(flags.GROUPS) do
     add('.SS "%s"', group.title)
     add_rows(flag_rows(group))

@@ -12,7 +12,6 @@ M.PARAMS = {
   name = "params",
   value = "JSON",
   indirect = true,
-  once = true,
   secret = true,
   help = "The parameters as a JSON object; or @FILE, or -",
 }
@@ -61,7 +60,11 @@ function M.resolve(call)
   local function text_of(declared, word)
     local text = read(word)
     if declared.complete == "targets" and text ~= word then -- A list of hosts may have comments.
-      return (text:gsub("%f[%S]#[^\n]*", ""))
+      text = ("\n" .. text):gsub("%s#[^\n]*", "\n"):sub(2)
+    end
+    if parser.is_blank(text) then
+      local source = word == "-" and "stdin" or word:sub(2)
+      call.refuse("Nothing was found for the %s in %s: it is empty.", declared.name, source)
     end
     return text
   end

@@ -151,6 +151,13 @@ local function refuse_flag(token, command)
   )
 end
 
+---As an unset shell variable leaves a value, or several between commas.
+---@param text string
+---@return boolean
+function M.is_blank(text)
+  return not text:find("[^%s,]")
+end
+
 ---@param token moonherd.Token
 ---@return any
 local function flag_value(token)
@@ -159,6 +166,8 @@ local function flag_value(token)
     M.refuse("--%s needs a value: %s.", flag.name, flag.value)
   elseif not flag.value and type(value) == "string" then
     M.refuse("--%s takes no value.", flag.name)
+  elseif flag.value and not flag.may_be_blank and M.is_blank(value) then
+    M.refuse("--%s is blank. It needs a value: %s.", flag.name, flag.value)
   elseif flag.choices and not tables.set(flag.choices)[value] then
     local choices = table.concat(flag.choices, ", ")
     M.refuse(
@@ -177,9 +186,20 @@ end
 ---@param values table<string, any>
 ---@param declared moonherd.Flag|moonherd.Argument
 ---@param value any
-local function store(values, declared, value)
+function M.store(values, declared, value)
   local key = flags.key(declared)
   values[key] = declared.many and tables.extend(values[key] or {}, { value }) or value
+end
+
+---@param values table<string, any>
+---@param flag moonherd.Flag
+---@param value any
+local function store_flag(values, flag, value)
+  local earlier = values[flags.key(flag)]
+  if flag.value and not flag.many and earlier ~= nil and earlier ~= value then
+    M.refuse("--%s is given twice, and only one could count.", flag.name)
+  end
+  M.store(values, flag, value)
 end
 
 ---@param family moonherd.CliCommand?
@@ -211,8 +231,12 @@ local function read_arguments(line, words)
     local argument = words[i].argument
     if not argument then
       M.refuse("Too many arguments: quote what holds spaces. See '%s --help'.", command.title)
+    elseif
+      not argument.may_be_blank and M.is_blank(words[i].value --[[@as string]])
+    then
+      M.refuse("The %s is empty.", argument.name)
     end
-    store(line.arguments, argument --[[@as moonherd.Argument]], words[i].value)
+    M.store(line.arguments, argument --[[@as moonherd.Argument]], words[i].value)
   end
   for i, argument in ipairs(command.arguments or {}) do
     if not argument.optional and not words[#command.words + i] then
@@ -222,11 +246,15 @@ local function read_arguments(line, words)
 end
 
 ---@param line moonherd.CommandLine
-local function check_refusals(line)
-  local refusal = line.command.refuses
-  for _, name in ipairs(refusal or {}) do
-    if line.flags[flags.key({ name = name })] then
-      M.refuse("'%s' does not take --%s: %s.", line.command.title, name, assert(refusal).why)
+local function refuse_ignored_flags(line)
+  local command, heeded = line.command, flags.heeded(line.command)
+  for _, token in ipairs(line.tokens) do
+    local flag = token.flag
+    if flag and not heeded[flag] then
+      local why = (command.why_not or {})[flag.name] or "it would have no effect"
+      M.refuse("'%s' does not take --%s: %s.", command.title, flag.name, why)
+    elseif flag and flag.needs and not line.flags[flags.key({ name = flag.needs })] then
+      M.refuse("--%s needs --%s.", flag.name, flag.needs)
     end
   end
 end
@@ -254,10 +282,8 @@ function M.parse(args, conceal)
   for _, token in ipairs(tokens) do
     if token.unknown then
       refuse_flag(token, command)
-    elseif token.flag and token.flag.once and line.flags[flags.key(token.flag)] then
-      M.refuse("--%s is given twice, and only one could count.", token.flag.name)
     elseif token.flag then
-      store(line.flags, token.flag, flag_value(token))
+      store_flag(line.flags, token.flag, flag_value(token))
     end
   end
   if line.flags.help or line.flags.version or not found then
@@ -266,7 +292,7 @@ function M.parse(args, conceal)
     M.refuse_command(command)
   else
     read_arguments(line, words)
-    check_refusals(line)
+    refuse_ignored_flags(line)
   end
   return line
 end

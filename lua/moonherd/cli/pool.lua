@@ -38,7 +38,7 @@ local function selection(call)
   }
 end
 
----The connection flags that every command has are here the host's own settings.
+---The shared flags for connecting are here the host's own settings.
 ---@param call moonherd.Call
 ---@return moonherd.PoolConnection
 local function connection(call)
@@ -64,14 +64,23 @@ local function report(call, changes)
   return not next(changes.unreachable or {})
 end
 
+local ONLY_FOR_TARGETS = { "limit", "where", "shard" }
+local ONLY_FOR_A_NAME = { "host", "port", "password-env", "check" }
+
 ---@async
 ---@param call moonherd.Call
 function M.add(call)
   local pool, name = call.herd.pool(), call.arguments.name
   local labels = assignments(call, call.flags.label)
-  if (name ~= nil) == (call.flags.targets ~= nil) then
+  if (name ~= nil) == ((call.flags.targets or call.flags.rerun) ~= nil) then
     call.refuse("Give either the name of a host, or --targets.")
-  elseif not name then
+  end
+  for _, flag in ipairs(name and ONLY_FOR_TARGETS or ONLY_FOR_A_NAME) do
+    if call.flags[flag:gsub("-", "_")] ~= nil then
+      call.refuse("--%s has no effect with %s.", flag, name and "a host's name" or "--targets")
+    end
+  end
+  if not name then
     return report(call, pool:add_targets(call:targets(), { labels = labels }))
   end
   local host = { name = name, connection = connection(call), labels = labels }

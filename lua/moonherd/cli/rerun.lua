@@ -31,9 +31,52 @@ local function shard_files(whole)
   return paths
 end
 
+---A run keeps a marker beside its rerun file until it has written that. One that is killed cannot
+---say how its hosts fared, and its marker shows that the file is an older run's.
+---@param path string A rerun file's.
+---@param run string
+---@return string
+local function marker_of(path, run)
+  return path .. ".begun-" .. run
+end
+
+---@param call moonherd.Call
+---@param path string
+---@return string[] runs The other runs that began, and have not written that file.
+local function unsaved_runs(call, path)
+  local runs = {}
+  for _, name in ipairs(files.list(files.dirname(path))) do
+    local file, run = name:match("^(.*)%.begun%-(%x+)$")
+    runs[#runs + 1] = file == files.basename(path) and run ~= call.runtime.run_id and run or nil
+  end
+  return runs
+end
+
+---@param path string
+---@return number seconds When it was written; 0 if there is no such file.
+local function written_at(path)
+  local stat = uv.fs_stat(path)
+  return stat and stat.mtime.sec + stat.mtime.nsec / 1e9 or 0
+end
+
+---@param call moonherd.Call
+local function refuse_if_outdated(call)
+  local own, whole = paths_of(call)
+  local run = unsaved_runs(call, own)[1]
+    or tables.find(unsaved_runs(call, whole), function(id)
+      return written_at(marker_of(whole, id)) >= written_at(own)
+    end)
+  if run then
+    local msg = "The run %s was cut off or is still going on, so the rerun file does not have its "
+      .. "hosts. To take them from the history, add --from-run %s."
+    call.refuse(msg, run, run)
+  end
+end
+
 ---@param call moonherd.Call
 ---@return moonherd.HostStatus[]
 local function read_file(call)
+  refuse_if_outdated(call)
   local own, whole = paths_of(call)
   local path = files.kind(own) and own or whole
   if own == whole and shard_files(whole)[1] then
@@ -106,14 +149,53 @@ local function retry_command(call)
   return added and not command:find("%c") and command or nil
 end
 
+---@param call moonherd.Call
+---@return boolean
+local function is_noted(call)
+  return not (call.flags.noop or call.flags.list_tasks or call:setting("save-rerun") == false)
+end
+
+---@param call moonherd.Call
+local function mark(call)
+  local path, run = paths_of(call), assert(call.runtime.run_id)
+  if (files.kind(path) or "file") ~= "file" then
+    return -- Such as /dev/null.
+  end
+  local earlier, has_acted = unsaved_runs(call, path), false
+  pcall(files.write, marker_of(path, run), "") -- Where it cannot be written, `save` says so.
+  call.runtime.events:subscribe(function()
+    has_acted = true
+  end, { "step_start" })
+  call:finally(function()
+    local is_saved = call.tally and call.tally.names[1]
+    for _, superseded in ipairs(is_saved and earlier or {}) do
+      uv.fs_unlink(marker_of(path, superseded))
+    end
+    if call.tally or not has_acted then
+      uv.fs_unlink(marker_of(path, run))
+    end
+  end)
+end
+
+---@param run async fun(call: moonherd.Call): boolean? A command that ends by calling `save`.
+---@return async fun(call: moonherd.Call): boolean? run One that shows if it never got that far.
+function M.marking(run)
+  ---@async
+  return function(call)
+    if is_noted(call) then
+      mark(call)
+    end
+    return run(call)
+  end
+end
+
 ---Writes the file, and advises how to retry. A run that changed nothing leaves the last one's.
 ---@param call moonherd.Call
 ---@param tally moonherd.Tally
 ---@param chosen moonherd.Target[]? By the flags. A retry is advised only if it stays among them.
 function M.save(call, tally, chosen)
   call.tally = tally
-  local is_dry = call.flags.noop or call.flags.list_tasks
-  if not tally.names[1] or is_dry or call:setting("save-rerun") == false then
+  if not (tally.names[1] and is_noted(call)) then
     return
   end
   local lines, failures, path, whole = {}, 0, paths_of(call)

@@ -79,7 +79,7 @@ end
 ---@param target moonherd.Target
 ---@param hosts table<any, moonherd.Target>
 local function index_addresses(data, target, hosts)
-  for _, value in pairs(data or {}) do
+  for _, value in next, data or {} do -- `pairs` raises at a var that cannot be resolved.
     if type(value) == "string" and value:find("^%d+%.%d+%.%d+%.%d+$") then
       hosts[value] = hosts[value] or target
     elseif tables.is_plain(value) and value[1] == nil then

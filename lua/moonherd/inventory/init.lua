@@ -9,6 +9,7 @@ local files = require("moonherd.base.files")
 local groups = require("moonherd.inventory.group")
 local selection = require("moonherd.inventory.selection")
 local suggest = require("moonherd.base.suggest")
+local tables = require("moonherd.base.tables")
 local targets = require("moonherd.inventory.target")
 local uv = require("luv")
 
@@ -77,14 +78,17 @@ function Inventory:read()
   text = text ~= "" and text or nil
   if given and text then
     errors.raise("bolt/cli-error", "An inventory was named, and BOLT_INVENTORY holds another.")
-  elseif type(given) == "table" then
+  elseif type(given) == "table" and not given[1] then
     require(format).load_data(self, given)
   elseif text then
     self.source = "BOLT_INVENTORY"
     require(format).load_data(self, self.sources:decode(text, self.source))
   elseif given or uv.fs_lstat(default) then
-    self.source = given and files.absolute(given) or default
-    require(format).load_path(self, self.source)
+    local paths = tables.map(tables.to_list(given or default), function(path)
+      return files.absolute(path)
+    end)
+    self.source = table.concat(paths, ", ")
+    require(format).load_paths(self, paths)
   end
   self.is_given = (given or self.source) ~= nil
 end

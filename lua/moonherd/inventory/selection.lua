@@ -111,6 +111,24 @@ local function known(inventory, name)
   return inventory.groups[name] or inventory.targets[name] or inventory.aliases[name]
 end
 
+---`node[1-10]` would take node10 alone of node01 to node10.
+---@param inventory moonherd.Inventory
+---@param word string
+---@param names string[] Those that it spells.
+---@param matches fun(name: string): boolean
+local function refuse_other_padding(inventory, word, names, matches)
+  local unlisted = {}
+  for _, name in ipairs(names) do
+    unlisted[pattern.unpadded(name)] = not known(inventory, name) and name or nil
+  end
+  for name in pairs(next(unlisted) and inventory.targets or {}) do
+    local spelled = unlisted[pattern.unpadded(name)]
+    if spelled and not matches(name) then
+      pattern.refuse(word, ("it spells %s, where the inventory has %s"):format(spelled, name))
+    end
+  end
+end
+
 ---A range such as `node[1-10]` chooses among what the inventory lists, as a wildcard does.
 ---@param inventory moonherd.Inventory
 ---@param word string
@@ -118,15 +136,9 @@ end
 ---@param ad_hoc_too boolean
 ---@return (moonherd.TargetGroup|moonherd.Target)[]
 local function listed_in_range(inventory, word, names, ad_hoc_too)
-  local matches, unlisted = pattern.any_of(names), {}
-  for _, name in ipairs(names) do
-    unlisted[pattern.unpadded(name)] = not known(inventory, name) and name or nil
-  end
-  for name in pairs(next(unlisted) and inventory.targets or {}) do
-    local spelled = unlisted[pattern.unpadded(name)]
-    if spelled and not matches(name) then -- Or it would take node10 alone of node01 to node10.
-      pattern.refuse(word, ("it spells %s, where the inventory has %s"):format(spelled, name))
-    end
+  local matches = pattern.any_of(names)
+  if word:find("%d%d+[],/]") then -- With single digits, as in `[0-9][0-9]`, the width is meant.
+    refuse_other_padding(inventory, word, names, matches)
   end
   local found = matching(inventory, matches, ad_hoc_too)
   if not found[1] then

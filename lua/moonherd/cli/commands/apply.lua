@@ -1,4 +1,6 @@
 local action = require("moonherd.cli.action")
+local flags = require("moonherd.cli.flags")
+local rerun = require("moonherd.cli.rerun")
 
 ---@async
 ---@param call moonherd.Call
@@ -31,10 +33,10 @@ return {
   description = "The file is Lua that returns a list of resources, or a function of the target "
     .. "that does. Sources and templates are looked for beside it.",
   arguments = { { name = "file", complete = "files" } },
-  uses = action.USES,
+  uses = flags.OF_ACTIONS,
   examples = {
     { "Configure the web servers", "moonherd apply web.lua -t web --run-as root" },
     { "Check for drift", "moonherd apply web.lua -t web --noop --detailed-exitcodes" },
   },
-  run = apply,
+  run = rerun.marking(apply),
 }

@@ -1,12 +1,11 @@
 local action = require("moonherd.cli.action")
+local flags = require("moonherd.cli.flags")
+local rerun = require("moonherd.cli.rerun")
 
 ---@async
 ---@param call moonherd.Call
 local function run(call)
   local command = call.arguments.command
-  if not command:find("%S") then
-    call.refuse("The command is empty.")
-  end
   return action.perform(call, function(targets, opts)
     opts.raw, opts.capture = call.flags.raw, action.capture(call)
     return call.herd.run_command(command, targets, opts)
@@ -26,7 +25,8 @@ return {
         action.ENV_VAR,
         { name = "raw", help = "Use a plain exec, for devices that have no sh" },
       },
-      uses = action.USES,
+      uses = flags.OF_ACTIONS,
+      except = { "--detailed-exitcodes" },
       examples = {
         { "Ask a group for its uptime", "moonherd command run uptime -t web" },
         {
@@ -38,7 +38,7 @@ return {
           "moonherd command run 'tail -f /var/log/syslog' -t db --stream",
         },
       },
-      run = run,
+      run = rerun.marking(run),
     },
   },
 }

@@ -1,4 +1,8 @@
 local action = require("moonherd.cli.action")
+local flags = require("moonherd.cli.flags")
+local rerun = require("moonherd.cli.rerun")
+
+local NOT_FOR_FILES = { "--detailed-exitcodes", "--stream" }
 
 ---@async
 ---@param call moonherd.Call
@@ -31,23 +35,25 @@ return {
         { name = "owner", value = "USER", help = "The owner to give it" },
         { name = "group", value = "GROUP", help = "The group to give it" },
       },
-      uses = action.USES,
+      uses = flags.OF_ACTIONS,
+      except = NOT_FOR_FILES,
       examples = {
         {
           "Install a file as root",
           "moonherd file upload motd /etc/motd -t all --run-as root --mode 0644",
         },
       },
-      run = upload,
+      run = rerun.marking(upload),
     },
     {
       name = "download",
       summary = "Copy a file or a directory from targets",
       description = "Each target's copy lands in DESTINATION/TARGET/.",
       arguments = { { name = "source" }, { name = "destination", complete = "directories" } },
-      uses = action.USES,
+      uses = flags.OF_ACTIONS,
+      except = NOT_FOR_FILES,
       examples = { { "Collect a log", "moonherd file download /var/log/app.log logs -t web" } },
-      run = download,
+      run = rerun.marking(download),
     },
   },
 }

@@ -16,6 +16,7 @@ return {
     {
       name = "show",
       summary = "List the inventory's groups",
+      uses = { "project" },
       examples = { { "List another inventory's groups", "moonherd group show -i staging.yaml" } },
       run = show,
     },

@@ -20,6 +20,7 @@ return {
   summary = "Show help for a command",
   arguments = { { name = "command", optional = true, many = true, complete = "commands" } },
   flags = { { name = "man", help = "Write the man page" } },
+  uses = { "--color" },
   standalone = true,
   examples = {
     { "See one command's flags", "moonherd help plan run" },

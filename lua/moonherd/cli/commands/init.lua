@@ -27,6 +27,7 @@ M.NAMES = {
 
 local PUPPET = "needs Puppet, which moonherd does not use."
 local MANIFEST = PUPPET .. " 'apply' takes a Lua file."
+local HIERA = "needs Puppet's Hiera, which moonherd does not use."
 local FORGE = "needs the Puppet Forge. Put modules on the module path with git, r10k or Bolt."
 local PUPPETDB = "needs PuppetDB, which moonherd does not use. Choose with --targets and --where."
 
@@ -35,7 +36,7 @@ M.UNSUPPORTED = {
   ["module"] = FORGE,
   ["--modules"] = FORGE,
   ["policy"] = PUPPET,
-  ["lookup"] = "needs Puppet's Hiera, which moonherd does not use.",
+  ["lookup"] = HIERA,
   ["plan convert"] = PUPPET .. " YAML plans run as they are.",
   ["--pp"] = PUPPET .. " Plans are Lua or YAML.",
   ["--execute"] = MANIFEST,
@@ -45,6 +46,9 @@ M.UNSUPPORTED = {
   ["--query"] = PUPPETDB,
   ["-q"] = PUPPETDB,
   ["--puppetdb"] = PUPPETDB,
+  ["--compile-concurrency"] = PUPPET,
+  ["--hiera-config"] = HIERA,
+  ["--copy-command"] = "would have no effect: files travel on the SSH connection itself.",
 }
 
 ---What a shell offers: "files", "directories", a source of `cli/completion.lua` such as "targets",
@@ -54,13 +58,11 @@ M.UNSUPPORTED = {
 ---@class moonherd.Argument
 ---@field name string Its key in `call.arguments`.
 ---@field optional boolean?
+---@field may_be_blank boolean?
 ---@field many boolean? It takes all the remaining words, as a list.
 ---@field indirect boolean? `@FILE` and `-` stand for a file's and stdin's text.
 ---@field secret (true|"values")? Wipe it, or what follows its `=`, from the process list.
 ---@field complete moonherd.Completion?
-
----Flags that every command takes, but that would do harm if this one ignored them.
----@alias moonherd.Refusal { why: string, [integer]: string }
 
 ---A family with `actions`, or a command with `run`.
 ---@class moonherd.CliCommand
@@ -69,13 +71,14 @@ M.UNSUPPORTED = {
 ---@field description string?
 ---@field actions moonherd.CliCommand[]?
 ---@field arguments moonherd.Argument[]?
----@field flags moonherd.Flag[]? Its own. Every command also takes those of `cli/flags.lua`.
----@field uses string[]? Which groups of those its help lists, besides "project" and "display".
+---@field flags moonherd.Flag[]? Its own.
+---@field uses string[]? What it heeds of `cli/flags.lua`: groups, and flags such as "--noop".
+---@field except string[]? The flags of those groups that it does not heed.
+---@field why_not table<string, string>? By a flag's name: what its refusal says.
 ---@field examples string[][]? Each what it does, and the command line.
 ---@field run (async fun(call: moonherd.Call): boolean?)? It fails by raising or returning false.
 ---@field steps boolean? Show steps as for a plan, and each target's result only under `--verbose`.
 ---@field standalone boolean? It needs no project, and gets no `runtime`, `herd` or `display`.
----@field refuses moonherd.Refusal?
 ---@field top_level boolean? Run it outside any fiber, and leave `moonherd.core.signals` to it.
 ---@field words string[] Filled in: how it is called.
 ---@field title string Filled in: the same, after "moonherd".

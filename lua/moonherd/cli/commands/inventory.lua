@@ -2,6 +2,9 @@
 ---@param call moonherd.Call
 local function show(call)
   local inventory, detail = call.runtime.inventory, call.flags.detail
+  if not (detail or call.flags.where) and call.runtime.config.config then
+    call.refuse("Flags for connecting have an effect here only with --detail or --where.")
+  end
   local data =
     require("moonherd.inventory.describe").targets(inventory, call:targets("all"), detail)
   if call.json then
@@ -25,7 +28,7 @@ return {
       summary = "List the targets that a pattern chooses",
       description = "Without a pattern it lists the whole inventory. It connects to nothing.",
       flags = { { name = "detail", help = "Show each target's settings, vars, facts and groups" } },
-      uses = { "targets" },
+      uses = { "targets", "connection", "project" },
       examples = {
         { "Try a pattern before using it", "moonherd inventory show -t 'web,!web[01:05]'" },
         { "See how one host is reached", "moonherd inventory show -t db1 --detail" },

@@ -19,19 +19,20 @@ return {
         .. "A value is read as JSON if that fits the parameter's type, and else as text.",
       arguments = { { name = "plan", complete = "plans" }, inputs.assignments("plan_parameters") },
       flags = { inputs.PARAMS },
-      uses = { "targets", "run", "play", "record", "connection" },
+      uses = { "targets", "run", "play", "record", "connection", "project", "progress" },
       steps = true,
       examples = {
         { "Run a file", "moonherd plan run deploy.lua version=1.4 -t web" },
         { "See what a project's plan would do", "moonherd plan run shop::deploy -t web --noop" },
       },
-      run = deferred("run"),
+      run = require("moonherd.cli.rerun").marking(deferred("run")),
     },
     {
       name = "show",
       summary = "List the plans, or describe one",
       arguments = { { name = "plan", optional = true, complete = "plans" } },
       flags = { require("moonherd.cli.catalog").FILTER },
+      uses = { "--modulepath" },
       examples = { { "See a plan's parameters", "moonherd plan show shop::deploy" } },
       run = deferred("show"),
     },
@@ -44,7 +45,7 @@ return {
         { name = "yaml", help = "Write it in YAML, not in Lua" },
         { name = "script", value = "MODULE/FILE", help = "Have it run this script" },
       },
-      refuses = require("moonherd.cli.flags").NO_DRY_RUN,
+      why_not = { noop = "it has no dry run" },
       examples = { { "Create plans/deploy.lua", "moonherd plan new shop::deploy" } },
       run = function(call)
         return require("moonherd.cli.scaffold").plan(call)

@@ -26,6 +26,7 @@ return {
     {
       name = "show",
       summary = "List the plugins, by what they can do",
+      uses = { "--modulepath" },
       examples = { { "See what _plugin may name", "moonherd plugin show" } },
       run = show,
     },

@@ -6,7 +6,8 @@ return {
       summary = "Make the working directory a project",
       description = "The name defaults to the directory's. Files that exist are kept.",
       arguments = { { name = "name", optional = true } },
-      refuses = require("moonherd.cli.flags").NO_DRY_RUN,
+      uses = { "--project", "--format", "--color" },
+      why_not = { noop = "it has no dry run" },
       standalone = true,
       examples = { { "Start a project", "moonherd project init shop" } },
       run = function(call)

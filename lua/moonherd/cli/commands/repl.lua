@@ -2,7 +2,19 @@ return {
   summary = "Explore and work on targets, line by line",
   description = "It takes Lua, with 'herd' loaded, and '!COMMAND' for the hosts that ':use' or "
     .. "--targets chose. ':help' says more. Piped input is run the same way.",
-  uses = { "targets", "run", "connection" },
+  uses = {
+    "targets",
+    "run",
+    "play",
+    "connection",
+    "project",
+    "progress",
+    "--events",
+    "--otlp",
+    "--report",
+    "--stats",
+  },
+  except = { "--save-rerun" },
   steps = true,
   top_level = true,
   examples = {

@@ -1,4 +1,6 @@
 local action = require("moonherd.cli.action")
+local flags = require("moonherd.cli.flags")
+local rerun = require("moonherd.cli.rerun")
 
 ---@async
 ---@param call moonherd.Call
@@ -19,14 +21,15 @@ return {
         .. "Put -- before arguments of its own that start with a dash.",
       arguments = {
         { name = "script", complete = "files" },
-        { name = "argument", optional = true, many = true },
+        { name = "argument", optional = true, many = true, may_be_blank = true },
       },
       flags = { action.ENV_VAR },
-      uses = action.USES,
+      uses = flags.OF_ACTIONS,
+      except = { "--detailed-exitcodes" },
       examples = {
         { "Run a script with arguments", "moonherd script run backup.sh -t db -- --keep 3" },
       },
-      run = run,
+      run = rerun.marking(run),
     },
   },
 }

@@ -1,5 +1,6 @@
 local sensitive = require("moonherd.base.sensitive")
 
+local USES = { "--modulepath" }
 local PLUGIN = { name = "plugin", value = "NAME", help = "The plugin to use; by default pkcs7" }
 
 ---@param hook moonherd.Hook
@@ -33,7 +34,8 @@ return {
       summary = "Make the project's pair of keys",
       flags = { PLUGIN, { name = "force", help = "Replace the keys that are there" } },
       examples = { { "Make keys/*.pkcs7.pem", "moonherd secret createkeys" } },
-      refuses = require("moonherd.cli.flags").NO_DRY_RUN,
+      uses = USES,
+      why_not = { noop = "it has no dry run" },
       run = calling("secret_createkeys"),
     },
     {
@@ -42,6 +44,7 @@ return {
       description = "Without TEXT it asks, which keeps the value out of the shell's history.",
       arguments = { { name = "text", optional = true, secret = true } },
       flags = { PLUGIN },
+      uses = USES,
       examples = { { "Type a password, and get it encrypted", "moonherd secret encrypt" } },
       run = calling("secret_encrypt", "plaintext_value"),
     },
@@ -50,6 +53,7 @@ return {
       summary = "Decrypt a value",
       arguments = { { name = "text", indirect = true } },
       flags = { PLUGIN },
+      uses = USES,
       examples = {
         { "Show a value from the inventory", "moonherd secret decrypt 'ENC[PKCS7,MIIB...]'" },
       },

@@ -10,10 +10,15 @@ local YES = { name = "yes", short = "y", help = "Do not ask first" }
 local COMMON = {
   STACK,
   { name = "target", value = "NAME", many = true, help = "Only this declaration; may repeat" },
-  { name = "target-dependents", help = "With --target: and all that depends on it" },
+  { name = "target-dependents", needs = "target", help = "With --target: and all that depends on it" },
   { name = "expect-no-changes", help = "Fail, and change nothing, if there are changes" },
   { name = "parallel", value = "COUNT", kind = kinds.count, help = "Hosts to work on at once (100)" },
-  { name = "wait", value = "TIME", kind = kinds.seconds, help = "Wait this long for another update" },
+}
+local WAIT = {
+  name = "wait",
+  value = "TIME",
+  kind = kinds.seconds,
+  help = "Wait this long for another update",
 }
 local REFRESH = { name = "refresh", help = "Look for drift first" }
 
@@ -33,7 +38,8 @@ local function update_flags(...)
   return flags(REFRESH, replace, pack, inputs.PARAMS, ...)
 end
 
-local USES = { "run", "record", "connection" }
+local USES = { "run", "record", "connection", "project", "progress" }
+local STATE_ONLY = { "--modulepath", "--store" }
 
 -- stylua: ignore
 local ACTIONS = {
@@ -42,16 +48,17 @@ local ACTIONS = {
     examples = { { "Check for drift", "moonherd stack preview site.lua --refresh" } } },
   { name = "up", summary = "Show the preview, ask, and update",
     description = "Parameters are saved for the instance's next update.",
-    arguments = { FILE, inputs.assignments({}) }, flags = update_flags(YES), uses = USES,
+    arguments = { FILE, inputs.assignments({}) }, flags = update_flags(WAIT, YES), uses = USES,
     examples = { { "Grow one instance", "moonherd stack up site.lua size=5 --stack prod" } } },
   { name = "refresh", summary = "Note in the state what has drifted or is gone",
-    arguments = { FILE }, flags = flags(YES), uses = USES,
+    arguments = { FILE }, flags = flags(WAIT, YES), uses = USES,
     examples = { { "Fail on drift", "moonherd stack refresh site.lua --expect-no-changes" } } },
   { name = "destroy", summary = "Remove what the stack made, and give its hosts back",
-    arguments = { FILE }, flags = flags(REFRESH, YES), uses = USES,
+    arguments = { FILE }, flags = flags(REFRESH, WAIT, YES), uses = USES,
     examples = { { "End a test instance", "moonherd stack destroy site.lua --stack test" } } },
   { name = "forget", summary = "Drop all that is on hosts that are gone for good",
-    arguments = { FILE, { name = "host", many = true } }, flags = { STACK, YES }, uses = { "record" },
+    arguments = { FILE, { name = "host", many = true } }, flags = { STACK, YES },
+    uses = { "record", "project", "--noop", "--timeout", "--detailed-exitcodes" },
     examples = { { "Drop a host that died", "moonherd stack forget site.lua h2" } } },
   { name = "output", summary = "Print the outputs of the last update, or one of them",
     arguments = { FILE, { name = "name", optional = true } },
@@ -70,14 +77,25 @@ local ACTIONS = {
     arguments = { FILE, { name = "export", optional = true, complete = "files" } },
     description = "Without a file, the export is read from stdin.",
     flags = { STACK, { name = "force", help = "Take another stack's export" } },
+    uses = { "--modulepath", "--store", "--noop" },
     examples = { { "Restore a backup", "moonherd stack import site.lua state.json" } } },
 }
 
-local BY_PATTERN = { "targets", "rerun" }
-BY_PATTERN.why = "a stack's hosts are in its file. To update only some declarations, use --target"
+local BY_PATTERN = "a stack's hosts are in its file. To update only some declarations, use --target"
+local NARROWING = "the hosts that it leaves out would count as deleted"
+local WHY_NOT = {
+  targets = BY_PATTERN,
+  rerun = BY_PATTERN,
+  limit = NARROWING,
+  where = NARROWING,
+  shard = NARROWING,
+}
 
 for _, action in ipairs(ACTIONS) do
-  action.steps, action.refuses = action.uses ~= nil, BY_PATTERN
+  action.uses = action.uses or STATE_ONLY
+  action.except = { "--save-rerun" }
+  action.why_not = WHY_NOT
+  action.steps = tables.set(action.uses).record
   ---@async
   function action.run(call)
     return require("moonherd.cli.stacks").run(call, action.name)

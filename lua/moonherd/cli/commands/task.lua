@@ -1,6 +1,8 @@
 local action = require("moonherd.cli.action")
 local catalog = require("moonherd.cli.catalog")
+local flags = require("moonherd.cli.flags")
 local inputs = require("moonherd.cli.inputs")
+local rerun = require("moonherd.cli.rerun")
 local sensitive = require("moonherd.base.sensitive")
 local tables = require("moonherd.base.tables")
 
@@ -67,7 +69,8 @@ return {
       description = "A value is read as JSON if that fits the parameter's type, and else as text.",
       arguments = { { name = "task", complete = "tasks" }, inputs.assignments("task_parameters") },
       flags = { inputs.PARAMS },
-      uses = action.USES,
+      uses = flags.OF_ACTIONS,
+      except = { "--detailed-exitcodes" },
       examples = {
         { "Restart a service", "moonherd task run service action=restart name=nginx -t web" },
         {
@@ -75,13 +78,14 @@ return {
           "moonherd task run package --params @nginx.json -t web",
         },
       },
-      run = run,
+      run = rerun.marking(run),
     },
     {
       name = "show",
       summary = "List the tasks, or describe one",
       arguments = { { name = "task", optional = true, complete = "tasks" } },
       flags = { catalog.FILTER },
+      uses = { "--modulepath" },
       examples = { { "See a task's parameters", "moonherd task show service" } },
       run = show,
     },
