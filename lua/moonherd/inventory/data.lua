@@ -34,12 +34,12 @@ function M.is_reference(value)
 end
 
 ---A value that depends on the target, and is worked out when it is used.
----@class moonherd.Deferred
+---@class moonherd.DeferredValue
 ---@field resolve async fun(target: moonherd.Target, evaluation: moonherd.Evaluation?): any
-local Deferred = { __name = "moonherd.Deferred" }
+local Deferred = { __name = "moonherd.DeferredValue" }
 
 ---@param resolve async fun(target: moonherd.Target, evaluation: moonherd.Evaluation?): any
----@return moonherd.Deferred
+---@return moonherd.DeferredValue
 function M.deferred(resolve)
   return setmetatable({ resolve = resolve }, Deferred)
 end

@@ -87,7 +87,7 @@ M.TRANSPORT = data.deferred(function(target)
   return name
 end)
 
----@type table<string, table<string, moonherd.Deferred>> By option, the settings that it bears on.
+---@type table<string, table<string, moonherd.DeferredValue>> By option, the settings that it bears on.
 local SETTINGS = {}
 
 ---@param key string A transport's setting.

@@ -47,7 +47,7 @@ local TEMPLATE = P({
 local function item_of(container, key)
   if sensitive.is(container) then
     local item = item_of(container:unwrap(), key)
-    return item ~= nil and sensitive.new(item) or nil
+    return item ~= nil and sensitive.composed(item) or nil
   elseif data.is_map(container) then
     return container[tostring(key)]
   elseif tables.is_plain(container) and math.type(key) == "integer" then
@@ -173,7 +173,7 @@ function M.render(template, target, evaluation)
     return nil, ("would have more than %d bytes"):format(MAX_BYTES)
   end
   local text = table.concat(pieces)
-  return is_secret and sensitive.new(text) or text
+  return is_secret and sensitive.composed(text) or text
 end
 
 return M

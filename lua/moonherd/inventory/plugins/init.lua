@@ -17,6 +17,7 @@ local tables = require("moonherd.base.tables")
 ---@field secret boolean? The texts that it gives are secrets. It is `literal` too.
 ---@field literal boolean? What it gives is never taken for a reference.
 ---@field cacheable boolean?
+---@field cache_key (fun(arguments: table): any)? What its answer depends on besides the arguments.
 ---@field resolve_reference (async fun(runtime: moonherd.Runtime, arguments: table, reference: table): any)?
 ---@field secret_encrypt (async fun(runtime: moonherd.Runtime, arguments: table): string)?
 ---@field secret_decrypt (async fun(runtime: moonherd.Runtime, arguments: table): string)?
@@ -128,7 +129,8 @@ function Plugins:invoke(name, hook, given)
     and shape.check(runtime.inventory.sources, CACHE, given, "_cache", "_cache")
   local ttl = (cache or runtime.project.settings["plugin-cache"] or {}).ttl or 0
   if plugin.cacheable and ttl > 0 then
-    return require("moonherd.inventory.plugins.cache").fetch(runtime, { name, arguments }, ttl, ask)
+    local question = { name, arguments, plugin.cache_key and plugin.cache_key(arguments) }
+    return require("moonherd.inventory.plugins.cache").fetch(runtime, question, ttl, ask)
   end
   return ask()
 end

@@ -1,9 +1,9 @@
----Targets from the resources in a Terraform or OpenTofu state.
+---Targets from the resources in a Terraform or OpenTofu state, and the values of its outputs.
 local data = require("moonherd.inventory.data")
-local files = require("moonherd.base.files")
 local json = require("moonherd.core.json")
-local program = require("moonherd.inventory.program")
 local regex = require("moonherd.core.regex")
+local sensitive = require("moonherd.base.sensitive")
+local states = require("moonherd.inventory.plugins.terraform_state")
 local support = require("moonherd.inventory.plugins.support")
 local tables = require("moonherd.base.tables")
 
@@ -11,61 +11,19 @@ local tables = require("moonherd.base.tables")
 local M = {
   options = {
     dir = support.PATH,
-    state = { scalar = "text", default = "terraform.tfstate" },
+    state = support.TEXT,
     backend = { scalar = "text", one_of = { "local", "remote" } },
     executable = { scalar = "text", default = "terraform" },
     resource_type = support.TEXT,
+    output = support.TEXT,
     target_mapping = { values = {} },
   },
   literal = true,
   cacheable = true,
 }
 
----@async
----@param arguments table
----@return table state
-local function read_state(arguments)
-  local directory = support.need(arguments, "dir")
-  local path, state = files.join(directory, arguments.state), {}
-  if not files.kind(directory) then
-    support.fail("there is no directory %s", directory)
-  elseif arguments.backend == "remote" then
-    state = support.decode(
-      program.output({ arguments.executable, "state", "pull" }, directory),
-      "the state"
-    )
-  elseif files.kind(path) then
-    state = support.decode(files.to_text(files.read(path)), path)
-  end
-  return data.is_map(state) and state or support.fail("%s is not a Terraform state", path)
-end
-
----@param value any
----@param path string
----@return table part Empty if the state has none there.
-local function part(value, path)
-  local found = data.dig(value, path) or {}
-  return tables.is_plain(found) and found or support.fail("the state's %s are damaged", path)
-end
-
----@param state table
----@param visit fun(address: string, attributes: table)
-local function each_instance(state, visit)
-  for _, resource in ipairs(part(state, "resources")) do
-    for _, instance in ipairs(part(resource, "instances")) do
-      local index, address = data.dig(instance, "index_key"), "%s.%s"
-      address = (index and address .. ".%s" or address):format(resource.type, resource.name, index)
-      if not data.dig(instance, "deposed") then -- It has been replaced, and is about to be destroyed.
-        local flat = data.dig(instance, "attributes_flat") and not data.dig(instance, "attributes")
-        visit(address, part(instance, flat and "attributes_flat" or "attributes"))
-      end
-    end
-  end
-  for _, module in ipairs(part(state, "modules")) do -- Before version 4.
-    for _, address in ipairs(json.keys(part(module, "resources"))) do
-      visit(address, part(module.resources[address], "primary.attributes"))
-    end
-  end
+function M.cache_key(arguments)
+  return states.workspace(support.need(arguments, "dir"))
 end
 
 ---@param template any
@@ -85,26 +43,63 @@ local function fill(template, attributes)
 end
 
 ---@async
-function M.resolve_reference(runtime, arguments)
-  local mapping = support.need(arguments, "target_mapping")
-  local wanted, why = regex.compile(support.need(arguments, "resource_type"))
+---@param arguments table
+---@param visit fun(label: string, attributes: table)
+local function each_resource(arguments, visit)
+  local wanted, why = regex.compile(arguments.resource_type)
   if not wanted then
     return support.fail("resource_type is not a regular expression: %s", why)
-  elseif not (mapping.name or mapping.uri) then
+  end
+  states.each_instance(states.read(arguments), function(address, instance)
+    if wanted:find(address) then
+      visit(address, states.attributes(instance))
+    end
+  end)
+end
+
+---@async
+---@param arguments table
+---@param visit fun(label: string, attributes: table)
+local function each_output_item(arguments, visit)
+  local items = states.output(states.read(arguments), arguments.output)
+  local function take(item, key)
+    if not data.is_map(item) then
+      support.fail("for target_mapping, the output '%s' must hold objects", arguments.output)
+    end
+    visit(("output.%s.%s"):format(arguments.output, key), item)
+  end
+  if data.is_map(items) then
+    for _, key in ipairs(json.keys(items)) do
+      take(items[key], key)
+    end
+  else
+    for i, item in ipairs(data.is_list(items) and items or { items }) do
+      take(item, i - 1)
+    end
+  end
+end
+
+---@async
+function M.resolve_reference(runtime, arguments)
+  if (arguments.output == nil) == (arguments.resource_type == nil) then
+    support.fail("it needs either 'resource_type' or 'output'")
+  elseif arguments.output and not arguments.target_mapping then
+    return states.output(states.read(arguments), arguments.output)
+  end
+  local mapping = support.need(arguments, "target_mapping")
+  if not (mapping.name or mapping.uri) then
     support.fail("target_mapping needs a name or a uri")
   end
   local targets = json.array()
-  each_instance(read_state(arguments), function(address, attributes)
-    local target = wanted:find(address) and fill(mapping, attributes)
-    if not target then
-      return
-    end
-    target.uri = target.uri ~= "" and target.uri or nil
+  local each = arguments.output and each_output_item or each_resource
+  each(arguments, function(label, attributes)
+    local target = fill(mapping, attributes)
+    target.uri = sensitive.unwrap(target.uri) ~= "" and target.uri or nil
     if target.name or target.uri then
       targets[#targets + 1] = target
     else
       local msg = "Terraform's %s is left out: it has no %s"
-      runtime.events:log("warn", msg:format(address, mapping.name or mapping.uri))
+      runtime.events:log("warn", msg:format(label, mapping.name or mapping.uri))
     end
   end)
   return targets

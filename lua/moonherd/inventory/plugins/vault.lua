@@ -2,10 +2,13 @@
 local data = require("moonherd.inventory.data")
 local environment = require("moonherd.base.environment")
 local fiber = require("moonherd.fiber")
+local files = require("moonherd.base.files")
 local http = require("moonherd.fiber.http")
 local json = require("moonherd.core.json")
+local known_secrets = require("moonherd.base.known_secrets")
 local suggest = require("moonherd.base.suggest")
 local support = require("moonherd.inventory.plugins.support")
+local trim = require("moonherd.base.text").trim
 
 local TEXT = support.TEXT
 local CONNECTIONS, REPLY_LIMIT = 8, 32 << 20
@@ -61,8 +64,8 @@ end
 ---@param path string
 ---@param token string?
 ---@param body table?
----@return any answer
-local function call(session, arguments, path, token, body)
+---@return moonherd.HttpReply
+local function request(session, arguments, path, token, body)
   local reply, why = http.request(session.client, {
     url = ("%s/v1/%s"):format(arguments.server_url:gsub("/+$", ""), escape(path)),
     headers = {
@@ -75,13 +78,22 @@ local function call(session, arguments, path, token, body)
     timeout = arguments.timeout,
     limit = REPLY_LIMIT,
   })
-  if not reply then
-    return support.fail("could not ask Vault for %s: %s", path, why)
-  elseif reply.status ~= 200 then
+  return reply or support.fail("could not ask Vault for %s: %s", path, why)
+end
+
+---@async
+---@param session moonherd.VaultSession
+---@param arguments table
+---@param path string
+---@param token string?
+---@param body table?
+---@return any answer
+local function call(session, arguments, path, token, body)
+  local reply = request(session, arguments, path, token, body)
+  if reply.status ~= 200 then
     local answer = json.decode(reply.body)
     local said = data.dig(answer, "errors.0") or data.dig(answer, "warnings.0")
-    said = said and ": " .. require("moonherd.base.text").trim(tostring(said):gsub("%s+", " "))
-      or ""
+    said = said and ": " .. trim(tostring(said):gsub("%s+", " ")) or ""
     support.fail("Vault answered %d for %s%s", reply.status, path, said)
   end
   return support.decode(reply.body, "Vault's answer")
@@ -114,9 +126,56 @@ local function log_in(session, arguments)
     or support.fail("Vault gave no token")
 end
 
+---@return string? token The one that `vault login` keeps.
+local function saved_token()
+  local path = files.expand("~/.vault-token")
+  return files.kind(path) and files.read_text(path)
+end
+
+---@async
+---@param session moonherd.VaultSession
+---@param arguments table
+---@return string? token
+local function token_for(session, arguments)
+  local auth = arguments.auth or {}
+  local token = auth.method == "userpass" and log_in(session, arguments)
+    or auth.token
+    or environment.get("VAULT_TOKEN")
+    or saved_token()
+  known_secrets.add(token or "")
+  known_secrets.add(auth.pass or "")
+  return token and trim(token)
+end
+
+---A mount may have slashes in its name, so only Vault can tell where it ends.
+---@async
+---@param session moonherd.VaultSession
+---@param arguments table
+---@param path string
+---@param token string?
+---@return string? path Where version 2 of the engine has the secret; nil for version 1.
+local function versioned_path(session, arguments, path, token)
+  if arguments.version == "1" then
+    return nil
+  end
+  local reply = request(session, arguments, "sys/internal/ui/mounts/" .. path, token)
+  local mount = reply.status == 200 and data.dig(json.decode(reply.body), "data")
+  local name = tostring(data.dig(mount, "path"))
+  local _, ending = ("/" .. path):find("/" .. name, 1, true) -- A namespace may come first.
+  if not mount or not ending then -- Reading the secret will say what is wrong, if anything is.
+    return arguments.version == "2" and (path:gsub("/", "/data/", 1)) or nil
+  end
+  local key = path:sub(ending)
+  local is_api_path = key:find("^data/") or key:find("^metadata/")
+  if arguments.version or data.dig(mount, "options.version") == "2" and not is_api_path then
+    return path:sub(1, ending - 1) .. "data/" .. key
+  end
+  return nil
+end
+
 ---@async
 function M.resolve_reference(runtime, arguments)
-  local session, auth = runtime:part(new_session), arguments.auth or {}
+  local session = runtime:part(new_session)
   local path = support.need(arguments, "path"):gsub("^/+", "")
   arguments.server_url = arguments.server_url
     or environment.get("VAULT_ADDR")
@@ -124,13 +183,9 @@ function M.resolve_reference(runtime, arguments)
   if not arguments.server_url:find("^https?://") then
     support.fail("the server's URL must start with https:// or http://")
   end
-  local token = auth.method == "userpass" and log_in(session, arguments)
-    or auth.token
-    or environment.get("VAULT_TOKEN")
-  token = token and require("moonherd.base.text").trim(token)
-
-  local versioned = arguments.version == "2"
-  local answer = call(session, arguments, versioned and path:gsub("/", "/data/", 1) or path, token)
+  local token = token_for(session, arguments)
+  local versioned = versioned_path(session, arguments, path, token)
+  local answer = call(session, arguments, versioned or path, token)
   local secret = data.dig(answer, versioned and "data.data" or "data")
   if not data.is_map(secret) then
     support.fail("Vault has no secret at %s", path)
