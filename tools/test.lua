@@ -53,7 +53,7 @@ if args.long then
 end
 local pwsh, dockerd = provide("pwsh"), args.long and provide("dockerd") or ""
 
-local TOOL_OF_SPEC = { otlp = "opentelemetry-proto", editor = "lua-language-server" }
+local TOOL_OF_SPEC = { editor = "lua-language-server" }
 
 ---The sandbox has no network, so the tools that a spec asks `needs.provided` for are fetched here.
 ---@return string lines Each is TOOL=PATH.

@@ -32,8 +32,7 @@ describe("--otlp #plain", function()
   end)
 
   it("fits the official schema", function()
-    local python = os.getenv("PROVIDED") or ""
-    python = python ~= "" and python or needs.skip("opentelemetry-proto from conda-forge")
+    local python = needs.provided("opentelemetry-proto")
     assert.equal("", process.check({ python, "-c", CHECK }, { stdin = text }))
     assert.equal(
       1,

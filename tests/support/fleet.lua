@@ -25,7 +25,6 @@ function SERVERS.openssh(fleet, extra)
     "PidFile none",
     "MaxStartups 20000",
     "StrictModes no",
-    "UsePAM no",
     "Subsystem sftp internal-sftp",
     -- All clients have one address, so one spec's failed logins would bar the next spec.
     needs.IS_OPENSSH_10 and not is_systems and "PerSourcePenalties no" or nil,

@@ -2,29 +2,62 @@ local config = require("moonherd.transport.ssh.config")
 local config_file = require("moonherd.transport.ssh.config_file")
 local errors = require("moonherd.base.errors")
 local files = require("tests.support.files")
+local keywords = require("moonherd.transport.ssh.keywords")
 local needs = require("tests.support.needs")
 local process = require("tests.support.process")
 local random = require("tests.support.random")
+local routes = require("moonherd.transport.ssh.route")
+local tables = require("moonherd.base.tables")
 local tokens = require("moonherd.transport.ssh.tokens")
+local uv = require("luv")
 
 local HOSTS = { "web1", "web2", "db", "Db", "web1.example.com" }
 local PATTERNS = { "*", "web?", "w*1", "!web2", "!db", "*.example.com", table.unpack(HOSTS) }
 local VALUES = {
-  HostName = { "%h.example.com", "db", "Web2", "10.0.0.1" },
+  HostName = { "%h.example.com", "db", "Web2", "10.0.0.1", "10.1", "0:0::A" },
   User = { "ann", '"bob"', "'c d'", "e\\ f" },
   Port = { "22", "2200", "65535" },
   IdentityFile = { "~/a", "/b/%h", '"/c d"' },
-  ProxyJump = { "none", "gate", "me@gate:2200" },
+  ProxyJump = { "none", "gate", "me@gate:2200", "NONE", "a,b" },
   ProxyCommand = { "none", "nc %h %p" },
-  ConnectTimeout = { "5", "1m30s" },
+  ConnectTimeout = { "5", "1m30s", "none" },
   ServerAliveInterval = { "7", "1H" },
-  HostKeyAlias = { "alias" },
+  HostKeyAlias = { "alias", "Other" },
   IdentitiesOnly = { "yes", "No", "true" },
   StrictHostKeyChecking = { "accept-new", "ask", "yes" },
-  UserKnownHostsFile = { "/x", "/x /y" },
+  UserKnownHostsFile = { "/x", "/x /y", "/x/%h/%k/${WHO}" },
+  ControlPath = { "/%h/%n/%p/%r/%u/%i/%l/%L/%k/%%/${WHO}" },
+  ForwardAgent = { "yes", "/agent" },
+  SendEnv = { "A", "A B*", "-A", "-*" },
+  SetEnv = { "A=1", "B=2 B=3" },
+  SessionType = { "default", "none" },
+  IdentityFile2 = { "/old" },
+  RequiredRSASize = { "2048" },
   Compression = { "yes" },
 }
-local KEYWORDS = require("moonherd.base.tables").sorted_keys(VALUES)
+---These show only through the others.
+local UNCOMPARED =
+  tables.set({ "Compression", "IdentityFile2", "SessionType", "Tag", "WarnWeakCrypto" })
+local CRITERIA = { "final", "canonical", 'exec "test %p = 22 -a %h != db -a %k != db"' }
+local INCLUDES = { "/*.conf", "/[b-c].conf", "/a.conf /missing" }
+
+if needs.IS_OPENSSH_10 then
+  tables.extend(VALUES.User, { "${WHO}", "%u-%h-%k", "a%%b" })
+  tables.extend(VALUES.SetEnv, { "A=${WHO}-%r-%j", "C=%C" })
+  tables.extend(VALUES.ConnectTimeout, { "1.5", "1m.5s" })
+  tables.extend(VALUES.ProxyJump, { "gate # why" })
+  tables.extend(VALUES.ControlPath, { "/%C", "/%j" })
+  VALUES.Tag = { "blue", "green" }
+  VALUES.WarnWeakCrypto = { "no" }
+  tables.extend(CRITERIA, { "!final", "tagged blue", "tagged *", 'tagged ""', "tagged=" })
+  tables.extend(CRITERIA, { "sessiontype exec", "sessiontype none", "!sessiontype shell,exec" })
+  tables.extend(CRITERIA, { "host=web*", 'exec "test x%j = xgate"' })
+  tables.extend(INCLUDES, { "/${PART}.conf", "/%h.conf", "/%n.c* /missing/%r" })
+end
+local KEYWORDS = tables.sorted_keys(VALUES)
+
+uv.os_setenv("WHO", "cy")
+uv.os_setenv("PART", "a")
 
 local function criterion(r)
   local hosts = r:pick(PATTERNS) .. "," .. r:pick(PATTERNS)
@@ -34,9 +67,10 @@ local function criterion(r)
     "originalhost " .. hosts,
     "user " .. r:pick({ "ann", "b*,root", "*,!ann" }),
     "localuser " .. r:pick({ "*", "nobody" }),
-    'exec "test %p = 22 -a %h != db"',
-    "final",
-    "canonical",
+    r:pick(CRITERIA),
+    r:pick(CRITERIA),
+    r:pick(CRITERIA),
+    r:pick(CRITERIA),
   })
 end
 
@@ -52,7 +86,8 @@ local function generate(r, directory, depth)
       local place = files.make_directories(directory .. "/" .. i)
       files.write(place .. "/b.conf", generate(r, place .. "/b", depth + 1))
       files.write(place .. "/a.conf", generate(r, place .. "/a", depth + 1))
-      lines[i] = "Include " .. place .. r:pick({ "/*.conf", "/[b-c].conf", "/a.conf /missing" })
+      files.write(place .. "/db.conf", generate(r, place .. "/db", depth + 1))
+      lines[i] = "Include " .. place .. r:pick(INCLUDES)
     else
       lines[i] = r:pick({ "", "  ", "\t" })
         .. r:pick({ keyword, keyword:lower(), keyword:upper() })
@@ -69,6 +104,13 @@ local function printed(options)
   local function unless_none(value)
     return value ~= "none" and value or nil
   end
+  local function expanded(path)
+    return tokens.path(path, options)
+  end
+  local set, sent = {}, routes.sent_patterns(options)
+  for name, value in pairs(options.setenv or {}) do
+    set[#set + 1] = name .. "=" .. tokens.expand(value, options)
+  end
   local strict = options.stricthostkeychecking
   return {
     hostname = options.hostname,
@@ -83,14 +125,19 @@ local function printed(options)
     identitiesonly = options.identitiesonly and "yes" or "no",
     stricthostkeychecking = tostring(strict or "ask"),
     userknownhostsfile = options.userknownhostsfile
-      and table.concat(options.userknownhostsfile, " "),
+      and table.concat(tables.map(options.userknownhostsfile, expanded), " "),
+    controlpath = options.controlpath and expanded(options.controlpath),
+    forwardagent = options.forwardagent == true and "yes" or options.forwardagent or "no",
+    sendenv = sent[1] and table.concat(sent, "\n"),
+    setenv = set[1],
+    requiredrsasize = tostring(options.requiredrsasize or 1024),
   }
 end
 
 local function ask_ssh(path, host, ...)
   local said = {}
   local argv = { needs.program("ssh"), "-G", "-F", path, ... }
-  argv[#argv + 1] = host
+  tables.extend(argv, { host, "true" })
   for keyword, value in process.check(argv):gmatch("(%S+) ([^\n]*)") do
     said[keyword] = said[keyword] and said[keyword] .. "\n" .. value or value
   end
@@ -108,18 +155,16 @@ local function agrees_with_ssh(count)
     local path = files.write(directory .. "/config", generate(r, directory, 0))
     local host, user = r:pick(HOSTS), r:chance(0.2) and "ann" or nil
     local theirs = ask_ssh(path, host, table.unpack(user and { "-l", user } or {}))
-    local ours =
-      printed(config.resolve({ config_file.load(path, "/") }, { alias = host, user = user }))
+    local options = config.resolve({ config_file.load(path, "/") }, { alias = host, user = user })
+    assert.is_nil(options.unread)
+    local ours = printed(options)
     theirs.identityfile = not theirs.identityfile:find("id_rsa") and theirs.identityfile or nil
     theirs.userknownhostsfile = theirs.userknownhostsfile:match("^/x.*")
+    local where = ("%s in\n%s"):format(host, files.read(path))
     for _, keyword in ipairs(KEYWORDS) do
-      if keyword ~= "Compression" then
-        local key = keyword:lower()
-        assert.equal(
-          theirs[key],
-          ours[key],
-          ("%s of %s in\n%s"):format(key, host, files.read(path))
-        )
+      local key = keyword:lower()
+      if not UNCOMPARED[keyword] then
+        assert.equal(theirs[key], ours[key], key .. " of " .. where)
       end
     end
   end)
@@ -142,6 +187,54 @@ describe("ssh_config", function()
     assert.equal(ask_ssh(path, "given").controlpath, tokens.path(options.controlpath, options))
   end)
 
+  it("knows every keyword that ssh prints", function()
+    for written in pairs(ask_ssh("none", "web")) do
+      local keyword = written:lower()
+      local is_known = keywords.parsers[keyword] or keywords.IGNORED[keyword] or keyword == "host"
+      assert.is_truthy(is_known, keyword)
+    end
+  end)
+
+  it("leaves to OpenSSH the hosts that a line it cannot read applies to", function()
+    for _, line in ipairs({
+      "FutureKeyword yes",
+      '"User" ann',
+      "Match future x",
+      "Match version OpenSSH_10.*",
+      "Match localnetwork 10.0.0.0/8",
+      "Match command ls",
+      'Match exec "true %z"',
+      "User ann%corp",
+      "User %r",
+      "SetEnv A=50%",
+      "Port ssh",
+      "IdentityFile ~ann/key",
+      "UserKnownHostsFile /a /%z",
+      "ProxyCommand nc %z",
+      "Include %z",
+      "Include ${NOT_SET}/all",
+    }) do
+      local inner = files.write(files.scratch() .. "/inner", "\n" .. line)
+      local text = "Host web\n  Include " .. inner
+      assert.matches(" at " .. inner .. ":2", resolve(text, "web").unread or line, 1, true)
+      assert.is_nil(resolve(text, "db").unread, line)
+    end
+    assert.is_nil(resolve("IgnoreUnknown Fut*\nFutureKeyword yes", "web").unread)
+  end)
+
+  it("has the aliases of a file that a variable names, or whose Include has tokens", function()
+    local directory =
+      files.directory({ config = "Include ${PART}\nHost db\nInclude %h", a = "Host web" })
+    local file = config_file.load(directory .. "/config", directory)
+    local runtime = {
+      part = function()
+        return { file }
+      end,
+    }
+    assert.is_true(config.is_alias(runtime, "web"))
+    assert.is_true(config.is_alias(runtime, "db"))
+  end)
+
   it("includes relative to its directory, and reads what Windows editors save", function()
     local directory = files.directory({
       config = "\u{FEFF}Include conf.d/*\r\n",
@@ -159,6 +252,8 @@ describe("ssh_config", function()
       ["Host"] = "config:1: Host needs a value",
       ["Match host"] = "config:1: the last criterion needs a value",
       ["IdentitiesOnly maybe"] = "'maybe' is not a value",
+      ["ConnectTimeout 1.2.3"] = "'1.2.3' is not a value",
+      ["User ${NOT_SET}"] = "uses ${NOT_SET}, which is not set",
       ["Include config"] = "includes itself",
     }) do
       local ok, err = pcall(resolve, text, "web")

@@ -1,4 +1,5 @@
 ---What we offer in the handshake: the fastest first, and nothing weak unless it is asked for.
+local encoding = require("moonherd.transport.ssh.encoding")
 local failure = require("moonherd.transport.ssh.failure")
 local patterns = require("moonherd.transport.ssh.patterns")
 local tables = require("moonherd.base.tables")
@@ -50,6 +51,12 @@ local KINDS = {
 }
 
 M.KINDS = KINDS
+
+---What the built-in client signs a login with.
+local SIGNATURES = {}
+for _, name in ipairs(KINDS.host_key) do
+  tables.extend(SIGNATURES, { name, name .. "-cert-v01@openssh.com" })
+end
 
 ---@param defaults string[]
 ---@param text string As in ssh_config: a list, or after `+`, `-` or `^` a change to the defaults.
@@ -117,6 +124,35 @@ function M.offer(route, session, known_types)
       )
     end
   end
+end
+
+---libssh2 picks a key's signature algorithm itself, so it cannot keep to a narrower list.
+---@param route moonherd.SshRoute
+---@return boolean allowed Whether ssh_config allows all that the built-in client signs with.
+function M.may_sign_freely(route)
+  local configured = route.options.pubkeyacceptedalgorithms
+  local allowed = configured and tables.set(from_ssh_config(SIGNATURES, configured))
+  for _, name in ipairs(allowed and SIGNATURES or {}) do
+    if not allowed[name] then
+      return false
+    end
+  end
+  return true
+end
+
+---@param route moonherd.SshRoute
+---@param blob string A public key or a certificate.
+---@return string? why If it is an RSA key with fewer bits than RequiredRSASize.
+function M.too_short(route, blob)
+  local name, _, modulus = encoding.unpack("s4s4s4", encoding.plain_key(blob))
+  if name ~= "ssh-rsa" then
+    return nil
+  end
+  modulus = modulus:gsub("^\0+", "")
+  local bits = modulus == "" and 0 or 8 * #modulus - 7 + math.floor(math.log(modulus:byte(), 2))
+  local required = route.options.requiredrsasize or 0
+  return bits < required and ("has %d bits, and RequiredRSASize is %d"):format(bits, required)
+    or nil
 end
 
 ---Raises for a host that takes none of what we offered.

@@ -4,6 +4,8 @@ local files = require("moonherd.base.files")
 local globs = require("moonherd.base.glob")
 local keywords = require("moonherd.transport.ssh.keywords")
 local patterns = require("moonherd.transport.ssh.patterns")
+local tables = require("moonherd.base.tables")
+local tokens = require("moonherd.transport.ssh.tokens")
 local trim = require("moonherd.base.text").trim
 local uv = require("luv")
 
@@ -18,17 +20,30 @@ local WITHOUT_ARGUMENT = { all = true, canonical = true, final = true }
 ---@field negated boolean
 ---@field argument string?
 
+---A keyword and its value, or an included file.
+---@class moonherd.SshEntry
+---@field place string The file, the line and the keyword, for messages.
+---@field keyword string?
+---@field value any
+---@field included moonherd.SshFile?
+---@field include_for (fun(names: moonherd.SshNames): moonherd.SshFile[])? For a path with tokens.
+
 ---The lines under one Host or Match, or before the first.
 ---@class moonherd.SshBlock
 ---@field line integer
 ---@field hosts string[]?
 ---@field criteria moonherd.SshCriterion[]?
----@field [integer] { keyword: string?, value: any, included: moonherd.SshFile? }
+---@field place string?
+---@field varies boolean? Whether what it includes depends on the host.
+---@field [integer] moonherd.SshEntry
 
 ---@class moonherd.SshFile
 ---@field general moonherd.SshBlock[] Those that any host has to be tried against.
 ---@field named table<string, moonherd.SshBlock[]> The others, by each name on their Host line.
 ---@field has_final boolean? Whether a Match here, or in what it includes, asks for a second pass.
+---@field varies boolean? As for a block.
+
+---@alias moonherd.SshInclude fun(pattern: string): moonherd.SshFile[]
 
 ---Splits as ssh does: at blanks outside quotes, up to a word that starts with `#`.
 ---@param text string
@@ -62,9 +77,9 @@ end
 local function parse_criteria(words)
   local criteria, at = {}, 1
   while words[at] do
-    local negation, name, argument = words[at]:match("^(!?)([^=]*)=?(.*)$")
+    local negation, name, equals, argument = words[at]:match("^(!?)([^=]*)(=?)(.*)$")
     name, at = name:lower(), at + 1
-    if argument == "" and not WITHOUT_ARGUMENT[name] then
+    if equals == "" and not WITHOUT_ARGUMENT[name] then
       argument, at = words[at], at + 1
     end
     if not argument then
@@ -105,7 +120,7 @@ end
 ---@param file moonherd.SshFile
 ---@param block moonherd.SshBlock
 local function index(file, block)
-  if not (block.hosts and patterns.is_literal(table.concat(block.hosts))) then
+  if block.varies or not (block.hosts and patterns.is_literal(table.concat(block.hosts))) then
     table.insert(file.general, block)
     return
   end
@@ -116,53 +131,96 @@ local function index(file, block)
   end
 end
 
+---@param pattern string A path of an Include line.
+---@param place string
+---@param include moonherd.SshInclude
+---@return moonherd.SshEntry[]
+local function include_entries(pattern, place, include)
+  if not tokens.is_known_path(pattern) or tokens.unset_variable(pattern) then
+    return { { place = place, keyword = "include", value = keywords.UNREAD } }
+  end
+  pattern = tokens.with_variables(pattern)
+  if not pattern:find("%%") then
+    return tables.map(include(pattern), function(file)
+      return { place = place, included = file }
+    end)
+  end
+  local loaded = {}
+  local function include_for(names)
+    local expanded = tokens.expand(pattern, names)
+    loaded[expanded] = loaded[expanded] or include(expanded)
+    return loaded[expanded]
+  end
+  return { { place = place, include_for = include_for } }
+end
+
+---@param blocks moonherd.SshBlock[]
+---@return moonherd.SshFile
+local function file_of(blocks)
+  local file = { general = {}, named = {} }
+  for _, block in ipairs(blocks) do
+    for _, criterion in ipairs(block.criteria or {}) do
+      file.has_final = file.has_final or criterion.name == "final" and not criterion.negated
+    end
+    for _, entry in ipairs(block) do
+      local included = entry.included or {}
+      file.has_final = file.has_final or included.has_final
+      block.varies = block.varies or included.varies or entry.include_for ~= nil
+    end
+    file.varies = file.varies or block.varies
+    index(file, block)
+  end
+  return file
+end
+
 ---@param text string
 ---@param path string For messages.
----@param include fun(pattern: string): moonherd.SshFile[]
+---@param include moonherd.SshInclude
 ---@return moonherd.SshFile
 function M.parse(text, path, include)
-  local block, number = { line = 0 }, 0
-  local file = { general = { block }, named = {} }
+  local blocks, number = { { line = 0 } }, 0
   local function refuse(format, ...)
     failure.raise("CONNECT_ERROR", "%s:%d: " .. format, path, number, ...)
   end
 
-  for line in text:gmatch("([^\n]*)\n?") do
-    number = number + 1
-    local written, rest = line:match("^%s*([^%s=#]*)%s*=?%s*(.*)$")
-    local keyword = keywords.ALIASES[written:lower()] or written:lower()
-    local parser, opens = keywords.parsers[keyword], keyword == "host" or keyword == "match"
-    if parser or opens or keyword == "include" then
-      rest = trim(rest)
-      local words = split_words(rest) or refuse("a quote is not closed") --[[@as string[] ]]
-      if not words[1] then
-        refuse("%s needs a value", written)
-      elseif opens then
-        block = { line = number, hosts = keyword == "host" and words or nil }
-        if keyword == "match" then
-          block.criteria = parse_criteria(words) or refuse("the last criterion needs a value")
-        end
-        for _, criterion in ipairs(block.criteria or {}) do
-          file.has_final = file.has_final or criterion.name == "final"
-        end
-        index(file, block)
-      elseif parser then
-        local value = parser(words, rest)
-        if value == nil or rest:find("\0", 1, true) then
-          refuse("'%s' is not a value for %s", rest, written)
-        end
-        block[#block + 1] = { keyword = keyword, value = value }
-      else
-        for _, pattern in ipairs(words) do
-          for _, included in ipairs(include(pattern)) do
-            block[#block + 1] = { included = included }
-            file.has_final = file.has_final or included.has_final
-          end
-        end
+  ---@param written string The keyword.
+  ---@param keyword string
+  ---@param rest string
+  local function add(written, keyword, rest)
+    local place = ("%s at %s:%d"):format(written, path, number)
+    local words = split_words(rest) or refuse("a quote is not closed") --[[@as string[] ]]
+    if not words[1] then
+      refuse("%s needs a value", written)
+    elseif keyword == "host" then
+      table.insert(blocks, { line = number, hosts = words })
+    elseif keyword == "match" then
+      local criteria = parse_criteria(words) or refuse("the last criterion needs a value")
+      table.insert(blocks, { line = number, criteria = criteria, place = place })
+    elseif keyword == "include" then
+      for _, pattern in ipairs(words) do
+        tables.extend(blocks[#blocks], include_entries(pattern, place, include))
       end
+    else
+      local parser, value = keywords.parsers[keyword], keywords.UNREAD
+      if parser then
+        value = parser(words, rest)
+      end
+      if value == nil or rest:find("\0", 1, true) then
+        refuse("'%s' is not a value for %s", rest, written)
+      end
+      table.insert(blocks[#blocks], { place = place, keyword = keyword, value = value })
     end
   end
-  return file
+
+  for line in text:gmatch("([^\n]*)\n?") do
+    number = number + 1
+    local written, rest = line:match("^[%s=]*([^%s=#]*)[%s=]*(.*)$")
+    local keyword = keywords.ALIASES[written:lower()] or written:lower()
+    if written ~= "" and not keywords.IGNORED[keyword] then
+      add(written, keyword, trim(rest))
+    end
+  end
+  return file_of(blocks)
 end
 
 ---@param path string

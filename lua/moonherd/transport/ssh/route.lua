@@ -1,4 +1,5 @@
 ---How to reach one host: the inventory's settings, over those of ssh_config.
+local algorithms = require("moonherd.transport.ssh.algorithms")
 local config = require("moonherd.transport.ssh.config")
 local failure = require("moonherd.transport.ssh.failure")
 local keywords = require("moonherd.transport.ssh.keywords")
@@ -21,7 +22,6 @@ local HOPS_MAX = 10
 ---@field known_types table<string, true>? Its host key types, once they had to be searched for.
 ---@field without_rsa boolean? It turned out to take no RSA keys.
 ---@field without_keys string? Why keys failed, if it hung up before another method's turn.
----@field password_refused boolean? It may have been asking for something else.
 local Route = {}
 Route.__index = Route
 
@@ -54,6 +54,7 @@ function M.new(runtime, settings, hops)
     port = settings.port,
     user = settings.user,
     proxyjump = settings.proxyjump,
+    sessiontype = hops and "none", -- A jump host runs no command.
   })
   for _, keyword in ipairs({ "proxyjump", "proxycommand", "controlpath" }) do
     if options[keyword] and options[keyword]:lower() == "none" then
@@ -81,8 +82,7 @@ end
 function Route:keepalive()
   local interval = self.options.serveraliveinterval or KEEPALIVE_INTERVAL
   local count = self.options.serveralivecountmax or KEEPALIVE_COUNT
-  -- libssh2 sends at most one in two seconds.
-  return count > 0 and interval > 0 and math.max(interval, 2) or 0, count
+  return count > 0 and interval or 0, count
 end
 
 ---@param keyword "identityagent"|"forwardagent"
@@ -100,10 +100,11 @@ function Route:agent_socket(keyword)
   return path ~= "" and path or nil
 end
 
+---@param options moonherd.SshOptions
 ---@return string[] patterns Of SendEnv. A "-" takes back the earlier ones that it matches.
-function Route:sent_patterns()
+function M.sent_patterns(options)
   local kept = {}
-  for _, words in ipairs(self.options.sendenv or {}) do
+  for _, words in ipairs(options.sendenv or {}) do
     for _, word in ipairs(words) do
       local removal = word:match("^%-(.*)")
       kept = not removal and tables.extend(kept, { word })
@@ -118,12 +119,15 @@ end
 ---@return string variables Of SendEnv and SetEnv: names and values, each followed by a NUL.
 function Route:environment()
   local variables, parts = {}, {}
-  for _, pattern in ipairs(self:sent_patterns()) do
+  for _, pattern in ipairs(M.sent_patterns(self.options)) do
     for name, value in pairs(self.runtime:part(own_environment)(pattern)) do
       variables[name] = value
     end
   end
-  for name, value in pairs(tables.merge(variables, self.options.setenv or {})) do
+  for name, value in pairs(self.options.setenv or {}) do
+    variables[name] = tokens.expand(value, self.options)
+  end
+  for name, value in pairs(variables) do
     parts[#parts + 1] = name .. "\0" .. value .. "\0"
   end
   return table.concat(parts)
@@ -131,19 +135,30 @@ end
 
 ---@return string? reason What in ssh_config only OpenSSH can do.
 function Route:needs_openssh()
+  local options = self.options
   for _, name in ipairs(keywords.NATIVE) do
-    if self.options[name:lower()] then
+    if options[name:lower()] then
       return "ssh_config sets " .. name
     end
   end
-  return self.options.unknown_criterion
-    and "ssh_config has Match " .. self.options.unknown_criterion
+  if options.unread then
+    return "ssh_config has " .. options.unread
+  elseif options.numberofpasswordprompts == 0 then
+    return "ssh_config sets NumberOfPasswordPrompts"
+  elseif not algorithms.may_sign_freely(self) then
+    return "ssh_config narrows PubkeyAcceptedAlgorithms"
+  end
 end
 
 ---@return boolean exists Whether there may be a master connection of the user's own.
 function Route:has_control_socket()
   local path = self.options.controlpath
-  return path ~= nil and uv.fs_stat(self:path(path)) ~= nil
+  if not path then
+    return false
+  end
+  -- An ssh before 9.6 leaves the jump host out of %C.
+  local older = tokens.path(path, tables.merge(self.options, { proxyjump = "none" }))
+  return (uv.fs_stat(self:path(path)) or uv.fs_stat(older)) ~= nil
 end
 
 ---@return string address As "host:port".

@@ -1,5 +1,6 @@
 ---Whether a host's key is the one that we know, and what happens when it is not.
 local KnownHosts = require("moonherd.transport.ssh.known_hosts")
+local algorithms = require("moonherd.transport.ssh.algorithms")
 local core = require("moonherd.core.ssh")
 local encoding = require("moonherd.transport.ssh.encoding")
 local failure = require("moonherd.transport.ssh.failure")
@@ -35,18 +36,11 @@ local function stamp_of(path)
 end
 
 ---@param route moonherd.SshRoute
----@param configured string[]
----@return string[]
-local function paths_of(route, configured)
-  return tables.map(configured[1] == "none" and {} or configured, function(path)
-    return route:path(path)
-  end)
-end
-
----@param route moonherd.SshRoute
 ---@return string[] paths Of the user's known_hosts files.
 function M.user_files(route)
-  return paths_of(route, route.options.userknownhostsfile or USER_FILES)
+  return tables.map(route.options.userknownhostsfile or USER_FILES, function(path)
+    return route:path(path)
+  end)
 end
 
 ---@param route moonherd.SshRoute
@@ -57,7 +51,7 @@ local function sources_of(route, afresh)
   local cache, options = route.runtime:part(by_path), route.options
   local paths = M.user_files(route)
   local own = paths[1]
-  tables.extend(paths, paths_of(route, options.globalknownhostsfile or SYSTEM_FILES))
+  tables.extend(paths, tables.map(options.globalknownhostsfile or SYSTEM_FILES, files.expand))
   local sources = tables.map(paths, function(path)
     if not cache[path] or (afresh and cache[path].stamp ~= stamp_of(path)) then
       local stamp = stamp_of(path)
@@ -194,8 +188,10 @@ end
 ---@param blob string
 function M.verify(route, blob)
   local options, key = route.options, hash.base64_encode(blob)
-  local name = name_of(options)
-  if not is_checked(route) or vouches(find((sources_of(route)), name, key, 0), key) then
+  local name, too_short = name_of(options), algorithms.too_short(route, blob)
+  if too_short then
+    failure.raise("HOST_KEY_ERROR", "its RSA host key %s", too_short)
+  elseif not is_checked(route) or vouches(find((sources_of(route)), name, key, 0), key) then
     return
   end
   local sources, own = sources_of(route, true)
