@@ -206,11 +206,4 @@ function M.load_paths(inventory, paths)
   load_parts(inventory, parts, directories)
 end
 
----@async
----@param inventory moonherd.Inventory
----@param path string
-function M.load_path(inventory, path)
-  M.load_paths(inventory, { path })
-end
-
 return M

@@ -2,6 +2,7 @@
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local files = require("moonherd.base.files")
+local incomplete = require("moonherd.inventory.incomplete")
 local sensitive = require("moonherd.base.sensitive")
 local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
@@ -133,12 +134,13 @@ end
 ---@param target moonherd.Target?
 ---@return table
 local function scope_for(herd, given, target)
-  local vars = tables.merge(target and target.vars, given)
+  local vars = incomplete.merge(target and target.vars or {}, given)
   local own =
     { herd = herd, vars = vars, target = target, facts = target and facts_of(target, herd) }
-  local scope = tables.merge(vars, own, given)
+  local scope = tables.merge(incomplete.known(vars), own, given and incomplete.known(given))
   return setmetatable(scope, {
     __index = function(_, name)
+      incomplete.check(vars, name)
       if _G[name] == nil then
         error(("'%s' is not defined.%s"):format(name, suggest.hint(name, scope)), 2)
       end

@@ -77,6 +77,8 @@ local function value_of(target, variable, evaluation)
   end
   if not entry.done then
     return nil, ("refers to %s, which leads back to itself"):format(variable)
+  elseif entry.value == nil and variable == "ansible_host" then
+    return target.address and target.address.host or target.name
   elseif entry.value == nil then
     return nil, ("refers to %s, which is not defined for %s"):format(variable, target)
   end

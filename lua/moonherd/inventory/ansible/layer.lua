@@ -33,7 +33,7 @@ end
 ---@return moonherd.Layer layer It raises `err` at each use.
 function M.unreadable(err)
   local refusal = data.deferred(function()
-    error(err)
+    values.raise(err)
   end)
   return { vars = refusal, config = refusal, connecting = refusal }
 end

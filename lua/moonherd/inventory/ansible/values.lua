@@ -1,6 +1,7 @@
 ---Finds the Jinja templates and the vault values in Ansible's variables. A variable that holds one,
 ---at any depth, becomes a deferred value, so its text as written can reach nobody.
 local data = require("moonherd.inventory.data")
+local errors = require("moonherd.base.errors")
 local jinja = require("moonherd.inventory.ansible.jinja")
 local layers = require("moonherd.inventory.layers")
 local sensitive = require("moonherd.base.sensitive")
@@ -9,6 +10,13 @@ local tables = require("moonherd.base.tables")
 local M = {}
 
 ---@alias moonherd.AnsibleKind "template"|"vault"|"unsafe"
+
+---Such an error ends in a host's Result, which shows only the message. So the place goes into that.
+---@param err moonherd.Error
+---@return any never
+function M.raise(err)
+  error(errors.new(err.kind, tostring(err)))
+end
 
 ---@param sources moonherd.Sources
 ---@param container table
@@ -85,7 +93,8 @@ local function resolve(written, variable, target, evaluation)
         if not sources:find(container, key) then -- INI has lines only for whole variables.
           container, key = written, variable
         end
-        sources:fail(container, key, "The variable %s of %s %s.", variable, target, why)
+        local msg = ("The variable %s of %s %s."):format(variable, target, why)
+        M.raise(sources:error(container, key, msg))
       end
       return resolved
     elseif not has_parts(value) then

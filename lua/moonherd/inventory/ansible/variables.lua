@@ -73,7 +73,8 @@ end
 ---@return any never
 function M.fail(target, option, format, ...)
   local written, variable = M.find(target, option)
-  return target.inventory.sources:fail(written, variable, "%s %s", variable, format:format(...))
+  local msg = ("%s %s"):format(variable, format:format(...))
+  return values.raise(target.inventory.sources:error(written, variable, msg))
 end
 
 ---@async
@@ -100,7 +101,11 @@ function M.read(target, option)
       M.fail(target, option, "has a comment in its value. Put that on a line of its own.")
     end
   end
-  return shape.check(sources, wanted, written, variable, variable)
+  local ok, checked = pcall(shape.check, sources, wanted, written, variable, variable)
+  if not ok then
+    values.raise(checked)
+  end
+  return checked
 end
 
 return M
