@@ -105,6 +105,7 @@ describe("flags", function()
   for script, message in pairs({
     ["echo '# none' >list; moonherd command run 'touch ran' -t web -t @list"] = "in list: it is empty",
     [": | moonherd command run 'touch ran' -t web --limit -"] = "in stdin: it is empty",
+    ["moonherd plan run canary 'targets= '"] = "targets are blank",
     ["moonherd runs show ''"] = "The id is empty",
     ["moonherd command run 'touch ran' -t web -c 1 -c 2"] = "--concurrency is given twice",
     ["moonherd command run 'touch ran' -t web --from-run last"] = "--from-run needs --rerun",

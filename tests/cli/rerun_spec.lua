@@ -58,3 +58,15 @@ describe("--rerun after a run was killed", function()
     assert.equal("db1", (rerun(project)))
   end)
 end)
+
+describe("--rerun of a plan that names its own targets", function()
+  it("narrows its patterns, and lets it delegate", function()
+    local project = Project.new({
+      ["roll.lua"] = [[require("moonherd").play({ targets = "web", gather_facts = false,
+        tasks = { { "echo $MOONHERD_HOST >>drained", delegate_to = "db1" } } })]],
+    })
+    project:run({ "command", "run", "false", "-t", "web2" })
+    assert.equal(0, project:run({ "plan", "run", "roll.lua", "--rerun", "failure" }).status)
+    assert.equal("web2\n", project:read("drained"))
+  end)
+end)

@@ -67,7 +67,7 @@ local function choose(verb, spec)
   if spec == nil then
     errors.misuse("%s: the targets are missing", verb)
   end
-  local kept, whole = Runtime.current().inventory:choose(spec)
+  local kept, whole = Runtime.current().inventory:choose(spec --[[@as moonherd.TargetSpec]])
   if #kept < #whole and fiber.context().computing then
     local msg = "%s: a resource or a template would be made from only %d of %d targets, "
       .. "as the limit, filter or shard leaves out the rest."

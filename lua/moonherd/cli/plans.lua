@@ -32,7 +32,11 @@ local function fill_targets(call, plan, params)
   local name = definition.targets_parameter(plan)
   if not name and not call.flags.targets then -- It names its own, so a rerun can only narrow them.
     local targets = call:targets()
-    call.runtime.inventory:limit_to(targets)
+    local is_chosen = tables.set(targets)
+    -- Not as the limit, which would bar the load balancer that the failed run had called on.
+    function call.runtime.config.where(target)
+      return is_chosen[target]
+    end
     return targets
   elseif not name then
     return call.refuse(
@@ -126,6 +130,10 @@ end
 function M.run(call)
   local plan = plans.load(call.runtime, call.arguments.plan)
   local params = M.read_parameters(call, plan)
+  local typed = params[definition.targets_parameter(plan)]
+  if type(typed) == "string" and require("moonherd.cli.parser").is_blank(typed) then
+    call.refuse("The plan's targets are blank.")
+  end
   local targets = (call.flags.targets or call.flags.rerun) and fill_targets(call, plan, params)
 
   ---@async

@@ -52,10 +52,11 @@ function Cuts:note(kept, whole, listed)
   local key = digest(kept) .. "/" .. digest(whole)
   local cut = self.by_content[key]
   if not cut then
-    cut = { kept = tables.set(kept), count = #kept }
-    cut.left_out = tables.filter(whole, function(target)
-      return not cut.kept[target]
+    local is_kept = tables.set(kept)
+    local left_out = tables.filter(whole, function(target)
+      return not is_kept[target]
     end)
+    cut = { kept = is_kept, count = #kept, left_out = left_out }
     self.by_content[key] = cut
     table.insert(self.list, cut)
     self.hosts = nil

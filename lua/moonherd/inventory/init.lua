@@ -199,13 +199,6 @@ function Inventory:hand_over(kept, whole, listed)
   end
 end
 
----Makes these the instance's `limit`.
----@param list moonherd.Target[]
-function Inventory:limit_to(list)
-  self.runtime.config.limit = list --[[@as any]] -- Users give only patterns.
-  self.limits.within = nil
-end
-
 ---One target, whatever the instance's `limit`, `where` and `shard`.
 ---@async
 ---@param spec moonherd.TargetSpec

@@ -95,7 +95,7 @@ for _, action in ipairs(ACTIONS) do
   action.uses = action.uses or STATE_ONLY
   action.except = { "--save-rerun" }
   action.why_not = WHY_NOT
-  action.steps = tables.set(action.uses).record
+  action.steps = tables.set(action.uses)["record"]
   ---@async
   function action.run(call)
     return require("moonherd.cli.stacks").run(call, action.name)
