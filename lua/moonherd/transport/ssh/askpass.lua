@@ -3,6 +3,8 @@
 local Dialogue = require("moonherd.transport.ssh.dialogue")
 local failure = require("moonherd.transport.ssh.failure")
 local files = require("moonherd.base.files")
+local login = require("moonherd.transport.ssh.login")
+local passwords = require("moonherd.transport.passwords")
 local sensitive = require("moonherd.base.sensitive")
 local text = require("moonherd.base.text")
 local uv = require("luv")
@@ -22,6 +24,8 @@ head -n 1 <&3 | grep -a .
 ---@field route moonherd.SshRoute
 ---@field password string? The inventory's, until it has been sent.
 ---@field answered string? The question that it was sent for.
+---@field trial moonherd.PasswordTrial?
+---@field has_typed boolean? The host asked for more after the password.
 ---@field dialogue moonherd.SshDialogue?
 ---@field directory string
 local Askpass = {}
@@ -31,7 +35,7 @@ Askpass.__index = Askpass
 ---@return moonherd.Askpass? askpass nil if it would have no answers.
 function Askpass.new(route)
   local settings = route.settings
-  local password = not route.password_refused and sensitive.unwrap(settings.password) or nil
+  local password = sensitive.unwrap(settings.password)
   local may_ask = not settings["native-ssh"] or settings["batch-mode"] == false
   local self = { route = route, password = password }
   self.dialogue = may_ask and Dialogue.open(route) or nil
@@ -65,15 +69,27 @@ function Askpass:answer_to(question)
   local is_from_host = is_interactive or question:find("'s password$")
   local password = self.password
   if password and self:wants_password(question) then
-    self.password, self.answered = nil, question
-    return password
+    self.password = nil
+    self.trial = passwords.try(self.route.runtime, login.account(self.route), password)
+    if self.trial then
+      self.answered = question
+      self.trial:sent()
+      return password
+    elseif not (self.dialogue and is_interactive) then -- Else it may be asking for something else.
+      failure.raise_wrong_password("Authentication failed: the host refused the password earlier")
+    end
   elseif self.answered and (question == self.answered or question:find("'s password$")) then
-    failure.raise("AUTH_ERROR", "Authentication failed: the host refused the password")
+    self:conclude(false)
+    failure.raise_wrong_password("Authentication failed: the host refused the password")
   elseif not is_from_host and question:find("(yes/no", 1, true) then
     return self.route.settings["batch-mode"] == false
         and self.dialogue
         and self.dialogue:ask(question)
       or "no"
+  end
+  if self.trial and is_from_host then -- A refusal may now be of this answer.
+    self.trial:close()
+    self.has_typed = true
   end
   local answer = self.dialogue and self.dialogue:ask(question, not is_interactive)
   if not answer and is_from_host then -- ssh would try an empty one, which counts as a wrong one.
@@ -94,7 +110,18 @@ function Askpass:answer()
   end
 end
 
+---@param accepted boolean? Whether the answers let us in; nil if the connection ended otherwise.
+function Askpass:conclude(accepted)
+  if self.trial and (accepted or not self.has_typed) then
+    self.trial:answered(accepted)
+  end
+  if accepted and self.dialogue then
+    self.dialogue:succeed()
+  end
+end
+
 function Askpass:__close()
+  local _ <close> = self.trial
   local _ <close> = self.dialogue
 end
 

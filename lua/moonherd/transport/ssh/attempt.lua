@@ -19,6 +19,11 @@ function Attempt.new(route)
   return setmetatable({ route = route, seconds = route.timeout, session = core.session() }, Attempt)
 end
 
+---@return boolean
+function Attempt:alive()
+  return self.session:alive()
+end
+
 function Attempt:close()
   local release = self.release
   self.session:close()

@@ -5,12 +5,10 @@ local dial = require("moonherd.transport.ssh.dial")
 local failure = require("moonherd.transport.ssh.failure")
 local fiber = require("moonherd.fiber")
 local login = require("moonherd.transport.ssh.login")
+local penalties = require("moonherd.transport.ssh.penalties")
 local trust = require("moonherd.transport.ssh.trust")
-local uv = require("luv")
 
 local M = {}
-
-local FIRST_PAUSE, LONGEST_PAUSE = 0.05, 1
 
 ---@async
 ---@param attempt moonherd.SshAttempt
@@ -23,7 +21,12 @@ local function shake_hands(attempt)
   end
   local key = agreed and session:host_key()
   if key then
-    return trust.verify(route, key)
+    local trusted, err = fiber.try(trust.verify, route, key)
+    if not trusted then
+      penalties.charge(route, penalties.UNTRIED)
+      error(err)
+    end
+    return
   end
   local why = session:failure() --[[@as string]]
   local complaint = attempt.complaint and attempt.complaint()
@@ -37,6 +40,7 @@ end
 ---@param attempt moonherd.SshAttempt
 local function establish(attempt)
   local options = attempt.route.options
+  penalties.await(attempt.route)
   if options.proxyjump then
     require("moonherd.transport.ssh.jumps").dial(attempt, M.connect)
   elseif options.proxycommand then
@@ -52,6 +56,9 @@ end
 local function start(attempt)
   local route = attempt.route
   local interval, count = route:keepalive()
+  if interval <= 2 then -- libssh2 sends at most one in two seconds, so it may skip a turn.
+    count = math.max(count, 2)
+  end
   local agent = route.hops == 0 and route:agent_socket("forwardagent")
   attempt.session:start(interval, count, agent, route:environment())
   if agent then
@@ -69,27 +76,19 @@ function M.connect(route)
     failure.raise("NATIVE", "%s", reason)
   end
   local attempt <close> = Attempt.new(route)
-  local longest = FIRST_PAUSE
-  while true do
+  ---@async
+  local function try()
     local ok, err = fiber.try(establish, attempt)
     if ok then
-      start(attempt)
-      attempt.kept = true
-      return attempt
+      return true
     end
     attempt:renew()
-    if err.issue_code == "SHED" then
-      -- Spread out, so that those who were dropped together do not come back together.
-      local pause = longest * (0.5 + uv.hrtime() // 1000 % 101 / 200)
-      if 2 * pause > attempt.seconds then
-        failure.raise("CONNECT_ERROR", "%s", err.msg)
-      end
-      fiber.sleep(pause)
-      attempt.seconds, longest = attempt.seconds - pause, math.min(2 * longest, LONGEST_PAUSE)
-    elseif err.issue_code ~= "AGAIN" then
-      error(err)
-    end
+    return err.issue_code == "AGAIN" and try() or error(err)
   end
+  failure.outlast_shedding(route, try)
+  start(attempt)
+  attempt.kept = true
+  return attempt
 end
 
 return M

@@ -1,7 +1,11 @@
 ---Why a connection could not be made, before the target's name is put in front of it.
 local errors = require("moonherd.base.errors")
+local retry = require("moonherd.transport.retry")
 
 local M = {}
+
+local KIND = "moonherd/ssh"
+local FIRST_PAUSE, LONGEST_PAUSE = 0.05, 1
 
 ---The last three are not for users. NATIVE: OpenSSH may manage it. SHED: the server dropped us
 ---before the login. AGAIN: the route has learned something, and a new connection may do better.
@@ -11,7 +15,28 @@ local M = {}
 ---@param format string
 ---@param ... any
 function M.raise(issue, format, ...)
-  error(errors.new("moonherd/ssh", format:format(...), nil, issue))
+  error(errors.new(KIND, format:format(...), nil, issue))
+end
+
+---Raises a refused login that only another password can cure, so that nothing waits for it.
+---@param msg string
+function M.raise_wrong_password(msg)
+  error(errors.new(KIND, msg, { wrong_password = true }, "AUTH_ERROR"))
+end
+
+---Calls `connect` again while the server sheds connections. Nothing has been tried on it by then.
+---@async
+---@generic T
+---@param route moonherd.SshRoute
+---@param connect async fun(): T
+---@return T
+function M.outlast_shedding(route, connect)
+  local patience = { seconds = route.timeout, pause = FIRST_PAUSE, longest = LONGEST_PAUSE }
+  local connection, cause = retry.run(patience, connect)
+  if cause then
+    M.raise("CONNECT_ERROR", "%s", cause.msg)
+  end
+  return connection
 end
 
 return M

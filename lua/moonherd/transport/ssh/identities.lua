@@ -9,7 +9,8 @@ local tables = require("moonherd.base.tables")
 local M = {}
 
 local FILE_MAX = 1 << 20
-local DEFAULT_NAMES = { "id_ed25519", "id_ecdsa", "id_rsa", "id_ed25519_sk", "id_ecdsa_sk" }
+---In the order of ssh, so that we fail no more tries than it does.
+local DEFAULT_NAMES = { "id_rsa", "id_ecdsa", "id_ecdsa_sk", "id_ed25519", "id_ed25519_sk" }
 
 ---@class moonherd.Identity
 ---@field blob string What is shown to the host: a public key or a certificate.
@@ -76,15 +77,11 @@ local function inventory_key(route)
 end
 
 ---@param route moonherd.SshRoute
----@return moonherd.KeyFile[] named In the inventory or ssh_config.
+---@return moonherd.KeyFile[] named In ssh_config.
 local function named_files(route)
   local named = {}
   for _, path in ipairs(route.options.identityfile or {}) do
     named[#named + 1] = path ~= "none" and load_file(route.runtime, route:path(path)) or nil
-  end
-  local given = inventory_key(route)
-  if given then -- It is the target's, so a jump host gets it after its own.
-    table.insert(named, route.hops == 0 and 1 or #named + 1, given)
   end
   return named
 end
@@ -159,6 +156,19 @@ function Offers:from_agent(file)
   return false
 end
 
+---Offers those of the files' keys that the agent holds, as it is where keys in use are kept.
+---@async
+---@param list moonherd.KeyFile[]
+---@return boolean accepted
+function Offers:held_by_agent(list)
+  for _, file in ipairs(list) do
+    if file.key.blob and self:from_agent(file) then
+      return true
+    end
+  end
+  return false
+end
+
 ---@async
 ---@param list moonherd.KeyFile[]
 ---@return boolean accepted
@@ -197,9 +207,17 @@ function M.offer(route, try, keys)
   end
   local offers = { route = route, try = try, certificates = certificates, seen = {}, keys = keys }
   setmetatable(offers, Offers)
-  return offers:from_files(named_files(route))
+  local given = { inventory_key(route) } -- It is the target's, so a jump host gets it after its own.
+  if route.hops == 0 and offers:from_files(given) then
+    return true
+  end
+  local named, default = named_files(route), default_files(route)
+  return offers:held_by_agent(named)
+    or offers:from_files(named)
+    or route.hops > 0 and offers:from_files(given)
+    or offers:held_by_agent(default)
     or (not route.options.identitiesonly and offers:from_agent())
-    or offers:from_files(default_files(route))
+    or offers:from_files(default)
 end
 
 return M

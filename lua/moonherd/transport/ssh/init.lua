@@ -18,7 +18,7 @@ function Connection:exec(command, opts)
 end
 
 function Connection:alive()
-  return self.attempt.session:alive()
+  return self.attempt:alive()
 end
 
 function Connection:close()
@@ -38,6 +38,11 @@ local function connect_natively(route, reason)
   return outcome
 end
 
+---@return table<table, string> reasons By a target's settings, so that it fails no login twice.
+local function left_to_openssh()
+  return setmetatable({}, { __mode = "k" })
+end
+
 ---@async
 ---@param target moonherd.Target
 ---@param runtime moonherd.Runtime
@@ -45,8 +50,9 @@ end
 local function connect(target, runtime)
   local settings = target.transport_config
   local route = routes.new(runtime, settings)
-  if settings["native-ssh"] then
-    return connect_natively(route)
+  local reasons = runtime:part(left_to_openssh)
+  if settings["native-ssh"] or reasons[settings] then
+    return connect_natively(route, reasons[settings])
   end
   local ok, outcome = fiber.try(client.connect, route)
   if ok then
@@ -55,7 +61,9 @@ local function connect(target, runtime)
     error(outcome)
   end
   runtime.events:log("debug", ("Using OpenSSH for %s, as %s"):format(target.safe_name, outcome.msg))
-  return connect_natively(route, outcome.msg)
+  local connection = connect_natively(route, outcome.msg)
+  reasons[settings] = outcome.msg
+  return connection
 end
 
 ---@type moonherd.Transport
@@ -71,7 +79,9 @@ return {
       error(outcome)
     end
     local hint = outcome.msg:find("^cannot look up") and target.inventory:hint(target) or ""
-    error(transports.connect_error(target, outcome.msg .. hint, outcome.issue_code))
+    local err = transports.connect_error(target, outcome.msg .. hint, outcome.issue_code)
+    err.details.wrong_password = outcome.details.wrong_password
+    error(err)
   end,
 
   shell = function(target)

@@ -1,8 +1,11 @@
 ---Proving who we are: with keys, and then with the password.
+local Dialogue = require("moonherd.transport.ssh.dialogue")
 local encoding = require("moonherd.transport.ssh.encoding")
 local failure = require("moonherd.transport.ssh.failure")
 local identities = require("moonherd.transport.ssh.identities")
+local passwords = require("moonherd.transport.passwords")
 local patterns = require("moonherd.transport.ssh.patterns")
+local penalties = require("moonherd.transport.ssh.penalties")
 local sensitive = require("moonherd.base.sensitive")
 local tables = require("moonherd.base.tables")
 
@@ -25,6 +28,8 @@ local KEYWORDS = {
 ---@field offered string? The methods that the host last named.
 ---@field has_asked boolean? Whether the host has answered anything yet.
 ---@field password_sent ("password"|"interactive")? By which method.
+---@field password_wrong boolean? The inventory's was refused, now or earlier in the run.
+---@field is_in boolean?
 local Login = {}
 Login.__index = Login
 
@@ -87,12 +92,15 @@ end
 
 ---@async
 ---@param identity moonherd.Identity
----@return boolean ended Whether it was accepted, or the session has failed.
+---@return boolean ended Whether more keys would be of no use.
 function Login:try_key(identity)
   self:await_algorithms(identity.blob)
+  -- A host may take a key and want a password too. Only asking first tells that from a refusal.
+  local may_want_more = self.offered and not self:takes_password()
+  local at_once = identity.likely and not may_want_more
   local signature
   local function step(session)
-    return session:public_key(self.user, identity.blob, identity.likely, signature)
+    return session:public_key(self.user, identity.blob, at_once, signature)
   end
   local verdict, label = self:run(step), identity.label
   if type(verdict) == "string" then
@@ -101,10 +109,14 @@ function Login:try_key(identity)
       label = label .. " (accepted, but it could not sign)"
     end
     verdict = self:run(step)
+    if verdict == false and signature and may_want_more then
+      return self:ask_methods() or not self:is_offered("publickey")
+    end
   end
   if not verdict then
     table.insert(self.refused, label)
   end
+  self.is_in = self.is_in or verdict
   return verdict ~= false
 end
 
@@ -113,12 +125,15 @@ end
 function Login:try_keys()
   if self.route.without_keys or not self:may_use("publickey") then
     return false
+  elseif self.offered and not self:is_offered("publickey") then
+    return false
   end
   ---@async
   local function try(identity)
     return self:try_key(identity)
   end
-  return identities.offer(self.route, try, self.keys) and not self.attempt.session:failure()
+  identities.offer(self.route, try, self.keys)
+  return self.is_in == true
 end
 
 ---@async
@@ -128,28 +143,63 @@ function Login:ask_methods()
     return session:methods(self.user)
   end)
   self.offered = type(answer) == "string" and answer:gsub("[^%w,@.-]", "?") or self.offered
-  return answer == true
+  self.is_in = answer == true
+  return self.is_in
+end
+
+---@param trial moonherd.PasswordTrial
+---@param is_good boolean Whether the password got us any further.
+function Login:judge(trial, is_good)
+  local lost = self.attempt.session:failure()
+  if is_good or not lost or lost:lower():find("authentication") then
+    self.password_wrong = not is_good
+    trial:answered(is_good)
+  elseif not lost:find("password") then
+    trial:answered() -- sshd hangs up on a good one while PAM allows no logins, as during a boot.
+  end
 end
 
 ---It is sent once, by one method: a wrong one that is tried twice locks accounts sooner.
 ---@async
 ---@param password string
+---@param trial moonherd.PasswordTrial? A person's typing has none.
 ---@return boolean accepted
-function Login:try_password(password)
+function Login:try_password(password, trial)
   local method = self:is_offered("password") and "password"
     or self:is_offered("keyboard-interactive") and "interactive"
   if not method or self.attempt.session:failure() then
     return false
   end
+  local offered_before = self.offered
   local had_keys = self:is_offered("publickey")
+  if trial then
+    trial:sent()
+  end
   local accepted = self:run(function(session)
     return session[method](session, self.user, password)
   end)
   self.password_sent = method
   -- A host may want the password first, and something else as well.
-  return accepted
-    or self:ask_methods()
-    or (not had_keys and self:is_offered("publickey") and self:try_keys())
+  accepted = accepted or self:ask_methods()
+  if trial then
+    self:judge(trial, accepted or self.offered ~= offered_before)
+  end
+  return accepted or (not had_keys and self:is_offered("publickey") and self:try_keys())
+end
+
+---@async
+---@param password string The inventory's.
+---@return boolean accepted
+function Login:try_given(password)
+  if not self:takes_password() then
+    return false
+  end
+  local trial <close> = passwords.try(self.route.runtime, M.account(self.route), password)
+  if not trial then
+    self.password_wrong = true
+    return false
+  end
+  return self:try_password(password, trial)
 end
 
 ---@async
@@ -214,6 +264,9 @@ function Login:explain()
   shown[#shown + 1] = self.password_sent and "the password" or nil
   local parts = { ("Authentication failed for user %s"):format(self.user) }
   parts[#parts + 1] = shown[1] and "Tried " .. table.concat(shown, ", ")
+  if self.password_wrong and not self.password_sent then
+    parts[#parts + 1] = "The password failed earlier in this run, so it was not sent again"
+  end
   for _, key in ipairs(self.keys) do
     parts[#parts + 1] = key.problem and ("Could not use %s: %s"):format(key.label, key.problem)
   end
@@ -225,6 +278,14 @@ function Login:explain()
   return table.concat(parts, ". ")
 end
 
+---@param route moonherd.SshRoute
+---@return string account As `passwords` knows it.
+function M.account(route)
+  local options = route.options
+  local proxy = options.proxyjump or options.proxycommand
+  return ("ssh %s@%s %s"):format(options.user, route:address(), proxy)
+end
+
 ---Raises unless the host lets us in.
 ---@async
 ---@param attempt moonherd.SshAttempt
@@ -233,21 +294,26 @@ function M.perform(attempt)
   local login =
     { attempt = attempt, route = route, user = route.options.user, refused = {}, keys = {} }
   setmetatable(login, Login)
-  if login:try_keys() or login:ask_methods() then
-    return
-  end
   local password = sensitive.unwrap(route.settings.password)
-  if password and login:try_password(password) then
+  local dialogue <close> = Dialogue.open(route)
+  -- Asking for the methods costs a round trip. After a key it also counts as a failed try, which
+  -- may be the last one, so it goes first wherever a password could follow.
+  if (password or dialogue) and login:ask_methods() then
+    return
+  elseif login:try_keys() or not login.offered and login:ask_methods() then
+    return
+  elseif password and login:try_given(password) then
     return
   end
   local hope = not login.password_sent and login:hope()
-  local dialogue <close> = require("moonherd.transport.ssh.dialogue").open(route)
   local may_type = not (hope or password or login:needs_conversation())
   if dialogue and may_type and login:try_typed(dialogue) then
     return
   end
 
   local lost = attempt.session:failure()
+  local has_tried = login.refused[1] or login.password_sent
+  penalties.charge(route, has_tried and penalties.REFUSED or penalties.UNTRIED)
   local has_more = password or dialogue or route.options.gssapiauthentication
   if lost and lost:find("no RSA keys") and not route.without_rsa then
     route.without_rsa = true
@@ -261,18 +327,16 @@ function M.perform(attempt)
     route.without_keys = login:explain()
     failure.raise("AGAIN", "%s", lost)
   elseif dialogue and not dialogue.person.declined and login:needs_conversation() then
-    route.password_refused = login.password_sent == "interactive" and not lost
     failure.raise("NATIVE", "the host asks questions")
   elseif lost and not lost:lower():find("authentication") and not lost:find("password") then
     failure.raise("CONNECT_ERROR", "%s during the login as %s", lost, login.user)
   elseif hope then
     failure.raise("NATIVE", "%s", hope)
+  elseif login.password_wrong and not (login.refused[1] or route.without_keys) then
+    failure.raise_wrong_password(login:explain())
   end
-  failure.raise(
-    "AUTH_ERROR",
-    "%s",
-    not login.password_sent and route.without_keys or login:explain()
-  )
+  local got_further = login.password_sent or login.password_wrong
+  failure.raise("AUTH_ERROR", "%s", not got_further and route.without_keys or login:explain())
 end
 
 return M

@@ -1,9 +1,11 @@
 ---Connections through the system's OpenSSH: a master that logs in once, and an ssh for each program.
 local Askpass = require("moonherd.transport.ssh.askpass")
+local JumpHost = require("moonherd.transport.ssh.jump_host")
 local commands = require("moonherd.transport.ssh.native_command")
 local failure = require("moonherd.transport.ssh.failure")
 local fiber = require("moonherd.fiber")
 local files = require("moonherd.base.files")
+local penalties = require("moonherd.transport.ssh.penalties")
 local process = require("moonherd.core.process")
 local system = require("moonherd.core.system")
 local tables = require("moonherd.base.tables")
@@ -18,6 +20,7 @@ local FILE_LIMIT = 1 << 16
 local TMPDIR_MAX = 50
 ---ConnectTimeout ends with the handshake. A key may then wait for a touch.
 local LOGIN_SECONDS = 120
+local PENALTIES = { AUTH_ERROR = penalties.REFUSED, HOST_KEY_ERROR = penalties.UNTRIED }
 local OWN_FAILURE, COMPLAINT_MAX = 255, 4000
 ---An ssh that its master turns away would log in by itself, unasked, and might run the program a
 ---second time. This ends it first, in a way that we can tell.
@@ -44,6 +47,8 @@ exec "$@" </dev/null 3<&-]]
 ---@field host string
 ---@field master moonherd.Stream?
 ---@field socket string?
+---@field release fun()? Gives up its share of the jump host's login.
+---@field canonicalized boolean?
 ---@field shared boolean? Whether its programs go through a master, ours or the user's.
 local Native = { home = true, login_shell = true }
 Native.__index = Native
@@ -68,20 +73,42 @@ function Native:close()
   if self.master then
     self.master:close()
   end
+  local release = self.release
+  self.release = nil
+  if release then
+    release()
+  end
+end
+
+---@param said string
+---@return boolean shed Whether ssh says only that the server hung up before its greeting.
+local function was_shed(said)
+  for line in said:gmatch("[^\r\n]+") do
+    local is_of_greeting = line:find("^kex_exchange_identification: ")
+      or line:find("^banner exchange: ")
+    if not (is_of_greeting or line:find("^Connection %a+ by ")) then
+      return false
+    end
+  end
+  return said:find("kex_exchange_identification") ~= nil
 end
 
 ---@param stream moonherd.Stream One that has ended.
 ---@param program string
-local function raise_failure(stream, program)
+---@return moonherd.SshIssue
+---@return string msg
+local function failure_of(stream, program)
   local said = stream:take():stderr():sub(-COMPLAINT_MAX)
   local ending = stream:ending() --[[@as moonherd.Ending]]
   if ending.unstarted then
-    failure.raise("CONNECT_ERROR", "cannot run %s: %s", program, ending.failure)
+    return "CONNECT_ERROR", ("cannot run %s: %s"):format(program, ending.failure)
   end
   local issue = said:find("Host key verification failed") and "HOST_KEY_ERROR"
     or said:find("Permission denied %(") and "AUTH_ERROR"
+    or said:find("Too many authentication failures") and "AUTH_ERROR"
+    or was_shed(said) and "SHED"
     or "CONNECT_ERROR"
-  failure.raise(issue, "%s failed: %s", program, (text.trim(said):gsub("%s*[\r\n]+", " ")))
+  return issue, ("%s failed: %s"):format(program, (text.trim(said):gsub("%s*[\r\n]+", " ")))
 end
 
 ---@async
@@ -114,7 +141,8 @@ function Native:master_answers()
   return self:ask("-O", "check") ~= nil
 end
 
----Finds out whom ssh will log in as, and where: `run_as` and the password depend on it.
+---Finds out whom ssh will log in as, where, and through what: `run_as`, the password and the
+---sharing of a jump host depend on it.
 ---@async
 ---@param route moonherd.SshRoute
 function Native:identify(route)
@@ -126,7 +154,35 @@ function Native:identify(route)
   local said = self.shared and self:ask("-G") or ""
   self.user = said:match("%f[^\n\0]user ([^\n]+)") or route.settings.user
   options.user = self.user or options.user
-  options.hostname = said:match("%f[^\n\0]hostname ([^\n]+)") or options.hostname
+  local hostname = said:match("%f[^\n\0]hostname ([^\n]+)") or options.hostname
+  self.canonicalized = options.canonicalizehostname and hostname ~= options.hostname
+  options.hostname = hostname
+  options.proxyjump = route.settings.proxyjump and options.proxyjump
+    or said:match("%f[^\n\0]proxyjump ([^\n]+)")
+end
+
+---Puts an option before all of ours, as the first value wins, and after the words of ssh-command.
+---@param route moonherd.SshRoute
+---@param option string
+function Native:override(route, option)
+  local program = route.settings["ssh-command"]
+  table.insert(self.argv, type(program) == "table" and #program + 1 or 2, "-o" .. option)
+end
+
+---ssh's own ProxyJump would log in once for each target, and with none of our arguments.
+---@async
+---@param route moonherd.SshRoute
+function Native:share_jump_host(route)
+  local jump = route:jump()
+  jump.settings["native-ssh"] = route.settings["native-ssh"]
+  jump.settings["batch-mode"] = route.settings["batch-mode"]
+  JumpHost.at(jump, M.connect):use(jump, function(carrier, release)
+    self.release = release
+    self:override(route, commands.proxy_through(carrier.argv, carrier.host))
+  end)
+  if self.canonicalized then -- ssh would no longer do so, seeing a proxy from the start.
+    self:override(route, "CanonicalizeHostname=always")
+  end
 end
 
 ---ssh gives its own failure as a status, which a program may have too.
@@ -158,6 +214,7 @@ function Native:start_master(askpass)
     "BatchMode=" .. (askpass and "no" or "yes"),
     "ControlMaster=yes",
     "ControlPersist=no",
+    "LogLevel=VERBOSE", -- At less, OpenSSH 10 does not tell when a server hung up.
     "PermitLocalCommand=yes",
     "LocalCommand=echo @" .. tag .. "in@",
   }) do
@@ -179,12 +236,18 @@ function Native:await_login(route, stream, askpass)
     elseif mark == "ask" and askpass then
       askpass:answer()
     elseif not mark and (stream == self.master or stream:ending().exit_code ~= 0) then
-      raise_failure(stream, self.argv[1])
+      local issue, msg = failure_of(stream, self.argv[1])
+      if askpass and issue == "AUTH_ERROR" then
+        askpass:conclude(false)
+      elseif askpass then
+        askpass:conclude()
+      end
+      failure.raise(issue, "%s", msg)
     end
   until mark ~= "ask"
   stream:collect(0)
-  if askpass and askpass.dialogue then
-    askpass.dialogue:succeed()
+  if askpass then
+    askpass:conclude(true)
   end
 end
 
@@ -193,13 +256,15 @@ end
 function Native:log_in(route)
   self.shared = files.basename(self.argv[1]) == "ssh"
   self:identify(route)
+  penalties.await(route)
   if self.shared and not (route:has_control_socket() and self:master_answers()) then
+    if route.options.proxyjump and not route.settings["ssh-command"] then
+      self:share_jump_host(route)
+    end
     local askpass <close> = Askpass.new(route)
     self:start_master(askpass)
     self:await_login(route, self.master, askpass)
-    -- The first value wins, so it goes before ours, and after the words of ssh-command.
-    local program = route.settings["ssh-command"]
-    table.insert(self.argv, type(program) == "table" and #program + 1 or 2, "-o" .. NO_LOGIN)
+    self:override(route, NO_LOGIN)
   else -- Another program need not know of masters, so it only has to show that it gets through.
     local probe <close> = self:exec("exit")
     probe:end_input()
@@ -214,13 +279,20 @@ end
 ---@return moonherd.Connection
 function M.connect(route)
   system.raise_file_limit(FILE_LIMIT)
-  local self = setmetatable({ argv = commands.new(route), host = route.options.alias }, Native)
-  local ok, err = pcall(self.log_in, self, route)
-  if not ok then
+  ---@async
+  return failure.outlast_shedding(route, function()
+    local self = setmetatable({ argv = commands.new(route), host = route.options.alias }, Native)
+    local ok, err = pcall(self.log_in, self, route)
+    if ok then
+      return self
+    end
+    local has_dialled = self.master or not self.shared
+    if has_dialled and PENALTIES[err.issue_code] then
+      penalties.charge(route, PENALTIES[err.issue_code])
+    end
     self:close()
     error(err, 0)
-  end
-  return self
+  end)
 end
 
 return M

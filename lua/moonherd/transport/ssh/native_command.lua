@@ -89,23 +89,15 @@ local function add_checking(route, add)
   end
 end
 
----ssh's own ProxyJump would hand none of our arguments on to the jump host.
----@async
----@param route moonherd.SshRoute
----@return string? option
-local function proxy_option(route)
-  local given = route.settings.proxyjump
-  local is_known = given and not route.settings["ssh-command"] or M.reads_alike(route)
-  if not (route.options.proxyjump and is_known) then
-    return given and "ProxyJump=" .. given
-  end
-  local jump = route:jump()
-  local words = tables.map(M.new(jump), M.literal)
-  tables.extend(words, { "-W", "[%h]:%p", "--", M.literal(jump.options.alias) })
+---@param argv string[] Of an ssh that is logged in to the jump host.
+---@param host string
+---@return string option
+function M.proxy_through(argv, host)
+  local words = tables.map(argv, M.literal)
+  tables.extend(words, { "-W", "[%h]:%p", "--", M.literal(host) })
   return "ProxyCommand=" .. launch.login_command(words)
 end
 
----@async
 ---@param route moonherd.SshRoute
 ---@return string[] argv Up to the host. ssh reads ssh_config by itself.
 function M.new(route)
@@ -127,7 +119,7 @@ function M.new(route)
   add("-o", settings["load-config"] == false and "IdentityAgent=none")
   add("-l", settings.user)
   add("-i", key and files.expand(key --[[@as string]]))
-  add("-o", proxy_option(route))
+  add("-o", settings.proxyjump and "ProxyJump=" .. settings.proxyjump)
   add("-o", settings.port and "Port=" .. settings.port)
   add("-o", "ConnectTimeout=" .. math.ceil(route.timeout))
   add("-o", "ServerAliveInterval=" .. interval)
