@@ -109,7 +109,37 @@ describe("reaching a host", function()
   it("comes back to a server that sheds connections", function()
     local busy <close> = fleets.start({ hosts = 30, config = { "MaxStartups 3" } })
     all_succeed(ssh.run_on(busy:herd({ ["connect-timeout"] = 60 }), "fleet"))
-    assert.matches("MaxStartups", busy:log())
+    assert.matches("drop connection", busy:log())
+  end)
+
+  it("gives up on a silent host before an ssh with twice the patience does #long", function()
+    home("ServerAliveInterval 1\nServerAliveCountMax 3")
+    local job = "echo $PPID; cat"
+    local patience = { "-oServerAliveInterval=1", "-oServerAliveCountMax=6" }
+    local peer = process.start({
+      "ssh",
+      "-F",
+      fleet.ssh_config,
+      patience[1],
+      patience[2],
+      "h1",
+      "echo $PPID; sleep 60",
+    })
+    local connection <close> = ssh.connect(fleet)
+    local stream = connection:exec(job)
+    local servers = { tonumber(ssh.first_output(stream)) }
+    servers[2] = process.wait_until(function()
+      return tonumber(peer:stdout())
+    end)
+    for _, server in ipairs(servers) do
+      uv.kill(server, "sigstop")
+    end
+    assert.matches("stopped answering keepalives", ssh.finish(stream).failure)
+    assert.is_true(peer:running())
+    assert.equal(2, #servers)
+    for _, server in ipairs(servers) do
+      uv.kill(server, "sigkill")
+    end
   end)
 
   it("offers no weak algorithm unless it is asked for", function()

@@ -1,4 +1,5 @@
 ---The built-in client: from a route to a session that is logged in.
+local Agent = require("moonherd.transport.ssh.agent")
 local Attempt = require("moonherd.transport.ssh.attempt")
 local algorithms = require("moonherd.transport.ssh.algorithms")
 local dial = require("moonherd.transport.ssh.dial")
@@ -36,11 +37,18 @@ local function shake_hands(attempt)
   failure.raise("SHED", "%s before the login. It may be overloaded (MaxStartups), or bar us", why)
 end
 
+---@param route moonherd.SshRoute
+---@return string? socket
+local function forwarded_agent(route)
+  return route.hops == 0 and route:agent_socket("forwardagent") or nil
+end
+
 ---@async
 ---@param attempt moonherd.SshAttempt
 local function establish(attempt)
-  local options = attempt.route.options
-  penalties.await(attempt.route)
+  local route = attempt.route
+  local options = route.options
+  penalties.await(route)
   if options.proxyjump then
     require("moonherd.transport.ssh.jumps").dial(attempt, M.connect)
   elseif options.proxycommand then
@@ -49,6 +57,10 @@ local function establish(attempt)
     dial.tcp(attempt)
   end
   shake_hands(attempt)
+  local agent = forwarded_agent(route)
+  if agent then
+    Agent.at(route.runtime, agent):check_forwarding(attempt.session)
+  end
   login.perform(attempt)
 end
 
@@ -59,10 +71,10 @@ local function start(attempt)
   if interval <= 2 then -- libssh2 sends at most one in two seconds, so it may skip a turn.
     count = math.max(count, 2)
   end
-  local agent = route.hops == 0 and route:agent_socket("forwardagent")
+  local agent = forwarded_agent(route)
   attempt.session:start(interval, count, agent, route:environment())
   if agent then
-    require("moonherd.transport.ssh.agent").forward(agent, attempt.session)
+    Agent.forward(agent, attempt.session)
   end
 end
 

@@ -1,6 +1,7 @@
 ---The keys and certificates to offer a host, in order. Nothing is read before its turn.
 local Agent = require("moonherd.transport.ssh.agent")
 local PrivateKey = require("moonherd.transport.ssh.private_key")
+local algorithms = require("moonherd.transport.ssh.algorithms")
 local encoding = require("moonherd.transport.ssh.encoding")
 local files = require("moonherd.base.files")
 local sensitive = require("moonherd.base.sensitive")
@@ -106,6 +107,7 @@ end
 
 ---@class moonherd.Offers
 ---@field route moonherd.SshRoute
+---@field session moonherd.SshSession
 ---@field try async fun(identity: moonherd.Identity): boolean
 ---@field certificates string[] From CertificateFile.
 ---@field seen table<string, true>
@@ -124,6 +126,7 @@ function Offers:offer(identity, beside)
   end)
   for _, blob in ipairs(tables.extend(blobs, { identity.blob })) do
     local is_useless = self.route.without_rsa and encoding.key_type(blob):find("^ssh%-rsa")
+      or algorithms.too_short(self.route, blob)
     if not (self.seen[blob] or is_useless) then
       self.seen[blob] = true
       if self.try(tables.merge(identity, { blob = blob, agent_blob = identity.blob })) then
@@ -141,7 +144,7 @@ end
 function Offers:from_agent(file)
   local path = self.route:agent_socket("identityagent")
   local agent = path and Agent.at(self.route.runtime, path)
-  local keys = agent and agent:keys() or {}
+  local keys = agent and agent:keys(self.session) or {}
   for _, held in ipairs(keys) do
     if not file or encoding.plain_key(held.blob) == file.key.blob then
       local label = ("the agent's key '%s'"):format(held.comment)
@@ -192,11 +195,12 @@ end
 ---Calls `try` with one identity after another, until it gives true. The keys that were named come
 ---first, so that an agent with many cannot use up the host's patience.
 ---@async
----@param route moonherd.SshRoute
+---@param attempt moonherd.SshAttempt
 ---@param try async fun(identity: moonherd.Identity): boolean
 ---@param keys moonherd.PrivateKey[] Gets the key files that were considered.
 ---@return boolean accepted
-function M.offer(route, try, keys)
+function M.offer(attempt, try, keys)
+  local route = attempt.route
   local cache, certificates = route.runtime:part(loaded), {}
   for i, configured in ipairs(route.options.certificatefile or {}) do
     local path = route:path(configured)
@@ -206,6 +210,7 @@ function M.offer(route, try, keys)
     certificates[i] = cache["certificate " .. path]
   end
   local offers = { route = route, try = try, certificates = certificates, seen = {}, keys = keys }
+  offers.session = attempt.session
   setmetatable(offers, Offers)
   local given = { inventory_key(route) } -- It is the target's, so a jump host gets it after its own.
   if route.hops == 0 and offers:from_files(given) then

@@ -81,7 +81,7 @@ function Login:sign(identity, data)
   local algorithm = select(5, string.unpack(">s4xs4s4s4xs4", data))
   algorithm = algorithm:gsub(encoding.CERTIFICATE, "")
   if identity.agent then
-    return identity.agent:sign(identity.agent_blob, data, algorithm)
+    return identity.agent:sign(identity.agent_blob, data, algorithm, self.attempt.session)
   end
   local key = identity.key --[[@as moonherd.PrivateKey]]
   return key:unlock(self.route.runtime.events)
@@ -132,7 +132,7 @@ function Login:try_keys()
   local function try(identity)
     return self:try_key(identity)
   end
-  identities.offer(self.route, try, self.keys)
+  identities.offer(self.attempt, try, self.keys)
   return self.is_in == true
 end
 

@@ -44,11 +44,13 @@ exec "$@" </dev/null 3<&-]]
 
 ---@class moonherd.NativeConnection: moonherd.Connection
 ---@field argv string[] Up to the host.
+---@field program_flags string[]
 ---@field host string
 ---@field master moonherd.Stream?
 ---@field socket string?
 ---@field release fun()? Gives up its share of the jump host's login.
 ---@field canonicalized boolean?
+---@field has_dialled boolean? A failure is then the host's own, and no jump host's.
 ---@field shared boolean? Whether its programs go through a master, ours or the user's.
 local Native = { home = true, login_shell = true }
 Native.__index = Native
@@ -57,7 +59,7 @@ Native.__index = Native
 ---@param opts { tty: boolean? }?
 ---@return moonherd.Stream
 function Native:exec(command, opts)
-  local argv = tables.extend({}, self.argv)
+  local argv = tables.extend(tables.extend({}, self.argv), self.program_flags)
   tables.extend(argv, { opts and opts.tty and "-tt" or "-T", "-e", "none", "-o", "BatchMode=yes" })
   return process.spawn(tables.extend(argv, { "--", self.host, command }))
 end
@@ -145,13 +147,14 @@ end
 ---sharing of a jump host depend on it.
 ---@async
 ---@param route moonherd.SshRoute
-function Native:identify(route)
+---@param is_ssh boolean Another program need not know of -G.
+function Native:identify(route, is_ssh)
   local options = route.options
   if commands.reads_alike(route) then
     self.user = options.user
     return
   end
-  local said = self.shared and self:ask("-G") or ""
+  local said = is_ssh and self:ask("-G") or ""
   self.user = said:match("%f[^\n\0]user ([^\n]+)") or route.settings.user
   options.user = self.user or options.user
   local hostname = said:match("%f[^\n\0]hostname ([^\n]+)") or options.hostname
@@ -254,13 +257,17 @@ end
 ---@async
 ---@param route moonherd.SshRoute
 function Native:log_in(route)
-  self.shared = files.basename(self.argv[1]) == "ssh"
-  self:identify(route)
+  local is_ssh = files.basename(self.argv[1]) == "ssh"
+  -- A master has no command, so ssh_config may be another for it than for a program.
+  self.shared = is_ssh and (route.hops > 0 or not route.options.by_command)
+  self:identify(route, is_ssh)
+  local is_logged_in = self.shared and route:has_control_socket() and self:master_answers()
+  if route.options.proxyjump and not (is_logged_in or route.settings["ssh-command"]) then
+    self:share_jump_host(route)
+  end
   penalties.await(route)
-  if self.shared and not (route:has_control_socket() and self:master_answers()) then
-    if route.options.proxyjump and not route.settings["ssh-command"] then
-      self:share_jump_host(route)
-    end
+  self.has_dialled = not is_logged_in
+  if self.shared and not is_logged_in then
     local askpass <close> = Askpass.new(route)
     self:start_master(askpass)
     self:await_login(route, self.master, askpass)
@@ -282,12 +289,12 @@ function M.connect(route)
   ---@async
   return failure.outlast_shedding(route, function()
     local self = setmetatable({ argv = commands.new(route), host = route.options.alias }, Native)
+    self.program_flags = commands.program_flags(route)
     local ok, err = pcall(self.log_in, self, route)
     if ok then
       return self
     end
-    local has_dialled = self.master or not self.shared
-    if has_dialled and PENALTIES[err.issue_code] then
+    if self.has_dialled and PENALTIES[err.issue_code] then
       penalties.charge(route, PENALTIES[err.issue_code])
     end
     self:close()

@@ -10,6 +10,9 @@ local uv = require("luv")
 
 local M = {}
 
+---What undoes each keyword of ssh_config that would keep a program from running as it should.
+local FOR_PROGRAMS = { SessionType = "default", StdinNull = "no", ForkAfterAuthentication = "no" }
+
 local SYSTEM_CONFIG = require("moonherd.transport.ssh.config").SYSTEM_FILE
 
 ---@alias moonherd.AddFlag fun(flag: string, value: any) Does nothing without a value.
@@ -18,11 +21,7 @@ local SYSTEM_CONFIG = require("moonherd.transport.ssh.config").SYSTEM_FILE
 ---@return boolean alike False if ssh may read other files than we have, or other blocks of them.
 function M.reads_alike(route)
   local options = route.options
-  return not (
-    route.settings["ssh-command"]
-    or options.canonicalizehostname
-    or options.unknown_criterion
-  )
+  return not (route.settings["ssh-command"] or options.canonicalizehostname or options.unread)
 end
 
 ---@param text string
@@ -87,6 +86,18 @@ local function add_checking(route, add)
   elseif (strict == false or strict == "off") and M.reads_alike(route) then
     add("-o", "StrictHostKeyChecking=accept-new") -- With "no", ssh goes on after a changed key.
   end
+end
+
+---@param route moonherd.SshRoute
+---@return string[] flags For an ssh that runs a program. Only those needed, as an old ssh lacks them.
+function M.program_flags(route)
+  local flags = {}
+  for keyword, value in pairs(FOR_PROGRAMS) do
+    if route.options[keyword:lower()] then
+      tables.extend(flags, { "-o", keyword .. "=" .. value })
+    end
+  end
+  return flags
 end
 
 ---@param argv string[] Of an ssh that is logged in to the jump host.
