@@ -107,6 +107,25 @@ out:
     end)
   end)
 
+  it("raises in a YAML plan too", function()
+    local directory = files.directory({
+      ["bolt-project.yaml"] = "name: site",
+      hosts = "a good=fine bad={{nope}}",
+      ["plans/show.yaml"] = [[
+steps:
+  - message: $who.get_target.vars['good']
+  - message: $who.get_target.vars['bad']
+parameters: {who: {default: a}}
+]],
+    })
+    local run = process.moonherd(
+      { "plan", "run", "site::show", "-i", "hosts" },
+      { cwd = directory }
+    )
+    assert.same({ 1, "fine\n" }, { run.status, run.stdout })
+    assert.matches("hosts:1: The variable bad of a refers to nope", run.stderr)
+  end)
+
   it("has a place in INI, in a saved listing and in a script's output", function()
     local listing = '{"web": {"hosts": ["a"]},\n"_meta": {"hostvars": {"a": {"bad": ["{{ x }}"],'
       .. '"raw": {"__ansible_unsafe": "{{ x }}"}}}}}'

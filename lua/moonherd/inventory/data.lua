@@ -81,9 +81,8 @@ function M.literal(value)
 end
 
 ---As `literal`, with no copy, so that `Sources` still knows where each part was written.
----@generic T
----@param value T
----@return T value
+---@param value any
+---@return any value
 function M.mark_literal(value)
   if tables.is_plain(value) then
     literals[value] = value._plugin ~= nil or nil

@@ -14,13 +14,14 @@ local PRIORITY = "ansible_group_priority"
 ---@param model moonherd.AnsibleModel
 ---@return moonherd.GroupOrder
 local function add_groups(inventory, model)
+  ---@type moonherd.GroupOrder
   local added = { by_ansible = true }
   for i, name in ipairs(model.group_names) do
     added[i] = inventory.groups[name] or inventory:add_group(name)
   end
   groups.link(inventory.all, inventory.groups.ungrouped)
-  for _, group in ipairs(added) do
-    local written = model.groups[group.name]
+  for _, name in ipairs(model.group_names) do
+    local group, written = inventory.groups[name], model.groups[name]
     for _, child in ipairs(written.children) do
       groups.link(group, inventory.groups[child])
     end
@@ -37,9 +38,13 @@ end
 ---@param inventory moonherd.Inventory
 ---@param name string
 ---@param path string?
----@return moonherd.Target
-local function add_host(inventory, name, path)
-  local target = inventory:add_target(name)
+---@return moonherd.Target target It is made if no earlier file has it.
+local function host_named(inventory, name, path)
+  local target = inventory.targets[name] or inventory.aliases[name]
+  if target then
+    return target
+  end
+  target = inventory:add_target(name)
   target.source = path
   target.is_named_by_host = true
   if name == "localhost" then -- Even its groups' variables beat the default for that name.
@@ -55,14 +60,14 @@ local function add_hosts(inventory, model, path)
   for _, group_name in ipairs(model.group_names) do
     local group = inventory.groups[group_name]
     for _, name in ipairs(model.groups[group_name].hosts) do
-      groups.add(group, inventory.targets[name] or add_host(inventory, name, path))
+      groups.add(group, host_named(inventory, name, path))
     end
   end
   local made = {} -- The hosts of a range share their variables.
   for name, all_vars in pairs(model.hosts) do
     for _, vars in ipairs(all_vars) do
       made[vars] = made[vars] or layer.new(inventory.sources, vars)
-      table.insert(inventory.targets[name].definitions, 1, made[vars])
+      table.insert(host_named(inventory, name, path).definitions, 1, made[vars])
     end
   end
 end

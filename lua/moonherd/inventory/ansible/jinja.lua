@@ -107,7 +107,8 @@ local function evaluate(expression, target, evaluation)
   end
 
   -- These two are as large as the inventory, so only the part that is asked for is made.
-  local root, inventory = expression.name, target.inventory
+  local root = expression.name --[[@as string]]
+  local inventory = target.inventory
   local value, why
   if root == "hostvars" then
     local host = inventory.targets[table.remove(keys, 1)]

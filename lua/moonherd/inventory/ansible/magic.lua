@@ -48,9 +48,11 @@ function MAGIC.playbook_dir(target)
 end
 
 function MAGIC.group_names(target)
-  local names = tables.set(target.groups)
-  names.all = nil
-  return json.array(tables.sorted_keys(names))
+  local names = tables.filter(target.groups, function(name)
+    return name ~= "all"
+  end)
+  table.sort(names)
+  return json.array(names)
 end
 
 function MAGIC.groups(target)

@@ -9,6 +9,7 @@ local M = {}
 local TEXT, SECRET, BOOLEAN = { scalar = "text" }, { scalar = "secret" }, { scalar = "boolean" }
 
 ---Each option's shape, and then its variables without `ansible_`. As in Ansible, the last wins.
+---@type table<string, any[]>
 local OPTIONS = {
   connection = { TEXT, "connection" },
   host = { TEXT, "host", "ssh_host" },
@@ -92,7 +93,7 @@ function M.read(target, option)
     return nil
   elseif not rawequal(value, written[variable]) then
     local node, file = sources:find(written, variable)
-    written = { [variable] = value }
+    written = { [variable] = data.literal(value) }
     if node and file then
       sources:note(written, variable, file, node.line)
     end

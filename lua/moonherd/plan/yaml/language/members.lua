@@ -1,5 +1,6 @@
 ---`$value[...]`, and the `.members` of Results, Targets, Errors and Futures.
 local errors = require("moonherd.base.errors")
+local incomplete = require("moonherd.inventory.incomplete")
 local json = require("moonherd.core.json")
 local tables = require("moonherd.base.tables")
 local values = require("moonherd.plan.yaml.language.values")
@@ -92,6 +93,7 @@ function M.index(value, keys)
   elseif #keys == 0 or #keys > 2 then
     errors.misuse("[] takes an index, or a start and a count")
   elseif kind == "Hash" or kind == "Error" then
+    incomplete.check(value, key)
     return values.from_lua(rawget(value, key))
   elseif kind == "Result" then -- A dry run's has no output, and reading `stdout` says so.
     return values.from_lua(value.skipped and value.stdout or value.value[key])
