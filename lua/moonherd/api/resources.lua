@@ -101,7 +101,9 @@ local FACTS = tables.merge(jobs.ACTION, { refresh = options.boolean })
 function herd.facts(targets, opts)
   local runtime = Runtime.current()
   opts = options.check("facts", opts, FACTS)
-  targets = support.targets("facts", targets)
+  local is_for_content = targets ~= nil and fiber.context().computing
+  targets = is_for_content and runtime.inventory:lookup(targets)
+    or support.targets("facts", targets)
   return require("moonherd.resource.facts").gather(runtime, targets, opts, function(kind)
     local library = require("moonherd.stdlib.support.library")
     return kind == "powershell" and library("facts.ps1")
@@ -134,7 +136,18 @@ function herd.render(template, vars, target)
     source.template = source.template or templates.compile(source.bytes, source.path)
     name, compiled = source.path, source.template --[[@as function]]
   end
-  return templates.render(compiled, name, require("moonherd"), vars, target)
+  local inventory = Runtime.current().inventory
+  if inventory.limits:any() then
+    inventory:cuts():check(name, vars, target)
+  end
+  return inventory.limits:computing(
+    templates.render,
+    compiled,
+    name,
+    require("moonherd"),
+    vars,
+    target
+  )
 end
 
 ---Reads a file on the controller, found as a script is. It is read once for all targets.
