@@ -14,7 +14,7 @@ struct mh_ssh_timer {
 static void on_keepalive(uv_timer_t *timer) {
   mh_ssh *ssh = ((struct mh_ssh_timer *)timer)->ssh;
   mh_ssh_recall(ssh);
-  if (ssh->channels && ssh->silent_intervals++ > ssh->silent_limit)
+  if (ssh->channels && ssh->silent_intervals++ >= ssh->silent_limit)
     mh_ssh_fail(ssh, "the host stopped answering keepalives");
   else if (ssh->channels && !*ssh->failure)
     mh_ssh_done(ssh, libssh2_keepalive_send(ssh->lib, NULL));
