@@ -21,7 +21,7 @@ return herd.plan({
 ]]
 
 it("lets lua-language-server check and complete a plan, from an installed tree #plain", function()
-  local program = os.getenv("PROVIDED"):match(".+") or needs.skip("lua-language-server")
+  local program = needs.provided("lua-language-server")
   local prefix = files.directory()
   install(prefix)
   local settings
