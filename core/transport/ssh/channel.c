@@ -4,11 +4,11 @@
 #include <string.h>
 
 #include "transport/ssh/channel.h"
+#include "transport/ssh/exit_status.h"
 
 enum {
   READ_SIZE = 64 << 10,
   WINDOW = 4 << 20,
-  NO_STATUS = -1,
   GRACE_TICKS = 2,
 };
 
@@ -35,14 +35,6 @@ static void finish(mh_ssh_channel *channel, mh_ending ending) {
 static void fail_to_start(mh_ssh_channel *channel, const char *why, bool refused) {
   finish(channel,
          (mh_ending){.exit_code = -1, .failure = why, .unstarted = true, .refused = refused});
-}
-
-/* libssh2 reports 0 for a status that never came. So we preset its field, whose place we learn by
- * having its getter read from an array of indexes. */
-static void clear_exit_status(LIBSSH2_CHANNEL *channel) {
-  _Alignas(void *) int indexes[128];
-  for (int i = 0; i < 128; i++) indexes[i] = i;
-  ((int *)channel)[libssh2_channel_get_exit_status((LIBSSH2_CHANNEL *)indexes)] = NO_STATUS;
 }
 
 static LIBSSH2_CHANNEL *try_open(mh_ssh_channel *channel) {
@@ -92,7 +84,7 @@ static bool step_open(mh_ssh_channel *channel) {
   if (rc != LIBSSH2_ERROR_CHANNEL_FAILURE && !mh_ssh_done(ssh, rc)) return true;
   ssh->again = true; /* libssh2 stopped reading at the reply. */
   if (channel->lib) {
-    clear_exit_status(channel->lib);
+    mh_ssh_preset_status(channel->lib);
     channel->stage = channel->is_tunnel ? RUNNING : ASKING_TTY;
     if (channel->rider) {
       channel->rider->wire.connected = true;
@@ -192,13 +184,13 @@ static bool read_ending(mh_ssh_channel *channel, mh_ending *ending,
   libssh2_channel_get_exit_signal(channel->lib, &name, NULL, NULL, NULL, NULL, NULL);
   int status = libssh2_channel_get_exit_status(channel->lib);
   /* Windows has 32-bit statuses, which would read as "none" here. */
-  *ending = (mh_ending){.exit_code = name ? -1 : status < NO_STATUS ? 255 : status};
+  *ending = (mh_ending){.exit_code = name ? -1 : status < MH_SSH_NO_STATUS ? 255 : status};
   if (name) {
     int plain = (int)strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789");
     snprintf(signal, MH_SSH_SIGNAL_MAX, "%.*s", plain, name);
     ending->signal = signal;
     libssh2_free(channel->ssh->lib, name);
-  } else if (status == NO_STATUS && channel->is_program) {
+  } else if (status == MH_SSH_NO_STATUS && channel->is_program) {
     ending->failure = "the host closed the session without an exit status";
   }
   return ending->signal || ending->exit_code >= 0;

@@ -3,6 +3,7 @@
 
 #include "support/class.h"
 #include "transport/ssh/channel.h"
+#include "transport/ssh/exit_status.h"
 #include "transport/ssh/key.h"
 
 /* Servers need not take a larger packet, and a request cannot be split. */
@@ -174,6 +175,11 @@ MH_EXPORT int luaopen_moonherd_core_ssh(lua_State *L) {
                                        {"hash_host", mh_ssh_hash_host},
                                        {"find_hashed", mh_ssh_find_hashed},
                                        {NULL, NULL}};
+  if (!mh_ssh_can_preset_status())
+    return luaL_error(L,
+                      "libssh2 %s cannot be used: a lost exit status would read as success. "
+                      "Build moonherd without MOONHERD_SYSTEM_LIBSSH2",
+                      libssh2_version(0));
   mh_class_push(L, &session_class);
   lua_getfield(L, -1, "__index");
   luaL_setfuncs(L, mh_ssh_login_methods, 0);
