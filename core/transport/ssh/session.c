@@ -62,16 +62,25 @@ static LIBSSH2_MACERROR_FUNC(on_bad_mac) {
   return -1;
 }
 
-bool mh_ssh_done(mh_ssh *ssh, ssize_t rc) {
+static void fail_with_code(mh_ssh *ssh, int code, const char *detail) {
   /* Our callback fails to receive only for a length that overfills libssh2's buffer. */
-  bool damaged = rc == LIBSSH2_ERROR_DECRYPT || rc == LIBSSH2_ERROR_OUT_OF_BOUNDARY ||
-                 rc == LIBSSH2_ERROR_SOCKET_RECV;
-  if (damaged && ssh->phase >= MH_SSH_ENCRYPTED) mh_ssh_fail(ssh, DAMAGED);
+  bool damaged = code == LIBSSH2_ERROR_DECRYPT || code == LIBSSH2_ERROR_OUT_OF_BOUNDARY ||
+                 code == LIBSSH2_ERROR_SOCKET_RECV;
+  char why[MH_SSH_TEXT_MAX];
+  snprintf(why, sizeof why, "SSH protocol error %d: %s", code, detail);
+  mh_ssh_fail(ssh, damaged && ssh->phase >= MH_SSH_ENCRYPTED ? DAMAGED : why);
+}
+
+#ifdef LIBSSH2_CALLBACK_FATAL
+/* By the time that a call returns, libssh2 may have replaced the cause, or lost it. */
+static LIBSSH2_FATAL_FUNC(on_fatal) { fail_with_code(*abstract, code, message); }
+#endif
+
+bool mh_ssh_done(mh_ssh *ssh, ssize_t rc) {
   if (rc < 0 && rc != LIBSSH2_ERROR_EAGAIN) {
-    char *detail, why[MH_SSH_TEXT_MAX];
+    char *detail;
     libssh2_session_last_error(ssh->lib, &detail, NULL, 0);
-    snprintf(why, sizeof why, "SSH protocol error %d: %s", (int)rc, detail);
-    mh_ssh_fail(ssh, why);
+    fail_with_code(ssh, (int)rc, detail);
   }
   return rc >= 0;
 }
@@ -146,5 +155,8 @@ bool mh_ssh_init(mh_ssh *ssh, uv_loop_t *loop) {
   libssh2_session_callback_set2(lib, LIBSSH2_CALLBACK_DISCONNECT,
                                 (libssh2_cb_generic *)on_disconnect);
   libssh2_session_callback_set2(lib, LIBSSH2_CALLBACK_MACERROR, (libssh2_cb_generic *)on_bad_mac);
+#ifdef LIBSSH2_CALLBACK_FATAL
+  libssh2_session_callback_set2(lib, LIBSSH2_CALLBACK_FATAL, (libssh2_cb_generic *)on_fatal);
+#endif
   return mh_ssh_open_timers(ssh, loop);
 }
