@@ -82,7 +82,7 @@ end
 ---@async
 ---@param target moonherd.Target
 function M.expect_usable(target)
-  if target:layers("connecting")[1] then
+  if target.connecting[1] then
     given_transport(target, opener(target))
     require("moonherd.inventory.ansible.connection").check_become(target)
   end
@@ -136,8 +136,7 @@ end
 ---@param target moonherd.Target
 ---@return string? host What its `ansible_host` says, if that counts.
 function M.ansible_host(target)
-  return target:layers("connecting")[1]
-    and require("moonherd.inventory.ansible.connection").host(target)
+  return target.connecting[1] and require("moonherd.inventory.ansible.connection").host(target)
 end
 
 ---@param target moonherd.Target

@@ -3,6 +3,9 @@ local tables = require("moonherd.base.tables")
 
 local M = {}
 
+---Ansible's variables as written, if any of them says how to connect. Deferred if they are encrypted.
+---@alias moonherd.Layer.Connecting table<string, any>|moonherd.DeferredValue
+
 ---What a group, or one definition of a target, says. Each part may be a plugin reference.
 ---@class moonherd.Layer
 ---@field config table?
@@ -11,7 +14,7 @@ local M = {}
 ---@field features table?
 ---@field plugin_hooks table?
 ---@field uri moonherd.Uri? Only of a target.
----@field connecting table? Ansible's variables as written, if any of them says how to connect.
+---@field connecting moonherd.Layer.Connecting?
 
 ---@class moonherd.TargetGroup
 ---@field name string

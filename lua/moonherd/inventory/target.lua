@@ -36,6 +36,7 @@ local M = {}
 ---@field source string? The first file that lists it.
 ---@field is_named_by_host boolean? Its name is its address unless more is said, as in Ansible.
 ---@field definitions moonherd.Layer[] Strongest first.
+---@field connecting moonherd.Layer.Connecting[] Strongest first.
 ---@field changes moonherd.Layer? What plans have set.
 ---@field memberships moonherd.TargetGroup[] The groups that list it themselves.
 ---@field last_transport_config table?
@@ -186,6 +187,10 @@ function DERIVED.lineage(target)
   local inventory, memberships = target.inventory, target.memberships
   local is_ad_hoc = not memberships[1] and not target.detached
   return groups.lineage(inventory.lineages, is_ad_hoc and { inventory.all } or memberships)
+end
+
+function DERIVED.connecting(target)
+  return target:layers("connecting")
 end
 
 function DERIVED.groups(target)

@@ -1,5 +1,6 @@
 ---Reads the variables that say how to reach a host.
 local data = require("moonherd.inventory.data")
+local json = require("moonherd.core.json")
 local layers = require("moonherd.inventory.layers")
 local shape = require("moonherd.inventory.shape")
 local values = require("moonherd.inventory.ansible.values")
@@ -52,14 +53,16 @@ end
 ---@return table? written The map of variables that decides it.
 ---@return string variable
 function M.find(target, option)
-  local row, maps = OPTIONS[option], target:layers("connecting")
+  local row, maps = OPTIONS[option], target.connecting
   for i = #row, 2, -1 do
     for _, map in ipairs(maps) do
-      local written = layers.open(target, map)
-      if not data.is_absent(written[row[i]]) then
-        return written, row[i]
-      elseif written[row[i]] ~= nil then -- A null hides the weaker layers.
+      local value = map[row[i]]
+      if value == json.null then -- It hides the weaker layers.
         break
+      elseif value ~= nil then
+        return map, row[i]
+      elseif data.is_deferred(map) then
+        map.resolve(target) -- Raises: an encrypted file may set anything.
       end
     end
   end

@@ -109,13 +109,13 @@ end
 ---@return any value Changed in place. Where the path cannot be followed, all of it is concealed.
 local function conceal_path(value, steps, depth)
   local step = steps[depth]
-  if is_dynamic(value) and not (step and value[step.value]) then
+  if is_dynamic(value) and not value[data.dig(step, "value")] then
     value.value = conceal_path(value.value, steps, depth)
     return value
   elseif not step or not tables.is_plain(value) then
     return conceal(value)
   end
-  local key = step.type == "index" and data.dig(step, "value.value") or step.value
+  local key = data.dig(step, data.dig(step, "type") == "index" and "value.value" or "value")
   if json.is_array(value) then
     key = math.type(key) == "integer" and key + 1 or nil -- A set's items have no index.
   end
@@ -147,7 +147,7 @@ local function address_of(resource, instance)
   words[#words + 1] = resource.type
   words[#words + 1] = resource.name
   words[#words + 1] = data.dig(instance, "index_key")
-  return table.concat(words, ".")
+  return table.concat(tables.map(words, tostring), ".")
 end
 
 ---@param state table
