@@ -162,9 +162,15 @@ static int keys(lua_State *L) {
 }
 
 MH_EXPORT int luaopen_moonherd_core_json(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"decode", decode}, {"encode", mh_json_encode}, {"array", array}, {"object", object},
-      {"keys", keys},     {"is_array", is_array},     {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"decode", decode},
+                                       {"encode", mh_json_encode},
+                                       {"escape", mh_json_escape},
+                                       {"encode_parts", mh_json_encode_parts},
+                                       {"array", array},
+                                       {"object", object},
+                                       {"keys", keys},
+                                       {"is_array", is_array},
+                                       {NULL, NULL}};
   luaL_getsubtable(L, LUA_REGISTRYINDEX, MH_ARRAY);
   lua_pushboolean(L, true);
   lua_setfield(L, -2, "__array");

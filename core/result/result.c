@@ -4,7 +4,7 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "result/output.h"
+#include "result/long_text.h"
 #include "support/class.h"
 
 /* The uservalues. VALUE is made when it is first read. */
@@ -50,28 +50,27 @@ static const mh_output *check_output(lua_State *L) {
   return output ? output : &nothing;
 }
 
-static void push_bytes(lua_State *L, const mh_buffer *bytes) {
-  lua_pushlstring(L, mh_buffer_bytes(bytes), bytes->size);
-}
-
-static int get_stdout(lua_State *L) {
-  push_bytes(L, &check_output(L)->bytes[MH_STDOUT]);
+static int get_part(lua_State *L, mh_part part) {
+  mh_output_push(L, check_output(L), part);
   return conceal(L, 1);
 }
 
-static int get_stderr(lua_State *L) {
-  push_bytes(L, &check_output(L)->bytes[MH_STDERR]);
-  return conceal(L, 1);
-}
+static int get_stdout(lua_State *L) { return get_part(L, MH_PART_STDOUT); }
+static int get_stderr(lua_State *L) { return get_part(L, MH_PART_STDERR); }
+static int get_merged_output(lua_State *L) { return get_part(L, MH_PART_MERGED); }
 
-static int get_merged_output(lua_State *L) {
-  mh_output_push_merged(L, check_output(L));
-  return conceal(L, 1);
+/* Pushes stdout. Returns its start, and sets `end`. */
+static const char *push_stdout(lua_State *L, const char **end) {
+  mh_output_push(L, check_output(L), MH_PART_STDOUT);
+  size_t size;
+  const char *start = lua_tolstring(L, -1, &size);
+  *end = start + size;
+  return start;
 }
 
 static int get_text(lua_State *L) {
-  const mh_buffer *bytes = &check_output(L)->bytes[MH_STDOUT];
-  const char *start = mh_buffer_bytes(bytes), *end = start + bytes->size;
+  const char *end;
+  const char *start = push_stdout(L, &end);
   while (start < end && isspace((unsigned char)*start)) start++;
   while (start < end && isspace((unsigned char)end[-1])) end--;
   lua_pushlstring(L, start, (size_t)(end - start));
@@ -79,8 +78,8 @@ static int get_text(lua_State *L) {
 }
 
 static int get_lines(lua_State *L) {
-  const mh_buffer *bytes = &check_output(L)->bytes[MH_STDOUT];
-  const char *at = mh_buffer_bytes(bytes), *end = at + bytes->size;
+  const char *end;
+  const char *at = push_stdout(L, &end);
   lua_newtable(L);
   for (lua_Integer count = 1; at < end; count++) {
     const char *newline = memchr(at, '\n', (size_t)(end - at));
@@ -95,7 +94,7 @@ static int get_lines(lua_State *L) {
 static int get_json(lua_State *L) {
   mh_require(L, "moonherd.core.json");
   lua_getfield(L, -1, "decode");
-  push_bytes(L, &check_output(L)->bytes[MH_STDOUT]);
+  mh_output_push(L, check_output(L), MH_PART_STDOUT);
   lua_call(L, 1, 2);
   if (!lua_isnil(L, -2)) return lua_pop(L, 1), conceal(L, 1);
   /* The parser's message quotes the text. */
@@ -110,7 +109,8 @@ static int get_exit_code(lua_State *L) {
   return 1;
 }
 
-/* Gives the table at the top the order in which its keys are written as JSON. */
+/* Gives the table at the top the order in which its keys are written as JSON, and marks them as our
+ * own words, which are never masked. */
 static void order_keys(lua_State *L, const char *name, const char *const keys[]) {
   if (luaL_newmetatable(L, name)) {
     lua_newtable(L);
@@ -119,53 +119,105 @@ static void order_keys(lua_State *L, const char *name, const char *const keys[])
       lua_rawseti(L, -2, i + 1);
     }
     lua_setfield(L, -2, "__order");
+    lua_pushboolean(L, true);
+    lua_setfield(L, -2, "__own_keys");
   }
   lua_setmetatable(L, -2);
 }
 
-static void push_process_value(lua_State *L, int self, const mh_output *output) {
+/* Pushes a part of the output of a Result that has some. */
+typedef void part_reader(lua_State *L, int self, mh_part part);
+
+static void push_whole(lua_State *L, int self, mh_part part) {
+  mh_output_push(L, output_of(L, self), part);
+  conceal(L, self);
+}
+
+/* For showing and recording, which need nothing of sensitive output but that it is so. */
+static void push_lazily(lua_State *L, int self, mh_part part) {
+  bool is_sensitive = lua_getiuservalue(L, self, CONCEAL) != LUA_TNIL;
+  lua_pop(L, 1);
+  if (is_sensitive || !output_of(L, self)) {
+    lua_pushliteral(L, "");
+    conceal(L, self);
+    return;
+  }
+  lua_getiuservalue(L, self, OUTPUT);
+  mh_long_text_push(L, -1, part);
+  lua_remove(L, -2);
+}
+
+static void push_process_value(lua_State *L, int self, part_reader *push_part) {
   static const char *const keys[] = {"stdout",    "stderr", "merged_output",
                                      "exit_code", "_error", NULL};
   lua_createtable(L, 0, 5);
   order_keys(L, "moonherd.ProcessValue", keys);
-  for (mh_channel channel = MH_STDOUT; channel <= MH_STDERR; channel++) {
-    push_bytes(L, &output->bytes[channel]);
-    conceal(L, self);
-    lua_setfield(L, -2, keys[channel]);
+  for (mh_part part = MH_PART_STDOUT; part <= MH_PART_STDERR; part++) {
+    push_part(L, self, part);
+    lua_setfield(L, -2, keys[part]);
   }
-  if (output->bytes[MH_STDERR].size == 0) {
+  if (mh_output_size(output_of(L, self), MH_PART_STDERR) == 0)
     lua_getfield(L, -1, "stdout");
-  } else {
-    mh_output_push_merged(L, output);
-    conceal(L, self);
-  }
+  else
+    push_part(L, self, MH_PART_MERGED);
   lua_setfield(L, -2, "merged_output");
   lua_getiuservalue(L, self, EXIT_CODE);
   lua_setfield(L, -2, "exit_code");
 }
 
-static void push_value(lua_State *L, int self) {
+/* Pushes a copy of the table at `index`, with its metatable. */
+static void push_copy(lua_State *L, int index) {
+  index = lua_absindex(L, index);
+  lua_newtable(L);
+  for (lua_pushnil(L); lua_next(L, index); lua_rawset(L, -4)) {
+    lua_pushvalue(L, -2);
+    lua_insert(L, -2);
+  }
+  if (lua_getmetatable(L, index)) lua_setmetatable(L, -2);
+}
+
+/* Replaces the top value, if it is a LongText, by all of its text. */
+static int spell_out(lua_State *L) {
+  if (luaL_testudata(L, -1, MH_LONG_TEXT)) {
+    luaL_tolstring(L, -1, NULL);
+    lua_remove(L, -2);
+  }
+  return 1;
+}
+
+/* A given value may have a LongText as its `_output`, which a plan must get as a string. */
+static void spell_out_message(lua_State *L) {
+  bool is_long = lua_getfield(L, -1, "_output") && luaL_testudata(L, -1, MH_LONG_TEXT);
+  if (!is_long) return lua_pop(L, 1);
+  spell_out(L);
+  push_copy(L, -2);
+  lua_replace(L, -3);
+  lua_setfield(L, -2, "_output");
+}
+
+static void push_value(lua_State *L, int self, part_reader *push_part) {
   if (lua_getiuservalue(L, self, VALUE) != LUA_TNIL) return;
   lua_pop(L, 1);
   if (lua_getiuservalue(L, self, GIVEN) == LUA_TNIL) {
     lua_pop(L, 1);
-    const mh_output *output = output_of(L, self);
-    if (output)
-      push_process_value(L, self, output);
+    if (output_of(L, self))
+      push_process_value(L, self, push_part);
     else
       lua_newtable(L);
   }
   lua_getiuservalue(L, self, ERROR);
   lua_setfield(L, -2, "_error");
+  if (push_part != push_whole) return;
+  spell_out_message(L);
   lua_pushvalue(L, -1);
   lua_setiuservalue(L, self, VALUE);
 }
 
-static int get_value(lua_State *L) { return push_value(L, 1), 1; }
+static int get_value(lua_State *L) { return push_value(L, 1, push_whole), 1; }
 
 static int given_field(lua_State *L, const char *key) {
   if (lua_getiuservalue(L, 1, GIVEN) != LUA_TNIL) lua_getfield(L, -1, key);
-  return 1;
+  return spell_out(L);
 }
 
 static int get_message(lua_State *L) { return given_field(L, "_output"); }
@@ -183,7 +235,7 @@ static int get_ok(lua_State *L) { return lua_pushboolean(L, checked(L)->ok), 1; 
 static int get_skipped(lua_State *L) { return lua_pushboolean(L, checked(L)->skipped), 1; }
 static int get_status(lua_State *L) { return lua_pushstring(L, status_of(checked(L))), 1; }
 
-void mh_result_push_data(lua_State *L, int index) {
+static void push_data(lua_State *L, int index, part_reader *push_part) {
   static const char *const keys[] = {"target", "action",  "object", "status",
                                      "value",  "skipped", NULL};
   int self = lua_absindex(L, index);
@@ -201,11 +253,29 @@ void mh_result_push_data(lua_State *L, int index) {
   lua_setfield(L, -2, "object");
   lua_pushstring(L, status_of(result));
   lua_setfield(L, -2, "status");
-  push_value(L, self);
+  push_value(L, self, push_part);
   lua_setfield(L, -2, "value");
   if (!result->skipped) return;
   lua_pushboolean(L, true);
   lua_setfield(L, -2, "skipped");
+}
+
+void mh_result_push_data(lua_State *L, int index) { push_data(L, index, push_whole); }
+
+static int result_lazy_data(lua_State *L) {
+  check_result(L);
+  push_data(L, 1, push_lazily);
+  return 1;
+}
+
+/* printed(result or output, part) */
+static int printed(lua_State *L) {
+  mh_part part = mh_output_check_part(L, 2);
+  if (luaL_testudata(L, 1, MH_RESULT))
+    push_lazily(L, 1, part);
+  else
+    mh_long_text_push(L, 1, part);
+  return 1;
 }
 
 static int result_to_data(lua_State *L) {
@@ -262,6 +332,7 @@ static int result_new(lua_State *L) {
   static const luaL_Reg metamethods[] = {{"__index", result_index},
                                          {"__tostring", result_tostring},
                                          {"__data", result_to_data},
+                                         {"__lazy_data", result_lazy_data},
                                          {NULL, NULL}};
   static const mh_class type = {MH_RESULT, metamethods, NULL};
   luaL_checktype(L, 1, LUA_TTABLE);
@@ -296,10 +367,20 @@ static int is_set(lua_State *L) {
   return lua_pushboolean(L, !!luaL_testudata(L, 1, MH_RESULT_SET)), 1;
 }
 
+static int is_long_text(lua_State *L) {
+  return lua_pushboolean(L, !!luaL_testudata(L, 1, MH_LONG_TEXT)), 1;
+}
+
 MH_EXPORT int luaopen_moonherd_core_result(lua_State *L) {
-  static const luaL_Reg functions[] = {{"new", result_new},    {"set", mh_result_set_new},
-                                       {"output", output_new}, {"is_result", is_result},
-                                       {"is_set", is_set},     {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"new", result_new},
+                                       {"set", mh_result_set_new},
+                                       {"output", output_new},
+                                       {"is_result", is_result},
+                                       {"is_set", is_set},
+                                       {"is_long_text", is_long_text},
+                                       {"printed", printed},
+                                       {"lazy_data", result_lazy_data},
+                                       {NULL, NULL}};
   luaL_newlib(L, functions);
   return 1;
 }

@@ -216,9 +216,13 @@ static int set_tostring(lua_State *L) {
 }
 
 int mh_result_set_new(lua_State *L) {
-  static const luaL_Reg metamethods[] = {{"__index", set_index},  {"__len", get_count},
-                                         {"__pairs", set_pairs},  {"__tostring", set_tostring},
-                                         {"__data", set_to_data}, {NULL, NULL}};
+  static const luaL_Reg metamethods[] = {{"__index", set_index},
+                                         {"__len", get_count},
+                                         {"__pairs", set_pairs},
+                                         {"__tostring", set_tostring},
+                                         {"__data", set_to_data},
+                                         {"__lazy_data", get_results},
+                                         {NULL, NULL}};
   static const mh_class type = {MH_RESULT_SET, metamethods, NULL};
   luaL_checktype(L, 1, LUA_TTABLE);
   lua_Integer count = (lua_Integer)lua_rawlen(L, 1);

@@ -1,1 +1,1 @@
-target_sources(core PRIVATE device.c signals.c text.c)
+target_sources(core PRIVATE device.c signals.c text.c writer.c)

@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <poll.h>
 #include <sys/ioctl.h>
 #include <termios.h>
 #include <unistd.h>
@@ -10,6 +9,7 @@
 
 #include "support/class.h"
 #include "terminal/text.h"
+#include "terminal/writer.h"
 
 static int check_fd(lua_State *L) { return (int)luaL_checkinteger(L, 1); }
 
@@ -19,25 +19,6 @@ static int push_failure(lua_State *L) {
   lua_pushstring(L, uv_strerror(code));
   lua_pushstring(L, uv_err_name(code));
   return 3;
-}
-
-/* write(fd, text): writes all of it, even if another program made the descriptor non-blocking. */
-static int write_all(lua_State *L) {
-  struct pollfd writable = {.fd = check_fd(L), .events = POLLOUT};
-  size_t size;
-  const char *text = luaL_checklstring(L, 2, &size);
-  while (size > 0) {
-    ssize_t written = write(writable.fd, text, size);
-    if (written >= 0) {
-      text += written;
-      size -= (size_t)written;
-    } else if (errno == EAGAIN) {
-      poll(&writable, 1, -1);
-    } else if (errno != EINTR) {
-      return push_failure(L);
-    }
-  }
-  return lua_pushboolean(L, true), 1;
 }
 
 /* size(fd): columns and rows, or nothing if it is no terminal. */
@@ -77,10 +58,15 @@ static int set_echo(lua_State *L) {
 static int discard_input(lua_State *L) { return tcflush(check_fd(L), TCIFLUSH), 0; }
 
 MH_EXPORT int luaopen_moonherd_core_terminal(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"clean", mh_terminal_clean},     {"write", write_all}, {"size", size},
-      {"in_background", in_background}, {"reopen", reopen},   {"set_echo", set_echo},
-      {"discard_input", discard_input}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"clean", mh_terminal_clean},
+                                       {"write", mh_write_all},
+                                       {"writer", mh_writer_new},
+                                       {"size", size},
+                                       {"in_background", in_background},
+                                       {"reopen", reopen},
+                                       {"set_echo", set_echo},
+                                       {"discard_input", discard_input},
+                                       {NULL, NULL}};
   luaL_newlib(L, functions);
   return 1;
 }

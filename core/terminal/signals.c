@@ -2,6 +2,7 @@
  *
  * Only the command loads it. Its state is static because signal handlers are the process's. */
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <termios.h>
@@ -27,9 +28,13 @@ static struct {
 static void leave(int number) {
   static const char erase[] = "\r\033[C\033[J\r\033[K";
   pid_t foreground = tcgetpgrp(state.terminal);
-  if (state.terminal >= 0 && (foreground < 0 || foreground == getpgrp()))
-    tcsetattr(state.terminal, TCSAFLUSH, &state.mode);
-  if (state.drawn && write(STDERR_FILENO, erase, sizeof erase - 1) < 0) errno = 0;
+  /* Nothing here may wait for the terminal, which Ctrl-S may have stopped. */
+  if (state.terminal >= 0 && (foreground < 0 || foreground == getpgrp())) {
+    tcflush(state.terminal, TCIFLUSH);
+    tcsetattr(state.terminal, TCSANOW, &state.mode);
+  }
+  bool takes_output = poll(&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}, 1, 0) == 1;
+  if (state.drawn && takes_output && write(STDERR_FILENO, erase, sizeof erase - 1) < 0) errno = 0;
   _exit(128 + number);
 }
 

@@ -4,10 +4,11 @@
 #include <lauxlib.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "support/utf8.h"
 
-enum { ESCAPE = 0x1B };
+enum { ESCAPE = 0x1B, SLICE = 512 };
 
 static bool is_plain(unsigned char byte) { return (byte >= ' ' && byte < 0x7F) || byte == '\t'; }
 
@@ -34,39 +35,68 @@ static size_t decoration_length(const unsigned char *at, const unsigned char *en
   return last < end && (*last == 'm' || *last == 'K') ? (size_t)(last + 1 - at) : 0;
 }
 
-/* Adds one line without its ending, and returns where that ending is. */
-static const unsigned char *add_line(luaL_Buffer *out, const unsigned char *at,
-                                     const unsigned char *end) {
-  while (at < end && *at != '\n' && *at != '\r') {
-    size_t length = 0;
-    while (at + length < end && is_plain(at[length])) length++;
-    if (length == 0) length = character_length(at, end);
-    if (length > 0) {
-      luaL_addlstring(out, (const char *)at, length);
-    } else if ((length = decoration_length(at, end)) == 0) {
-      char spelled[MH_MARK_SIZE];
-      mh_utf8_mark(*at, spelled);
-      luaL_addlstring(out, spelled, sizeof spelled);
-      length = 1;
-    }
-    at += length;
+typedef struct {
+  const unsigned char *at, *end;
+  const char *prefix;
+  size_t prefix_size;
+  bool in_line; /* The present line has its prefix. */
+} cleaner;
+
+/* Writes what stands for the thing at `*at`, which is neither plain nor a line's ending, and moves
+ * past it. Returns the end of what it wrote. */
+static char *write_special(char *out, const unsigned char **at, const unsigned char *end) {
+  size_t length = character_length(*at, end);
+  if (length > 0) {
+    memcpy(out, *at, length);
+    out += length;
+  } else if ((length = decoration_length(*at, end)) == 0) {
+    mh_utf8_mark(**at, out);
+    out += MH_MARK_SIZE;
+    length = 1;
   }
-  return at;
+  *at += length;
+  return out;
 }
 
-int mh_terminal_clean(lua_State *L) {
-  size_t size, prefix_size;
-  const unsigned char *at = (const unsigned char *)luaL_checklstring(L, 1, &size), *end = at + size;
-  const char *prefix = luaL_optlstring(L, 2, NULL, &prefix_size);
-  luaL_Buffer out;
-  luaL_buffinit(L, &out);
-  while (at < end) {
-    luaL_addlstring(&out, prefix, prefix_size);
-    at = add_line(&out, at, end);
-    if (at < end || prefix) luaL_addchar(&out, '\n');
+/* Cleans what starts in the next `size` bytes. `out` has room for a prefix and a mark for each of
+ * them, so no step need ask for more. Returns the end of what it wrote. */
+static char *write_slice(cleaner *c, size_t size, char *out) {
+  const unsigned char *at = c->at, *stop = at + size, *end = c->end;
+  const char *prefix = c->prefix;
+  size_t prefix_size = c->prefix_size;
+  bool in_line = c->in_line;
+  while (at < stop) {
+    for (size_t i = 0; !in_line && i < prefix_size; i++) *out++ = prefix[i];
+    in_line = true;
+    while (at < stop && is_plain(*at)) *out++ = (char)*at++;
+    if (at == stop) break;
+    if (*at != '\n' && *at != '\r') {
+      out = write_special(out, &at, end);
+      continue;
+    }
+    *out++ = '\n';
+    in_line = false;
     while (at < end && *at == '\r') at++;
     if (at < end && *at == '\n') at++;
   }
+  c->at = at;
+  c->in_line = in_line;
+  return out;
+}
+
+int mh_terminal_clean(lua_State *L) {
+  size_t size;
+  cleaner c = {.at = (const unsigned char *)luaL_checklstring(L, 1, &size)};
+  c.end = c.at + size;
+  c.prefix = luaL_optlstring(L, 2, NULL, &c.prefix_size);
+  luaL_Buffer out;
+  luaL_buffinitsize(L, &out, size);
+  while (c.at < c.end) {
+    size_t slice = c.end - c.at < SLICE ? (size_t)(c.end - c.at) : SLICE;
+    char *room = luaL_prepbuffsize(&out, slice * (c.prefix_size + MH_MARK_SIZE));
+    luaL_addsize(&out, (size_t)(write_slice(&c, slice, room) - room));
+  }
+  if (c.in_line && c.prefix) luaL_addchar(&out, '\n');
   luaL_pushresult(&out);
   return 1;
 }

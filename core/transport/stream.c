@@ -24,10 +24,11 @@ static void on_data(void *context, const char *bytes, size_t size) {
   const source *from = context;
   mh_stream *stream = from->stream;
   if (stream->overflowed) return;
-  size_t held = mh_output_size(&stream->output);
+  size_t held = mh_output_size(&stream->output, MH_PART_MERGED);
   size_t room = stream->live ? size : stream->limit > held ? stream->limit - held : 0;
-  bool kept = mh_output_append(&stream->output, from->channel, bytes, size < room ? size : room);
-  stream->overflowed = !kept || size > room;
+  stream->output_error = mh_output_append(&stream->output, from->channel, bytes,
+                                          size < room ? size : room, stream->live);
+  stream->overflowed = stream->output_error || size > room;
   if (stream->live || stream->overflowed) mh_wake(&stream->waker);
 }
 
@@ -71,7 +72,7 @@ mh_buffer mh_stream_take_input(mh_stream *stream) {
 }
 
 bool mh_stream_has_room(const mh_stream *stream) {
-  return !stream->live || mh_output_size(&stream->output) < LIVE_BACKLOG;
+  return !stream->live || mh_output_size(&stream->output, MH_PART_MERGED) < LIVE_BACKLOG;
 }
 
 void mh_stream_receive(mh_stream *stream, mh_channel channel, const char *bytes, size_t size) {
@@ -181,6 +182,7 @@ static int stream_collect(lua_State *L) {
   stream->live = lua_isnoneornil(L, 2);
   if (!stream->live) stream->limit = (size_t)luaL_checkinteger(L, 2);
   stream->overflowed = false;
+  stream->output_error = 0;
   resume(stream);
   return 0;
 }
@@ -189,18 +191,22 @@ static int stream_take(lua_State *L) {
   mh_stream *stream = check_stream(L);
   bool had_room = mh_stream_has_room(stream);
   mh_output *taken = mh_output_new(L);
+  mh_output empty = *taken;
   *taken = stream->output;
-  stream->output = (mh_output){0};
+  stream->output = empty;
   if (!had_room) resume(stream);
   /* The collector cannot see this memory, and would let large outputs pile up. */
-  int kilobytes = (int)(mh_output_size(taken) >> 10);
+  int kilobytes = (int)(mh_output_size(taken, MH_PART_MERGED) >> 10);
   if (kilobytes > 0) lua_gc(L, LUA_GCSTEP, kilobytes);
   return 1;
 }
 
 static int stream_overflowed(lua_State *L) {
-  lua_pushboolean(L, check_stream(L)->overflowed);
-  return 1;
+  const mh_stream *stream = check_stream(L);
+  lua_pushboolean(L, stream->overflowed);
+  if (!stream->output_error) return 1;
+  mh_spill_push_failure(L, stream->output_error);
+  return 2;
 }
 
 static int stream_ending(lua_State *L) {
@@ -248,7 +254,7 @@ static int stream_gc(lua_State *L) {
   mh_stream *stream = check_stream(L);
   mh_waker_clear(&stream->waker);
   stream_close(L);
-  mh_output_free(&stream->output);
+  mh_output_clear(&stream->output);
   mh_buffer_free(&stream->input);
   mh_buffer_free(&stream->marks);
   mh_buffer_free(&stream->ending_text);
@@ -274,7 +280,9 @@ mh_stream *mh_stream_new(lua_State *L) {
                                      {"close", stream_close},
                                      {NULL, NULL}};
   static const mh_class type = {STREAM, metamethods, methods};
+  mh_spill *spill = mh_spill_of(L);
   mh_stream *stream = mh_object_new(L, &type, sizeof *stream, 1);
+  mh_output_init(&stream->output, spill);
   stream->limit = DEFAULT_LIMIT;
   return stream;
 }

@@ -37,6 +37,7 @@ typedef struct {
   mh_output output;
   mh_buffer marks; /* For each: its channel, its length and its text. */
   size_t limit;
+  int output_error; /* The errno that kept output out, if that is why it has overflowed. */
   bool live, overflowed, ended;
   mh_ending ending;
   mh_buffer ending_text;

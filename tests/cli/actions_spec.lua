@@ -192,19 +192,26 @@ describe("an action's command", function()
     end
   end)
 
-  it("finishes its work quietly when the pipe closes", function()
+  it("finishes its work, and says so, when the pipe closes", function()
     local run = project:sh([[
       moonherd command run 'until [ -e go ]; do sleep 0.02; done; echo >>ran' -t web -c 1 |
         { exec <&-; touch go; }
       exit ${PIPESTATUS[0]}]])
     assert.same({ 141, "\n\n\n" }, { run.status, project:read("ran") })
-    assert.equal("", (run.stderr:gsub("Started on %w+...\n", "")))
+    assert.equal(
+      "Cannot write the output: broken pipe\n",
+      (run.stderr:gsub("Started on %w+...\n", ""))
+    )
   end)
 
   it("ends an endless stream when the pipe closes", function()
     local run =
       project:sh("moonherd command run yes -t db --stream | head -1; exit ${PIPESTATUS[0]}")
-    assert.same({ status = 141, stdout = "[db1] out: y\n", stderr = "Started on db1...\n" }, run)
+    assert.same({
+      status = 141,
+      stdout = "[db1] out: y\n",
+      stderr = "Started on db1...\nCannot write the output: broken pipe\n",
+    }, run)
   end)
 
   it("works without stdin and stderr, and fails without stdout", function()

@@ -146,7 +146,7 @@ end
 ---@overload fun(types: string|string[], subscriber: moonherd.Subscriber): moonherd.Subscriber
 function herd.subscribe(subscriber, types)
   local notify, list = subscription("subscribe", subscriber, types)
-  Runtime.current().events:subscribe(notify, list)
+  Runtime.current().events:subscribe_dispensable(notify, list)
   return notify
 end
 

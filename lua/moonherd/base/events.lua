@@ -14,6 +14,8 @@ local tables = require("moonherd.base.tables")
 ---@alias moonherd.LogLevel "trace"|"debug"|"info"|"warn"|"error"|"fatal"
 
 ---@class moonherd.Events
+---@field failure string? Why something was not shown or written, the first time.
+---@field private dispensable table<moonherd.Subscriber, true>
 ---@field private stamp fun(event: table)
 ---@field private subscriptions { notify: moonherd.Subscriber, types: table?, except: table }[]
 ---@field private audiences table<string, moonherd.Subscriber[]>
@@ -24,7 +26,13 @@ Events.__index = Events
 ---@param stamp fun(event: table) Adds the time, and what only the publishing fiber knows.
 ---@return moonherd.Events
 function Events.new(stamp)
-  return setmetatable({ stamp = stamp, subscriptions = {}, audiences = {}, last_id = 0 }, Events)
+  return setmetatable({
+    stamp = stamp,
+    subscriptions = {},
+    dispensable = setmetatable({}, { __mode = "k" }),
+    audiences = {},
+    last_id = 0,
+  }, Events)
 end
 
 ---@return integer
@@ -41,6 +49,14 @@ function Events:subscribe(notify, types)
     { notify = notify, types = types and tables.set(types), except = {} }
   )
   self.audiences = {}
+end
+
+---For a plan's own subscriber. If it raises, it is dropped with a warning.
+---@param notify moonherd.Subscriber
+---@param types string[]? All, if nil.
+function Events:subscribe_dispensable(notify, types)
+  self.dispensable[notify] = true
+  self:subscribe(notify, types)
 end
 
 ---@param notify moonherd.Subscriber
@@ -71,8 +87,24 @@ function Events:audience(kind)
   return audience
 end
 
----Calls the subscribers, in order. One that raises is dropped, since a broken display must not
----fail work on a host.
+---One of ours stays, since it may yet show the results that follow.
+---@private
+---@param subscriber moonherd.Subscriber
+---@param event table
+---@param err any
+function Events:note_failure(subscriber, event, err)
+  if self.dispensable[subscriber] then
+    self:unsubscribe(subscriber)
+    self:log("warn", ("A subscriber failed on '%s' and was dropped: %s"):format(event.type, err))
+  elseif not self.failure then
+    self.failure = "not enough memory" -- In case there is none to say more.
+    self.failure = ("'%s' could not be shown or written: %s"):format(event.type, err)
+    self:log("error", self.failure)
+  end
+end
+
+---Calls the subscribers, in order. It never raises for one, since a broken display must not fail
+---work on a host: see `failure`.
 ---@param event table
 function Events:publish(event)
   local audience = self:audience(event.type)
@@ -82,8 +114,7 @@ function Events:publish(event)
   for i = 1, #audience do
     local ok, err = pcall(audience[i], event)
     if not ok then
-      self:unsubscribe(audience[i])
-      self:log("warn", ("A subscriber failed on '%s' and was dropped: %s"):format(event.type, err))
+      pcall(self.note_failure, self, audience[i], event, err)
     end
   end
 end

@@ -51,17 +51,13 @@ function M.perform(call, act)
     call.json:open_items()
   end
   local step, finish -- The action's own, not those of what it runs within itself.
-  local unwritten ---@type string?
   events:subscribe(function(event)
     if event.type == "step_start" and not (event.parent or event.quiet) then
       step = event.id
     elseif event.type == "step_finish" and event.id == step then
       finish = event
     elseif event.type == "node_result" and event.step == step and call.json then
-      local written, why = pcall(call.json.item, call.json, event.result) -- Memory may run out.
-      if not written then
-        unwritten = ("Cannot write the result of %s: %s"):format(event.result.target, why)
-      end
+      call.json:item(event.result)
     end
   end, { "step_start", "node_result", "step_finish" })
 
@@ -71,10 +67,7 @@ function M.perform(call, act)
     error(outcome)
   end
   local set, seconds = ok and outcome or assert(finish).result, finish and finish.duration or 0
-  if unwritten then
-    rerun.save(call, Tally.new():add(set), targets)
-    errors.raise("moonherd/output-error", unwritten)
-  elseif call.json then
+  if call.json then
     call.json:close_items(seconds)
   else
     call.display:summary(set, seconds)

@@ -123,6 +123,13 @@ function Call:open_runtime()
     end
     self.herd.out.message(table.concat(words, "\t"))
   end
+  local exit = os.exit
+  function globals.os.exit(...) -- What a slow reader has not taken yet would be lost.
+    self.console:release()
+    self.console.out.outlet:flush()
+    self.console.err.outlet:flush()
+    exit(...)
+  end
 end
 
 ---@async
@@ -181,6 +188,11 @@ function Call:close()
   for _, ending in ipairs(self.endings) do
     succeeded = self:attempt(ending) and succeeded
   end
+  local lost = self.runtime and self.runtime.events.failure
+  if lost then
+    self:attempt(error, errors.new("moonherd/output-error", "The output is not whole. " .. lost))
+    succeeded = false
+  end
   if self.advice and not self.json then
     self.display:note(self.advice, "dim")
   end
@@ -226,7 +238,7 @@ function Call:show(data, sections)
     if type(body) == "table" then
       body = format.columns(body, columns)
     else
-      body = require("moonherd.core.terminal").clean(body, heading ~= "" and "  " or "")
+      body = require("moonherd.output.printable").clean(body, heading ~= "" and "  " or "")
     end
     heading = heading ~= "" and out.paint("bold", heading) .. "\n" or ""
     parts[i] = heading .. (body:find(" \n", 1, true) and body:gsub("\n +\n", "\n\n") or body)

@@ -1,6 +1,7 @@
 ---The `moonherd` command: from arguments to an exit status.
 local Call = require("moonherd.cli.call")
 local Console = require("moonherd.output.console")
+local Outlet = require("moonherd.fiber.outlet")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local futures = require("moonherd.fiber.future")
@@ -40,19 +41,32 @@ local function run_cancellably(call)
   return future:wait()
 end
 
+---Waits for the readers of the output, and says so if any of it is lost.
+---@async
+---@param call moonherd.Call
+---@return moonherd.WriteFailure? lost
+local function finish_output(call)
+  local console = call.console
+  console:settle()
+  local streams_to_stderr = call.json and call.runtime and call.runtime.config.stream
+  local lost = console.out.failure or streams_to_stderr and console.err.failure or nil
+  local is_run = call.runtime and call.runtime.run_id -- `moonherd help | head` loses no result.
+  if lost and (is_run or lost.code ~= "EPIPE") then
+    console.err:write(("Cannot write the output: %s\n"):format(lost.why))
+    console:settle()
+  end
+  return lost
+end
+
 ---@param call moonherd.Call
 ---@param succeeded boolean
+---@param lost moonherd.WriteFailure?
 ---@return integer
-local function exit_status(call, succeeded)
-  local console = call.console
-  local lost, signal = console.out.failure, signals.received()
-  if lost and lost.code ~= "EPIPE" then
-    console.err:write(("Cannot write the output: %s\n"):format(lost.why))
-    succeeded = false
-  end
+local function exit_status(call, succeeded, lost)
+  local signal = signals.received()
   if signal then
     return SIGNALLED + signal
-  elseif not succeeded then
+  elseif not succeeded or lost and lost.code ~= "EPIPE" then
     return FAILURE
   end
   return lost and SIGNALLED + SIGPIPE or call.success_status or 0
@@ -78,17 +92,24 @@ function M.main(args, conceal)
   local understood, line = xpcall(parser.parse, errors.capture, args, conceal)
   if not understood then
     local err = Console.new().err
-    err:write(require("moonherd.core.terminal").clean(tostring(line), ""))
+    err:write(require("moonherd.output.printable").clean(tostring(line), ""))
     return FAILURE
   end
   local call = Call.new(line)
+  call.console.out.outlet.blocks = false
+  call.console.err.outlet.blocks = false
   local succeeded = call:attempt(run, call)
+  signals.watch(Outlet.hurry)
+  if signals.received() then
+    Outlet.hurry()
+  end
   succeeded = call:attempt(call.close, call) and succeeded
   if call.display then
     call.display:close()
   end
+  local lost = finish_output(call)
   local cut_off = call.console.out.failure and call.cancelled
-  return exit_status(call, succeeded or cut_off or false)
+  return exit_status(call, succeeded or cut_off or false, lost)
 end
 
 return M

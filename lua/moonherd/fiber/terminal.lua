@@ -1,8 +1,10 @@
 ---Questions to the person at the terminal. Other fibers run while one waits for its answer.
+local Outlet = require("moonherd.fiber.outlet")
 local closer = require("moonherd.base.closer")
 local device = require("moonherd.core.terminal")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
+local known_secrets = require("moonherd.base.known_secrets")
 local sensitive = require("moonherd.base.sensitive")
 local uv = require("luv")
 
@@ -49,16 +51,17 @@ end
 local function converse(events, fd, question, hidden)
   local _ <close> = turn:acquire()
   events:publish({ type = "prompt_start" })
+  local screen = Outlet.of(STDERR)
   local echoed, line = device.set_echo(fd, not hidden), nil
   local _ <close> = closer(function()
     if not line then -- Half a password must not reach the shell.
       device.discard_input(fd)
     end
     device.set_echo(fd, echoed)
-    device.write(STDERR, (hidden or not line) and "\n" or "")
+    screen:write((hidden or not line) and "\n" or "")
     events:publish({ type = "prompt_finish" })
   end)
-  device.write(STDERR, device.clean(question))
+  screen:write(known_secrets.hide(device.clean(question)))
   line = read_line(fd)
   return line
 end

@@ -1,7 +1,9 @@
----The standard streams. It keeps live progress below all that is written, and holds everything
----back during a prompt. It writes what it is given: clean a target's text first.
+---The standard streams. It keeps live progress below all that is written, holds everything back
+---during a prompt, and masks known secrets. Pass a target's text through `output/printable.lua` first.
+local Outlet = require("moonherd.fiber.outlet")
 local device = require("moonherd.core.terminal")
 local environment = require("moonherd.base.environment")
+local known_secrets = require("moonherd.base.known_secrets")
 
 ---@alias moonherd.Colour "bold"|"dim"|"red"|"green"|"yellow"|"cyan"
 
@@ -9,7 +11,8 @@ local environment = require("moonherd.base.environment")
 ---@field fd integer
 ---@field is_terminal boolean
 ---@field paint fun(colour: moonherd.Colour, text: string): string
----@field failure { why: string?, code: string? }? Why writing stopped.
+---@field outlet moonherd.Outlet
+---@field failure moonherd.WriteFailure? Why some of its text was lost.
 ---@field discloses boolean? Known secrets are not masked.
 ---@field private console moonherd.Console
 local Stream = {}
@@ -22,9 +25,8 @@ Stream.__index = Stream
 ---@field can_draw boolean Whether live progress is possible.
 ---@field on_failure fun(stream: moonherd.ConsoleStream)?
 ---@field make_room fun()? Set while a line is edited: it runs before each write, and no progress is drawn.
----@field write fun(fd: integer, text: string): true?, string?, string?
 ---@field live string The sequence that draws the present progress.
----@field held [moonherd.ConsoleStream, string][]?
+---@field holding boolean?
 local Console = {}
 Console.__index = Console
 
@@ -58,7 +60,6 @@ function Console.new(color)
   local capable = environment.get("TERM") ~= "dumb"
   local self = setmetatable({
     marks = locale:lower():find("utf%-?8") and UNICODE or ASCII,
-    write = device.write,
     live = "",
   }, Console)
   for fd, name in ipairs({ "out", "err" }) do
@@ -66,8 +67,17 @@ function Console.new(color)
     local painted = color
       or (color == nil and is_terminal and capable and not environment.get("NO_COLOR"))
     local paint = painted and in_colour or as_it_is
-    self[name] =
-      setmetatable({ console = self, fd = fd, is_terminal = is_terminal, paint = paint }, Stream)
+    local stream = setmetatable(
+      { console = self, fd = fd, outlet = Outlet.of(fd), is_terminal = is_terminal, paint = paint },
+      Stream
+    )
+    stream.outlet:on_failure(function(failure)
+      stream.failure = failure
+      if self.on_failure then
+        self.on_failure(stream)
+      end
+    end)
+    self[name] = stream
   end
   self.can_draw = capable and self.err.is_terminal
   return self
@@ -79,65 +89,77 @@ function Stream:size()
   return device.size(self.fd)
 end
 
----After a failure, such as a closed pipe, the rest is dropped.
----@param text string Whole lines.
+---After a failure such as a closed pipe, the rest is dropped.
+---@param text moonherd.Printable Whole lines. Text in pieces comes from `printable`, and is masked.
 function Stream:write(text)
+  local needs_mask = type(text) == "string" and not self.discloses
+  self:write_masked(needs_mask and known_secrets.hide(text) or text)
+end
+
+---For JSON, whose strings are masked already, and whose syntax must not be.
+---@param text moonherd.Printable
+function Stream:write_masked(text)
   local console = self.console
-  if console.held then
-    table.insert(console.held, { self, text })
-    return
-  elseif self.failure then
-    return
+  if console.holding then
+    return self.outlet:write_later(text)
   elseif console.make_room then
     console.make_room()
   end
-  if console.live ~= "" and self.is_terminal then
+  if console.live ~= "" and self.is_terminal and type(text) == "string" then
     text = ERASE .. text .. console.live
-  elseif console.live ~= "" then -- The pipe may lead to the same screen.
+  elseif console.live ~= "" then -- A pipe may lead to the same screen.
     console:draw({})
   end
-  local ok, why, code = console.write(self.fd, text)
-  if not ok then
-    self.failure = { why = why, code = code }
-    if console.on_failure then
-      console.on_failure(self)
-    end
-  end
+  self.outlet:write(text)
 end
 
 ---Shows `lines` in place of the last ones. The cursor stays above them, so they can be erased
 ---whatever is typed and however the window is resized.
 ---@param lines string[]
 function Console:draw(lines)
+  local is_busy = self.holding or self.make_room or not self.err.outlet:is_idle()
   local live = ""
-  if lines[1] and not (self.held or self.make_room) and not device.in_background(self.err.fd) then
-    live = ("%s\n%s%s\27[%dA\r"):format(NO_WRAP, table.concat(lines, "\n"), WRAP, #lines)
+  if lines[1] and not is_busy and not device.in_background(self.err.fd) then
+    live = ("%s\n%s%s\27[%dA\r"):format(
+      NO_WRAP,
+      known_secrets.hide(table.concat(lines, "\n")),
+      WRAP,
+      #lines
+    )
   end
   if live ~= self.live then
     self.live = live
-    self.write(self.err.fd, ERASE .. live)
+    self.err.outlet:write(ERASE .. live)
   end
 end
 
 ---Erases the terminal on stdout downwards.
 ---@param rows integer How far above the cursor to start.
 function Console:erase_from(rows)
-  self.write(self.out.fd, (rows > 0 and ("\27[%dA"):format(rows) or "") .. ERASE)
+  self.out.outlet:write((rows > 0 and ("\27[%dA"):format(rows) or "") .. ERASE)
 end
 
 ---Leaves the screen to a prompt.
 function Console:hold()
   self:draw({})
-  self.held = self.held or {}
+  self.holding = true
 end
 
 ---Writes what came since `hold`.
 function Console:release()
-  local held = self.held or {}
-  self.held = nil
-  for _, it in ipairs(held) do
-    it[1]:write(it[2])
+  if self.holding and self.make_room then
+    self.make_room()
   end
+  self.holding = false
+  self.out.outlet:release()
+  self.err.outlet:release()
+end
+
+---Waits until both streams have been written.
+---@async
+function Console:settle()
+  self.out.outlet:settle()
+  self.err.outlet:settle()
 end
 
 return Console

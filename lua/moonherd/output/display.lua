@@ -1,8 +1,8 @@
 ---Shows a run to a person. It hands each event to the renderers, which write through it.
 local Console = require("moonherd.output.console")
-local clean = require("moonherd.core.terminal").clean
 local errors = require("moonherd.base.errors")
 local format = require("moonherd.output.format")
+local printable = require("moonherd.output.printable")
 local results = require("moonherd.output.results")
 local tables = require("moonherd.base.tables")
 
@@ -85,6 +85,7 @@ end
 ---@param text string
 ---@param colour moonherd.Colour?
 local function write_line(stream, text, colour)
+  local clean = stream.discloses and require("moonherd.core.terminal").clean or printable.clean
   text = clean(text, ""):sub(1, -2)
   stream:write((colour and stream.paint(colour, text) or text) .. "\n")
 end
@@ -108,11 +109,11 @@ function Display:blocks(list)
   for _, result in ipairs(list) do
     self.shown[result] = true
     if not self.fold then
-      self.out:write(results.block(self.out, result))
+      results.write_block(self.out, result)
     end
   end
   if self.fold then
-    self.out:write(results.folded(self.out, list, self.streamed))
+    results.write_folded(self.out, list, self.streamed)
   end
 end
 
@@ -149,7 +150,7 @@ function Display:value(value)
   elseif errors.is(value) then
     self:print(value.msg)
   else
-    self:print(require("moonherd.core.json").encode(value, { pretty = true }))
+    self.out:write_masked(printable.lines(printable.json(value, { pretty = true }), ""))
   end
 end
 

@@ -1,28 +1,38 @@
 ---A file that a run is written to as it goes, which only its owner can read.
+local Outlet = require("moonherd.fiber.outlet")
 local files = require("moonherd.base.files")
-local terminal = require("moonherd.core.terminal")
 local uv = require("luv")
 
 local M = {}
 
 ---Raises if it cannot be opened. A failure to write disturbs no work, and is raised by `close`.
 ---@param path string
----@return { write: fun(text: string), close: fun() }
-function M.open(path)
-  local fd, why = uv.fs_open(path, "w", files.PRIVATE_FILE)
+---@param opts { append: boolean? }? A file that is appended to keeps its mode.
+---@return { write: fun(text: moonherd.Printable), close: async fun() }
+function M.open(path, opts)
+  local appends = opts and opts.append
+  local fd, why = uv.fs_open(path, appends and "a" or "w", files.PRIVATE_FILE)
   if not fd then
     return files.fail("write", path, why)
-  elseif assert(uv.fs_fstat(fd)).type == "file" then
+  elseif not appends and assert(uv.fs_fstat(fd)).type == "file" then
     uv.fs_fchmod(fd, files.PRIVATE_FILE) -- It may have been there before.
   end
+  local outlet = Outlet.of(fd) ---@type moonherd.Outlet?
   return {
     write = function(text)
-      why = why or select(2, terminal.write(fd, text))
+      if outlet then
+        outlet:write(text)
+      end
     end,
+    ---@async
     close = function()
+      local closing = assert(outlet)
+      outlet = nil
+      closing:settle()
       local _, close_error = uv.fs_close(fd)
-      if why or close_error then
-        files.fail("write", path, why or close_error)
+      local failure = closing.failure and closing.failure.why or close_error
+      if failure then
+        files.fail("write", path, failure)
       end
     end,
   }

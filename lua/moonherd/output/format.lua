@@ -1,5 +1,5 @@
 ---Values, times, sizes and names as people read them.
-local clean = require("moonherd.core.terminal").clean
+local clean = require("moonherd.output.printable").clean
 local errors = require("moonherd.base.errors")
 
 local M = {}

@@ -1,6 +1,7 @@
 ---What became of resources, as text.
-local clean = require("moonherd.core.terminal").clean
+local clean = require("moonherd.output.printable").clean
 local format = require("moonherd.output.format")
+local known_secrets = require("moonherd.base.known_secrets")
 local tables = require("moonherd.base.tables")
 
 local M = {}
@@ -25,7 +26,7 @@ end
 ---@return string
 local function painted(stream, diff, indent)
   local lines, count = {}, 0
-  for line in clean(diff:gsub("\r", "^M"), ""):gmatch("[^\n]+") do
+  for line in clean(known_secrets.hide(diff):gsub("\r", "^M"), ""):gmatch("[^\n]+") do
     local colour = DIFF_COLOURS[line:sub(1, 1)]
     count = count + 1
     if count <= DIFF_LINES then

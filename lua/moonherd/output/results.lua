@@ -1,6 +1,7 @@
 ---Results as text: Bolt's blocks and summary, and the same folded for a terminal.
-local clean = require("moonherd.core.terminal").clean
+local core = require("moonherd.core.result")
 local format = require("moonherd.output.format")
+local printable = require("moonherd.output.printable")
 local redact = require("moonherd.base.redact")
 local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
@@ -41,53 +42,72 @@ end
 ---@param value any
 ---@return string
 local function indented(value)
-  return clean(tostring(value), "  ")
+  return printable.clean(tostring(value), "  ")
 end
 
 local PROCESSES = tables.set({ "command", "script", "remote_exec", "job_wait", "job_output" })
 
+---@param printed any
+---@return string output
+---@return moonherd.LongText? long
+local function indented_unless_long(printed)
+  if core.is_long_text(printed) then
+    return "", printed
+  end
+  return indented(format.value(printed))
+end
+
 ---@param stream moonherd.ConsoleStream
 ---@param result moonherd.Result
 ---@return string output What it printed or returned, indented.
+---@return moonherd.LongText? long What comes before that, and has not been read.
 local function output_of(stream, result)
   if result.skipped then
     local object = redact.excerpt(tostring(result.object or ""))
     return indented(("Would run %s '%s'"):format(result.action, object))
   elseif result.action == "apply" then
     return require("moonherd.output.resources").describe(stream, result)
-  elseif PROCESSES[result.action] then
-    return indented(result.merged_output)
   end
-  local value, message = result.value, result.message
+  local value = not PROCESSES[result.action] and core.lazy_data(result).value
+  if not value or core.is_long_text(value.merged_output) then -- Also a task that was stopped.
+    return indented_unless_long(core.printed(result, "merged"))
+  end
+  local message = value._output
   local rest = setmetatable(tables.merge(value), getmetatable(value))
   rest._output, rest._error = nil, nil
   if result.ok and not message and not next(rest) then
     local action = result.action:gsub("_", " "):gsub("^%l", string.upper)
     return indented(action .. " completed successfully with no result")
   end
-  return (message and indented(format.value(message)) or "")
-    .. (next(rest) and indented(format.value(rest)) or "")
+  local output, long = indented_unless_long(message or "")
+  return output .. (next(rest) and indented(format.value(rest)) or ""), long
 end
 
 ---@param stream moonherd.ConsoleStream
----@param fate moonherd.Fate
 ---@param who string
----@param reason string?
----@param output string
----@return string
-local function block(stream, fate, who, reason, output)
-  local heading = stream.paint(fate.colour, ("%s on %s"):format(fate.heading, who))
-  local why = reason and stream.paint(fate.colour, indented(reason):sub(1, -2)) .. "\n" or ""
-  return heading .. "\n" .. why .. output
+---@param what { fate: moonherd.Fate, reason: string?, long: moonherd.LongText?, output: string }
+local function write_block(stream, who, what)
+  local colour, reason = what.fate.colour, what.reason
+  local heading = stream.paint(colour, ("%s on %s"):format(what.fate.heading, who)) .. "\n"
+  local why = reason and stream.paint(colour, indented(reason):sub(1, -2)) .. "\n" or ""
+  if not what.long then
+    return stream:write(heading .. why .. what.output)
+  end
+  stream:write(heading .. why)
+  stream:write(printable.lines(what.long, "  "))
+  stream:write(what.output)
 end
 
 ---@param stream moonherd.ConsoleStream
 ---@param result moonherd.Result
----@return string
-function M.block(stream, result)
-  local reason = result.error and tostring(result.error.msg)
-  local output = output_of(stream, result)
-  return block(stream, fate_of(result), format.line(result.target.safe_name) .. ":", reason, output)
+function M.write_block(stream, result)
+  local output, long = output_of(stream, result)
+  write_block(stream, format.line(result.target.safe_name) .. ":", {
+    fate = fate_of(result),
+    reason = result.error and tostring(result.error.msg),
+    long = long,
+    output = output,
+  })
 end
 
 ---@param names string[]
@@ -120,11 +140,22 @@ local function short_reason(result)
     and (tostring(result.error.msg):gsub("^" .. fate_of(result).heading .. ": ", ""))
 end
 
+---@param long moonherd.LongText
+---@return string
+local function digest_of(long)
+  local sha256, digest = require("moonherd.core.hash").sha256, ""
+  for piece in long:pieces() do
+    digest = sha256(digest .. sha256(piece))
+  end
+  return digest
+end
+
 ---The names of the targets that fared the same.
 ---@class moonherd.Fold
 ---@field [integer] string
 ---@field fate moonherd.Fate
 ---@field reason string?
+---@field long moonherd.LongText? As it was printed. It comes before `output`.
 ---@field output string Clean and indented.
 ---@field first integer The position of its first Result.
 
@@ -136,13 +167,17 @@ function M.folds(stream, results, streamed)
   local by_fate, by_content = {}, {}
   for i, result in ipairs(results) do
     local fate, reason, target = fate_of(result), short_reason(result), result.target
-    local output = streamed[result] and "" or output_of(stream, result)
+    local output, long = "", nil
+    if not streamed[result] then
+      output, long = output_of(stream, result)
+    end
+    local digest = long and #results > 1 and digest_of(long) or ""
     local common_reason = reason and anonymous(reason, target)
     local common_output = TRANSFERS[result.action] and anonymous(output, target) or output
-    local key = fate.heading .. "\0" .. (common_reason or "") .. "\0" .. common_output
+    local key = table.concat({ fate.heading, common_reason or "", digest, common_output }, "\0")
     local fold = by_content[key]
     if not fold then
-      by_content[key] = { fate = fate, reason = reason, output = output, first = i }
+      by_content[key] = { fate = fate, reason = reason, long = long, output = output, first = i }
       tables.file_under(by_fate, fate, by_content[key])
     elseif reason ~= fold.reason or output ~= fold.output then
       fold.reason, fold.output = common_reason, common_output
@@ -164,13 +199,12 @@ end
 ---@param stream moonherd.ConsoleStream
 ---@param results moonherd.Result[]|moonherd.ResultSet
 ---@param streamed table<moonherd.Result, true>
----@return string
-function M.folded(stream, results, streamed)
-  return table.concat(tables.map(M.folds(stream, results, streamed), function(fold)
+function M.write_folded(stream, results, streamed)
+  for _, fold in ipairs(M.folds(stream, results, streamed)) do
     local who = in_ranges(fold) .. (fold[2] and (" (%d)"):format(#fold) or "")
-    local is_bare = not fold.reason and fold.output == ""
-    return block(stream, fold.fate, who .. (is_bare and "" or ":"), fold.reason, fold.output)
-  end))
+    local is_bare = not (fold.reason or fold.long) and fold.output == ""
+    write_block(stream, who .. (is_bare and "" or ":"), fold)
+  end
 end
 
 ---@param stream moonherd.ConsoleStream

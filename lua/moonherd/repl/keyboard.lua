@@ -71,8 +71,11 @@ function Keyboard:erase()
   end
 end
 
+---The editor writes to the terminal by itself, so what we wrote must be there first.
+---@async
 ---@private
 function Keyboard:draw()
+  self.console:settle()
   local columns = device.size(STDOUT)
   if self.columns ~= columns then
     self:erase()
@@ -82,12 +85,14 @@ function Keyboard:draw()
 end
 
 ---Leaves the line on the screen as it stands, and goes on below it.
+---@async
 ---@private
 ---@param mark string
 function Keyboard:leave(mark)
   local before, after = self.editor:text()
   self:erase()
   self.console.out:write(self.prompt .. device.clean(before .. after) .. mark .. "\n")
+  self.console:settle()
 end
 
 ---@async
@@ -148,6 +153,7 @@ function Keyboard:read_line(prompt, earlier)
   local painted = console.out.paint(prompt.colour, prompt.label) .. prompt.mark
   self.prompt = painted
   console:draw({})
+  console:settle()
   self.width, self.abandoned = utf8.len(prompt.label .. prompt.mark) or 0, false
   self.columns = device.size(STDOUT)
   function console.make_room()

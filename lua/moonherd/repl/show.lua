@@ -1,9 +1,10 @@
 ---Values as the REPL shows them: results and lists of records as tables, and the rest as Lua.
-local clean = require("moonherd.core.terminal").clean
 local core = require("moonherd.core.result")
 local errors = require("moonherd.base.errors")
 local format = require("moonherd.output.format")
 local json = require("moonherd.core.json")
+local known_secrets = require("moonherd.base.known_secrets")
+local printable = require("moonherd.output.printable")
 local results = require("moonherd.output.results")
 local tables = require("moonherd.base.tables")
 local targets = require("moonherd.inventory.target")
@@ -14,10 +15,10 @@ local M = {}
 local DEPTH_MAX, ITEMS_MAX, NAMES_COLUMNS = 6, 200, 32
 
 ---Cells are clean already, and may have several lines. A row's `colour` is for all but the last.
+---Its `long` output goes on in the last column.
 ---@param stream moonherd.ConsoleStream
----@param rows { colour: moonherd.Colour?, [integer]: string }[] The first has the headings.
----@return string
-local function grid(stream, rows)
+---@param rows { colour: moonherd.Colour?, long: moonherd.LongText?, [integer]: string }[] The first has the headings.
+local function write_grid(stream, rows)
   local widths, lines, count = {}, {}, #rows[1]
   local split = tables.map(rows, function(row)
     local cells = { height = 1 }
@@ -48,8 +49,13 @@ local function grid(stream, rows)
     end
     -- The last cell may be a command's whole output, which is not worth taking apart.
     lines[#lines + 1] = rest:sub(at):gsub("[^\n]+", (" "):rep(indent) .. "%0")
+    if rows[i].long then
+      stream:write(table.concat(lines))
+      stream:write(printable.lines(rows[i].long, (" "):rep(indent)))
+      lines = {}
+    end
   end
-  return table.concat(lines)
+  stream:write(table.concat(lines))
 end
 
 ---@param result moonherd.Result
@@ -80,12 +86,22 @@ local function show_results(display, list)
     local who = format.wrap(names .. (fold[2] and (" (%d)"):format(#fold) or ""), NAMES_COLUMNS)
     local result = list[fold.first]
     local is_plain = (fold.reason or ""):find("^The command failed with exit code %d+$")
-    local reason = fold.reason and not is_plain and clean(fold.reason, "") or ""
+    local reason = fold.reason and not is_plain and printable.clean(fold.reason, "") or ""
     local output = ("\n" .. fold.output):gsub("\n  ", "\n"):sub(2)
+    local long = fold.long
+    if long and #long <= printable.MOST_AT_ONCE then
+      output = printable.lines(long, "") .. output
+      long = nil
+    end
     output = (reason .. output):gsub("\n$", "")
-    rows[i + 1] = { table.concat(who, "\n"), status_of(result), output, colour = fold.fate.colour }
+    local names_cell, colour = table.concat(who, "\n"), fold.fate.colour
+    rows[i + 1] = { names_cell, status_of(result), output, colour = colour, long = long }
   end
-  display.out:write(rows[2] and grid(display.out, rows) or "No results\n")
+  if rows[2] then
+    write_grid(display.out, rows)
+  else
+    display.out:write("No results\n")
+  end
 end
 
 local KEY_TYPES = { "number", "boolean", "function", "string", "table", "thread", "userdata" }
@@ -122,7 +138,7 @@ end
 local function atom(value)
   local meta = getmetatable(value)
   if type(value) == "string" then
-    return (("%q"):format(value):gsub("\\\n", "\\n"):gsub("\\9", "\\t"))
+    return (("%q"):format(known_secrets.hide(value)):gsub("\\\n", "\\n"):gsub("\\9", "\\t"))
   elseif value == json.null then
     return "null"
   elseif type(value) == "function" then
@@ -242,7 +258,7 @@ function M.value(display, value)
   end
   local rows = (is_list or targets.is(value)) and record_rows(is_list and value or { value })
   if rows then
-    return display.out:write(grid(display.out, rows))
+    return write_grid(display.out, rows)
   end
   display:print(as_lua(value, (display.out:size() or 100) - 1, {}))
 end

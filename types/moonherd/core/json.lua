@@ -16,9 +16,19 @@ function json.decode(text, opts) end
 ---A value with a `__data` metamethod is written as what that gives, and a byte that is not UTF-8
 ---as the text `\xNN`. Raises on a function, a cycle, infinity and NaN.
 ---@param value any
----@param opts {pretty: boolean?}?
+---@param opts {pretty: boolean?, masked: boolean?}? `masked` hides known secrets in its strings.
 ---@return string
 function json.encode(value, opts) end
+
+---As `encode`, but reads no Result's long output.
+---@param value any
+---@param opts {pretty: boolean?, masked: boolean?}?
+---@return moonherd.Text[] parts JSON text, and in turn LongTexts, which are neither escaped nor masked.
+function json.encode_parts(value, opts) end
+
+---@param text string
+---@return string escaped As it stands between the quotes of a string.
+function json.escape(text) end
 
 ---Marks a table as an array, so that it is `[]` when empty.
 ---@generic T: table

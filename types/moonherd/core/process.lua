@@ -45,6 +45,7 @@ function Stream:next_mark() end
 function Stream:collect(limit) end
 
 ---@return boolean overflowed Whether output was dropped since the last `collect`.
+---@return string? why If that was for want of memory or disk space, and not for the limit.
 function Stream:overflowed() end
 
 ---@return moonherd.Output output What came since the last call.

@@ -22,6 +22,26 @@ function Output:merged() end
 ---@return moonherd.Output self
 function Output:append(channel, bytes) end
 
+---Gives back its memory or its disk space now, and leaves it empty.
+function Output:clear() end
+
+---Output that is read in pieces, since the whole may be too large for memory. `#text` is its size,
+---and `tostring` gives all of it.
+---@class moonherd.LongText
+---@operator len: integer
+local LongText = {}
+
+---As `string.sub`.
+---@param first integer
+---@param last integer?
+---@return string
+function LongText:sub(first, last) end
+
+---@return fun(): string? next_piece
+function LongText:pieces() end
+
+---@alias moonherd.Text string|moonherd.LongText
+
 ---What happened on one target. Any other name reads that key of `value`. With the option
 ---`sensitive`, each field that holds output is a sensitive value.
 ---@class moonherd.Result
@@ -102,6 +122,21 @@ function result.new(target, outcome, action, object, conceal) end
 ---@param results moonherd.Result[]
 ---@return moonherd.ResultSet
 function result.set(results) end
+
+---What was printed, without reading it if it is long. For sensitive output, an empty secret.
+---@param of moonherd.Result|moonherd.Output
+---@param part moonherd.Channel|"merged"
+---@return moonherd.Text
+function result.printed(of, part) end
+
+---As `to_data`, with the output as `printed` gives it. It is also the metamethod `__lazy_data`.
+---@param of moonherd.Result
+---@return table
+function result.lazy_data(of) end
+
+---@param value any
+---@return boolean
+function result.is_long_text(value) end
 
 ---@return moonherd.Output empty
 function result.output() end

@@ -16,6 +16,30 @@ function terminal.clean(text, prefix) end
 ---@return string? code Such as "EPIPE".
 function terminal.write(fd, text) end
 
+---Writes one text at a time to a descriptor, and never waits for its reader unasked.
+---@class moonherd.Writer
+local Writer = {}
+
+---Begins a write. The last one must have ended.
+---@param text string
+function Writer:start(text) end
+
+---@param seconds number How long to block, if the write has not ended.
+---@return boolean? ok false while it goes on, and nil if it failed.
+---@return string? why
+---@return string? code Such as "EPIPE".
+function Writer:outcome(seconds) end
+
+---@param notify fun()? Called from the loop when a write that did not end at once has ended.
+function Writer:watch(notify) end
+
+---Has `notify` called in the loop's next turn.
+function Writer:ring() end
+
+---@param fd integer
+---@return moonherd.Writer
+function terminal.writer(fd) end
+
 ---@param fd integer
 ---@return integer? columns nil if it is not a terminal.
 ---@return integer? rows

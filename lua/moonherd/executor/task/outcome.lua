@@ -90,10 +90,28 @@ function M.of_value(value)
   return { value = value, error = err }
 end
 
+local SENSITIVE_KEY = '"_sensitive"'
+
+---@param text moonherd.Text
+---@return boolean
+local function names_sensitive(text)
+  if type(text) == "string" then
+    return text:find(SENSITIVE_KEY, 1, true) ~= nil
+  end
+  local tail = ""
+  for piece in text:pieces() do
+    if names_sensitive(tail .. piece) then
+      return true
+    end
+    tail = piece:sub(-#SENSITIVE_KEY)
+  end
+  return false
+end
+
 ---@param output moonherd.Output
 ---@return moonherd.Output output Without stdout if that names `_sensitive`, even in broken JSON.
 function M.without_secrets(output)
-  if output:stdout():find('"_sensitive"', 1, true) then
+  if names_sensitive(results.printed(output, "stdout")) then
     return results.output():append("stderr", output:stderr())
   end
   return output
@@ -127,6 +145,8 @@ function M.of_process(ran, secret)
     for key, item in pairs(value) do
       value[key] = sensitive.new(item)
     end
+  elseif value._output == stdout then -- The Result reads it from the output when it is asked to.
+    value._output = results.printed(outcome.output, "stdout")
   end
   return outcome
 end

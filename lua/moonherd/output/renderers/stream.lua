@@ -1,6 +1,7 @@
 ---Output as it comes, in whole lines that name their target.
-local clean = require("moonherd.core.terminal").clean
+local clean = require("moonherd.output.printable").clean
 local format = require("moonherd.output.format")
+local known_secrets = require("moonherd.base.known_secrets")
 
 local LABELS = { stdout = "out", stderr = "err" }
 local CHANNELS = { "stdout", "stderr" }
@@ -20,8 +21,8 @@ end
 ---@return table<string, function>
 return function(display)
   local handlers, out = {}, display.out
-  ---By step, target and channel: the line that has not ended yet.
-  ---@type table<integer, table<moonherd.Target, table<moonherd.Channel, string>>>
+  ---By step, target and channel: the line that has not ended yet, and what masks the output.
+  ---@type table<integer, table<moonherd.Target, table<moonherd.Channel, { text: string, masker: moonherd.Masker }>>>
   local unended = {}
 
   ---@param target moonherd.Target
@@ -42,10 +43,12 @@ return function(display)
     unended[step] = unended[step] or {}
     local lines = unended[step][target] or {}
     unended[step][target] = lines
-    local text = (lines[event.channel] or "") .. event.bytes
+    local line = lines[event.channel] or { text = "", masker = known_secrets.masker() }
+    lines[event.channel] = line
+    local text = line.text .. line.masker:feed(event.bytes)
     local length = whole_lines(text)
+    line.text = text:sub(length + 1)
     show(target, event.channel, text:sub(1, length))
-    lines[event.channel] = text:sub(length + 1)
   end
 
   function handlers.node_result(event)
@@ -53,8 +56,10 @@ return function(display)
     local lines = unended[event.step] and unended[event.step][target]
     if lines then
       for _, channel in ipairs(CHANNELS) do
-        show(target, channel, lines[channel] or "")
+        local line = lines[channel]
+        show(target, channel, line and line.text .. line.masker:finish() or "")
       end
+      unended[event.step][target] = nil
       display.streamed[event.result] = event.result.action ~= "task" or nil
     end
   end

@@ -1,4 +1,5 @@
 ---Moves one job's input into a stream and its output out of it.
+local Outlet = require("moonherd.fiber.outlet")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local results = require("moonherd.core.result")
@@ -12,10 +13,21 @@ local results = require("moonherd.core.result")
 ---@field ends_input boolean?
 ---@field kept moonherd.Output? The captured part of live output.
 ---@field overflowed boolean?
+---@field delivered integer Bytes of live output since the last mark.
 local Pump = {}
 Pump.__index = Pump
 
 local PIECE = 256 << 10
+---A job is slowed to its reader's pace only after this much. So a short one, such as a cleanup, never
+---waits, and neither does what is still in the target's pipes once the job's status has come.
+local UNPACED_BYTES = 1 << 20
+
+---@param why string
+---@return moonherd.Error
+local function unkept(why)
+  local msg = why .. ". So it is cut, and the job was stopped"
+  return errors.new("moonherd/output-error", msg, { truncated = true }, "OUTPUT_ERROR")
+end
 
 ---@param stream moonherd.Stream
 ---@param job moonherd.Job
@@ -25,6 +37,7 @@ function Pump.new(stream, job)
   stream:collect(not live and job.limit or nil)
   local kept = live and results.output() or nil
   local self = { stream = stream, job = job, inputs = {}, current = 1, sent = 0, kept = kept }
+  self.delivered = 0
   return setmetatable(self, Pump)
 end
 
@@ -83,12 +96,18 @@ function Pump:deliver()
   if not kept or #fresh == 0 then
     return false
   end
+  self.delivered = self.delivered + #fresh
+  local printed = { stdout = fresh:stdout(), stderr = fresh:stderr() }
+  fresh:clear()
   for _, channel in ipairs({ "stdout", "stderr" }) do
-    local bytes = fresh[channel](fresh)
+    local bytes = printed[channel]
     if job.capture ~= false then
       local room = job.limit - #kept
       self.overflowed = self.overflowed or #bytes > room
-      kept:append(channel, bytes:sub(1, room))
+      local ok, why = pcall(kept.append, kept, channel, bytes:sub(1, room))
+      if not ok then
+        error(unkept(why --[[@as string]]))
+      end
     end
     if job.on_output and bytes ~= "" then
       job.on_output(bytes, channel)
@@ -104,7 +123,10 @@ function Pump:next_mark()
   local stream = self.stream
   while true do
     local delivered = self.kept and self:deliver()
-    if self.overflowed or stream:overflowed() then
+    local overflowed, why = stream:overflowed()
+    if why then
+      error(unkept(why))
+    elseif overflowed or self.overflowed then
       local msg = "The output passed the limit of %d bytes, so it is cut and the job was stopped. "
         .. "Raise output_limit, or use capture = false with on_output"
       local details = { limit = self.job.limit, truncated = true }
@@ -115,8 +137,12 @@ function Pump:next_mark()
     -- Delivering may wait, and more may come meanwhile; a mark must not overtake that.
     local mark = not delivered and stream:next_mark()
     if mark then
+      self.delivered = 0
       return mark
     elseif delivered then
+      if self.delivered > UNPACED_BYTES then
+        Outlet.pace()
+      end
       fiber.yield()
     elseif stream:ending() then
       return nil
