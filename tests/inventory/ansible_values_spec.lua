@@ -152,6 +152,16 @@ ansible_become_password: "{{ plain }}"
     assert.equal("walnut47", host.transport_config["sudo-password"]:unwrap())
   end)
 
+  it("makes a variable with a secret's name known, however it is read", function()
+    local found_in = require("moonherd.base.known_secrets").found_in
+    local herd = open("db_password: 'almond{{ n }}'\napi_token: 'pecan{{ n }}'\nn: 8812")
+    herd.get_targets("all", { where = "vars.db_password=x" })
+    assert.is_truthy(found_in("almond8812"))
+    assert.is_falsy(found_in("pecan8812"))
+    assert.equal("pecan8812", herd.vars("a").api_token)
+    assert.is_truthy(found_in("pecan8812"))
+  end)
+
   it("makes no reference of what a host reported", function()
     local host = open("copy: ['{{ reported }}']").get_target("a")
     host:set_var("reported", { _plugin = "exec", command = "echo ran" })

@@ -6,6 +6,7 @@ local groups = require("moonherd.inventory.group")
 local incomplete = require("moonherd.inventory.incomplete")
 local json = require("moonherd.core.json")
 local layers = require("moonherd.inventory.layers")
+local redact = require("moonherd.base.redact")
 local sensitive = require("moonherd.base.sensitive")
 local tables = require("moonherd.base.tables")
 
@@ -121,6 +122,7 @@ local function vars_of(target)
       end
     end
   end
+  redact.remember(vars)
   return incomplete.new(vars, failures)
 end
 
@@ -140,7 +142,10 @@ function M.peek(target, key, name, evaluation)
   local open = target.inventory.open
   local value = layers.merge(layers.under(maps_of(target, key), name, open), open, DEPTHS[key] - 1)
   if data.is_deferred(value) then
-    return value.resolve(target, evaluation)
+    value = value.resolve(target, evaluation)
+  end
+  if key == "vars" then
+    redact.remember({ [name] = value })
   end
   return value
 end
