@@ -27,7 +27,8 @@ describe_unpacked() {
 }
 unpack() {
   mkdir tree
-  case $(head -c 2 "$1" | od -An -tx1 | tr -d ' ') in
+  magic=$(od -An -tx1 -N2 "$1")
+  case $(printf %s $magic) in
     504b) unzip -q "$1" -d tree ;;
     1f8b) tar -xzof "$1" -C tree ;;
     425a) tar -xjof "$1" -C tree ;;

@@ -73,13 +73,15 @@ end
 ---@param self moonherd.LongJob
 ---@param script string
 ---@param job moonherd.Job
+---@param command (string|string[])? The user's, if the script is to start it.
 ---@return moonherd.Outcome
-local function send(self, script, job)
+local function send(self, script, job, command)
   local outcome = self.target.runtime.executor:using(self.target, function(shell)
     if shell.kind ~= "posix" then
       errors.raise("moonherd/job-error", "Long jobs need a target with a POSIX shell")
     end
-    return shell:run(script, job)
+    ---@cast shell moonherd.PosixShell
+    return command and shell:run_around(script, command, job) or shell:run(script, job)
   end)
   if outcome.error then
     error(outcome.error)
@@ -254,16 +256,14 @@ function M.start(target, command, opts)
   local user = opts.run_as or fiber.context().run_as or target.transport_config["run-as"] or ""
   local self = new(target, require("moonherd.core.system").token(), user)
   local given = commands.command(command, {})
-  local line = given.command
-  if #line == 0 then
+  if #given.command == 0 then
     errors.misuse("start: the command is empty")
   end
-  line = type(line) == "table" and "exec " .. text.shell_join(line) or line
   ---@async
   local function attend(_, job)
-    local script = posix.start(target, self.token, line, job.env or {}, opts.sensitive)
+    local script = posix.start(target, self.token, opts.sensitive)
     job.trace.value = { id = self.id } -- If the connection is lost, it may have started.
-    send(self, script, jobs.plain(job, { cwd = job.cwd }))
+    send(self, script, jobs.plain(job, { cwd = job.cwd, env = job.env }), given.command)
     return { value = job.trace.value }
   end
   local action = { verb = "start", object = given.object, attend = attend }

@@ -4,7 +4,6 @@
 ---The keeper has the directory's random name among its arguments. A process counts as the keeper
 ---only if it does, so a pid that was used again, before or after a reboot, is never taken for it.
 ---Names start with "_", to keep clear of the job's environment.
-local errors = require("moonherd.base.errors")
 local in_home = require("moonherd.base.text").in_home
 local quote = require("moonherd.base.text").shell_quote
 
@@ -20,18 +19,17 @@ local DAYS_KEPT = 30
 local KEEPER = [[
 trap : HUP INT TERM
 echo $$ >"$1/pid"
-(echo started; exec "$2" -c 'eval "unset MOONHERD_COMMAND;$MOONHERD_COMMAND"' "${2##*/}" \
-  >>"$1/stdout" 2>>"$1/stderr")
+(_d=$1; shift; unset SHLVL; echo started; exec "$@" >>"$_d/stdout" 2>>"$_d/stderr")
 echo $? >"$1/status"]]
 
 local START = [[
+(_enter) || exit
 find "${_d%%/*}"/%s*/status -user "$(id -u)" -size +0 -mtime +%d 2>/dev/null | while read -r _old; do
   case $_old in "${_d%%/*}"/%s*/status) [ -O "${_old%%/*}" ] && rm -rf -- "${_old%%/*}"; esac
 done
 _setsid=$(command -v setsid) || { echo "a long job needs the program setsid" >&2; exit 1; }
 (umask 077 && mkdir -- "$_d" && cd -- "$_d" && for _f in %s; do : >$_f; done) || exit
-case ${_sh##*/} in sh|ash|dash|bash|ksh|mksh|zsh) ;; *) _sh=/bin/sh; esac
-(%s"$_setsid" /bin/sh -c %s moonherd "$_d" "$_sh" </dev/null 2>/dev/null &) | read -r _f && exit
+(_enter; "$_setsid" /bin/sh -c %s moonherd "$_d" "$@" </dev/null 2>/dev/null &) | read -r _f && exit
 rm -rf -- "$_d"
 echo "the job could not be started; its command and environment may be too large" >&2
 exit 1]]
@@ -82,24 +80,14 @@ local function locate(target, token)
   return ("_d=%s%s\n"):format(base, quote(in_home(path) or path))
 end
 
----The command goes in the environment, so it is in no file, and in no list of processes.
 ---@param target moonherd.Target
 ---@param token string
----@param command string
----@param env table<string, string>
 ---@param is_sensitive boolean?
----@return string
-function M.start(target, token, command, env, is_sensitive)
-  if command:find("\0", 1, true) then
-    errors.raise("bolt/validation-error", "A command cannot hold a NUL byte")
-  end
-  local exports = { ("export MOONHERD_COMMAND=%s;"):format(quote(command)) }
-  for name, value in pairs(env) do
-    exports[#exports + 1] = ("export %s=%s;"):format(name, quote(value))
-  end
+---@return string script For `Posix:run_around`.
+function M.start(target, token, is_sensitive)
   local names = "pid status stdout stderr" .. (is_sensitive and " sensitive" or "")
   return locate(target, token)
-    .. START:format(PREFIX, DAYS_KEPT, PREFIX, names, table.concat(exports), quote(KEEPER))
+    .. START:format(PREFIX, DAYS_KEPT, PREFIX, names, quote(KEEPER))
 end
 
 ---@param target moonherd.Target

@@ -120,9 +120,10 @@ function M.action(runtime, spec)
         if #scripts == 1 then
           return outcome
         end
-        all.output
-          :append("stdout", outcome.output:stdout())
-          :append("stderr", outcome.output:stderr())
+        if outcome.output then -- A script that could not be staged has none.
+          all.output:append("stdout", outcome.output:stdout())
+          all.output:append("stderr", outcome.output:stderr())
+        end
         all.exit_code, all.error = outcome.exit_code, outcome.error
         if all.error then
           break

@@ -1,5 +1,6 @@
 ---Looks at many paths with one `stat` and one `sha256sum` for each few hundred of them.
 local errors = require("moonherd.base.errors")
+local portable = require("moonherd.transport.shell.posix.portable")
 local text = require("moonherd.base.text")
 
 ---What is at a path. A link is not followed.
@@ -34,7 +35,7 @@ local KINDS = { [0x8000] = "file", [0x4000] = "directory", [0xA000] = "link" }
 -- A path that is not there is swapped for one that is, so that the lines stay in step with the
 -- paths and no name needs to be parsed. The lists are built as references to the arguments, since
 -- `set -- "$@" ...` copies them all each time.
-local LIBRARY = [[
+local LIBRARY = portable.first_bytes .. [[
 herd_newline='
 '
 herd_place() {
@@ -73,7 +74,7 @@ herd_text() {
   herd_readable "$4" || return 0
   case $4 in *"$herd_newline"*) sum=$(herd_sha256 <"$4") ;; *) sum=${1#\\} ;; esac
   printf '%.64s' "$sum"
-  case $sum in "$2"*) ;; *) head -c "$3" "$4" || exit ;; esac
+  case $sum in "$2"*) ;; *) first_bytes "$3" <"$4" || exit ;; esac
 }
 ]]
 

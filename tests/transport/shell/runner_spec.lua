@@ -276,6 +276,13 @@ describe("the runner", function()
     assert.equal("100000", host:run_command("printf " .. ("x"):rep(100000) .. " | wc -c").text)
   end)
 
+  it("keeps a string out of the process list if it holds a known secret", function()
+    local secret = herd.sensitive("listed-" .. "hunter2")
+    local seen = host:run_command("ps axww; : " .. secret:unwrap()).stdout
+    assert.matches("ps axww", seen)
+    assert.not_matches("hunter2", seen)
+  end)
+
   it("is not confused by a job that prints the process list", function()
     assert.matches("done\n$", host:run_command("ps axww; echo done", { run_as = "root" }).stdout)
   end)
@@ -337,6 +344,20 @@ describe("the runner", function()
         "root\nin",
         host:run_command("id -un; cat", { raw = true, run_as = "root", stdin = "in" }).merged_output
       )
+    end)
+
+    it("refuses a secret, also as plain text", function()
+      local secret, ran = herd.sensitive("raw-" .. "hunter2"), files.shared_directory() .. "/ran"
+      for _, command in ipairs({
+        "touch " .. ran .. " #" .. secret,
+        { "touch", ran, secret },
+        "touch " .. ran .. " #" .. secret:unwrap(),
+        { "touch", ran, fleet.password },
+      }) do
+        local opts = { raw = true, run_as = "root", catch_errors = true }
+        assert.matches("cannot hold a secret", host:run_command(command, opts).error.msg)
+      end
+      assert.is_false(files.exists(ran))
     end)
 
     it("refuses what it could only pass in arguments", function()

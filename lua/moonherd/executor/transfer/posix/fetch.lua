@@ -1,4 +1,5 @@
 ---Takes a file or a tree from a POSIX target, in one job.
+local portable = require("moonherd.transport.shell.posix.portable")
 local receive = require("moonherd.executor.transfer.receive")
 local script = require("moonherd.executor.transfer.posix.script")
 
@@ -18,7 +19,7 @@ local REFUSE_TREE = 'fail "it is a directory"\n'
 -- GNU tar alone exits with 1 when a file, such as a log, grew while it was read. Its warnings are
 -- held back, because on a terminal they would land in the archive, which it only writes to a pipe.
 -- Without tar, the shell writes cpio's portable format, whose headers are only octal text.
-local TREE = [[
+local TREE = portable.first_bytes .. [[
 cd -P "$source" 2>/dev/null || fail "Permission denied"
 echo tree 0 0
 if command -v tar >/dev/null; then
@@ -38,7 +39,7 @@ emit() {
   elif [ -f "$1" ]; then
     inspect "$1"
     [ "$bytes" -lt 8589934592 ] || fail "$1 has 8 GiB or more, which needs tar"
-    header "$1" $((32768 + bits)) "$bytes"; head -c "$bytes" "$1" || exit 1
+    header "$1" $((32768 + bits)) "$bytes"; first_bytes "$bytes" <"$1" || exit 1
   elif [ -d "$1" ]; then
     [ -r "$1" ] && [ -x "$1" ] || fail "$1: Permission denied"
     inspect "$1"; header "$1" $((16384 + bits)) 0

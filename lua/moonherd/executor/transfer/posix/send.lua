@@ -4,6 +4,7 @@
 ---`new`, and gives it its owner and mode there. So nobody sees it half made, and nobody who can
 ---write to the destination can swap in a link for root to follow.
 local jobs = require("moonherd.executor.job")
+local portable = require("moonherd.transport.shell.posix.portable")
 local script = require("moonherd.executor.transfer.posix.script")
 local system = require("moonherd.core.system")
 local text = require("moonherd.base.text")
@@ -61,12 +62,13 @@ tar -xpmof - || exit 1
 [ -d whole ] || fail "only part of it arrived"
 ]]
 
-local RECEIVE_TREE_WITHOUT_TAR = [[
+local RECEIVE_TREE_WITHOUT_TAR = portable.first_bytes .. [[
 receive archive
 directory() { mkdir -m "$2" "$1" || exit 1; }
 link() { ln -s -- "$2" "$1" || exit 1; }
 file() {
-  tail -c "+$3" archive 2>/dev/null | head -c "$4" >"$1" || exit 1
+  tail -c "+$3" archive 2>/dev/null | first_bytes "$4" >"$1" || exit 1
+  [ "$4" = 0 ] || [ -s "$1" ] || fail "tail could not cut $1 out of the archive"
   chmod "$2" "$1" || exit $CHMOD
 }
 ]]

@@ -2,12 +2,17 @@
 local Runners = require("moonherd.transport.shell.posix.runners")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
+local known_secrets = require("moonherd.base.known_secrets")
 local launch = require("moonherd.transport.shell.posix.launch")
+local login_shell = require("moonherd.transport.shell.posix.login_shell")
 local quote = require("moonherd.core.quote")
+local quoting = require("moonherd.transport.shell.posix.quoting")
 local system = require("moonherd.core.system")
 local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
 local transports = require("moonherd.transport")
+
+local or_fail, word, words = quoting.or_fail, quoting.word, quoting.words
 
 ---@class moonherd.PosixShell: moonherd.Shell
 ---@field runners moonherd.Runners
@@ -16,8 +21,6 @@ local transports = require("moonherd.transport")
 local Posix = { kind = "posix" }
 Posix.__index = Posix
 
-local BOURNE_SHELLS = tables.set({ "sh", "ash", "dash", "bash", "ksh", "mksh", "zsh" })
-
 ---@param connection moonherd.Connection
 ---@param target moonherd.Target
 ---@return moonherd.PosixShell
@@ -25,21 +28,6 @@ function Posix.new(connection, target)
   local self = setmetatable({ connection = connection, target = target }, Posix)
   self.runners = Runners.new(self)
   return self
-end
-
----@param value string
----@return string
-local function word(value)
-  if value:find("\0", 1, true) then
-    error(errors.new("bolt/validation-error", "A command, argument or path cannot hold a NUL byte"))
-  end
-  return quote.text(value)
-end
-
----@param list string[]
----@return string
-local function words(list)
-  return table.concat(tables.map(list, word), " ")
 end
 
 ---@param job moonherd.Job
@@ -69,30 +57,47 @@ local FAILURES = {
     "WRITE_ERROR",
     "Could not write in the temporary directory, which may be full: %s. Set tmpdir to another"
   ),
+  rm = function()
+    return launch.tool_error("rm")
+  end,
   noexec = file_error(
     "WRITE_ERROR",
     "The temporary directory is mounted noexec%s. Set tmpdir to another"
   ),
 }
 
----@param failure string A key of FAILURES.
----@return string text To follow a command.
-local function or_fail(failure)
-  return ("||{ _mark %s;exit 1;};"):format(failure)
+---@param said string
+---@return moonherd.Error
+local function never_started(said)
+  local msg = "The login shell ended before it started the job; look at its rc files"
+  said = text.trim(said)
+  return errors.new("moonherd/shell-failed", said == "" and msg or msg .. ". It said: " .. said)
 end
 
----Puts the job in its directory and environment.
+---Puts a job that no login shell starts in its directory and environment.
 ---@param job moonherd.Job
 ---@return string
 function Posix:preamble(job)
-  local parts = { self.connection.home and "_home;" or "" }
-  if job.cwd then
-    parts[2] = launch.cd(job.cwd, word) .. or_fail("cwd")
+  return (self.connection.home and "_home;" or "") .. login_shell.settings(job)
+end
+
+---Gives another `sh` the runner's marks, and discards what the rc files have printed.
+local BEGIN = '_mark(){ printf @%%s%%s@ %s "$1";};_mark ^;_mark ^ >&2;'
+
+---A user's program starts where a string would, and with the same variables.
+---@param runner moonherd.Runner
+---@param script string What starts it.
+---@param job moonherd.Job
+---@return moonherd.RunnerJob
+function Posix:after_rc_files(runner, script, job)
+  local name = login_shell.name(runner, self.connection)
+  if not name then
+    return { body = self:preamble(job) .. script }
   end
-  for name, value in pairs(job.env or {}) do
-    parts[#parts + 1] = ("export %s=%s;"):format(word(name), word(value))
-  end
-  return table.concat(parts)
+  -- The variables come after the marks, since they may change the PATH that those need.
+  script = BEGIN:format(runner.tag) .. login_shell.exports(job.env) .. script
+  local start = login_shell.script(self.connection, name, script, job)
+  return { body = start.setup .. "exec " .. start.words, discards = true, unreached = never_started }
 end
 
 ---@async
@@ -110,54 +115,6 @@ function Posix:submit(job, build)
   end, job)
 end
 
----Marks that discard what the rc files have printed.
-local DISCARD_OUTPUT = "printf @%s^@ $MOONHERD_TAG;printf @%s^@ $MOONHERD_TAG >&2"
-
----The login shells that would do nothing with a program's path and plain arguments but start it.
-local TRANSPARENT_SHELLS = tables.set({ "sh", "dash", "bash" })
-
----Whether a string can do without the login shell, whose start would take longer than all else.
----@param runner moonherd.Runner
----@param command string
----@param job moonherd.Job
----@return boolean?
-local function is_plain(runner, command, job)
-  return TRANSPARENT_SHELLS[runner.shell_name]
-    and not (runner.tty or job.secret or job.cwd or job.stdin or next(job.env or {}))
-    and command:find("^[%w_./:=,+@ -]+$") ~= nil
-    and command:find("^[%w_.]*/%S") ~= nil
-end
-
----Runs a string as sshd does: by the login shell, which reads its rc files.
----@param runner moonherd.Runner
----@param command string
----@param secret boolean?
----@param instead string? The option shell-command.
----@return string
-local function through_login_shell(runner, command, secret, instead)
-  local shell, name, setup = '"$_sh"', runner.shell_name, ""
-  if not BOURNE_SHELLS[name] and (runner.user or secret or name == "") then
-    shell, name = "/bin/sh", "sh"
-  end
-  if secret then
-    setup = "export MOONHERD_COMMAND=" .. word(command) .. ";"
-    command = 'eval "unset MOONHERD_COMMAND;$MOONHERD_COMMAND"'
-  end
-  if instead then
-    return ("%sexec %s %s"):format(setup, instead, word(command))
-  elseif runner.noisy and not runner.user then
-    setup = setup .. "export MOONHERD_TAG=$_tag;"
-    local prefix = BOURNE_SHELLS[name] and "%s;unset MOONHERD_TAG;" or "/bin/sh -c '%s';"
-    command = prefix:format(DISCARD_OUTPUT) .. command
-  end
-  return ("%sexec %s -c %s %s"):format(
-    setup,
-    shell,
-    word(command),
-    BOURNE_SHELLS[name] and name or ""
-  )
-end
-
 ---@async
 ---@param command string|string[]
 ---@param job moonherd.Job
@@ -168,17 +125,19 @@ function Posix:command(command, job)
     job = tables.merge({ tty = self.target.transport_config.tty }, job)
     return require("moonherd.transport.shell.posix.raw").run(self, command, self:user_for(job), job)
   end
+  if type(command) == "string" and known_secrets.found_in(command) then
+    job = tables.merge(job, { secret = true })
+  end
   local ok, outcome = fiber.try(self.submit, self, job, function(runner)
-    local preamble = self:preamble(job)
     if type(command) == "table" then
-      return { body = preamble .. "exec " .. words(command) }
+      return self:after_rc_files(runner, "exec " .. words(command), job)
     end
-    local instead = self.target.transport_config["shell-command"]
-    local body = through_login_shell(runner, command, job.secret, instead)
-    if not instead and is_plain(runner, command, job) then
-      return { short_cut = ("%s_direct %s;"):format(preamble, command), body = body }
-    end
-    return { body = preamble .. body }
+    local start = login_shell.string(runner, self.connection, command, job, {
+      instead = self.target.transport_config["shell-command"],
+      quiet = runner.noisy and not runner.user,
+    })
+    -- An rc file may wait for the input, so that cannot wait for the marks.
+    return { body = start.setup .. "exec " .. start.words, discards = start.discards and not job.stdin }
   end)
   if ok then
     return outcome
@@ -196,6 +155,30 @@ end
 function Posix:run(script, job)
   return self:submit(job, function()
     return { body = self:preamble(job) .. "eval " .. word(script) }
+  end)
+end
+
+---Runs a script of our own that starts a user's command. To do so it calls `_enter` in a subshell,
+---and then runs its arguments, which do not show a string.
+---@async
+---@param script string
+---@param command string|string[]
+---@param job moonherd.Job
+---@return moonherd.Outcome
+function Posix:run_around(script, command, job)
+  job = tables.merge(job, { secret = true })
+  return self:submit(job, function(runner)
+    local name, start = login_shell.name(runner, self.connection), nil
+    if type(command) == "string" then
+      start = login_shell.string(runner, self.connection, command, job, {})
+    elseif name then
+      local run = login_shell.exports(job.env) .. "exec " .. words(command)
+      start = login_shell.script(self.connection, name, run, job)
+    else
+      start = { setup = self:preamble(job) .. ":;", words = words(command) }
+    end
+    local form = "_enter(){ %s};set -- %s;eval %s"
+    return { body = form:format(start.setup, start.words, word(script)) }
   end)
 end
 
@@ -241,7 +224,9 @@ local function stage(program)
     quoted[file] = quoted[file] or quote.bytes(file.content)
     tables.extend(parts, { "_put ", quoted[file], " >" .. word(path) .. or_fail("write") })
   end
-  parts[1] = "mkdir -m 700 -- "
+  parts[1] = "command -v rm >/dev/null"
+    .. or_fail("rm")
+    .. "mkdir -m 700 -- "
     .. word(program.directory)
     .. (directories[1] and "&&mkdir -p -- " .. words(directories) or "")
     .. or_fail("mkdir")
@@ -268,7 +253,7 @@ end
 ---@return moonherd.Outcome
 function Posix:execute(program, job)
   local cleanup = self.target.transport_config.cleanup ~= false
-  return self:submit(job, function()
+  return self:submit(job, function(runner)
     local path = word(program.directory .. "/" .. program.executable)
     local call = path .. " " .. words(program.arguments or {})
     local run
@@ -279,12 +264,11 @@ function Posix:execute(program, job)
       local otherwise = interpreter and ("exec %s %s"):format(words(interpreter), call)
       run = ("[ -x %s ]&&exec %s;%s"):format(path, call, otherwise or "_mark noexec;exit 1")
     end
-    -- The environment comes last, since it may change the PATH that staging needs.
-    return {
-      staging = stage(program),
-      body = "chmod 700 " .. path .. or_fail("write") .. self:preamble(job) .. run,
-      directory = cleanup and program.directory or nil,
-    }
+    local work = self:after_rc_files(runner, run, job)
+    work.staging = stage(program)
+    work.staging[#work.staging + 1] = "chmod 700 " .. path .. or_fail("write")
+    work.directory = cleanup and program.directory or nil
+    return work
   end)
 end
 

@@ -1,4 +1,5 @@
 ---Starts a `sh` on the target, as another user if need be, and waits for its ready mark.
+local environments = require("moonherd.transport.shell.posix.environment")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local sensitive = require("moonherd.base.sensitive")
@@ -16,7 +17,7 @@ local COMPLAINT_BYTES = 2000
 ---Quotes a word for any login shell. fish reads `\` inside single quotes, and tcsh `!`.
 ---@param word string
 ---@return string
-local function login_quote(word)
+function M.login_quote(word)
   if word == text.shell_quote(word) then
     return word
   end
@@ -26,7 +27,7 @@ end
 ---@param words string[]
 ---@return string command What makes any login shell run exactly those words.
 function M.login_command(words)
-  return table.concat(tables.map(words, login_quote), " ")
+  return table.concat(tables.map(words, M.login_quote), " ")
 end
 
 ---@param connection moonherd.Connection
@@ -54,6 +55,13 @@ function M.interpret(connection, ending)
   return connection.interpret and connection:interpret(ending) or ending
 end
 
+---@param tool string
+---@return moonherd.Error
+function M.tool_error(tool)
+  local msg = ("The target's %s is missing or does not work, so nothing was run"):format(tool)
+  return errors.new("moonherd/missing-tool", msg, { tool = tool }, "MISSING_TOOL")
+end
+
 ---@param target moonherd.Target
 ---@return string|moonherd.Sensitive|nil
 function M.sudo_password(target)
@@ -79,7 +87,9 @@ end
 ---@field user string? Whom to become.
 ---@field tty boolean?
 ---@field stream moonherd.Stream
+---@field tag string
 ---@field prompts integer
+---@field stdout string What has come so far, with the report of the environment.
 local Launch = {}
 Launch.__index = Launch
 
@@ -89,6 +99,16 @@ function Launch:fail_escalation(format, issue_code)
   local target = self.shell.target
   local msg = format:format(self.shell.connection.user or target.user, target.safe_name)
   error(errors.new("puppetlabs.tasks/escalate-error", msg, nil, issue_code))
+end
+
+---@return string said What it has printed since it was last asked, other than its environment.
+---@return moonherd.LoginEnvironment? environment
+function Launch:take()
+  local output = self.stream:take()
+  local _, earlier = environments.extract(self.stdout, self.tag)
+  self.stdout = self.stdout .. output:stdout()
+  local environment, rest = environments.extract(self.stdout, self.tag)
+  return rest:sub(#earlier + 1) .. output:stderr(), environment
 end
 
 ---Only our own prompt is answered, and only once: more attempts can lock the account.
@@ -104,7 +124,7 @@ function Launch:answer_prompt()
   elseif self.prompts > 1 then
     self:fail_escalation("Sudo password for user %s not recognized on %s", "BAD_PASSWORD")
   end
-  self.stream:take() -- The lecture.
+  self:take() -- The lecture.
   self.stream:write(sensitive.reveal(password) --[[@as string]], "\n")
 end
 
@@ -113,7 +133,7 @@ end
 ---@param ending moonherd.Ending?
 function Launch:fail(why, ending)
   local target = self.shell.target
-  local said = text.trim(self.stream:take():merged():sub(-COMPLAINT_BYTES))
+  local said = text.trim(self:take():sub(-COMPLAINT_BYTES))
   local exit_code = ending and ending.exit_code
   if self.user and exit_code then
     local hint = self.prompts == 0 and not self.tty and "\nIf it wants a terminal, set tty to true."
@@ -139,6 +159,8 @@ function Launch:await_ready()
     local mark, ending = stream:next_mark(), stream:ending()
     if mark == "password" then
       self:answer_prompt()
+    elseif mark == "cat" then
+      error(M.tool_error("cat"))
     elseif mark then
       marks, ready = marks + 1, mark ~= "" and mark or ready
       if marks == 2 then
@@ -169,6 +191,8 @@ end
 ---@field stream moonherd.Stream Framed with `tag`.
 ---@field tag string It shows in the process list.
 ---@field greeting string The sh's pid, $_err, and the name of the user's shell.
+---@field noisy boolean Whether rc files or sudo printed anything.
+---@field environment moonherd.LoginEnvironment?
 
 ---@param shell moonherd.PosixShell
 ---@param opts moonherd.LaunchOpts
@@ -191,8 +215,14 @@ local function command_line(shell, opts, tag)
   if not connection.login_shell then
     return tables.extend(words, opts.arguments or { "/bin/sh" })
   end
-  local arguments = opts.arguments and M.login_command(opts.arguments) or '"$SHELL"'
-  return ("exec %s %s"):format(M.login_command(words), arguments)
+  if opts.arguments then
+    return ("exec %s %s"):format(M.login_command(words), M.login_command(opts.arguments))
+  end
+  local report = (opts.tty and "stty -opost;" or "") .. environments.REPORT:gsub("TAG", tag)
+  return ('%s;exec %s "$SHELL"'):format(
+    M.login_command({ "/bin/sh", "-c", report }),
+    M.login_command(words)
+  )
 end
 
 ---@async
@@ -203,7 +233,15 @@ function M.start(shell, opts)
   local tag = system.token()
   local stream =
     shell.connection:exec(command_line(shell, opts, tag), { tty = opts.tty, env = opts.env })
-  local self = { shell = shell, user = opts.user, tty = opts.tty, stream = stream, prompts = 0 }
+  local self = setmetatable({
+    shell = shell,
+    user = opts.user,
+    tty = opts.tty,
+    stream = stream,
+    tag = tag,
+    prompts = 0,
+    stdout = "",
+  }, Launch)
   stream:frame(tag)
   -- An rc file may be waiting for a line. sudo would take that for the password.
   local _ <close> = not opts.user
@@ -212,7 +250,7 @@ function M.start(shell, opts)
       stream:write(("\n"):rep(8))
     end, true)
   local ok, in_time, ready =
-    pcall(fiber.within, START_SECONDS, Launch.await_ready, setmetatable(self, Launch))
+    pcall(fiber.within, START_SECONDS, Launch.await_ready, self)
   if not (ok and ready) then
     stream:end_input()
     stream:close()
@@ -222,7 +260,15 @@ function M.start(shell, opts)
   elseif not in_time then
     self:fail(("it was not ready after %d seconds"):format(START_SECONDS))
   end
-  return ready and { stream = stream, tag = tag, greeting = ready }
+  if not ready then
+    return nil
+  end
+  local launched = { stream = stream, tag = tag, greeting = ready, noisy = false }
+  if not opts.arguments then -- Otherwise the output is the program's.
+    local said, environment = self:take()
+    launched.noisy, launched.environment = said ~= "", environment
+  end
+  return launched
 end
 
 return M

@@ -6,6 +6,12 @@
 ---
 ---Descriptors: 5 is the channel's stdin, 6 and 7 the job's output, 8 and 9 the next job's.
 
+-- All output passes through cat, and so do the marks that would tell of its failure.
+local CHECK_CAT = [[
+  command -v cat >/dev/null || PATH=$PATH:/usr/bin:/bin
+  cat </dev/null || { printf @%scat@ TAG; exit 1; }
+]]
+
 -- Where a pipe can be opened again by name, one lasting cat serves each stream. It reads two pipes
 -- in turn, 64 times, and moves on when the last writer has closed the one that it is on.
 -- Here-documents are the only way to make a pipe without a process.
@@ -33,7 +39,7 @@ local AWAIT_LOOP = [[
   done
 ]]
 
--- A job defines _job, may call _direct or set _dir to a directory to remove afterwards, and then
+-- A job defines _job, may set _dir to a directory to remove afterwards, and then
 -- calls _watched or _last.
 local COMMON = [[
   _nl=${IFS#??} _sh=$1
@@ -49,11 +55,11 @@ local COMMON = [[
   # As a fresh login would, also if an earlier job has replaced the home directory.
   _home() { [ . -ef ~ ] || cd 2>/dev/null || cd /; }
 
-  # Has these words run in place of _job, if the kernel can run the file and our environment is no
-  # older than the rc file that made it. The lasting watchdog is as old as we are.
-  _direct() {
-    [ /proc/$_dog -nt ~/.bashrc ] || [ ! -e ~/.bashrc ] || return
-    [ -f $1 ] && [ -x $1 ] && [ -r $1 ] && read -r _p <$1 && case $_p in '#!'* | ?ELF*) _words=$*; esac
+  # `read` takes a byte at a time. Nothing follows a job's line, so `head` may read ahead.
+  _long_line() {
+    command -v head >/dev/null || return
+    _line=$(head -n 1) && [ "$_line" ] || { _mark head; exit; }
+    case $_line in "$_tag "*) eval "${_line#* }"; esac
   }
 
   # Our lasting helpers are known by their directory.
@@ -74,8 +80,6 @@ local COMMON = [[
     trap '' USR1 HUP PIPE TERM
     _me=$(exec /bin/sh -c 'echo $PPID')
     _all=$(_kids $1) _pipe=/proc/$1/fd/6
-    # dash keeps a program's redirections in force while it waits.
-    [ -e /proc/$1/fd/5 ] || _pipe=/proc/$1/fd/1
     for _p in /proc/[0-9]*/fd/1; do
       [ -p $_p ] && [ $_p -ef $_pipe ] && [ $_p != $_pipe ] && _p=${_p#/proc/} && _all="$_all ${_p%%/*}"
     done
@@ -90,13 +94,8 @@ local COMMON = [[
     _tidy
   }
 
-  # A program needs no subshell to keep it apart, and dash then starts it without copying itself.
   _run() {
-    if [ "$_words" ]; then
-      $_words >&6 2>&7 3>&- 4<&- 5<&- 6>&- 7>&- 8>&- 9>&-
-    else
-      (_job) >&6 2>&7 3>&- 4<&- 5<&- 6>&- 7>&- 8>&- 9>&-
-    fi
+    (_job) >&6 2>&7 3>&- 4<&- 5<&- 6>&- 7>&- 8>&- 9>&-
     _s=$?
     _tidy
     _mark =$_s >&6
@@ -169,7 +168,6 @@ local RELAYED = [[
       exit
     done
   ) >/dev/null 2>&1 6>&- 7>&- 9>&- &
-  _dog=$!
   exec 3>&9
   _next
 ]]
@@ -188,7 +186,7 @@ local TERMINAL = [[
 -- A line without the tag is never run: it could be data that something left unread.
 local LOOP = [[
   while read -r _line; do
-    _dir= _words=
+    _dir=
     case $_line in "$_tag "*) eval "${_line#* }"; esac
   done
   for _p in $_out $_err; do _helper $_p && kill -9 $_p; done
@@ -211,7 +209,7 @@ end
 
 return {
   -- These two are on the command line, before and after the ready mark.
-  start_relays = one_line(START_RELAYS),
+  start_relays = one_line(CHECK_CAT .. START_RELAYS),
   await_loop = one_line(AWAIT_LOOP),
   -- Then comes this, and one of the three after it.
   common = one_line(COMMON),

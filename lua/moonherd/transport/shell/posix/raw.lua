@@ -1,12 +1,29 @@
 ---A command as a plain exec, for targets with no `sh` and for sites that audit each command.
 local Pump = require("moonherd.transport.shell.pump")
 local errors = require("moonherd.base.errors")
+local known_secrets = require("moonherd.base.known_secrets")
 local launch = require("moonherd.transport.shell.posix.launch")
 local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
 local transports = require("moonherd.transport")
 
 local M = {}
+
+---Every login shell reads these words alike, so a string stays in its own.
+---@param connection moonherd.Connection
+---@param command string|string[]
+---@param cwd string
+---@return string|string[]
+local function in_directory(connection, command, cwd)
+  -- An rc file may have left the home directory.
+  local is_relative = not (cwd:find("^/") or text.in_home(cwd .. "/"))
+  cwd = connection.home and is_relative and "~/" .. cwd or cwd
+  if type(command) == "string" then
+    return launch.cd(cwd, launch.login_quote) .. " || exit\n" .. command
+  end
+  local script = launch.cd(cwd, text.shell_quote) .. ' && exec "$@"'
+  return tables.extend({ "/bin/sh", "-c", script, "moonherd" }, command)
+end
 
 ---@async
 ---@param shell moonherd.PosixShell
@@ -17,9 +34,7 @@ local M = {}
 local function start(shell, command, user, job)
   local connection = shell.connection
   if job.cwd then
-    local run = type(command) == "string" and command
-      or "exec " .. text.shell_join(command --[[@as table]])
-    command = { "/bin/sh", "-c", launch.cd(job.cwd, text.shell_quote) .. " || exit\n" .. run }
+    command = in_directory(connection, command, job.cwd)
   end
   if user then
     local words = type(command) == "table" and command or { "/bin/sh", "-c", command }
@@ -35,6 +50,14 @@ local function start(shell, command, user, job)
     command = launch.command_for(connection, command)
   end
   return connection:exec(command, { tty = job.tty })
+end
+
+---@param command string|string[]
+---@param job moonherd.Job
+---@return boolean
+local function holds_secret(command, job)
+  local line = type(command) == "table" and table.concat(command, " ") or command
+  return job.secret or known_secrets.found_in(line .. " " .. (job.cwd or ""))
 end
 
 ---@async
@@ -53,6 +76,10 @@ end
 function M.run(shell, command, user, job)
   if job.env and next(job.env) then
     local why = "env_vars cannot be used with raw: their values would show in the process list"
+    error(errors.new("bolt/not-supported-error", why))
+  end
+  if job.raw and holds_secret(command, job) then
+    local why = "A raw command cannot hold a secret: it would show in the process list. Use stdin"
     error(errors.new("bolt/not-supported-error", why))
   end
   return shell.runners:take_turn(function()

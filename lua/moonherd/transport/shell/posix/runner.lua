@@ -1,9 +1,11 @@
 ---The controller's half of a runner: one lasting `sh` on a target, which runs one job at a time.
 local Pump = require("moonherd.transport.shell.pump")
+local environments = require("moonherd.transport.shell.posix.environment")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local launch = require("moonherd.transport.shell.posix.launch")
 local loop = require("moonherd.transport.shell.posix.loop")
+local portable = require("moonherd.transport.shell.posix.portable")
 local quote = require("moonherd.core.quote")
 local system = require("moonherd.core.system")
 local tables = require("moonherd.base.tables")
@@ -17,6 +19,7 @@ local tables = require("moonherd.base.tables")
 ---@field noisy boolean Whether rc files or sudo printed anything.
 ---@field tag string Unlike the launch's, it is in no process list, which a job might print.
 ---@field loop string? The loop, until it goes with the first job.
+---@field pump moonherd.Pump The present job's.
 ---@field reusable boolean
 ---@field busy boolean? Whether it has been sent a job whose status has not come.
 ---@field watched boolean? Whether the present job has a watchdog.
@@ -32,6 +35,8 @@ local LINE_BYTES = 1024
 local EMBEDDED_INPUT_BYTES = 512 << 10
 ---Above this, a line goes piece by piece, so that no copy of it is held for each target.
 local WHOLE_LINE_BYTES = 256 << 10
+---Stands for a job while its rc files run, so that what they print is not passed on.
+local RC_FILES = { limit = 64 << 20, trace = {} }
 
 ---@async
 ---@param shell moonherd.PosixShell
@@ -55,6 +60,15 @@ function Runner.start(shell, user, tty)
   local pid, relay, shell_name = launched.greeting:match("^(%d*) ?(%d*) ?(.*)$")
   local common = env and 'eval "unset _loop;$_loop";' or loop.common
   local rest = tty and loop.terminal or relay ~= "" and loop.relayed or loop.piped
+  local login, undo = launched.environment, ":;"
+  if login and login.original.SHELL then -- An rc file may name another.
+    shell_name = login.original.SHELL:match("[^/]*$")
+    common = ("%s_sh=%s;"):format(common, quote.text(login.original.SHELL))
+  end
+  if login and not user then -- sudo has made an environment of its own.
+    undo = environments.restoration(login)
+  end
+  common = ("%s_undo_rc(){ %s} 2>/dev/null;"):format(common, undo)
   stream:frame(tag)
   return setmetatable({
     stream = stream,
@@ -62,7 +76,7 @@ function Runner.start(shell, user, tty)
     tty = tty,
     pid = pid,
     shell_name = shell_name,
-    noisy = #stream:take() > 0,
+    noisy = launched.noisy,
     tag = tag,
     loop = ("%s _tag=%s;%s%s"):format(launched.tag, tag, common, rest),
     reusable = true,
@@ -73,8 +87,9 @@ end
 ---@class moonherd.RunnerJob
 ---@field body string Runs in a subshell.
 ---@field staging string[]? Runs there first. Its parts may be large, and shared with other targets.
----@field short_cut string? Runs before, in the runner itself, to offer `_direct` a command.
 ---@field directory string? Removed afterwards, however the job ends.
+---@field discards boolean? The body prints a mark on each stream that discards all before it.
+---@field unreached (fun(said: string): moonherd.Error)? Its failure if those marks never come.
 ---@field failures table<string, fun(said: string): moonherd.Error>? By the marks that the body may print.
 
 ---@async
@@ -122,7 +137,10 @@ function Runner:with_input(body, input)
     return { "stty min 0 time 0;", body } -- Reading the terminal then gives EOF at once.
   end
   local size = type(input) == "string" and #input or input.size
-  return { ("_mark send;head -c %d|{ %s;}"):format(size, body) }, input
+  -- The job would take a failure to copy for the end of its input.
+  local check = '[ "$(echo ok|first_bytes 1)" = o ]||{ _mark head;exit 1;};'
+  local run = ("_mark send;first_bytes %d|{ %s;}"):format(size, body)
+  return { portable.first_bytes, check, run }, input
 end
 
 ---@param parts string[]
@@ -132,12 +150,12 @@ function Runner:send_line(parts, pump)
   for _, part in ipairs(parts) do
     size = size + #part
   end
-  -- Some `head`s read ahead, so none may be used where input follows.
-  local counted = size > LINE_BYTES and self.watched
-  parts[#parts + 1] = not counted and "\n" or nil
+  -- `head` reads ahead, so it may not be used where input follows.
+  local is_long = size > LINE_BYTES and self.watched
+  parts[#parts + 1] = "\n"
   -- The newline ends the loop's own line, or the last job's watch.
   local start = ("%s\n%s "):format(self.loop or "", self.tag)
-    .. (counted and ('eval "$(head -c %d)"\n'):format(size) or "")
+    .. (is_long and ("_long_line\n%s "):format(self.tag) or "")
   self.loop = nil
   if size <= WHOLE_LINE_BYTES then
     return self.stream:write(start, table.concat(parts))
@@ -150,23 +168,24 @@ end
 
 ---@async
 ---@param work moonherd.RunnerJob
----@param pump moonherd.Pump
----@return moonherd.Input? held Input that must wait for the mark "send".
-function Runner:send(work, pump)
-  local body, streamed = self:with_input(work.body, pump.job.stdin)
+---@param job moonherd.Job
+---@return moonherd.Input? streamed What must follow the job on the channel.
+function Runner:send(work, job)
+  local body, streamed = self:with_input(work.body, job.stdin)
   self.busy, self.watched = true, not (streamed or self.tty)
   local directory = work.directory and "_dir=" .. quote.text(work.directory) .. ";" or ""
   -- The braces make a line that is cut short a syntax error, so no part of it runs.
   local parts =
-    tables.extend({ "{ ", work.short_cut or "", directory, "_job(){ " }, work.staging or {})
+    tables.extend({ "{ ", directory, "_job(){ " }, work.staging or {})
   tables.extend(parts, body)
   parts[#parts + 1] = self.watched and ";};_watched;}" or ";};_last;}"
-  self:send_line(parts, pump)
-  if self.tty then -- bash reads ahead on a terminal.
-    return streamed
-  elseif streamed then
-    pump:send(streamed, true)
-  end
+  self:send_line(parts, self.pump)
+  return streamed
+end
+
+---@return moonherd.Error
+local function head_failed()
+  return launch.tool_error("head")
 end
 
 ---@param ending moonherd.Ending
@@ -177,18 +196,33 @@ end
 
 ---@async
 ---@param work moonherd.RunnerJob
----@param pump moonherd.Pump
+---@param job moonherd.Job
 ---@return moonherd.Outcome
-function Runner:converse(work, pump)
-  local held = self:send(work, pump)
-  local exit_code, statuses, ends, failure = nil, 0, 0, nil
+function Runner:converse(work, job)
+  local hushed = work.discards and (job.on_output or job.capture == false)
+  self.pump = Pump.new(self.stream, hushed and RC_FILES or job)
+  local streamed = self:send(work, job)
+  local may_send = not self.tty -- bash reads ahead on a terminal.
+  local exit_code, statuses, ends, discards, failure = nil, 0, 0, 0, nil
   ---@async
   local function hear()
-    local mark = pump:next_mark()
+    if streamed and may_send and not hushed then
+      self.pump:send(streamed, not self.tty)
+      streamed = nil
+    end
+    local mark = self.pump:next_mark()
     if mark == "." then
       ends = ends + 1
     elseif mark == "send" then
-      pump:send(held, false)
+      may_send = true
+    elseif mark == "head" then
+      failure = head_failed
+    elseif mark == "^" then
+      discards = discards + 1
+      if hushed and discards == 2 then
+        hushed = false
+        self.pump = Pump.new(self.stream, job)
+      end
     elseif mark and mark:byte() == ("="):byte() then
       statuses, exit_code = statuses + 1, math.tointeger(mark:sub(2)) or exit_code
     elseif mark and work.failures then
@@ -200,15 +234,17 @@ function Runner:converse(work, pump)
   while statuses < 2 and hear() do
   end
   if statuses < 2 or not exit_code then
-    return Pump.unknown_outcome(why_lost(self.stream:ending() or {}), pump:output())
+    return failure == head_failed and { error = head_failed() }
+      or Pump.unknown_outcome(why_lost(self.stream:ending() or {}), self.pump:output())
   end
   self.busy = false
   fiber.within(GRACE_SECONDS, function()
     while ends < 2 and hear() do
     end
   end)
-  self.reusable = ends == 2 and not (self.tty or pump.ends_input)
-  local output = pump:output()
+  self.reusable = ends == 2 and self.watched == true
+  local output = self.pump:output()
+  failure = failure or discards < 2 and work.unreached or nil
   if failure then
     return { error = failure(output:merged()) }
   end
@@ -222,10 +258,9 @@ end
 ---@return moonherd.Outcome
 function Runner:run(work, job)
   self.reusable = false
-  local pump = Pump.new(self.stream, job)
-  local ok, outcome = xpcall(self.converse, errors.capture, self, work, pump)
+  local ok, outcome = xpcall(self.converse, errors.capture, self, work, job)
   if not ok then
-    job.trace.output = pump:output()
+    job.trace.output = self.pump:output()
     error(outcome)
   end
   return outcome

@@ -1,0 +1,239 @@
+---Starts a user's work as sshd does: by the login shell, after its rc files. The job's directory and
+---variables are set after those, so that they win. Their values travel in the environment, under
+---names of our own, and so are in no process's arguments and need no quoting for that shell.
+local launch = require("moonherd.transport.shell.posix.launch")
+local quoting = require("moonherd.transport.shell.posix.quoting")
+local tables = require("moonherd.base.tables")
+local text = require("moonherd.base.text")
+
+local word = quoting.word
+
+local M = {}
+
+---Linux takes no variable of over 128 KiB, and encoding can make a piece four times as long.
+local PIECE_BYTES = 30 << 10
+
+---How a family of shells says things. CARRIER is the variable that holds the value.
+---@class moonherd.Dialect
+---@field cd string It passes over any function or alias of that name.
+---@field cd_plain string? For a carrier that is not encoded.
+---@field set string Exports the variable NAME.
+---@field forget string
+---@field eval string
+---@field encode (fun(value: string): string)? What the carrier holds, if not the value itself.
+
+---@type moonherd.Dialect
+local BOURNE = {
+  cd = '\\command cd "$CARRIER"||exit;',
+  set = 'unset -v NAME&&export NAME="$CARRIER"||exit;',
+  forget = "unset CARRIER;",
+  eval = 'eval "unset CARRIER;$CARRIER"',
+}
+
+---@type moonherd.Dialect
+local CSH = {
+  cd = '""chdir $CARRIER:q\n',
+  set = "unset NAME;setenv NAME $CARRIER:q\n",
+  forget = "unsetenv CARRIER\n",
+  eval = "eval 'unsetenv CARRIER;'$CARRIER:q",
+}
+
+---Without a locale, fish changes the bytes above ASCII in its environment. So it gets its own
+---source text for a value.
+---@type moonherd.Dialect
+local FISH = {
+  cd = 'eval "builtin cd $CARRIER";or exit;',
+  cd_plain = 'builtin cd "$CARRIER";or exit;',
+  set = 'eval "true;set -gx NAME $CARRIER";or exit;', -- A good `set` leaves the status as it was.
+  forget = "set -e CARRIER;",
+  eval = 'eval "set -e CARRIER;eval $CARRIER"',
+  encode = function(value)
+    local escaped = value:gsub("[^%w_./]", function(byte)
+      return ("\\X%02x"):format(byte:byte())
+    end)
+    return "''" .. escaped
+  end,
+}
+
+---Any other shell is spoken to as a Bourne shell.
+---@type table<string, moonherd.Dialect>
+local DIALECTS = {
+  csh = CSH,
+  tcsh = CSH,
+  zsh = tables.merge(BOURNE, { cd = '\\builtin cd -q "$CARRIER"||exit;' }),
+  fish = FISH,
+}
+
+local BOURNE_SHELLS = tables.set({ "sh", "ash", "dash", "bash", "ksh", "mksh", "zsh" })
+
+---Marks that discard what the rc files have printed.
+local DISCARD_OUTPUT = "printf @%s^@ $MOONHERD_TAG;printf @%s^@ $MOONHERD_TAG >&2"
+
+---@param template string
+---@param carrier string
+---@param name string?
+---@return string
+local function say(template, carrier, name)
+  return (template:gsub("%u+", { CARRIER = carrier, NAME = name }))
+end
+
+---@param runner moonherd.Runner
+---@param connection moonherd.Connection
+---@return string? name nil where `/bin/sh` stands in for it, which reads no rc file.
+function M.name(runner, connection)
+  local name = runner.shell_name
+  -- Under another user, a string is only ever read as a Bourne shell reads it.
+  local is_usable = BOURNE_SHELLS[name] or name ~= "" and not runner.user
+  return connection.login_shell and is_usable and name or nil
+end
+
+---@param instead string The option shell-command.
+---@return string? name Of the shell that it starts, if we know that one.
+local function shell_among(instead)
+  for name in instead:gmatch("[^%s/]+") do
+    if BOURNE_SHELLS[name] or DIALECTS[name] then
+      return name
+    end
+  end
+end
+
+---@param dialect moonherd.Dialect
+---@param carrier string
+---@param value string
+---@return string command For the runner.
+local function carry(dialect, carrier, value)
+  return ("export %s=%s;"):format(carrier, word(dialect.encode and dialect.encode(value) or value))
+end
+
+---Goes back to how a login starts.
+---@param connection moonherd.Connection
+---@return string
+local function fresh_login(connection)
+  return "_undo_rc;" .. (connection.home and "_home;" or "") .. "unset OLDPWD;"
+end
+
+---Tries `cwd` before any rc file runs, so that a bad one fails in one way.
+---@param cwd string
+---@return string commands For the runner. They leave in $MOONHERD_BASE what `path` starts from.
+---@return string path
+local function try_directory(cwd)
+  local in_home = text.in_home(cwd .. "/")
+  local commands = ('export MOONHERD_BASE="%s";(%s)%s'):format(
+    in_home and "$HOME" or "$PWD",
+    launch.cd(cwd, word),
+    quoting.or_fail("cwd")
+  )
+  return commands, cwd:find("^/") and cwd or "./" .. (in_home or cwd)
+end
+
+---@param name string
+---@param command string
+---@return string words
+local function invocation(name, command)
+  return ('"$_sh" -c %s %s'):format(word(command), BOURNE_SHELLS[name] and name or "")
+end
+
+---@param env table<string, string>?
+---@return string commands
+function M.exports(env)
+  local commands = {}
+  for name, value in pairs(env or {}) do
+    commands[#commands + 1] = ("export %s=%s;"):format(word(name), word(value))
+  end
+  return table.concat(commands)
+end
+
+---@param job moonherd.Job
+---@return string commands That give the job its directory and variables, where no rc file follows.
+function M.settings(job)
+  local cd = job.cwd and launch.cd(job.cwd, word) .. quoting.or_fail("cwd") or ""
+  return cd .. M.exports(job.env)
+end
+
+---@class moonherd.Invocation
+---@field setup string Commands for the runner's subshell.
+---@field words string The program that it must then start.
+---@field discards boolean? Whether marks will discard what the rc files print.
+
+---@param runner moonherd.Runner
+---@param connection moonherd.Connection
+---@param command string
+---@param job moonherd.Job
+---@param opts { instead: string?, quiet: boolean? } The option shell-command; to drop what rc files print.
+---@return moonherd.Invocation
+function M.string(runner, connection, command, job, opts)
+  local name = M.name(runner, connection)
+  if opts.instead then
+    name = shell_among(opts.instead)
+  end
+  local dialect = DIALECTS[name] or BOURNE
+  local setup, prefix = { fresh_login(connection) }, {}
+
+  local discards = name and opts.quiet
+  if discards then
+    setup[#setup + 1] = "export MOONHERD_TAG=$_tag;"
+    prefix[1] = (BOURNE_SHELLS[name] and "%s;" or "/bin/sh -c '%s';"):format(DISCARD_OUTPUT)
+      .. say(dialect.forget, "MOONHERD_TAG")
+  end
+  if not name then
+    setup[#setup + 1] = M.settings(job)
+  end
+  if name and job.cwd then
+    local try, path = try_directory(job.cwd)
+    setup[#setup + 1] = try .. carry(dialect, "MOONHERD_CWD", path)
+    prefix[#prefix + 1] = say((dialect.cd_plain or dialect.cd) .. dialect.forget, "MOONHERD_BASE")
+    prefix[#prefix + 1] = say(dialect.cd .. dialect.forget, "MOONHERD_CWD")
+  end
+  for i, variable in ipairs(name and tables.sorted_keys(job.env or {}) or {}) do
+    local carrier = "MOONHERD_" .. i
+    setup[#setup + 1] = carry(dialect, carrier, job.env[variable])
+    prefix[#prefix + 1] = say(dialect.set .. dialect.forget, carrier, variable)
+  end
+  if job.secret then
+    setup[#setup + 1] = carry(dialect, "MOONHERD_COMMAND", command)
+    command = say(dialect.eval, "MOONHERD_COMMAND")
+  end
+
+  command = table.concat(prefix) .. command
+  local words = opts.instead and opts.instead .. " " .. word(command)
+    or name and invocation(name, command)
+    or ("/bin/sh -c %s sh"):format(word(command))
+  return { setup = table.concat(setup), words = words, discards = discards }
+end
+
+---Has the login shell start a `sh` for text of our own. Every shell can say that alike.
+---@param connection moonherd.Connection
+---@param name string The login shell's.
+---@param script string On one line. It may use $_nl.
+---@param job moonherd.Job For its directory and input. The script sets the variables.
+---@return moonherd.Invocation
+function M.script(connection, name, script, job)
+  local dialect = DIALECTS[name] or BOURNE
+  -- An rc file must not eat the input. The C shells close the descriptor that would keep it.
+  local keeps_input = job.stdin and dialect ~= CSH
+  local setup = { fresh_login(connection) }
+  local opening = "_nl=${IFS#??};" .. (keeps_input and "exec <&9 9<&-;" or "")
+  if job.cwd then
+    local try, path = try_directory(job.cwd)
+    setup[#setup + 1] = try
+    opening = ('%scd "$MOONHERD_BASE"&&cd %s||exit;unset MOONHERD_BASE;'):format(opening, word(path))
+  end
+  script = opening .. script
+
+  local carriers, decoding = {}, {}
+  for first = 1, #script, PIECE_BYTES do
+    local carrier = "MOONHERD_" .. #carriers + 1
+    carriers[#carriers + 1] = carrier
+    setup[#setup + 1] = carry(dialect, carrier, script:sub(first, first + PIECE_BYTES - 1))
+    decoding[#decoding + 1] = dialect.encode and say(dialect.set, carrier, carrier)
+  end
+  local command = ([[%sexec /bin/sh -c 'eval "unset %s;$%s"' moonherd]]):format(
+    table.concat(decoding),
+    table.concat(carriers, " "),
+    table.concat(carriers, "$")
+  )
+  local input = keeps_input and " 9<&0 </dev/null" or ""
+  return { setup = table.concat(setup), words = invocation(name, command) .. input }
+end
+
+return M
