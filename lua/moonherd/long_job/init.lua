@@ -5,6 +5,7 @@ local fiber = require("moonherd.fiber")
 local jobs = require("moonherd.executor.job")
 local options = require("moonherd.base.options")
 local posix = require("moonherd.long_job.posix")
+local retry = require("moonherd.transport.retry")
 local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
 
@@ -50,8 +51,7 @@ local WAIT = tables.merge(OUTPUT, { timeout = options.seconds, ok_codes = jobs.P
 
 local FIRST_PAUSE, LONGEST_PAUSE = 0.02, 2
 local ANSWER_SECONDS, RECONNECT_SECONDS = 60, 600
----The failures that waiting may cure. A refused login is not tried again: that can lock an account.
-local PASSING = tables.set({ "CONNECT_ERROR", "EXEC_ERROR", "OUTCOME_UNKNOWN" })
+local RECONNECTING = { seconds = RECONNECT_SECONDS, pause = 0.5 }
 local STATE_BYTES = 1 << 16
 
 function Job:__tostring()
@@ -164,21 +164,22 @@ end
 ---@param self moonherd.LongJob
 ---@return { status: string, exit_code: integer? } state Once it no longer runs.
 local function await_end(self)
-  local pause, last_seen = FIRST_PAUSE, fiber.now()
-  while true do
-    local ok, outcome, state = fiber.try(fiber.within, ANSWER_SECONDS, ask, self, posix.STATE)
-    if state and state.status ~= "running" then
-      return state
-    elseif state then
-      last_seen = fiber.now()
-    elseif ok then -- A connection may go silent rather than close.
+  ---@async
+  local function ask_state()
+    local answered, state = fiber.within(ANSWER_SECONDS, ask, self, posix.STATE)
+    if not answered then -- A connection may go silent rather than close.
       self.target.runtime.executor.connections:drop(self.target)
-    elseif not PASSING[outcome.issue_code] then
-      error(outcome)
     end
-    if fiber.now() - last_seen > RECONNECT_SECONDS then
+    return state
+  end
+  local pause = FIRST_PAUSE
+  while true do
+    local state = retry.run(RECONNECTING, ask_state)
+    if not state then
       local msg = "Job %s may still be running, but its target has not answered for %d seconds"
-      errors.raise("moonherd/job-error", msg:format(self.id, RECONNECT_SECONDS))
+      return errors.raise("moonherd/job-error", msg:format(self.id, RECONNECT_SECONDS))
+    elseif state.status ~= "running" then
+      return state
     end
     fiber.sleep(pause)
     pause = math.min(1.5 * pause, LONGEST_PAUSE)

@@ -1,10 +1,10 @@
 ---Scripts for a host that may still be booting.
 local commands = require("moonherd.executor.command")
 local errors = require("moonherd.base.errors")
-local fiber = require("moonherd.fiber")
 local files = require("moonherd.base.files")
 local options = require("moonherd.base.options")
 local results = require("moonherd.core.result")
+local retry = require("moonherd.transport.retry")
 local sensitive = require("moonherd.base.sensitive")
 local sources = require("moonherd.resource.source")
 local tables = require("moonherd.base.tables")
@@ -51,21 +51,19 @@ local function scripts_of(runtime, spec)
   end)
 end
 
----Rejected credentials and host keys are final: trying again would only lock the account.
 ---@async
 ---@param target moonherd.Target
 ---@param spec moonherd.RemoteExecSpec
 local function connect(target, spec)
-  local executor, delay = target.runtime.executor, spec.retry_delay or RETRY_DELAY
-  local deadline = fiber.now() + (spec.connect_timeout or CONNECT_TIMEOUT)
-  while true do
-    local ok, err = fiber.try(executor.using, executor, target, function() end)
-    if ok then
-      return
-    elseif err.issue_code ~= "CONNECT_ERROR" or fiber.now() + delay >= deadline then
-      error(err)
-    end
-    fiber.sleep(delay)
+  local patience =
+    { seconds = spec.connect_timeout or CONNECT_TIMEOUT, pause = spec.retry_delay or RETRY_DELAY }
+  ---@async
+  local connected, cause = retry.run(patience, function()
+    target.runtime.executor:using(target, function() end)
+    return true
+  end)
+  if not connected then
+    error(cause)
   end
 end
 

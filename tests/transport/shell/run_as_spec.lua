@@ -62,11 +62,25 @@ describe("run_as", function()
       { ["sudo-password"] = "wrong" }
     )
     files.write("/etc/pam.d/quick", QUICK_PAM)
-    assert.equal("BAD_PASSWORD", failure(target).issue_code)
+    for _ = 1, 2 do
+      herd.parallelize({ 1, 2, 3 }, function()
+        assert.equal("BAD_PASSWORD", failure(target).issue_code)
+      end)
+      target:reconnect()
+    end
     process.wait_until(function()
       return files.exists(log) and files.read(log):find("incorrect password")
     end)
     assert.matches(" 1 incorrect password attempt", files.read(log))
+    assert.equal(1, select(2, files.read(log):gsub("incorrect password", "")))
+    target:set_config({ "ssh", "sudo-password" }, fleet.password)
+    assert.is_nil(failure(target))
+  end)
+
+  it("knows a wrong password where sudo allows one try", function()
+    local sudoers = { "Defaults passwd_tries=1", "Defaults pam_service=quick" }
+    files.write("/etc/pam.d/quick", QUICK_PAM)
+    assert.equal("BAD_PASSWORD", failure(host(sudoers, { ["sudo-password"] = "wrong" })).issue_code)
   end)
 
   it("says so when it has no password, or no permission", function()

@@ -2,6 +2,7 @@
 local environments = require("moonherd.transport.shell.posix.environment")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
+local passwords = require("moonherd.transport.passwords")
 local sensitive = require("moonherd.base.sensitive")
 local system = require("moonherd.core.system")
 local tables = require("moonherd.base.tables")
@@ -82,6 +83,17 @@ function M.escalation(target, user, prompt)
   return tables.extend(words, prompt and { "-S", "-p", prompt, "--" } or { "-n", "--" })
 end
 
+---@async
+---@param shell moonherd.PosixShell
+---@return moonherd.PasswordTrial? trial nil if sudo has asked in vain before.
+local function try_sudo_password(shell)
+  local target = shell.target
+  local user = shell.connection.user or target.user
+  local place = ("%s://%s:%s"):format(target.transport, target.host or target.name, target.port)
+  local account = ("sudo %s %s"):format(user, place)
+  return passwords.try(target.runtime, account, M.sudo_password(target) or "")
+end
+
 ---@class moonherd.Launch
 ---@field shell moonherd.PosixShell
 ---@field user string? Whom to become.
@@ -90,6 +102,7 @@ end
 ---@field tag string
 ---@field prompts integer
 ---@field stdout string What has come so far, with the report of the environment.
+---@field trial moonherd.PasswordTrial? Without one sudo may not ask, as PAM counts each prompt.
 local Launch = {}
 Launch.__index = Launch
 
@@ -111,31 +124,46 @@ function Launch:take()
   return rest:sub(#earlier + 1) .. output:stderr(), environment
 end
 
----Only our own prompt is answered, and only once: more attempts can lock the account.
-function Launch:answer_prompt()
-  local password = M.sudo_password(self.shell.target)
-  self.prompts = self.prompts + 1
-  if not password then
+function Launch:fail_password()
+  if not M.sudo_password(self.shell.target) then
     self:fail_escalation(
       "Sudo password for user %s was not provided for %s. "
         .. "Set sudo-password in the inventory, or use --sudo-password-prompt",
       "NO_PASSWORD"
     )
-  elseif self.prompts > 1 then
-    self:fail_escalation("Sudo password for user %s not recognized on %s", "BAD_PASSWORD")
   end
+  self:fail_escalation("Sudo password for user %s not recognized on %s", "BAD_PASSWORD")
+end
+
+---Only our own prompt is answered, and only once: more attempts can lock the account.
+function Launch:answer_prompt()
+  local password = M.sudo_password(self.shell.target)
+  self.prompts = self.prompts + 1
+  if not self.trial then
+    return self:fail_password()
+  elseif not password or self.prompts > 1 then
+    self.trial:answered(false)
+    self:fail_password()
+  end
+  self.trial:sent()
   self:take() -- The lecture.
   self.stream:write(sensitive.reveal(password) --[[@as string]], "\n")
 end
 
----sudo's words depend on its locale, so they are passed on and never matched.
+---sudo's words depend on its locale, so they are passed on.
 ---@param why string
 ---@param ending moonherd.Ending?
 function Launch:fail(why, ending)
   local target = self.shell.target
   local said = text.trim(self:take():sub(-COMPLAINT_BYTES))
   local exit_code = ending and ending.exit_code
-  if self.user and exit_code then
+  if self.user and exit_code and not self.trial then
+    self:fail_password()
+  elseif exit_code and self.prompts > 0 and said:find("incorrect") then -- Under passwd_tries=1.
+    self.trial:answered(false)
+    self:fail_password()
+  elseif self.user and exit_code then
+    self.trial:answered()
     local hint = self.prompts == 0 and not self.tty and "\nIf it wants a terminal, set tty to true."
     local cause = (": " .. (said ~= "" and said or why) .. (hint or "")):gsub("%%", "%%%%")
     self:fail_escalation("User %s does not have sudo permission on %s" .. cause, "SUDO_DENIED")
@@ -163,6 +191,10 @@ function Launch:await_ready()
       error(M.tool_error("cat"))
     elseif mark then
       marks, ready = marks + 1, mark ~= "" and mark or ready
+      -- Where sudo asks nothing, a password stays unproven, but having none is fine.
+      if self.trial and (self.prompts > 0 or not M.sudo_password(self.shell.target)) then
+        self.trial:answered(true)
+      end
       if marks == 2 then
         return ready or ""
       end
@@ -197,8 +229,9 @@ end
 ---@param shell moonherd.PosixShell
 ---@param opts moonherd.LaunchOpts
 ---@param tag string
+---@param may_ask boolean
 ---@return string|string[]
-local function command_line(shell, opts, tag)
+local function command_line(shell, opts, tag, may_ask)
   -- A mark on each stream, so that all that rc files and sudo printed has come by then. A program's
   -- own output follows at once, so there the marks themselves discard that.
   local ready = opts.arguments and "printf @%s^@ TAG >&2;printf @%s^@ TAG;"
@@ -206,7 +239,8 @@ local function command_line(shell, opts, tag)
   local script = ((opts.setup or "") .. ready .. opts.script):gsub("TAG", tag)
   local words = { "/bin/sh", "-c", script, "moonherd" }
   if opts.user then
-    words = tables.extend(M.escalation(shell.target, opts.user, "@" .. tag .. "password@"), words)
+    local prompt = may_ask and "@" .. tag .. "password@" or nil
+    words = tables.extend(M.escalation(shell.target, opts.user, prompt), words)
   end
   if opts.tty then -- Bytes must pass unchanged, and a password must not come back.
     words = tables.extend({ "/bin/sh", "-c", 'stty raw -echo&&exec "$@"', "moonherd" }, words)
@@ -231,14 +265,16 @@ end
 ---@return moonherd.Launched? launched nil if the server takes no more channels for now.
 function M.start(shell, opts)
   local tag = system.token()
-  local stream =
-    shell.connection:exec(command_line(shell, opts, tag), { tty = opts.tty, env = opts.env })
+  local trial <close> = opts.user and try_sudo_password(shell) or nil
+  local command = command_line(shell, opts, tag, trial ~= nil)
+  local stream = shell.connection:exec(command, { tty = opts.tty, env = opts.env })
   local self = setmetatable({
     shell = shell,
     user = opts.user,
     tty = opts.tty,
     stream = stream,
     tag = tag,
+    trial = trial,
     prompts = 0,
     stdout = "",
   }, Launch)

@@ -3,7 +3,7 @@ local Runner = require("moonherd.transport.shell.posix.runner")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local launch = require("moonherd.transport.shell.posix.launch")
-local transports = require("moonherd.transport")
+local refusals = require("moonherd.transport.shell.refusals")
 
 ---@class moonherd.Runners
 ---@field shell moonherd.PosixShell
@@ -18,8 +18,6 @@ Runners.__index = Runners
 local IDLE_MAX = 10
 local PRIVILEGED_IDLE_SECONDS = 180
 local STOP_SECONDS = 10
----A server also counts channels that are still starting, or that we have only just closed.
-local REFUSAL_DELAYS = { 0.01, 0.05, 0.2, 1, 2, 4, 8 }
 
 ---@param shell moonherd.PosixShell
 ---@return moonherd.Runners
@@ -58,7 +56,7 @@ end
 ---@param open async fun(): any Gives nil when refused.
 ---@return any opened
 function Runners:take_turn(open)
-  local refusals = 0
+  local refused = 0
   while true do
     local opened = open()
     if opened then
@@ -66,15 +64,11 @@ function Runners:take_turn(open)
     elseif self.idle[1] then
       self:take_idle(1):close()
     elseif next(self.busy) then
-      refusals = 0
+      refused = 0
       self.released:wait()
     else
-      refusals = refusals + 1
-      if not REFUSAL_DELAYS[refusals] then
-        local why = "the server refuses to open a session; look at its MaxSessions"
-        error(transports.connect_error(self.shell.target, why, "EXEC_ERROR"))
-      end
-      fiber.sleep(REFUSAL_DELAYS[refusals])
+      refused = refused + 1
+      refusals.back_off(self.shell.target, refused)
     end
   end
 end

@@ -5,6 +5,7 @@ local fiber = require("moonherd.fiber")
 local files = require("moonherd.base.files")
 local json = require("moonherd.core.json")
 local scripts = require("moonherd.transport.shell.powershell.scripts")
+local refusals = require("moonherd.transport.shell.refusals")
 local system = require("moonherd.core.system")
 local tables = require("moonherd.base.tables")
 local transports = require("moonherd.transport")
@@ -20,7 +21,6 @@ PowerShell.__index = PowerShell
 ---Half of OpenSSH's ten channels, since stopping a job takes another.
 local JOBS_MAX = 5
 local STOP_SECONDS = 30
-local REFUSAL_DELAYS = { 0.05, 0.2, 1, 2, 4, 8 }
 local BOM = "\u{FEFF}"
 local LAUNCHERS = { rb = { "ruby", "-S" }, pp = { "puppet.bat", "apply" } }
 
@@ -42,16 +42,16 @@ function PowerShell:take_process()
       return process
     end
   end
-  for _, delay in ipairs(REFUSAL_DELAYS) do
+  local refused = 0
+  while true do
     local process = Process.start(self)
     if process then
       self.temporary = process.temporary
       return process
     end
-    fiber.sleep(delay)
+    refused = refused + 1
+    refusals.back_off(self.target, refused)
   end
-  local why = "the server refuses to open a session; look at its MaxSessions"
-  error(transports.connect_error(self.target, why, "EXEC_ERROR"))
 end
 
 ---Stops a job that was cut short, with its children, and waits a bounded time for that.
