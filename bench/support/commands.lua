@@ -31,18 +31,14 @@ local function contenders(bench, shape, command)
     return { tasks = tasks, become = shape.sudo, vars = { ansible_become_password = password } }
   end
 
-  local function plan(text, name)
-    local loop = ('for _ = 1, %d do herd.run_command(%q, "fleet") end'):format(steps, text)
-    return peers.plan(loop, run_as, name)
-  end
+  local loop = ('for _ = 1, %d do herd.run_command(%q, "fleet") end'):format(steps, command)
   local yaml_step = ("  - { command: %s, targets: fleet }\n"):format(command)
   files.write(bench.directory .. "/plans/init.yaml", "steps:\n" .. yaml_step:rep(steps))
   local sudo = password and (", _sudo=True, _sudo_password=%q"):format(password) or ""
   local operation = ("server.shell(commands=[%q]%s)\n"):format(command, sudo)
   local line = password and "sudo -S " .. command or command
   return {
-    plan(command),
-    plan("'" .. command .. "'", "moonherd, through the login shell"), -- A bare path needs none.
+    peers.plan(loop, run_as),
     peers.asyncssh(bench, { "run", steps, line, password and password .. "\n" }),
     openssh(bench, shape, command),
     peers.pyinfra(bench, "from pyinfra.operations import server\n" .. operation:rep(steps)),

@@ -31,7 +31,7 @@ _setsid=$(command -v setsid) || { echo "a long job needs the program setsid" >&2
 (umask 077 && mkdir -- "$_d" && cd -- "$_d" && for _f in %s; do : >$_f; done) || exit
 (_enter; "$_setsid" /bin/sh -c %s moonherd "$_d" "$@" </dev/null 2>/dev/null &) | read -r _f && exit
 rm -rf -- "$_d"
-echo "the job could not be started; its command and environment may be too large" >&2
+echo "setsid could not start the job; its command and environment may be too large" >&2
 exit 1]]
 
 -- Someone else may have made a directory of that name, after ours was removed.
@@ -86,8 +86,7 @@ end
 ---@return string script For `Posix:run_around`.
 function M.start(target, token, is_sensitive)
   local names = "pid status stdout stderr" .. (is_sensitive and " sensitive" or "")
-  return locate(target, token)
-    .. START:format(PREFIX, DAYS_KEPT, PREFIX, names, quote(KEEPER))
+  return locate(target, token) .. START:format(PREFIX, DAYS_KEPT, PREFIX, names, quote(KEEPER))
 end
 
 ---@param target moonherd.Target

@@ -36,7 +36,8 @@ herd_change() {
 herd_sha256() {
   if command -v sha256sum >/dev/null; then sha256sum "$@"
   elif command -v sha256 >/dev/null; then sha256 -r "$@"
-  else shasum -a 256 "$@"; fi
+  elif command -v shasum >/dev/null; then shasum -a 256 "$@"
+  else echo "it has none of sha256sum, sha256 and shasum" >&2; return 127; fi
 }
 PATH=$PATH:/usr/local/sbin:/usr/sbin:/sbin
 ]]

@@ -35,7 +35,8 @@ local KINDS = { [0x8000] = "file", [0x4000] = "directory", [0xA000] = "link" }
 -- A path that is not there is swapped for one that is, so that the lines stay in step with the
 -- paths and no name needs to be parsed. The lists are built as references to the arguments, since
 -- `set -- "$@" ...` copies them all each time.
-local LIBRARY = portable.first_bytes .. [[
+local LIBRARY = portable.first_bytes
+  .. [[
 herd_newline='
 '
 herd_place() {

@@ -163,6 +163,13 @@ describe("hosts as they are", function()
     assert.same({ "filler" }, files.list(full))
   end)
 
+  it("lack the temporary directory, which fails several scripts as it does one", function()
+    host({ tmpdir = "/no/such/directory" })
+    local scripts = { script("echo a"), script("echo b") }
+    local result = herd.remote_exec("h1", { scripts = scripts }, { catch_errors = true })[1]
+    assert.equal("TMPDIR_ERROR", result.error.issue_code)
+  end)
+
   it("are sent scripts saved on Windows", function()
     local target = host({})
     assert.matches(

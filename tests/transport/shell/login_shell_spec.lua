@@ -86,7 +86,8 @@ for _, server in ipairs({ "openssh", "dropbear" }) do
           write_rc(rc)
           for _, command in ipairs({ look, "pwd", "/bin/pwd", "printenv SHLVL", "greet" }) do
             local result = host:run_command(command, CATCH)
-            local seen = { status = result.exit_code, stdout = result.stdout, stderr = result.stderr }
+            local seen =
+              { status = result.exit_code, stdout = result.stdout, stderr = result.stderr }
             seen.stderr = seen.stderr:gsub("^ash: line 0:", "ash:") -- It was given a $0.
             assert.same(by_ssh(command), seen, command)
           end
@@ -94,7 +95,10 @@ for _, server in ipairs({ "openssh", "dropbear" }) do
           assert.equal(not shell.inert and rc == shell.text, expected:find(":/opt/added") ~= nil)
           assert.equal(expected, host:run_command({ look }).stdout)
           assert.equal(expected, host:run_script(look).stdout)
-          assert.equal(expected, host:run_command(herd.sensitive(look)).stdout)
+          assert.equal(
+            expected,
+            host:run_command(look .. " " .. herd.sensitive("unused-secret")).stdout
+          )
           assert.equal(expected, host:run_command(look, { raw = true }).stdout)
           assert.equal(expected, host:start(look):wait().stdout)
         end
@@ -107,8 +111,15 @@ for _, server in ipairs({ "openssh", "dropbear" }) do
         local source = '#!/bin/sh\npwd; printf "%s|" "$STAGE" "$ODD" "${EMPTY-unset}" "$PATH"\n'
           .. "env | grep MOONHERD_; :"
         local show = files.write(files.shared_directory() .. "/show", source, "755")
-        local expected = ("%s/stäging\nstaging|%s||/bin:/usr/bin|"):format(fleet:home(user), AWKWARD)
-        for _, command in ipairs({ show, { show }, herd.sensitive("true\n" .. show) }) do
+        local expected = ("%s/stäging\nstaging|%s||/bin:/usr/bin|"):format(
+          fleet:home(user),
+          AWKWARD
+        )
+        for _, command in ipairs({
+          show,
+          { show },
+          "true\n" .. show .. " " .. herd.sensitive("unused-secret"),
+        }) do
           assert.equal(expected, host:run_command(command, opts).merged_output)
           assert.equal(expected, host:start(command, opts):wait().stdout)
         end
@@ -154,7 +165,10 @@ for _, server in ipairs({ "openssh", "dropbear" }) do
 
       if name == "bash" then
         it("keeps a program's input from an rc file that reads", function()
-          assert.equal("a\nb", connect("read answer"):run_command({ "cat" }, { stdin = "a\nb" }).text)
+          assert.equal(
+            "a\nb",
+            connect("read answer"):run_command({ "cat" }, { stdin = "a\nb" }).text
+          )
         end)
 
         it("does not run a string whose variable the rc file made read-only", function()

@@ -22,6 +22,8 @@ list_facts() {
 } 2>/dev/null
 
 print_facts() {
+  # Without these, any system would pass for a nameless one.
+  { uname -s && sed -n p /dev/null; } >/dev/null || return
   list_facts | LC_ALL=C awk '
     function text(value, safe, i, c) {
       if (value == "") return "null"

@@ -5,7 +5,7 @@ local script = require("moonherd.executor.transfer.posix.script")
 
 local FILE = [[
 if [ ! -d "$source" ]; then
-  why=$(ls -Ld "$source" 2>&1) || fail "${why##*: }"
+  [ -e "$source" ] || why=$(ls -Ld "$source" 2>&1) || fail "${why##*: }"
   [ -f "$source" ] || fail "it is not a regular file"
   [ -r "$source" ] || fail "Permission denied"
   inspect "$source"
@@ -19,7 +19,8 @@ local REFUSE_TREE = 'fail "it is a directory"\n'
 -- GNU tar alone exits with 1 when a file, such as a log, grew while it was read. Its warnings are
 -- held back, because on a terminal they would land in the archive, which it only writes to a pipe.
 -- Without tar, the shell writes cpio's portable format, whose headers are only octal text.
-local TREE = portable.first_bytes .. [[
+local TREE = portable.first_bytes
+  .. [[
 cd -P "$source" 2>/dev/null || fail "Permission denied"
 echo tree 0 0
 if command -v tar >/dev/null; then

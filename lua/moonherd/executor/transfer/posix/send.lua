@@ -23,7 +23,7 @@ cd -P "$parent" 2>/dev/null || fail "$parent: Permission denied"
 stage=$PWD/$stage old=../$leaf
 trap 'rm -rf "$stage"' EXIT
 trap 'exit 1' HUP INT PIPE TERM
-why=$(mkdir -m 700 "$stage" 2>&1) || fail "$parent: ${why##*: }"
+why=$(mkdir -m 700 "$stage" 2>&1) || fail "$parent: ${why##*: } (from mkdir)"
 cd "$stage" || exit 1
 receive() {
   cat >"$1" || exit 1
@@ -62,7 +62,8 @@ tar -xpmof - || exit 1
 [ -d whole ] || fail "only part of it arrived"
 ]]
 
-local RECEIVE_TREE_WITHOUT_TAR = portable.first_bytes .. [[
+local RECEIVE_TREE_WITHOUT_TAR = portable.first_bytes
+  .. [[
 receive archive
 directory() { mkdir -m "$2" "$1" || exit 1; }
 link() { ln -s -- "$2" "$1" || exit 1; }

@@ -137,7 +137,10 @@ function Posix:command(command, job)
       quiet = runner.noisy and not runner.user,
     })
     -- An rc file may wait for the input, so that cannot wait for the marks.
-    return { body = start.setup .. "exec " .. start.words, discards = start.discards and not job.stdin }
+    return {
+      body = start.setup .. "exec " .. start.words,
+      discards = start.discards and not job.stdin,
+    }
   end)
   if ok then
     return outcome
@@ -168,7 +171,8 @@ end
 function Posix:run_around(script, command, job)
   job = tables.merge(job, { secret = true })
   return self:submit(job, function(runner)
-    local name, start = login_shell.name(runner, self.connection), nil
+    local name = login_shell.name(runner, self.connection)
+    local start
     if type(command) == "string" then
       start = login_shell.string(runner, self.connection, command, job, {})
     elseif name then

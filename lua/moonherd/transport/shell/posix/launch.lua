@@ -285,8 +285,7 @@ function M.start(shell, opts)
     and fiber.after(NUDGE_SECONDS, function()
       stream:write(("\n"):rep(8))
     end, true)
-  local ok, in_time, ready =
-    pcall(fiber.within, START_SECONDS, Launch.await_ready, self)
+  local ok, in_time, ready = pcall(fiber.within, START_SECONDS, Launch.await_ready, self)
   if not (ok and ready) then
     stream:end_input()
     stream:close()

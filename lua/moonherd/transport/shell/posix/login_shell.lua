@@ -216,7 +216,10 @@ function M.script(connection, name, script, job)
   if job.cwd then
     local try, path = try_directory(job.cwd)
     setup[#setup + 1] = try
-    opening = ('%scd "$MOONHERD_BASE"&&cd %s||exit;unset MOONHERD_BASE;'):format(opening, word(path))
+    opening = ('%scd "$MOONHERD_BASE"&&cd %s||exit;unset MOONHERD_BASE;'):format(
+      opening,
+      word(path)
+    )
   end
   script = opening .. script
 

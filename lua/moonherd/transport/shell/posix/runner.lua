@@ -175,8 +175,7 @@ function Runner:send(work, job)
   self.busy, self.watched = true, not (streamed or self.tty)
   local directory = work.directory and "_dir=" .. quote.text(work.directory) .. ";" or ""
   -- The braces make a line that is cut short a syntax error, so no part of it runs.
-  local parts =
-    tables.extend({ "{ ", directory, "_job(){ " }, work.staging or {})
+  local parts = tables.extend({ "{ ", directory, "_job(){ " }, work.staging or {})
   tables.extend(parts, body)
   parts[#parts + 1] = self.watched and ";};_watched;}" or ";};_last;}"
   self:send_line(parts, self.pump)
