@@ -8,7 +8,7 @@ local ssh = require("tests.transport.ssh.helpers")
 local CATCH = { catch_errors = true }
 local CLIENTS = { ["the built-in client"] = false, OpenSSH = true }
 
-describe("keeping accounts and the controller from being barred", function()
+describe("keeping accounts and the controller from being barred #plain", function()
   local fleet, bastion, wrong
 
   local function home(tree)
@@ -100,7 +100,7 @@ describe("keeping accounts and the controller from being barred", function()
     end)
   end
 
-  it("waits for a key that the host gets later #plain", function()
+  it("waits for a key that the host gets later", function()
     local key = accounts.new_key("ed25519")
     local herd <close> = fleet:herd({ ["private-key"] = key, password = "mistyped" })
     herd.background(function()
@@ -111,6 +111,15 @@ describe("keeping accounts and the controller from being barred", function()
     end)
     assert.is_true(herd.wait_until_available("h1", { retry_interval = 0.01 }).ok)
     assert.equal(2, connections(fleet))
+  end)
+
+  it("takes a refusal of the ssh in a ProxyCommand for a refused login", function()
+    local command =
+      "ProxyCommand ssh -F none -oBatchMode=yes -oUserKnownHostsFile=%s -p %d -W %%h:%%p %s"
+    home({ config = command:format(bastion.known_hosts, bastion.port, "app@127.1.0.1") })
+    local herd <close> = fleet:herd()
+    ssh.fails(herd.remote_exec("h1", { inline = "true" }, CATCH)[1], "AUTH_ERROR", "ProxyCommand")
+    assert.equal(1, connections(bastion))
   end)
 
   it("gets to the password after as many keys as ssh does", function()

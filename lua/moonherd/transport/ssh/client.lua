@@ -31,8 +31,10 @@ local function shake_hands(attempt)
   end
   local why = session:failure() --[[@as string]]
   local complaint = attempt.complaint and attempt.complaint()
-  if complaint or why:find("^SSH protocol error") or why:find("^the host sent") then
-    failure.raise("CONNECT_ERROR", "%s", complaint or why .. ". Is that port an SSH server's?")
+  if complaint then
+    failure.raise(failure.issue_in(complaint), "its ProxyCommand said: %s", complaint)
+  elseif why:find("^SSH protocol error") or why:find("^the host sent") then
+    failure.raise("CONNECT_ERROR", "%s. Is that port an SSH server's?", why)
   end
   failure.raise("SHED", "%s before the login. It may be overloaded (MaxStartups), or bar us", why)
 end

@@ -111,7 +111,7 @@ function M.command(attempt)
     while not silent and fiber.now() < deadline do
       fiber.sleep(0.01)
     end
-    return said:find("%S") and "its ProxyCommand said: " .. text.trim(said) or nil
+    return said:find("%S") and text.trim(said) or nil
   end
   function attempt.release()
     if not child:is_closing() then

@@ -24,6 +24,29 @@ function M.raise_wrong_password(msg)
   error(errors.new(KIND, msg, { wrong_password = true }, "AUTH_ERROR"))
 end
 
+---@param said string
+---@return boolean shed Whether ssh says only that the server hung up before its greeting.
+local function was_shed(said)
+  for line in said:gmatch("[^\r\n]+") do
+    local is_of_greeting = line:find("^kex_exchange_identification: ")
+      or line:find("^banner exchange: ")
+    if not (is_of_greeting or line:find("^Connection %a+ by ")) then
+      return false
+    end
+  end
+  return said:find("kex_exchange_identification") ~= nil
+end
+
+---@param said string By an ssh that has failed: ours, or one that is a ProxyCommand.
+---@return moonherd.SshIssue
+function M.issue_in(said)
+  return said:find("Host key verification failed") and "HOST_KEY_ERROR"
+    or said:find("Permission denied %(") and "AUTH_ERROR"
+    or said:find("Too many authentication failures") and "AUTH_ERROR"
+    or was_shed(said) and "SHED"
+    or "CONNECT_ERROR"
+end
+
 ---Calls `connect` again while the server sheds connections. Nothing has been tried on it by then.
 ---@async
 ---@generic T

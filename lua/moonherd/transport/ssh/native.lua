@@ -2,6 +2,7 @@
 local Askpass = require("moonherd.transport.ssh.askpass")
 local JumpHost = require("moonherd.transport.ssh.jump_host")
 local commands = require("moonherd.transport.ssh.native_command")
+local errors = require("moonherd.base.errors")
 local failure = require("moonherd.transport.ssh.failure")
 local fiber = require("moonherd.fiber")
 local files = require("moonherd.base.files")
@@ -82,19 +83,6 @@ function Native:close()
   end
 end
 
----@param said string
----@return boolean shed Whether ssh says only that the server hung up before its greeting.
-local function was_shed(said)
-  for line in said:gmatch("[^\r\n]+") do
-    local is_of_greeting = line:find("^kex_exchange_identification: ")
-      or line:find("^banner exchange: ")
-    if not (is_of_greeting or line:find("^Connection %a+ by ")) then
-      return false
-    end
-  end
-  return said:find("kex_exchange_identification") ~= nil
-end
-
 ---@param stream moonherd.Stream One that has ended.
 ---@param program string
 ---@return moonherd.SshIssue
@@ -105,12 +93,8 @@ local function failure_of(stream, program)
   if ending.unstarted then
     return "CONNECT_ERROR", ("cannot run %s: %s"):format(program, ending.failure)
   end
-  local issue = said:find("Host key verification failed") and "HOST_KEY_ERROR"
-    or said:find("Permission denied %(") and "AUTH_ERROR"
-    or said:find("Too many authentication failures") and "AUTH_ERROR"
-    or was_shed(said) and "SHED"
-    or "CONNECT_ERROR"
-  return issue, ("%s failed: %s"):format(program, (text.trim(said):gsub("%s*[\r\n]+", " ")))
+  local words = text.trim(said):gsub("%s*[\r\n]+", " ")
+  return failure.issue_in(said), ("%s failed: %s"):format(program, words)
 end
 
 ---@async
@@ -294,8 +278,9 @@ function M.connect(route)
     if ok then
       return self
     end
-    if self.has_dialled and PENALTIES[err.issue_code] then
-      penalties.charge(route, PENALTIES[err.issue_code])
+    local penalty = self.has_dialled and PENALTIES[errors.from(err).issue_code]
+    if penalty then
+      penalties.charge(route, penalty)
     end
     self:close()
     error(err, 0)
