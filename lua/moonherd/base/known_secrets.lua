@@ -40,7 +40,7 @@ local function without_trailing_space(text)
 end
 
 ---Each line counts by itself, since diffs, terminals and YAML all change what is between lines.
----@param secret string
+---@param secret moonherd.Text
 function M.add(secret)
   local text = secret:sub(1, M.MOST_BYTES):match("%S.*")
   if not text then

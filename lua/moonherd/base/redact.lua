@@ -2,6 +2,7 @@
 local clean = require("moonherd.core.terminal").clean
 local json = require("moonherd.core.json")
 local known_secrets = require("moonherd.base.known_secrets")
+local results = require("moonherd.core.result")
 local sensitive = require("moonherd.base.sensitive")
 local tables = require("moonherd.base.tables")
 
@@ -16,19 +17,20 @@ local ABOUT_SECRETS = tables.set({
   "mount", "name", "path", "policy", "prompt", "ttl", "type", "url", "user",
 })
 
+---A URL holds no quote or backslash, so this leaves JSON valid.
 ---@param text string
 ---@return string
-local function without_url_passwords(text)
-  if not text:find("://", 1, true) then
+function M.without_url_passwords(text)
+  if not (text:find("://", 1, true) and text:find("@", 1, true)) then
     return text
   end
-  return (text:gsub("(://[^:/@%s]*):[^/%s]*@", "%1@"))
+  return (text:gsub('(://[^:/@%s"\\]*):[^/%s"\\]*@', "%1@"))
 end
 
 ---@param text string
 ---@return string text Without the secrets that were remembered, or the password of any URL.
 function M.text(text)
-  return without_url_passwords(known_secrets.hide(text))
+  return M.without_url_passwords(known_secrets.hide(text))
 end
 
 ---Cleaning drops colour codes, which may have stood within a secret, so it comes first.
@@ -104,12 +106,12 @@ local function copy(value, strict, enclosing, depth)
     return strict and without_logins(known_secrets.hide(value)) or M.text(value)
   elseif kind == "number" then
     return value - value == 0 and value or tostring(value) -- JSON has no infinity and no NaN.
-  elseif kind == "boolean" or value == nil or value == json.null then
+  elseif kind == "boolean" or value == nil or value == json.null or results.is_long_text(value) then
     return value
   elseif enclosing[value] or depth > DEEPEST then
     return "(nested too deeply)"
   elseif type(meta) == "table" and meta.__data then
-    local ok, data = pcall(meta.__data, value)
+    local ok, data = pcall(meta.__lazy_data or meta.__data, value)
     return copy(ok and data or not ok and "(not data)", strict, enclosing, depth + 1)
   elseif kind ~= "table" or meta and meta.__index then
     return ("(a %s)"):format(type(meta) == "table" and meta.__name or kind)
@@ -122,7 +124,7 @@ local function copy(value, strict, enclosing, depth)
       or type(key) == "string"
         and known_secrets.hide(key) == sensitive.PLACEHOLDER
         and sensitive.PLACEHOLDER -- Not a part of one: it may be a field's name.
-      or without_url_passwords(tostring(key))
+      or M.without_url_passwords(tostring(key))
     result[name] = hidden and sensitive.PLACEHOLDER or copy(item, strict, enclosing, depth + 1)
   end
   enclosing[value] = nil

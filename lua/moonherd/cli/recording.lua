@@ -112,7 +112,7 @@ local function ending_of(call, progress, duration)
     status = call.cancelled and "cancelled" or call.failed and "failure" or "success",
     duration = duration,
     parameters = parameters_of(call),
-    error = failure and { kind = failure.kind, msg = redact.text(tostring(failure)) },
+    error = failure and redact.data({ kind = failure.kind, msg = tostring(failure) }),
     hosts = call.tally and progress:refine(call.tally:statuses()) or progress:hosts({}, true),
   }
 end

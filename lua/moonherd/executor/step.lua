@@ -2,6 +2,7 @@
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local jobs = require("moonherd.executor.job")
+local known_secrets = require("moonherd.base.known_secrets")
 local results = require("moonherd.core.result")
 local scopes = require("moonherd.fiber.scope")
 local sensitive = require("moonherd.base.sensitive")
@@ -32,13 +33,27 @@ function Step:announce(kind, target, result)
   end
 end
 
+---What a program prints under `sensitive` is a secret at once, even if the plan never reads it.
+---@param outcome moonherd.Outcome
+---@return fun(value: any): moonherd.Sensitive
+local function concealer_of(outcome)
+  if not outcome.output then
+    return sensitive.composed
+  end
+  for _, channel in ipairs({ "stdout", "stderr" }) do
+    known_secrets.add(results.printed(outcome.output, channel))
+  end
+  return sensitive.new
+end
+
 ---@param target moonherd.Target
 ---@param outcome moonherd.Outcome
 function Step:report(target, outcome)
   if self.results[target] then
     return
   end
-  local action, conceal = self.action, self.opts.sensitive and sensitive.new or nil
+  local action = self.action
+  local conceal = self.opts.sensitive and concealer_of(outcome) or nil
   local has_object = outcome.output or outcome.value or outcome.skipped -- As in Bolt.
   local result =
     results.new(target, outcome, action.name, has_object and action.object or nil, conceal)

@@ -1,14 +1,16 @@
 ---`--events`: each event as one line of JSON. `docs/runs.md` has the schema.
 local json = require("moonherd.core.json")
 local known_secrets = require("moonherd.base.known_secrets")
+local printable = require("moonherd.output.printable")
 local redact = require("moonherd.base.redact")
 local results = require("moonherd.core.result")
 local tables = require("moonherd.base.tables")
 
 local M = {}
 
-local CHANNELS, LONGEST_LINE = { "stdout", "stderr" }, 64 << 10
-local Line = { __order = { "type", "time", "id", "parent" } }
+local CHANNELS = { "stdout", "stderr" }
+local LINE = { ending = "\n" }
+local Line = { __order = { "type", "time", "id", "parent" }, __own_keys = true }
 
 ---@param set moonherd.ResultSet
 ---@return table names By status. The Results themselves have events of their own.
@@ -46,22 +48,18 @@ local FIELDS = {
 }
 
 ---@param event moonherd.Event
----@return string
+---@return moonherd.Printable
 local function encode(event)
   local data = setmetatable({}, Line)
   for key, value in pairs(event) do
     data[key] = FIELDS[key] and FIELDS[key](value) or value
   end
   data.parent = data.parent or nil
-  if not known_secrets.any() then -- Nearly every event is plain data with no login, and needs no copy.
-    local ok, line = pcall(json.encode, data)
-    if ok and not (line:find("://", 1, true) and line:find("@", 1, true)) then
-      return line
-    end
+  local is_data, line = pcall(printable.json, data, LINE)
+  if not is_data then -- A plan may return or log anything.
+    line = printable.json(redact.data(data), LINE)
   end
-  data = redact.data(data)
-  data.type = event.type
-  return json.encode(data)
+  return printable.without_url_passwords(line)
 end
 
 ---@param step integer
@@ -73,32 +71,36 @@ local function stream_key(step, target, channel)
 end
 
 ---@param events moonherd.Events
----@param write fun(text: string)
+---@param write fun(text: moonherd.Printable)
 function M.follow(events, write)
-  local function put(event)
-    write(encode(event) .. "\n")
+  ---A secret may arrive in two pieces, so each stream of output has a masker.
+  ---@type table<string, { masker: moonherd.Masker, first: moonherd.Event }>
+  local streams = {}
+
+  ---@param event moonherd.Event
+  ---@param bytes string
+  local function write_output(event, bytes)
+    if bytes ~= "" then
+      write(encode(tables.merge(event, { bytes = bytes })))
+    end
   end
-  local unended = {} -- A secret may arrive in two pieces, so output waits for the end of its line.
+
   events:subscribe(function(event)
-    if event.type == "node_output" and known_secrets.any() then
+    if event.type == "node_output" then
       local key = stream_key(event.step, event.target, event.channel)
-      local bytes = (unended[key] and unended[key].bytes or "") .. event.bytes
-      local cut = bytes:match("^.*[\r\n]()") or #bytes > LONGEST_LINE and #bytes + 1 or 1
-      unended[key] = cut <= #bytes and tables.merge(event, { bytes = bytes:sub(cut) }) or nil
-      if cut > 1 then
-        put(tables.merge(event, { bytes = bytes:sub(1, cut - 1) }))
-      end
-      return
-    elseif event.type == "node_result" and next(unended) then
+      streams[key] = streams[key] or { masker = known_secrets.masker(), first = event }
+      return write_output(event, streams[key].masker:feed(event.bytes))
+    elseif event.type == "node_result" and next(streams) then
       for _, channel in ipairs(CHANNELS) do
         local key = stream_key(event.step, event.result.target, channel)
-        if unended[key] then
-          put(unended[key])
-          unended[key] = nil
+        local stream = streams[key]
+        streams[key] = nil
+        if stream then
+          write_output(tables.merge(stream.first, { time = event.time }), stream.masker:finish())
         end
       end
     end
-    put(event)
+    write(encode(event))
   end)
 end
 

@@ -1,10 +1,8 @@
 ---The log: `log` events, and a line for each plan, step and result.
 local clean = require("moonherd.core.terminal").clean
-local files = require("moonherd.base.files")
 local format = require("moonherd.output.format")
 local redact = require("moonherd.base.redact")
 local text = require("moonherd.base.text")
-local uv = require("luv")
 
 local M = {}
 
@@ -89,41 +87,22 @@ function M.handlers(threshold, write)
   return handlers
 end
 
----Logs to a file that only its owner can read. One that cannot be written costs a warning.
+---Logs to a file that only its owner can read.
 ---@param events moonherd.Events
 ---@param path string
 ---@param opts { level: moonherd.LogLevel?, append: boolean? }
----@return fun() close
+---@return async fun() close It raises if anything could not be written.
 function M.to_file(events, path, opts)
-  local fd, why = uv.fs_open(path, opts.append == false and "w" or "a", files.PRIVATE_FILE)
-  local function close()
-    if fd then
-      uv.fs_close(fd)
-      fd = nil
-    end
-  end
-  local function give_up()
-    close()
-    events:log("warn", ("Cannot write the log %s: %s"):format(path, why))
-  end
+  local file = require("moonherd.output.file").open(path, { append = opts.append ~= false })
   local handlers = M.handlers(opts.level or "warn", function(level, message, time)
     local second = os.date("%Y-%m-%dT%H:%M:%S", math.floor(time))
     local stamp = ("%s.%06d %-5s "):format(second, math.floor(time % 1 * 1e6), level:upper())
-    local lines = clean(redact.shown(message), stamp)
-    if fd then
-      why = select(2, require("moonherd.core.terminal").write(fd, lines))
-      if why then
-        give_up()
-      end
-    end
+    file.write(clean(redact.shown(message), stamp))
   end)
   for type, handler in pairs(handlers) do
     events:subscribe(handler, { type })
   end
-  if not fd then
-    give_up()
-  end
-  return close
+  return file.close
 end
 
 return M

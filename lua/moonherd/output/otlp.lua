@@ -8,6 +8,7 @@ local M = {}
 local INTERNAL, CLIENT = 1, 3 -- Kinds of span.
 local ERROR = 2 -- A status code.
 local SPANS_PER_WRITE = 256
+local MASKED = { masked = true }
 
 -- There is a span for each target of each step, so they are written as text, not built as tables.
 local SPAN = '{"traceId":"%s","spanId":"%s%08x","parentSpanId":"%s","name":%s,"kind":%d,'
@@ -28,7 +29,7 @@ local function attributes(...)
   local list, parts = { ... }, {}
   for i = 1, select("#", ...), 2 do
     local value = list[i + 1]
-    parts[#parts + 1] = value ~= nil and VALUES[type(value)]:format(list[i], json.encode(value))
+    parts[#parts + 1] = value ~= nil and VALUES[type(value)]:format(list[i], json.encode(value, MASKED))
       or nil
   end
   return table.concat(parts, ",")
@@ -103,7 +104,7 @@ function M.follow(events, write)
       prefix,
       span.number,
       span.parent and ("%s%08x"):format(prefix, span.parent.number) or caller or "",
-      json.encode(span.name),
+      json.encode(span.name, MASKED),
       span.target and CLIENT or INTERNAL,
       span.began * 1e6,
       span.ended * 1e6,

@@ -3,16 +3,18 @@
 local device = require("moonherd.core.terminal")
 local json = require("moonherd.core.json")
 local known_secrets = require("moonherd.base.known_secrets")
+local redact = require("moonherd.base.redact")
 
 local M = {}
 
 ---Up to this size a text is made at once, and else only as fast as it is written.
 M.MOST_AT_ONCE = 64 << 10
 
-local TAIL_BYTES = 64
+local TAIL_BYTES = 256
 local CUT_CHARACTER = "[\xC2-\xF4][\x80-\xBF]?[\x80-\xBF]?$"
 ---The ends of a piece that mean something else once more has come.
 local OPEN_ENDS = { "\r+$", "\27%[?[0-;]*$", CUT_CHARACTER }
+local OPEN_URL = { ":/?$", "://[^/@%s]*$" }
 
 ---As `terminal.clean`, with secrets masked. Dropping a colour code may join two halves of one.
 ---@param text string
@@ -53,14 +55,15 @@ local function masked(next_piece)
 end
 
 ---@param next_piece fun(): string?
----@return fun(): string? next_piece Of pieces that end inside no character, colour code or CRLF.
-local function recut(next_piece)
+---@param open_ends string[]
+---@return fun(): string? next_piece Of pieces that have none of those ends.
+local function recut(next_piece, open_ends)
   local held = ""
   return converted(next_piece, function(piece)
     local text = held .. piece
     local tail = text:sub(-TAIL_BYTES)
     held = ""
-    for _, open_end in ipairs(OPEN_ENDS) do
+    for _, open_end in ipairs(open_ends) do
       held = tail:match(open_end) or held
     end
     return held == "" and text or text:sub(1, -#held - 1)
@@ -80,7 +83,7 @@ function M.lines(text, prefix)
   end
   local next_piece = is_in_pieces and text or text:pieces()
   local in_line = false
-  return masked(converted(recut(masked(next_piece)), function(piece)
+  return masked(converted(recut(masked(next_piece), OPEN_ENDS), function(piece)
     if piece == "" then
       return ""
     end
@@ -106,7 +109,7 @@ local function json_pieces(parts)
     index = index + 1
     local part = parts[index]
     if type(part) == "userdata" then
-      next_of_text = recut(masked(part:pieces()))
+      next_of_text = recut(masked(part:pieces()), OPEN_ENDS)
       return ""
     end
     return part --[[@as string?]]
@@ -136,6 +139,19 @@ function M.json(value, opts)
     pieces[#pieces + 1] = piece
   end
   return table.concat(pieces)
+end
+
+---@param text moonherd.Printable
+---@return moonherd.Printable
+function M.without_url_passwords(text)
+  if type(text) == "string" then
+    return redact.without_url_passwords(text)
+  end
+  local next_piece = recut(text, OPEN_URL)
+  return function()
+    local piece = next_piece()
+    return piece and redact.without_url_passwords(piece)
+  end
 end
 
 return M

@@ -3,6 +3,7 @@ local clean = require("moonherd.core.terminal").clean
 local json = require("moonherd.core.json")
 local page = require("moonherd.output.report.page")
 local redact = require("moonherd.base.redact")
+local results = require("moonherd.core.result")
 local spans = require("moonherd.output.spans")
 local tables = require("moonherd.base.tables")
 
@@ -11,6 +12,7 @@ local M = {}
 ---Bytes of each text that are kept. Once the page has its share of those of good work, or of
 ---failures, later ones are cut much shorter.
 local LONGEST_TEXT, SHORTEST_TEXT, SHARE = 32 << 10, 256, 16 << 20
+local MARGIN = 64
 local MOST_MESSAGES = 2000
 local SHOWN_LEVELS = tables.set({ "warn", "error", "fatal" })
 local PLAIN = {
@@ -36,17 +38,25 @@ local PLAIN = {
 local Report = {}
 Report.__index = Report
 
+---@param text moonherd.Text
+---@param half integer Bytes to keep of each end.
+---@return string
+local function ends_of(text, half)
+  if #text <= 2 * half then
+    return tostring(text)
+  end
+  -- Each end is masked with some of what follows it, so that the cut leaves no part of a secret.
+  local head = redact.shown(text:sub(1, half + MARGIN)):sub(1, -MARGIN - 1)
+  local tail = redact.shown(text:sub(-half - MARGIN)):sub(MARGIN + 1)
+  return ("%s\n[%d bytes left out]\n%s"):format(head, #text - 2 * half, tail)
+end
+
 ---@param value any
 ---@param of_failure boolean
 ---@return integer index
 function Report:keep(value, of_failure)
-  local text = tostring(value)
   local half = (self.spent[of_failure] < SHARE and LONGEST_TEXT or SHORTEST_TEXT) // 2
-  if #text > 2 * half then
-    text = redact.shown(text)
-    local gap = ("\n[%d bytes left out]\n"):format(#text - 2 * half)
-    text = #text > 2 * half and text:sub(1, half) .. gap .. text:sub(-half) or text
-  end
+  local text = ends_of(results.is_long_text(value) and value or tostring(value), half)
   if not self.indexes[text] then
     self.indexes[text], self.spent[of_failure] = #self.texts, self.spent[of_failure] + #text
     table.insert(self.texts, text)
@@ -92,14 +102,21 @@ end
 local function output_of(result)
   if result.skipped then
     return {}
-  elseif result.action ~= "task" and (result.exit_code or result.merged_output ~= "") then
-    return { { "stdout", result.stdout }, { "stderr", result.stderr } }
   end
-  local value = tables.merge(result.value)
-  value._error, value._output = nil, nil
+  local has_printed = result.exit_code or results.printed(result, "merged") ~= ""
+  if result.action ~= "task" and has_printed then
+    return {
+      { "stdout", results.printed(result, "stdout") },
+      { "stderr", results.printed(result, "stderr") },
+    }
+  end
+  local value = tables.merge(results.lazy_data(result).value)
+  local printed = value._output
+  value._error = nil
+  value._output = nil
   local is_shown = next(value) and not value.resources
   return {
-    { "output", result.message },
+    { "output", printed },
     { "value", is_shown and json.encode(redact.data(value), { pretty = true }) },
   }
 end
