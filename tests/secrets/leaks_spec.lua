@@ -24,7 +24,9 @@ local RECORDS = "--events events --otlp otlp --report report --log-file log"
 local DELIVERIES = {
   ["in env_vars"] = { 'host:run_command("true", { env_vars = { K = herd.sensitive(plain) } })' },
   ["under a secret's name"] = { 'host:run_command("true", { env_vars = { DB_PASSWORD = plain } })' },
-  ["joined to other text"] = { 'host:run_command("cat", { stdin = "k=" .. herd.sensitive(plain) })' },
+  ["joined to other text"] = {
+    'host:run_command("cat", { stdin = "k=" .. herd.sensitive(plain) })',
+  },
   ["in a table"] = { "herd.sensitive({ list = { plain } })" },
   ["made by map"] = { "herd.sensitive(plain:upper()):map(string.lower)" },
   ["as output that nobody reads"] = { 'host:run_command("cat kept", { sensitive = true })' },
@@ -36,7 +38,10 @@ local DELIVERIES = {
     "",
     inventory = "targets: [{ name: far, config: { ssh: { password: walnut4711 } } }]",
   },
-  ["as a variable with a secret's name"] = { "assert(host.vars.db_password)", inventory = "vars: { db_password: walnut4711 }" },
+  ["as a variable with a secret's name"] = {
+    "assert(host.vars.db_password)",
+    inventory = "vars: { db_password: walnut4711 }",
+  },
   ["as a password flag"] = { "", flags = "--sudo-password $(cat kept)" },
 }
 
@@ -78,7 +83,8 @@ describe("a secret #plain", function()
           return { word = plain, [plain] = 1 }
         end })]],
     })
-    local up = project:sh("moonherd stack up site.lua --yes && moonherd stack export site.lua >export")
+    local up =
+      project:sh("moonherd stack up site.lua --yes && moonherd stack export site.lua >export")
     assert.equal(0, up.status, up.stderr)
     assert.equal("./conf\n", project:sh("grep -rl " .. SECRET .. " . ~").stdout)
     assert.equal(0, project:sh("moonherd stack preview site.lua --expect-no-changes").status)

@@ -29,7 +29,8 @@ local function attributes(...)
   local list, parts = { ... }, {}
   for i = 1, select("#", ...), 2 do
     local value = list[i + 1]
-    parts[#parts + 1] = value ~= nil and VALUES[type(value)]:format(list[i], json.encode(value, MASKED))
+    parts[#parts + 1] = value ~= nil
+        and VALUES[type(value)]:format(list[i], json.encode(value, MASKED))
       or nil
   end
   return table.concat(parts, ",")
