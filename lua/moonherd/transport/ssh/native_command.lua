@@ -11,7 +11,7 @@ local uv = require("luv")
 local M = {}
 
 ---What undoes each keyword of ssh_config that would keep a program from running as it should.
-local FOR_PROGRAMS = { SessionType = "default", StdinNull = "no", ForkAfterAuthentication = "no" }
+local FOR_PROGRAMS = { SessionType = "default", StdinNull = "no" }
 
 local SYSTEM_CONFIG = require("moonherd.transport.ssh.config").SYSTEM_FILE
 
@@ -137,6 +137,7 @@ function M.new(route)
   add("-o", "ServerAliveCountMax=" .. count)
   add("-o", "ClearAllForwardings=yes")
   add("-o", "RemoteCommand=none")
+  add("-o", options.forkafterauthentication and "ForkAfterAuthentication=no")
   add_checking(route, add)
   if not settings["ssh-command"] then
     add_files(route, add)
