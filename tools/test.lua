@@ -20,6 +20,7 @@ local OPENSSH_10 = { build = "build", label = " (OpenSSH 10)", openssh = true }
 
 local BUSTED =
   { "lua5.4", "tests/support/busted.lua", "--no-auto-insulate", "--output=tests.support.report" }
+local SSH_SPECS = [[.*\(/ssh\|/ssh/.*\|transport/faults\|conformance/posix\)]]
 local LONG_TOOLS = { opentofu = true, vault = true }
 
 local function chosen_passes()
@@ -36,8 +37,8 @@ end
 local function spec_files(pass)
   local find = { "find", table.unpack(#args.path > 0 and args.path or { "tests" }) }
   local is_ssh_only = pass.openssh and not (args.openssh10 and #args.path > 0)
-  local wanted = is_ssh_only and "*ssh*_spec.lua" or "*_spec.lua"
-  return jobs.lines(table.move({ "-path", wanted }, 1, 2, #find + 1, find))
+  local wanted = { "-regex", (is_ssh_only and SSH_SPECS or ".*") .. "_spec\\.lua" }
+  return jobs.lines(table.move(wanted, 1, #wanted, #find + 1, find))
 end
 
 local provided = {}
@@ -53,8 +54,6 @@ if args.long then
 end
 local pwsh, dockerd = provide("pwsh"), args.long and provide("dockerd") or ""
 
-local TOOL_OF_SPEC = { editor = "lua-language-server" }
-
 ---The sandbox has no network, so the tools that a spec asks `needs.provided` for are fetched here.
 ---@return string lines Each is TOOL=PATH.
 local function provided_for(file)
@@ -69,11 +68,10 @@ local function provided_for(file)
 end
 
 local function job_for(pass, file)
-  local tool = TOOL_OF_SPEC[file:match("([^/]*)_spec%.lua$")]
   -- stylua: ignore
   local argv = {
     "env", "MOONHERD_SANITIZE=" .. (pass.sanitize and "1" or ""),
-    "PROVIDED=" .. (tool and provide(tool) or ""), "MOONHERD_PROVIDED=" .. provided_for(file),
+    "MOONHERD_PROVIDED=" .. provided_for(file),
     "MOONHERD_PWSH=" .. pwsh, "MOONHERD_DOCKERD=" .. dockerd,
     "tools/sandbox", "tools/with-build", pass.build,
   }

@@ -119,6 +119,33 @@ describe("a route from ssh_config", function()
     ssh.fails(ssh.run(old), "HOST_KEY_ERROR", "has 2048 bits")
   end)
 
+  it("offers no key that is shorter than RequiredRSASize", function()
+    local settings = { ["private-key"] = fleet:new_key("rsa") }
+    configure("RequiredRSASize 1024")
+    ssh.succeeds(ssh.run(fleet, settings))
+    configure("RequiredRSASize 8192")
+    ssh.fails(ssh.run(fleet, settings), "AUTH_ERROR")
+  end)
+
+  it("runs the command through OpenSSH whatever session ssh_config asks for", function()
+    for _, line in ipairs({ "SessionType none", "StdinNull yes", "ForkAfterAuthentication yes" }) do
+      configure(line)
+      ssh.succeeds(ssh.run(fleet))
+      ssh.succeeds(ssh.run(fleet, { ["native-ssh"] = true }))
+    end
+  end)
+
+  it("is one for a command through OpenSSH too", function()
+    needs.openssh_10()
+    configure("Match sessiontype none\n  User ops\nMatch sessiontype exec\n  User app")
+    assert.equal(
+      "app",
+      ssh.run(fleet, { user = fleets.UNSET, ["native-ssh"] = true }, "id -un").text
+    )
+    configure('Match command ""\n  User ops\nMatch all\n  User app')
+    assert.equal("app", ssh.run(fleet, NO_USER, "id -un").text)
+  end)
+
   it("has a page whose examples work", function()
     configure("")
     assert.equal(1, docs.run("docs/ssh-config.md", { cwd = fleet:project() }))

@@ -114,22 +114,22 @@ function Agent:list(binding)
 end
 
 ---@async
----@param session moonherd.SshSession?
+---@param session moonherd.SshSession
 ---@return moonherd.AgentKey[] keys Those that may log in to its host. None without an answer.
 function Agent:keys(session)
   local all = self:list() -- So an agent that is empty or stuck is not asked for each host.
-  return all[1] and session and self:list((session:binding())) or all
+  return all[1] and self:list((session:binding())) or all
 end
 
 ---@async
 ---@param blob string
 ---@param data string
 ---@param algorithm string
----@param session moonherd.SshSession?
+---@param session moonherd.SshSession
 ---@return string? signature As libssh2 wants it.
 function Agent:sign(blob, data, algorithm, session)
   local flags = (">I4"):pack(RSA_FLAGS[algorithm] or 0)
-  local binding = session and session:binding()
+  local binding = session:binding()
   local reply = self:ask(SIGN .. encoding.strings(blob, data) .. flags, SIGN_SECONDS, binding)
   -- For a restricted key, an agent that was forwarded to us signs only a login request that names
   -- the host's key, and libssh2 makes none. We take it for forwarded if we run in an SSH session.

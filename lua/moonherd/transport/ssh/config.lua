@@ -242,7 +242,6 @@ function M.resolve(sources, given)
   if not has_user then
     given.user = given.user and tokens.expand(given.user, given) or tokens.local_user()
   end
-  given.unknown_criterion = given.unread
   return given
 end
 
