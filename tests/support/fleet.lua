@@ -12,6 +12,10 @@ local M = {}
 local Fleet = {}
 Fleet.__index = Fleet
 
+---What older servers offer by default, and OpenSSH 10's does not.
+local DIFFIE_HELLMAN = "diffie-hellman-group-exchange-sha256,diffie-hellman-group16-sha512,"
+  .. "diffie-hellman-group18-sha512,diffie-hellman-group14-sha256"
+
 local SERVERS = {}
 
 function SERVERS.openssh(fleet, extra)
@@ -26,6 +30,7 @@ function SERVERS.openssh(fleet, extra)
     "MaxStartups 20000",
     "StrictModes no",
     "Subsystem sftp internal-sftp",
+    "KexAlgorithms +" .. DIFFIE_HELLMAN,
     -- All clients have one address, so one spec's failed logins would bar the next spec.
     needs.IS_OPENSSH_10 and not is_systems and "PerSourcePenalties no" or nil,
   }) do

@@ -131,7 +131,7 @@ describe("an agent's restricted key", function()
   end)
 
   describe("in an agent that declines to be bound", function()
-    local COMMAND = "ssh-add -l >/dev/null && echo listed"
+    local COMMAND = "ssh-add -l >/dev/null && echo listed || echo closed"
 
     it("still logs in, if it has no limits", function()
       configure("")
@@ -147,7 +147,7 @@ describe("an agent's restricted key", function()
       local missing = { ["ssh-command"] = "/no/ssh" }
       ssh.fails(ssh.run(near, missing), "CONNECT_ERROR", "cannot be bound")
       behind_old_agent(socket, 1)
-      assert.equal(1, ssh.run(near, missing, COMMAND).exit_code)
+      assert.equal("closed", ssh.run(near, missing, COMMAND).text)
     end)
   end)
 end)
