@@ -49,7 +49,11 @@ describe("lending a session to a worker", function()
   local fleet, company, jump, ecdsa
 
   setup(function()
-    fleet = fleets.start({ hosts = 6, latency = 0, config = { "RekeyLimit 512K" } })
+    fleet = fleets.start({
+      hosts = 6,
+      latency = 0,
+      config = { "RekeyLimit 512K", "KexAlgorithms +" .. SLOW_KEX },
+    })
     jump = { proxyjump = "ops@127.1.0.2:" .. fleet.port }
     ecdsa = { ["private-key"] = fleet:new_key("ecdsa") }
   end)
