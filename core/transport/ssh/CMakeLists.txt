@@ -1,5 +1,8 @@
 include(${PROJECT_SOURCE_DIR}/cmake/libssh2.cmake)
 
-moonherd_module(ssh module.c session.c loan.c timers.c memory.c wire.c login.c channel.c channels.c
-                input.c exit_status.c key.c bcrypt.c jobs.c hashed_hosts.c)
+# Each file calls only those before it.
+moonherd_module(ssh wire.c
+                failure.c memory.c loan.c session.c keepalive.c
+                exit_status.c grace.c input.c channel.c channels.c
+                bcrypt.c key.c jobs.c hashed_hosts.c login.c module.c)
 target_link_libraries(ssh PRIVATE libssh2 OpenSSL::Crypto)

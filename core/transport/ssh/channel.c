@@ -28,7 +28,7 @@ static void finish(mh_ssh_channel *channel, mh_ending ending) {
   if (!rider) return;
   mh_ssh_recall(rider);
   rider->wire.tunnel = NULL;
-  mh_wire_end(rider, ending.failure ? ending.failure : "the host closed the connection");
+  mh_wire_end(&rider->wire, ending.failure ? ending.failure : "the host closed the connection");
   mh_ssh_pump(rider, NULL);
 }
 
@@ -143,7 +143,7 @@ static void step_start(mh_ssh_channel *channel) {
                                              (unsigned)channel->request_size);
     if (granted(channel, rc, "the host refused to run a command")) {
       channel->stage = RUNNING;
-      channel->ssh->has_run = true;
+      channel->ssh->wire.may_delay_acks = true;
     }
   }
   if (channel->stream && channel->stage != RUNNING && libssh2_channel_eof(lib) == 1 &&
@@ -171,7 +171,8 @@ static bool read_output(mh_ssh_channel *channel) {
       if (channel->stream)
         mh_stream_receive(channel->stream, from, bytes, (size_t)count);
       else
-        mh_wire_receive(channel->rider, bytes, (size_t)count);
+        mh_ssh_check_room(channel->rider,
+                          mh_wire_receive(&channel->rider->wire, bytes, (size_t)count));
     }
   }
   return came;

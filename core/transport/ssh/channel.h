@@ -40,13 +40,16 @@ struct mh_ssh_channel {
   char request[]; /* The command, or where the tunnel leads. */
 };
 
-/* channel.c: one channel's progress. Both may free it. */
-void mh_ssh_channel_step(mh_ssh_channel *channel);
-void mh_ssh_channel_lose(mh_ssh_channel *channel); /* Its session has failed. */
+/* grace.c: counts `quiet_ticks` for each channel that has exited or is closing. */
+void mh_ssh_start_grace(mh_ssh *ssh);
 
 /* input.c: what channels send. */
 bool mh_ssh_send_input(mh_ssh_channel *channel); /* Returns whether its user has room for more. */
 mh_ssh_step mh_ssh_send_bulk;                    /* Sends what that has left for a worker. */
+
+/* channel.c: one channel's progress. Both may free it. */
+void mh_ssh_channel_step(mh_ssh_channel *channel);
+void mh_ssh_channel_lose(mh_ssh_channel *channel); /* Its session has failed. */
 
 /* channels.c: a session's channels. The first two return false when memory is out. */
 bool mh_ssh_exec(mh_ssh *ssh, mh_stream *stream, const char *command, size_t size, bool tty);
@@ -54,9 +57,6 @@ bool mh_ssh_tunnel(mh_ssh *ssh, mh_ssh *rider, const char *request, size_t size)
 void mh_ssh_forward_agent(mh_ssh *ssh);
 mh_ssh_channel *mh_ssh_unclaimed(mh_ssh *ssh); /* One that the host opened to our agent. */
 void mh_ssh_channel_attach(mh_ssh_channel *channel, mh_stream *stream);
-void mh_ssh_channel_abandon(void *link);
-void mh_ssh_channel_resume(void *link);
-void mh_ssh_channels_step(mh_ssh *ssh);
-bool mh_ssh_channels_tick(mh_ssh *ssh); /* Returns whether any is still in its grace. */
-void mh_ssh_channels_hang_up(mh_ssh *ssh);
-void mh_ssh_channels_free(mh_ssh *ssh);
+void mh_ssh_catch_up(
+    mh_ssh *ssh); /* Takes in what has come, also by jump hosts, without the loop. */
+extern const mh_ssh_channel_ops mh_ssh_channels;

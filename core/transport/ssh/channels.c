@@ -20,7 +20,7 @@ static mh_ssh_channel *add(mh_ssh *ssh, const char *request, size_t size) {
   return channel;
 }
 
-void mh_ssh_channels_step(mh_ssh *ssh) {
+static void step_all(mh_ssh *ssh) {
   /* All that came is sorted first, so that no channel's step brings news for an earlier one. */
   LIBSSH2_CHANNEL *any = ssh->relic;
   for (mh_ssh_channel *it = ssh->channels; it && !any; it = it->next) any = it->lib;
@@ -36,47 +36,44 @@ void mh_ssh_channels_step(mh_ssh *ssh) {
   }
 }
 
-bool mh_ssh_channels_tick(mh_ssh *ssh) {
-  bool any = false;
-  for (mh_ssh_channel *it = ssh->channels; it; it = it->next) {
-    bool closing = it->stage == CLOSING && it->quiet_ticks < MH_SSH_CLOSING_TICKS;
-    if (!closing && (!it->exited || !it->stream)) continue;
-    if (closing || !it->checking) it->quiet_ticks++;
-    any = true;
-  }
-  return any;
-}
-
-void mh_ssh_channels_hang_up(mh_ssh *ssh) {
+static void hang_up(mh_ssh *ssh) {
   for (mh_ssh_channel *it = ssh->channels; it; it = it->next)
     if (it->lib) libssh2_channel_close(it->lib);
 }
 
-void mh_ssh_channels_free(mh_ssh *ssh) {
+static void lose_all(mh_ssh *ssh) {
   while (ssh->channels) mh_ssh_channel_lose(ssh->channels);
 }
 
-void mh_ssh_channel_resume(void *link) { mh_ssh_pump(((mh_ssh_channel *)link)->ssh, link); }
+const mh_ssh_channel_ops mh_ssh_channels = {
+    .step_one = mh_ssh_channel_step,
+    .step_all = step_all,
+    .send_bulk = mh_ssh_send_bulk,
+    .hang_up = hang_up,
+    .lose_all = lose_all,
+};
 
-void mh_ssh_channel_abandon(void *link) {
+static void resume(void *link) { mh_ssh_pump(((mh_ssh_channel *)link)->ssh, link); }
+
+static void abandon(void *link) {
   mh_ssh_channel *channel = link;
   channel->stream = NULL;
   channel->rider = NULL;
-  mh_ssh_channel_resume(channel);
+  resume(channel);
 }
 
 static void send_signal(void *link, const char *name) {
   mh_ssh_channel *channel = link;
   snprintf(channel->signal, sizeof channel->signal, "%s", name);
-  mh_ssh_channel_resume(channel);
+  resume(channel);
 }
 
 void mh_ssh_channel_attach(mh_ssh_channel *channel, mh_stream *stream) {
-  static const mh_stream_ops ops = {mh_ssh_channel_resume, send_signal, mh_ssh_channel_abandon};
+  static const mh_stream_ops ops = {resume, send_signal, abandon};
   if (channel->stage == UNCLAIMED) channel->stage = RUNNING;
   channel->stream = stream;
   mh_stream_attach(stream, &ops, channel);
-  mh_ssh_channel_resume(channel);
+  resume(channel);
 }
 
 bool mh_ssh_exec(mh_ssh *ssh, mh_stream *stream, const char *command, size_t size, bool tty) {
@@ -89,13 +86,23 @@ bool mh_ssh_exec(mh_ssh *ssh, mh_stream *stream, const char *command, size_t siz
 }
 
 bool mh_ssh_tunnel(mh_ssh *ssh, mh_ssh *rider, const char *request, size_t size) {
+  static const mh_tunnel_ops ops = {resume, abandon};
   mh_ssh_channel *channel = add(ssh, request, size);
   if (!channel) return false;
   channel->is_tunnel = true;
   channel->rider = rider;
   rider->wire.tunnel = channel;
-  mh_ssh_channel_resume(channel);
+  rider->wire.tunnel_ops = &ops;
+  resume(channel);
   return true;
+}
+
+void mh_ssh_catch_up(mh_ssh *ssh) {
+  mh_ssh_channel *tunnel = ssh->wire.tunnel;
+  if (tunnel) mh_ssh_catch_up(tunnel->ssh);
+  mh_ssh_recall(ssh);
+  mh_ssh_check_room(ssh, mh_wire_catch_up(&ssh->wire));
+  mh_ssh_pump(ssh, NULL);
 }
 
 static LIBSSH2_AUTHAGENT_FUNC(on_agent_channel) {

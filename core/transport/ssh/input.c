@@ -50,7 +50,7 @@ void mh_ssh_send_bulk(mh_ssh *ssh) {
   for (mh_ssh_channel *it = ssh->channels; it; it = it->next) {
     while (can_send_bulk(it) && !*ssh->failure) {
       encrypt_input(it);
-      mh_wire_send(ssh);
+      mh_wire_send(&ssh->wire);
     }
   }
 }

@@ -29,7 +29,7 @@ bool mh_ssh_may_lend(const mh_ssh *ssh) {
 static void run(mh_work *work) {
   mh_ssh *ssh = (mh_ssh *)work;
   ssh->loan.step(ssh);
-  mh_wire_send(ssh);
+  mh_wire_send(&ssh->wire);
 }
 
 static void take_back(mh_ssh *ssh) {
@@ -39,8 +39,9 @@ static void take_back(mh_ssh *ssh) {
 
 static void on_done(mh_work *work, bool ran) {
   (void)ran; /* Whoever lends a session looks at what has come of it, as after a recall. */
-  take_back((mh_ssh *)work);
-  mh_ssh_pump((mh_ssh *)work, NULL);
+  mh_ssh *ssh = (mh_ssh *)work;
+  take_back(ssh);
+  ssh->loan.on_return(ssh);
 }
 
 bool mh_ssh_lend(mh_ssh *ssh, mh_ssh_step *step) {

@@ -39,7 +39,7 @@ static bool compute(mh_ssh *ssh, mh_ssh_step *step, bool heavy, int *verdict) {
 /* Gives true or false for a verdict, and nothing while there is none or if the session failed. */
 static int conclude(lua_State *L, mh_ssh *ssh, int rc) {
   if (rc == LIBSSH2_ERROR_EAGAIN && *ssh->wire.ended) mh_ssh_fail(ssh, ssh->wire.ended);
-  mh_wire_flush(ssh);
+  mh_wire_flush(&ssh->wire);
   if (*ssh->failure) mh_ssh_pump(ssh, NULL);
   if (*ssh->failure || rc == LIBSSH2_ERROR_EAGAIN) return 0;
   lua_pushboolean(L, rc == 0);

@@ -19,15 +19,15 @@ static mh_ssh *check_unconnected(lua_State *L) {
 
 static int session_dial(lua_State *L) {
   mh_ssh *ssh = check_unconnected(L);
-  int rc = mh_wire_dial(ssh, mh_loop(L), luaL_checkstring(L, 2), luaL_checkstring(L, 3));
-  if (rc < 0) mh_wire_end(ssh, uv_strerror(rc));
+  int rc = mh_wire_dial(&ssh->wire, mh_loop(L), luaL_checkstring(L, 2), luaL_checkstring(L, 3));
+  if (rc < 0) mh_wire_end(&ssh->wire, uv_strerror(rc));
   return 0;
 }
 
 static int session_adopt(lua_State *L) {
   mh_ssh *ssh = check_unconnected(L);
-  int rc = mh_wire_adopt(ssh, mh_loop(L), (int)luaL_checkinteger(L, 2));
-  if (rc < 0) mh_wire_end(ssh, uv_strerror(rc));
+  int rc = mh_wire_adopt(&ssh->wire, mh_loop(L), (int)luaL_checkinteger(L, 2));
+  if (rc < 0) mh_wire_end(&ssh->wire, uv_strerror(rc));
   return 0;
 }
 
@@ -40,7 +40,7 @@ static int session_tunnel(lua_State *L) {
   lua_setiuservalue(L, 1, 1);
   mh_ssh_recall(jump);
   if (jump->lib && mh_ssh_tunnel(jump, ssh, request, size)) return 0;
-  mh_wire_end(ssh, jump->lib ? "out of memory" : jump->failure);
+  mh_wire_end(&ssh->wire, jump->lib ? "out of memory" : jump->failure);
   mh_ssh_pump(jump, NULL);
   return 0;
 }
@@ -121,7 +121,7 @@ static int session_accept(lua_State *L) {
 
 static int session_alive(lua_State *L) {
   mh_ssh *ssh = check_session(L);
-  mh_wire_catch_up(ssh);
+  mh_ssh_catch_up(ssh);
   lua_pushboolean(L, ssh->lib != NULL);
   return 1;
 }
@@ -162,7 +162,7 @@ static int new_session(lua_State *L) {
   struct mh_ssh_lender *lender = mh_ssh_lender_of(L);
   mh_ssh *ssh = mh_object_new(L, &session_class, sizeof *ssh, 1);
   ssh->loan.lender = lender;
-  return mh_ssh_init(ssh, loop) ? 1 : luaL_error(L, "out of memory");
+  return mh_ssh_init(ssh, loop, &mh_ssh_channels) ? 1 : luaL_error(L, "out of memory");
 }
 
 MH_EXPORT int luaopen_moonherd_core_ssh(lua_State *L) {

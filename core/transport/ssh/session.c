@@ -1,10 +1,12 @@
 /* A session's life: libssh2's callbacks, the pump, and its end. */
-#include "transport/ssh/channel.h"
+#include "transport/ssh/session.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <openssl/evp.h>
+#include <stddef.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -12,8 +14,6 @@ enum {
   MSG_NEWKEYS = 21,
   MESSAGE_OFFSET = 5, /* In a packet that is not encrypted. */
 };
-
-static const char DAMAGED[] = "a packet was damaged on the way";
 
 static LIBSSH2_SEND_FUNC(on_send) {
   (void)socket, (void)flags;
@@ -49,51 +49,29 @@ static LIBSSH2_DISCONNECT_FUNC(on_disconnect) {
   mh_ssh_fail(*abstract, why);
 }
 
-void mh_ssh_fail(mh_ssh *ssh, const char *why) {
-  if (!*ssh->failure) snprintf(ssh->failure, sizeof ssh->failure, "%s", why);
-}
-
 /* libssh2 would drop the packet and go on with the next, if a caller overlooked its error. */
 static LIBSSH2_MACERROR_FUNC(on_bad_mac) {
   (void)session, (void)packet, (void)packet_len;
   mh_ssh *ssh = *abstract;
-  mh_ssh_fail(ssh, DAMAGED);
+  mh_ssh_fail_with_code(ssh, LIBSSH2_ERROR_DECRYPT, "Invalid MAC");
   ssh->muted = true;
   return -1;
 }
 
-static void fail_with_code(mh_ssh *ssh, int code, const char *detail) {
-  /* Our callback fails to receive only for a length that overfills libssh2's buffer. */
-  bool damaged = code == LIBSSH2_ERROR_DECRYPT || code == LIBSSH2_ERROR_OUT_OF_BOUNDARY ||
-                 code == LIBSSH2_ERROR_SOCKET_RECV;
-  char why[MH_SSH_TEXT_MAX];
-  snprintf(why, sizeof why, "SSH protocol error %d: %s", code, detail);
-  mh_ssh_fail(ssh, damaged && ssh->phase >= MH_SSH_ENCRYPTED ? DAMAGED : why);
-}
-
 #ifdef LIBSSH2_CALLBACK_FATAL
 /* By the time that a call returns, libssh2 may have replaced the cause, or lost it. */
-static LIBSSH2_FATAL_FUNC(on_fatal) { fail_with_code(*abstract, code, message); }
+static LIBSSH2_FATAL_FUNC(on_fatal) { mh_ssh_fail_with_code(*abstract, code, message); }
 #endif
-
-bool mh_ssh_done(mh_ssh *ssh, ssize_t rc) {
-  if (rc < 0 && rc != LIBSSH2_ERROR_EAGAIN) {
-    char *detail;
-    libssh2_session_last_error(ssh->lib, &detail, NULL, 0);
-    fail_with_code(ssh, (int)rc, detail);
-  }
-  return rc >= 0;
-}
 
 static void destroy(mh_ssh *ssh) {
   mh_buffer_free(&ssh->wire.in);
   if (ssh->phase >= MH_SSH_ENCRYPTED) {
-    mh_ssh_channels_hang_up(ssh);
+    ssh->channel_ops->hang_up(ssh);
     libssh2_session_disconnect(ssh->lib, "Done");
   }
   ssh->muted = true;
-  mh_wire_close(ssh);
-  mh_ssh_channels_free(ssh);
+  mh_wire_close(&ssh->wire);
+  ssh->channel_ops->lose_all(ssh);
   libssh2_session_free(ssh->lib);
   ssh->lib = NULL;
   mh_ssh_release_all(ssh);
@@ -102,7 +80,9 @@ static void destroy(mh_ssh *ssh) {
   mh_buffer_free(&ssh->signing.signature);
   EVP_PKEY_free(ssh->signing.key);
   mh_buffer_free(&ssh->env);
-  mh_ssh_close_timers(ssh);
+  if (ssh->keepalive) mh_handle_free(ssh->keepalive);
+  if (ssh->grace) mh_handle_free(ssh->grace);
+  ssh->keepalive = ssh->grace = NULL;
   mh_wake(&ssh->waker);
 }
 
@@ -112,12 +92,12 @@ static void step_until_idle(mh_ssh *ssh, mh_ssh_channel *only) {
     if (ssh->phase != MH_SSH_READY)
       mh_wake(&ssh->waker);
     else if (only)
-      mh_ssh_channel_step(only);
+      ssh->channel_ops->step_one(only);
     else
-      mh_ssh_channels_step(ssh);
+      ssh->channel_ops->step_all(ssh);
     only = NULL;
     size_t unsent = ssh->wire.out.size;
-    mh_wire_flush(ssh);
+    mh_wire_flush(&ssh->wire);
     if (unsent >= MH_SSH_BACKLOG && ssh->wire.out.size < MH_SSH_BACKLOG) ssh->again = true;
   }
   if (ssh->phase == MH_SSH_READY && *ssh->wire.ended) mh_ssh_fail(ssh, ssh->wire.ended);
@@ -135,13 +115,35 @@ void mh_ssh_pump(mh_ssh *ssh, mh_ssh_channel *only) {
   step_until_idle(ssh, returned ? NULL : only);
   ssh->busy = false;
   if (ssh->lib && ssh->has_bulk) {
-    if (!mh_ssh_lend(ssh, mh_ssh_send_bulk)) mh_ssh_pump(ssh, NULL);
+    if (!mh_ssh_lend(ssh, ssh->channel_ops->send_bulk)) mh_ssh_pump(ssh, NULL);
   } else if (returned && ssh->wire.tunnel) {
-    mh_ssh_channel_resume(ssh->wire.tunnel); /* The jump host has passed it over meanwhile. */
+    /* The jump host has passed it over meanwhile. */
+    ssh->wire.tunnel_ops->resume(ssh->wire.tunnel);
   }
 }
 
-bool mh_ssh_init(mh_ssh *ssh, uv_loop_t *loop) {
+static void pump_all(mh_ssh *ssh) { mh_ssh_pump(ssh, NULL); }
+
+static void on_socket_ready(mh_wire *wire, int status, int events) {
+  mh_ssh *ssh = (mh_ssh *)((char *)wire - offsetof(mh_ssh, wire));
+  if (ssh->loan.out) return mh_wire_pause(wire);
+  mh_ssh_check_room(ssh, mh_wire_serve(wire, status, events));
+  pump_all(ssh);
+}
+
+static mh_ssh_timer *new_timer(mh_ssh *ssh, uv_loop_t *loop) {
+  mh_ssh_timer *timer = calloc(1, sizeof *timer);
+  if (!timer) return NULL;
+  uv_timer_init(loop, &timer->uv);
+  uv_unref((uv_handle_t *)&timer->uv);
+  timer->ssh = ssh;
+  return timer;
+}
+
+bool mh_ssh_init(mh_ssh *ssh, uv_loop_t *loop, const mh_ssh_channel_ops *channel_ops) {
+  ssh->channel_ops = channel_ops;
+  ssh->wire.on_ready = on_socket_ready;
+  ssh->loan.on_return = pump_all;
   LIBSSH2_SESSION *lib =
       libssh2_session_init_ex(mh_ssh_allocate, mh_ssh_release, mh_ssh_reallocate, ssh);
   if (!lib) return false;
@@ -158,5 +160,7 @@ bool mh_ssh_init(mh_ssh *ssh, uv_loop_t *loop) {
 #ifdef LIBSSH2_CALLBACK_FATAL
   libssh2_session_callback_set2(lib, LIBSSH2_CALLBACK_FATAL, (libssh2_cb_generic *)on_fatal);
 #endif
-  return mh_ssh_open_timers(ssh, loop);
+  ssh->keepalive = new_timer(ssh, loop);
+  ssh->grace = new_timer(ssh, loop);
+  return ssh->keepalive && ssh->grace;
 }

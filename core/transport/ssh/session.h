@@ -4,6 +4,9 @@
  * to finish a packet, and it reads what the wire has already brought. Lua drives the login step by
  * step; after that mh_ssh_pump drives the channels.
  *
+ * A wire is below a session, and a session below its channels. Each calls upwards only through the
+ * functions that it was given.
+ *
  * A session may be lent to a worker for one step. The worker then has all of it, but for the
  * loop's own handles and wakers, and what ties a channel to its user: `stream`, `rider` and
  * `signal`. On the loop, whatever finds `loan.out` set either leaves its work to the pump, which
@@ -15,6 +18,7 @@
 #include <openssl/types.h>
 
 #include "threads/pool.h"
+#include "transport/ssh/wire.h"
 #include "transport/stream.h"
 
 typedef struct mh_ssh mh_ssh;
@@ -23,18 +27,8 @@ typedef struct mh_ssh_channel mh_ssh_channel;
 #define MH_SSH_SESSION "moonherd.SshSession"
 
 enum {
-  MH_SSH_TEXT_MAX = 256,
   MH_SSH_BACKLOG = 128 << 10, /* Channels stop writing while this much is unsent. */
 };
-
-/* What carries a session's bytes: a socket, or a channel of the session with a jump host. */
-typedef struct {
-  mh_buffer in, out;
-  struct mh_ssh_socket *socket;
-  mh_ssh_channel *tunnel;
-  bool connected;
-  char ended[MH_SSH_TEXT_MAX]; /* Why no more will come. `in` may still hold the last of it. */
-} mh_wire;
 
 typedef enum {
   MH_SSH_PLAIN,
@@ -51,9 +45,24 @@ typedef struct {
   mh_work work;
   struct mh_ssh_lender *lender;
   mh_ssh_step *step;
+  mh_ssh_step *on_return; /* Called on the loop, unless the session is recalled. */
   bool out;
   bool returned; /* And the pump has not run since. */
 } mh_ssh_loan;
+
+/* What a session has its channels do. */
+typedef struct {
+  void (*step_one)(mh_ssh_channel *channel);
+  void (*step_all)(mh_ssh *ssh);
+  mh_ssh_step *send_bulk;
+  void (*hang_up)(mh_ssh *ssh);
+  void (*lose_all)(mh_ssh *ssh);
+} mh_ssh_channel_ops;
+
+typedef struct {
+  uv_timer_t uv;
+  mh_ssh *ssh;
+} mh_ssh_timer;
 
 /* Lives in a userdata, which its streams and the sessions through it anchor. */
 struct mh_ssh {
@@ -78,30 +87,35 @@ struct mh_ssh {
     const char *digest;
   } signing;
 
+  const mh_ssh_channel_ops *channel_ops;
   mh_ssh_channel *channels;
   LIBSSH2_CHANNEL *relic; /* A closed one, since libssh2 reads only on a channel's behalf. */
   bool busy, again;       /* The pump runs; it has been asked for meanwhile. */
   bool has_bulk;          /* A channel has left its input for a worker. */
   bool slot_freed;        /* A channel has closed, which the server may not have counted yet. */
-  bool has_run;           /* A program has started. */
   bool forwards_agent;
   mh_buffer env; /* For each program: names and values in turn, each followed by a NUL. */
 
-  struct mh_ssh_timer *keepalive, *grace;
-  int silent_intervals, silent_limit;
+  mh_ssh_timer *keepalive, *grace;
+  int silent_limit;
 };
 
-/* session.c */
-bool mh_ssh_init(mh_ssh *ssh, uv_loop_t *loop); /* False when memory is out. */
-
-/* Does all that can be done: for every channel, or for the one that has news from our side. */
-void mh_ssh_pump(mh_ssh *ssh, mh_ssh_channel *only);
-
-/* The first reason stays. The session is freed by the pump: the running one, or the next. */
+/* failure.c. The first reason stays. The session is freed by the pump: the running one, or the
+ * next. */
 void mh_ssh_fail(mh_ssh *ssh, const char *why);
+void mh_ssh_fail_with_code(mh_ssh *ssh, int code, const char *detail);
 
 /* Whether `rc` is a success. Any error but EAGAIN fails the session. */
 bool mh_ssh_done(mh_ssh *ssh, ssize_t rc);
+
+/* Fails the session unless its wire had room for what came. */
+void mh_ssh_check_room(mh_ssh *ssh, bool had_room);
+
+/* memory.c: libssh2's allocator. `abstract` points to the session. */
+void *mh_ssh_allocate(size_t size, void **abstract);
+void *mh_ssh_reallocate(void *old, size_t size, void **abstract);
+void mh_ssh_release(void *memory, void **abstract);
+void mh_ssh_release_all(mh_ssh *ssh);
 
 /* loan.c. The lender is this Lua state's. Getting it may raise, and comes before any session. */
 struct mh_ssh_lender *mh_ssh_lender_of(lua_State *L);
@@ -114,27 +128,14 @@ bool mh_ssh_lend(mh_ssh *ssh, mh_ssh_step *step);
 /* Ends any loan now: its step is waited for, or left out if it has not begun. Pump afterwards. */
 void mh_ssh_recall(mh_ssh *ssh);
 
-/* timers.c */
-bool mh_ssh_open_timers(mh_ssh *ssh, uv_loop_t *loop); /* False when memory is out. */
-void mh_ssh_close_timers(mh_ssh *ssh);
+/* session.c. Returns false when memory is out. */
+bool mh_ssh_init(mh_ssh *ssh, uv_loop_t *loop, const mh_ssh_channel_ops *channel_ops);
+
+/* Does all that can be done: for every channel, or for the one that has news from our side. */
+void mh_ssh_pump(mh_ssh *ssh, mh_ssh_channel *only);
+
+/* keepalive.c */
 void mh_ssh_start_keepalive(mh_ssh *ssh, uint64_t milliseconds, int limit);
-void mh_ssh_start_grace(mh_ssh *ssh);
-
-/* memory.c: libssh2's allocator. `abstract` points to the session. */
-void *mh_ssh_allocate(size_t size, void **abstract);
-void *mh_ssh_reallocate(void *old, size_t size, void **abstract);
-void mh_ssh_release(void *memory, void **abstract);
-void mh_ssh_release_all(mh_ssh *ssh);
-
-/* wire.c. The first two return 0 or a libuv error; the wire owns `fd` either way. */
-int mh_wire_dial(mh_ssh *ssh, uv_loop_t *loop, const char *address, const char *port);
-int mh_wire_adopt(mh_ssh *ssh, uv_loop_t *loop, int fd);
-void mh_wire_receive(mh_ssh *ssh, const char *bytes, size_t size);
-void mh_wire_end(mh_ssh *ssh, const char *why);
-void mh_wire_catch_up(mh_ssh *ssh); /* Takes in what has come, without the loop. */
-void mh_wire_send(mh_ssh *ssh);     /* The part of a flush that a worker may do. */
-void mh_wire_flush(mh_ssh *ssh);
-void mh_wire_close(mh_ssh *ssh);
 
 /* login.c: methods of the Lua object. */
 extern const luaL_Reg mh_ssh_login_methods[];

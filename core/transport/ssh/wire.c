@@ -1,4 +1,5 @@
-/* A session's bytes, to and from a socket or a tunnel. */
+#include "transport/ssh/wire.h"
+
 #include <errno.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
@@ -6,7 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "transport/ssh/channel.h"
+#include "support/waker.h"
 
 enum {
   READ_SIZE = 64 << 10,
@@ -14,64 +15,66 @@ enum {
   UNREAD_MAX = 4 << 20, /* Only a session that is not logged in leaves anything unread. */
 };
 
-struct mh_ssh_socket {
+struct mh_wire_socket {
   uv_poll_t uv;
-  mh_ssh *ssh;
+  mh_wire *wire;
   int fd, events;
 };
 
-void mh_wire_end(mh_ssh *ssh, const char *why) {
-  if (!*ssh->wire.ended) snprintf(ssh->wire.ended, sizeof ssh->wire.ended, "%s", why);
+void mh_wire_end(mh_wire *wire, const char *why) {
+  if (!*wire->ended) snprintf(wire->ended, sizeof wire->ended, "%s", why);
 }
 
-void mh_wire_receive(mh_ssh *ssh, const char *bytes, size_t size) {
-  ssh->silent_intervals = 0;
-  if (ssh->wire.in.size > UNREAD_MAX || !mh_buffer_append(&ssh->wire.in, bytes, size))
-    mh_ssh_fail(ssh, "the host sent more than was asked for");
+bool mh_wire_receive(mh_wire *wire, const char *bytes, size_t size) {
+  wire->silent_intervals = 0;
+  return wire->in.size <= UNREAD_MAX && mh_buffer_append(&wire->in, bytes, size);
 }
 
-static void read_socket(mh_ssh *ssh) {
-  int fd = ssh->wire.socket->fd;
+static bool read_socket(mh_wire *wire) {
+  int fd = wire->socket->fd;
   char bytes[READ_SIZE];
   ssize_t count = READ_SIZE;
   for (int i = 0; i < READS_PER_TURN && count == READ_SIZE; i++) {
     count = recv(fd, bytes, sizeof bytes, 0);
-    if (count > 0) mh_wire_receive(ssh, bytes, (size_t)count);
+    if (count > 0 && !mh_wire_receive(wire, bytes, (size_t)count)) return false;
   }
-  if (count == 0) mh_wire_end(ssh, "the host closed the connection");
-  if (count < 0 && errno != EAGAIN && errno != EINTR) mh_wire_end(ssh, uv_strerror(-errno));
+  if (count == 0) mh_wire_end(wire, "the host closed the connection");
+  if (count < 0 && errno != EAGAIN && errno != EINTR) mh_wire_end(wire, uv_strerror(-errno));
 #ifdef TCP_QUICKACK
   /* Until it runs a program, sshd holds a small packet back while its last is unacknowledged. */
-  if (!ssh->has_run) setsockopt(fd, IPPROTO_TCP, TCP_QUICKACK, &(int){1}, sizeof(int));
+  if (!wire->may_delay_acks) setsockopt(fd, IPPROTO_TCP, TCP_QUICKACK, &(int){1}, sizeof(int));
 #endif
+  return true;
+}
+
+void mh_wire_pause(mh_wire *wire) {
+  uv_poll_stop(&wire->socket->uv);
+  wire->socket->events = 0;
+}
+
+bool mh_wire_serve(mh_wire *wire, int status, int events) {
+  if (status < 0) mh_wire_pause(wire);
+  bool readable = status < 0 || events & UV_READABLE; /* A read tells the cause of an error. */
+  bool had_room = !readable || read_socket(wire);
+  if (status == 0 || wire->in.size > 0) wire->connected = true;
+  return had_room;
+}
+
+bool mh_wire_catch_up(mh_wire *wire) {
+  /* The end of the connection may lie behind its last bytes. */
+  for (size_t had = SIZE_MAX, i = 0; wire->socket && had != wire->in.size && i < 2; i++) {
+    had = wire->in.size;
+    if (!read_socket(wire)) return false;
+  }
+  return true;
 }
 
 static void on_ready(uv_poll_t *poll, int status, int events) {
-  struct mh_ssh_socket *socket = (struct mh_ssh_socket *)poll;
-  mh_ssh *ssh = socket->ssh;
-  if (status < 0 || ssh->loan.out) {
-    uv_poll_stop(poll); /* The next flush starts it again. */
-    socket->events = 0;
-  }
-  if (ssh->loan.out) return;
-  if (status < 0 || events & UV_READABLE) read_socket(ssh); /* It tells the cause of an error. */
-  if (status == 0 || ssh->wire.in.size > 0) ssh->wire.connected = true;
-  mh_ssh_pump(ssh, NULL);
+  mh_wire *wire = ((struct mh_wire_socket *)poll)->wire;
+  wire->on_ready(wire, status, events);
 }
 
-void mh_wire_catch_up(mh_ssh *ssh) {
-  if (ssh->wire.tunnel) mh_wire_catch_up(ssh->wire.tunnel->ssh);
-  mh_ssh_recall(ssh);
-  /* The end of the connection may lie behind its last bytes. */
-  for (size_t had = SIZE_MAX, i = 0; ssh->wire.socket && had != ssh->wire.in.size && i < 2; i++) {
-    had = ssh->wire.in.size;
-    read_socket(ssh);
-  }
-  mh_ssh_pump(ssh, NULL);
-}
-
-void mh_wire_send(mh_ssh *ssh) {
-  mh_wire *wire = &ssh->wire;
+void mh_wire_send(mh_wire *wire) {
   if (!wire->socket || !wire->connected || wire->out.size == 0) return;
   ssize_t count = send(wire->socket->fd, mh_buffer_bytes(&wire->out), wire->out.size, MSG_NOSIGNAL);
   if (count > 0) mh_buffer_consume(&wire->out, (size_t)count);
@@ -80,22 +83,21 @@ void mh_wire_send(mh_ssh *ssh) {
 }
 
 static void poll_socket(mh_wire *wire) {
-  struct mh_ssh_socket *socket = wire->socket;
+  struct mh_wire_socket *socket = wire->socket;
   int events = UV_READABLE | (wire->out.size > 0 || !wire->connected ? UV_WRITABLE : 0);
   if (*wire->ended) events = 0;
   if (events != socket->events) uv_poll_start(&socket->uv, events, on_ready);
   socket->events = events;
 }
 
-void mh_wire_flush(mh_ssh *ssh) {
-  mh_wire *wire = &ssh->wire;
-  mh_wire_send(ssh);
+void mh_wire_flush(mh_wire *wire) {
+  mh_wire_send(wire);
   if (wire->socket) poll_socket(wire);
-  if (wire->tunnel && wire->out.size > 0) mh_ssh_channel_resume(wire->tunnel);
+  if (wire->tunnel && wire->out.size > 0) wire->tunnel_ops->resume(wire->tunnel);
 }
 
-int mh_wire_adopt(mh_ssh *ssh, uv_loop_t *loop, int fd) {
-  struct mh_ssh_socket *socket = calloc(1, sizeof *socket);
+int mh_wire_adopt(mh_wire *wire, uv_loop_t *loop, int fd) {
+  struct mh_wire_socket *socket = calloc(1, sizeof *socket);
   int rc = socket ? uv_poll_init(loop, &socket->uv, fd) : UV_ENOMEM;
   if (rc < 0) {
     free(socket);
@@ -103,14 +105,14 @@ int mh_wire_adopt(mh_ssh *ssh, uv_loop_t *loop, int fd) {
     return rc;
   }
   uv_unref((uv_handle_t *)&socket->uv); /* Whoever waits for us keeps the loop running. */
-  socket->ssh = ssh;
+  socket->wire = wire;
   socket->fd = fd;
-  ssh->wire.socket = socket;
-  poll_socket(&ssh->wire);
+  wire->socket = socket;
+  poll_socket(wire);
   return 0;
 }
 
-int mh_wire_dial(mh_ssh *ssh, uv_loop_t *loop, const char *address, const char *port) {
+int mh_wire_dial(mh_wire *wire, uv_loop_t *loop, const char *address, const char *port) {
   struct addrinfo hints = {.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   struct addrinfo *peer;
   if (getaddrinfo(address, port, &hints, &peer)) return UV_EINVAL;
@@ -123,20 +125,19 @@ int mh_wire_dial(mh_ssh *ssh, uv_loop_t *loop, const char *address, const char *
     return rc;
   }
   setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-  return mh_wire_adopt(ssh, loop, fd);
+  return mh_wire_adopt(wire, loop, fd);
 }
 
-void mh_wire_close(mh_ssh *ssh) {
-  mh_wire *wire = &ssh->wire;
-  mh_wire_flush(ssh);
+void mh_wire_close(mh_wire *wire) {
+  mh_wire_flush(wire);
   if (wire->socket) {
     mh_handle_free(wire->socket);
     close(wire->socket->fd);
     wire->socket = NULL;
   }
-  mh_ssh_channel *tunnel = wire->tunnel;
+  void *tunnel = wire->tunnel;
   wire->tunnel = NULL;
-  if (tunnel) mh_ssh_channel_abandon(tunnel);
+  if (tunnel) wire->tunnel_ops->abandon(tunnel);
   mh_buffer_free(&wire->in);
   mh_buffer_free(&wire->out);
 }
