@@ -18,14 +18,27 @@ chpwd() { export STAGE=hooked; }
 greet() { echo hello; }
 ]]
 
+local BOURNE_ADDITIONS = "export PATH=/opt/first:$PATH:/opt/last LIBS=$LIBS:/lib"
+
 local SHELLS = {
-  bash = { rc = ".bashrc", text = BOURNE_RC, edit = "export FRESH=1\n" },
-  zsh = { rc = ".zshenv", text = BOURNE_RC, edit = "export FRESH=1\n" },
+  bash = {
+    rc = ".bashrc",
+    text = BOURNE_RC,
+    edit = "export FRESH=1\n",
+    additions = BOURNE_ADDITIONS,
+  },
+  zsh = {
+    rc = ".zshenv",
+    text = BOURNE_RC,
+    edit = "export FRESH=1\n",
+    additions = BOURNE_ADDITIONS,
+  },
   tcsh = {
     rc = ".tcshrc",
     text = "setenv PATH ${PATH}:/opt/added\nsetenv STAGE live\nset STAGE=shadow\numask 077\n"
       .. "cd ~/live\nalias cd 'echo hijacked'\nalias chdir 'echo hijacked'\nalias greet 'echo hello'\n",
     edit = "setenv FRESH 1\n",
+    additions = "setenv PATH /opt/first:${PATH}:/opt/last\n",
   },
   fish = {
     rc = ".config/fish/config.fish",
@@ -33,6 +46,7 @@ local SHELLS = {
       .. "function cd; echo hijacked; end\nfunction greet; echo hello; end\n"
       .. "function hook --on-variable PWD; set -gx STAGE hooked; end\nfalse\n",
     edit = "set -gx FRESH 1\n",
+    additions = "set -gx PATH /opt/first $PATH /opt/last\n",
   },
   -- These read no rc file for a command.
   dash = { rc = ".profile", text = BOURNE_RC, edit = "", inert = true },
@@ -44,7 +58,8 @@ local SHELLS = {
 local LOOK = "#!/bin/sh\n/bin/pwd; umask; env | grep -v -e ^SSH_C -e ^_= -e ^SHLVL= | sort\n"
 
 for _, server in ipairs({ "openssh", "dropbear" }) do
-  describe("a login shell under " .. server .. " #plain", function()
+  local tags = server == "dropbear" and " #plain #long" or " #plain"
+  describe("a login shell under " .. server .. tags, function()
     local fleet, herd, look
 
     setup(function()
@@ -129,6 +144,13 @@ for _, server in ipairs({ "openssh", "dropbear" }) do
         assert.equal("CWD_ERROR", missing.error.issue_code)
       end)
 
+      it("passes on variables that shells keep for themselves, in " .. name, function()
+        local opts = { env_vars = { UID = "7", GID = "8", USERNAME = "root" } }
+        local result =
+          connect(""):run_command("printenv UID; printenv GID; printenv USERNAME", opts)
+        assert.equal("7\n8\nroot\n", result.merged_output)
+      end)
+
       it("passes on any bytes, and keeps values out of all arguments, in " .. name, function()
         local host = connect("")
         local value = random.new():bytes(60000):gsub("%z", "")
@@ -141,6 +163,18 @@ for _, server in ipairs({ "openssh", "dropbear" }) do
       end)
 
       if not shell.inert then
+        it("adds to a variable once where there is no /proc, in " .. name, function()
+          local host = connect(shell.additions)
+          process.check({ "mount", "-t", "tmpfs", "none", "/proc" })
+          finally(function()
+            process.check({ "umount", "/proc" })
+          end)
+          local expected = by_ssh(look).stdout
+          assert.matches("PATH=/opt/first:.*:/opt/last\n", expected)
+          assert.equal(expected, host:run_command(look).stdout)
+          assert.equal(expected, host:run_command({ look }).stdout)
+        end)
+
         it("drops what its rc file prints, from live output too, in " .. name, function()
           local host = connect("echo noise; sleep 0.05\n")
           local script = files.write(files.scratch() .. "/script", "#!/bin/sh\necho mine")
@@ -164,6 +198,21 @@ for _, server in ipairs({ "openssh", "dropbear" }) do
       end
 
       if name == "bash" then
+        for _, sh in ipairs({ "bash", "busybox", "mksh" }) do
+          it("reads its rc file once where /bin/sh is " .. sh, function()
+            local host = connect(shell.text)
+            local link = process.check("readlink -f /bin/sh"):match("[^\n]+")
+            process.check({ "mount", "--bind", needs.program(sh), link })
+            finally(function()
+              assert(os.execute("/bin/umount --lazy " .. link)) -- BusyBox prefers its own tools.
+            end)
+            local expected = by_ssh(look).stdout
+            assert.equal(expected, host:run_command(look).stdout)
+            assert.equal(expected, host:run_command({ look }).stdout)
+            assert.equal(expected, host:start(look):wait().stdout)
+          end)
+        end
+
         it("keeps a program's input from an rc file that reads", function()
           assert.equal(
             "a\nb",

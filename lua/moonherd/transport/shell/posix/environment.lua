@@ -5,26 +5,37 @@ local tables = require("moonherd.base.tables")
 
 local M = {}
 
----For a `sh` whose parent is the login shell. The kernel keeps the environment that a process
----started with, so this prints the one from before the rc files, and then the one from after them.
----The arguments come in between, to part the two. Last is the server's status, for its umask.
-M.REPORT = table.concat({
-  "printf %s: TAG",
-  "exec 2>/dev/null",
+-- The kernel keeps the environment that a process started with. So this prints the one from before
+-- the rc files, and then the one from after them, with a program's name to part the two. Last is
+-- the server's status, for its umask.
+local FROM_PROC = table.concat({
   "PATH=$PATH:/usr/bin:/bin",
   "read -r _p _p _p _server _p </proc/$PPID/stat",
   "cat /proc/$PPID/environ /proc/self/comm /proc/self/environ /proc/$_server/status",
-  "printf :%s TAG",
 }, ";")
+
+-- Where it does not tell, this prints the environment after the rc files have run once, and twice.
+local BY_REPEATING = table.concat({
+  [[export MOONHERD_LIST='BEGIN{t="TAG";printf "%s<",t;for(n in ENVIRON)printf "%s=%s%s,",n,ENVIRON[n],t}']],
+  'awk "$MOONHERD_LIST"',
+  "unset SHLVL",
+  [["$SHELL" -c 'exec awk "$MOONHERD_LIST"' </dev/null]],
+}, ";")
+
+---For a `sh` whose parent is the login shell.
+M.REPORT = "printf %s: TAG;exec 2>/dev/null;"
+  .. ("if [ -r /proc/$PPID/environ ];then %s;else %s;fi;"):format(FROM_PROC, BY_REPEATING)
+  .. "printf :%s TAG"
 
 ---What a shell sets for itself.
 local SHELLS_OWN = tables.set({ "_", "PWD", "OLDPWD", "SHLVL" })
 
----@param entries string Each ends in a NUL.
+---@param entries string
+---@param ending string Of each entry.
 ---@return table<string, string>
-local function variables_of(entries)
+local function variables_of(entries, ending)
   local variables = {}
-  for entry in entries:gmatch("([^\0]*)\0") do
+  for entry in entries:gmatch("(.-)" .. ending) do
     local name, value = entry:match("^([%a_][%w_]*)=(.*)$")
     if name and not SHELLS_OWN[name] then
       variables[name] = value
@@ -38,27 +49,67 @@ end
 ---@field changed table<string, string> What the rc files made of it.
 ---@field umask string? The server's.
 
+---@param report string
+---@return moonherd.LoginEnvironment?
+local function read_proc(report)
+  local original, changed, status = report:match("^(.-\0)[^=\0\n]+\n(.*\0)(.*)$")
+  if not original then
+    return nil
+  end
+  local is_server = status:find("^Name:%s*sshd") or status:find("^Name:%s*dropbear")
+  return {
+    original = variables_of(original, "\0"),
+    changed = variables_of(changed, "\0"),
+    umask = is_server and status:match("\nUmask:%s*(%d+)") or nil,
+  }
+end
+
+---@param once string
+---@param twice string
+---@return string? original `once` less what the second run has put around it; nil if that is all of it.
+local function without_additions(once, twice)
+  if once == twice then
+    return once
+  end
+  local first, last = twice:find(once, 1, true)
+  while first do
+    local before, after = twice:sub(1, first - 1), twice:sub(last + 1)
+    local original = once:sub(#before + 1, #once - #after)
+    if before .. original .. after == once then
+      return original ~= "" and original or nil
+    end
+    first, last = twice:find(once, first + 1, true)
+  end
+  return once
+end
+
+---@param report string
+---@param tag string
+---@return moonherd.LoginEnvironment?
+local function read_repeated(report, tag)
+  local once, twice = report:match(("%s<(.*)%s<(.*)"):format(tag, tag))
+  if not once then
+    return nil
+  end
+  local changed, again = variables_of(once, tag .. ","), variables_of(twice, tag .. ",")
+  local original = {}
+  for name, value in pairs(changed) do
+    original[name] = without_additions(value, again[name] or value)
+  end
+  return { original = original, changed = changed }
+end
+
 ---Takes the report out of what a launch printed.
 ---@param printed string
 ---@param tag string
----@return moonherd.LoginEnvironment? environment nil if the target has no `/proc` to tell it.
+---@return moonherd.LoginEnvironment? environment nil if the report has not come, or tells nothing.
 ---@return string rest
 function M.extract(printed, tag)
   local before, report, after = printed:match(("^(.-)%s:(.*):%s(.*)$"):format(tag, tag))
   if not report then
     return nil, printed:match("^(.-)" .. tag .. ":") or printed
   end
-  local original, changed, status = report:match("^(.-\0)[^=\0\n]+\n(.*\0)(.*)$")
-  if not original then
-    return nil, before .. after
-  end
-  local is_server = status:find("^Name:%s*sshd") or status:find("^Name:%s*dropbear")
-  local environment = {
-    original = variables_of(original),
-    changed = variables_of(changed),
-    umask = is_server and status:match("\nUmask:%s*(%d+)") or nil,
-  }
-  return environment, before .. after
+  return read_proc(report) or read_repeated(report, tag), before .. after
 end
 
 ---@param environment moonherd.LoginEnvironment

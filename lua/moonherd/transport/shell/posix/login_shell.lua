@@ -24,10 +24,10 @@ local PIECE_BYTES = 30 << 10
 
 ---@type moonherd.Dialect
 local BOURNE = {
-  cd = '\\command cd "$CARRIER"||exit;',
-  set = 'unset -v NAME&&export NAME="$CARRIER"||exit;',
+  cd = '\\command cd "${CARRIER?}"||exit;',
+  set = 'unset -v NAME&&export NAME="${CARRIER?}"||exit;',
   forget = "unset CARRIER;",
-  eval = 'eval "unset CARRIER;$CARRIER"',
+  eval = 'eval "unset CARRIER;${CARRIER?}"',
 }
 
 ---@type moonherd.Dialect
@@ -60,11 +60,21 @@ local FISH = {
 local DIALECTS = {
   csh = CSH,
   tcsh = CSH,
-  zsh = tables.merge(BOURNE, { cd = '\\builtin cd -q "$CARRIER"||exit;' }),
+  zsh = tables.merge(BOURNE, { cd = '\\builtin cd -q "${CARRIER?}"||exit;' }),
   fish = FISH,
 }
 
 local BOURNE_SHELLS = tables.set({ "sh", "ash", "dash", "bash", "ksh", "mksh", "zsh" })
+
+---Variables that a shell keeps for itself, so that no rc file sets them. An assignment would fail,
+---or in zsh change the user. They are given to the shell as it starts, and it passes them on.
+---@type table<string, table<string, true>>
+local RESERVED = {
+  bash = tables.set({ "UID", "EUID", "PPID", "SHELLOPTS", "BASHOPTS" }),
+  zsh = tables.set({ "UID", "EUID", "GID", "EGID", "USERNAME", "PPID", "status" }),
+  fish = tables.set({ "PWD", "SHLVL", "hostname", "status", "version" }),
+}
+RESERVED.sh = RESERVED.bash -- It may be bash.
 
 ---Marks that discard what the rc files have printed.
 local DISCARD_OUTPUT = "printf @%s^@ $MOONHERD_TAG;printf @%s^@ $MOONHERD_TAG >&2"
@@ -185,9 +195,13 @@ function M.string(runner, connection, command, job, opts)
     prefix[#prefix + 1] = say(dialect.cd .. dialect.forget, "MOONHERD_CWD")
   end
   for i, variable in ipairs(name and tables.sorted_keys(job.env or {}) or {}) do
-    local carrier = "MOONHERD_" .. i
-    setup[#setup + 1] = carry(dialect, carrier, job.env[variable])
-    prefix[#prefix + 1] = say(dialect.set .. dialect.forget, carrier, variable)
+    local value, carrier = job.env[variable], "MOONHERD_" .. i
+    if RESERVED[name] and RESERVED[name][variable] then
+      setup[#setup + 1] = M.exports({ [variable] = value })
+    else
+      setup[#setup + 1] = carry(dialect, carrier, value)
+      prefix[#prefix + 1] = say(dialect.set .. dialect.forget, carrier, variable)
+    end
   end
   if job.secret then
     setup[#setup + 1] = carry(dialect, "MOONHERD_COMMAND", command)
