@@ -12,7 +12,7 @@
 #include "support/class.h"
 
 enum {
-  MEMORY_BUDGET = 64 << 20, /* For all spools together. */
+  MEMORY_BUDGET = 32 << 20, /* For all spools together. */
   NEVER_SPILLED = 1 << 10,  /* So a short answer needs no disk, whatever came before it. */
   BLOCK = 64 << 10,
 };

@@ -10,9 +10,9 @@
 
 enum {
   DEFAULT_LIMIT = 1 << 20,
-  LIVE_BACKLOG = 1 << 20, /* Output that may wait for a live reader. */
-  INPUT_LOW = 256 << 10,  /* A writer is woken when less input than this is left. */
-  MARKS_MAX = 4096,       /* Bytes. An honest runner has four marks waiting at most. */
+  LIVE_BACKLOG = 256 << 10, /* Output that may wait for a live reader. */
+  INPUT_LOW = 256 << 10,    /* A writer is woken when less input than this is left. */
+  MARKS_MAX = 4096,         /* Bytes. An honest runner has four marks waiting at most. */
 };
 
 typedef struct {

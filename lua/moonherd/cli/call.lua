@@ -114,22 +114,7 @@ function Call:open_runtime()
   self.runtime = require("moonherd.runtime").new(require("moonherd.cli.config").from_flags(self))
   self.runtime:make_default()
   self.herd = require("moonherd")
-  local globals = _G --[[@as table]]
-  globals.coroutine, package.loaded.coroutine = self.herd.coroutine, self.herd.coroutine
-  function globals.print(...) -- Lua's own would tear live progress, and spoil JSON.
-    local words = table.pack(...)
-    for i = 1, words.n do
-      words[i] = tostring(words[i])
-    end
-    self.herd.out.message(table.concat(words, "\t"))
-  end
-  local exit = os.exit
-  function globals.os.exit(...) -- What a slow reader has not taken yet would be lost.
-    self.console:release()
-    self.console.out.outlet:flush()
-    self.console.err.outlet:flush()
-    exit(...)
-  end
+  require("moonherd.cli.globals").install(self)
 end
 
 ---@async

@@ -1,6 +1,7 @@
 ---Results as text: Bolt's blocks and summary, and the same folded for a terminal.
 local core = require("moonherd.core.result")
 local format = require("moonherd.output.format")
+local known_secrets = require("moonherd.base.known_secrets")
 local printable = require("moonherd.output.printable")
 local redact = require("moonherd.base.redact")
 local tables = require("moonherd.base.tables")
@@ -137,7 +138,11 @@ end
 ---@return string? reason Without a start that the heading says already.
 local function short_reason(result)
   return result.error
-    and (tostring(result.error.msg):gsub("^" .. fate_of(result).heading .. ": ", ""))
+    and (
+      known_secrets
+        .hide(tostring(result.error.msg))
+        :gsub("^" .. fate_of(result).heading .. ": ", "")
+    )
 end
 
 ---@param long moonherd.LongText

@@ -142,7 +142,6 @@ function Session:attempt(fn, ...)
   local ok, err = xpcall(fn, errors.capture, ...)
   self.call.runtime.events:unsubscribe(note_stopped)
   self.running = nil
-  io.stdout:flush()
   if not ok then
     ---@cast err moonherd.Error
     local set = err.details.result_set or err.details.recap or stopped
