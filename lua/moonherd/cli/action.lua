@@ -6,8 +6,6 @@ local rerun = require("moonherd.cli.rerun")
 
 local M = {}
 
-M.USES = { "targets", "run", "record", "connection" }
-
 ---@type moonherd.Flag
 M.ENV_VAR = {
   name = "env-var",
