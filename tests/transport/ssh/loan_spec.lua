@@ -52,7 +52,7 @@ describe("lending a session to a worker", function()
     fleet = fleets.start({
       hosts = 6,
       latency = 0,
-      config = { "RekeyLimit 512K", "KexAlgorithms +" .. SLOW_KEX },
+      config = { "RekeyLimit 512K" },
     })
     jump = { proxyjump = "ops@127.1.0.2:" .. fleet.port }
     ecdsa = { ["private-key"] = fleet:new_key("ecdsa") }
