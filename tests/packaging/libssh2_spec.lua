@@ -123,21 +123,18 @@ cmake --build build --target all relay
 ]]
 
 describe("a build on the system's libssh2 #plain #long", function()
-  local directory
+  local directory = "/opt/packager" -- A sandbox within this one has a /tmp of its own.
 
   ---Runs a command as the specs are run, but on that build.
-  local function run(argv, env)
+  local function run(argv)
     local build = process.check({ "realpath", "--relative-to", files.root, directory .. "/build" })
-    env = env or {}
-    env.MOONHERD_SANDBOX = files.directory()
-    local opts = { cwd = files.root, env = env, timeout = BUILD_SECONDS }
-    return process.run({ "tools/with-build", build:match("[^\n]+"), table.unpack(argv) }, opts)
+    local words = { "tools/sandbox", "tools/with-build", build:match("[^\n]+"), table.unpack(argv) }
+    return process.run(words, { cwd = files.root, timeout = BUILD_SECONDS })
   end
 
   setup(function()
     needs.root()
-    directory = files.directory()
-    process.check({ "chmod", "755", directory })
+    files.make_directories(directory)
     process.check({ "sh", "-ec", BUILD_ON_SYSTEM, files.root, release() }, {
       cwd = directory,
       env = { CMAKE_BUILD_PARALLEL_LEVEL = 2 },
@@ -165,7 +162,8 @@ describe("a build on the system's libssh2 #plain #long", function()
     local getter = "int libssh2_channel_get_exit_status(void *channel) { return 0; }"
     local library = directory .. "/other.so"
     process.check({ "cc", "-shared", "-o", library, "-xc", "-" }, { stdin = getter })
-    local ran = run({ "lua5.4", "-l", "moonherd.core.ssh", "-e", "" }, { LD_PRELOAD = library })
+    local ran =
+      run({ "env", "LD_PRELOAD=" .. library, "lua5.4", "-e", 'require("moonherd.core.ssh")' })
     assert.not_equal(0, ran.status)
     assert.matches("a lost exit status would read as success", ran.stderr)
   end)
