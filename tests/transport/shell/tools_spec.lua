@@ -126,7 +126,7 @@ describe("a target #plain", function()
       end)
       if not ok then
         assert(type(err) == "table" and err.kind, ("%s: %s"):format(name, err))
-        failures[name] = herd.json.encode({ err.msg, err.details })
+        failures[name] = herd.json.encode({ err.msg, err.details }):gsub("\\n", " ")
       end
     end
     herd.close()
