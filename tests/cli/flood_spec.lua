@@ -58,6 +58,12 @@ describe("a hundred hosts that flood #long #plain", function()
     assert.is_true(check("measured plan run plan.lua | wc -c", 0) > HOSTS * 16e6)
   end)
 
+  it("fail a plan in bounded memory, with all that records it", function()
+    project:write("fails.lua", Project.plan(('herd.run_command(%q, "fleet")'):format(FLOOD)))
+    local flags = "--format json --events /dev/null --report report --otlp trace --log-file log"
+    assert.is_true(check("measured plan run fails.lua " .. flags .. " | wc -c", 1) > HOSTS * 16e6)
+  end)
+
   it("stream to a paused reader in bounded memory, until their timeout", function()
     local reader =
       "{ until [ -e .rerun.json ] && grep -q failure .rerun.json; do sleep 1; done; wc -c; }"

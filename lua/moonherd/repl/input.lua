@@ -22,7 +22,8 @@ local CHUNK_BYTES = 1 << 16
 ---@param fd integer
 ---@return moonherd.ReplInput
 function Input.new(fd)
-  return setmetatable({ fd = fd, poll = uv.new_poll(fd), buffer = "", position = 1 }, Input)
+  local poll = uv.guess_handle(fd) ~= "file" and uv.new_poll(fd) or nil -- A file is always ready.
+  return setmetatable({ fd = fd, poll = poll, buffer = "", position = 1 }, Input)
 end
 
 ---@param size integer
