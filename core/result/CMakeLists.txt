@@ -1,2 +1,2 @@
 target_sources(support PRIVATE spool.c)
-target_sources(core PRIVATE long_text.c)
+target_sources(core PRIVATE long_text.c value.c)

@@ -79,3 +79,9 @@ void mh_long_text_push(lua_State *L, int index, mh_part part) {
   lua_pushvalue(L, index);
   lua_setiuservalue(L, -2, 1);
 }
+
+void mh_long_text_spell_out(lua_State *L) {
+  if (!luaL_testudata(L, -1, MH_LONG_TEXT)) return;
+  luaL_tolstring(L, -1, NULL);
+  lua_remove(L, -2);
+}

@@ -7,3 +7,6 @@
 
 /* Pushes the part of the Output at `index`: a string if it is short, and else a LongText. */
 void mh_long_text_push(lua_State *L, int index, mh_part part);
+
+/* Replaces the top value, if it is a LongText, by all of its text. */
+void mh_long_text_spell_out(lua_State *L);

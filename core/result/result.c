@@ -5,32 +5,9 @@
 #include <string.h>
 
 #include "result/long_text.h"
+#include "result/slots.h"
+#include "result/value.h"
 #include "support/class.h"
-
-/* The uservalues. VALUE is made when it is first read. */
-enum { TARGET = 1, ACTION, OBJECT, CONCEAL, ERROR, EXIT_CODE, OUTPUT, GIVEN, VALUE };
-
-static const char *target_name(lua_State *L, int self) {
-  lua_getiuservalue(L, self, TARGET);
-  lua_getfield(L, -1, "safe_name");
-  lua_remove(L, -2);
-  return lua_tostring(L, -1);
-}
-
-/* Replaces the top value by its sensitive form, if the output is sensitive. */
-static int conceal(lua_State *L, int self) {
-  if (lua_getiuservalue(L, self, CONCEAL) == LUA_TNIL) return lua_pop(L, 1), 1;
-  lua_insert(L, -2);
-  lua_call(L, 1, 1);
-  return 1;
-}
-
-static const mh_output *output_of(lua_State *L, int self) {
-  lua_getiuservalue(L, self, OUTPUT);
-  const mh_output *output = lua_touserdata(L, -1);
-  lua_pop(L, 1);
-  return output;
-}
 
 /* What the job printed; nothing if it never ran. A skipped one has no truthful answer. */
 static const mh_output *check_output(lua_State *L) {
@@ -109,115 +86,12 @@ static int get_exit_code(lua_State *L) {
   return 1;
 }
 
-/* Gives the table at the top the order in which its keys are written as JSON, and marks them as our
- * own words, which are never masked. */
-static void order_keys(lua_State *L, const char *name, const char *const keys[]) {
-  if (luaL_newmetatable(L, name)) {
-    lua_newtable(L);
-    for (int i = 0; keys[i]; i++) {
-      lua_pushstring(L, keys[i]);
-      lua_rawseti(L, -2, i + 1);
-    }
-    lua_setfield(L, -2, "__order");
-    lua_pushboolean(L, true);
-    lua_setfield(L, -2, "__own_keys");
-  }
-  lua_setmetatable(L, -2);
-}
-
-/* Pushes a part of the output of a Result that has some. */
-typedef void part_reader(lua_State *L, int self, mh_part part);
-
-static void push_whole(lua_State *L, int self, mh_part part) {
-  mh_output_push(L, output_of(L, self), part);
-  conceal(L, self);
-}
-
-/* For showing and recording, which need nothing of sensitive output but that it is so. */
-static void push_lazily(lua_State *L, int self, mh_part part) {
-  bool is_sensitive = lua_getiuservalue(L, self, CONCEAL) != LUA_TNIL;
-  lua_pop(L, 1);
-  if (is_sensitive || !output_of(L, self)) {
-    lua_pushliteral(L, "");
-    conceal(L, self);
-    return;
-  }
-  lua_getiuservalue(L, self, OUTPUT);
-  mh_long_text_push(L, -1, part);
-  lua_remove(L, -2);
-}
-
-static void push_process_value(lua_State *L, int self, part_reader *push_part) {
-  static const char *const keys[] = {"stdout",    "stderr", "merged_output",
-                                     "exit_code", "_error", NULL};
-  lua_createtable(L, 0, 5);
-  order_keys(L, "moonherd.ProcessValue", keys);
-  for (mh_part part = MH_PART_STDOUT; part <= MH_PART_STDERR; part++) {
-    push_part(L, self, part);
-    lua_setfield(L, -2, keys[part]);
-  }
-  if (mh_output_size(output_of(L, self), MH_PART_STDERR) == 0)
-    lua_getfield(L, -1, "stdout");
-  else
-    push_part(L, self, MH_PART_MERGED);
-  lua_setfield(L, -2, "merged_output");
-  lua_getiuservalue(L, self, EXIT_CODE);
-  lua_setfield(L, -2, "exit_code");
-}
-
-/* Pushes a copy of the table at `index`, with its metatable. */
-static void push_copy(lua_State *L, int index) {
-  index = lua_absindex(L, index);
-  lua_newtable(L);
-  for (lua_pushnil(L); lua_next(L, index); lua_rawset(L, -4)) {
-    lua_pushvalue(L, -2);
-    lua_insert(L, -2);
-  }
-  if (lua_getmetatable(L, index)) lua_setmetatable(L, -2);
-}
-
-/* Replaces the top value, if it is a LongText, by all of its text. */
-static int spell_out(lua_State *L) {
-  if (luaL_testudata(L, -1, MH_LONG_TEXT)) {
-    luaL_tolstring(L, -1, NULL);
-    lua_remove(L, -2);
-  }
-  return 1;
-}
-
-/* A given value may have a LongText as its `_output`, which a plan must get as a string. */
-static void spell_out_message(lua_State *L) {
-  bool is_long = lua_getfield(L, -1, "_output") && luaL_testudata(L, -1, MH_LONG_TEXT);
-  if (!is_long) return lua_pop(L, 1);
-  spell_out(L);
-  push_copy(L, -2);
-  lua_replace(L, -3);
-  lua_setfield(L, -2, "_output");
-}
-
-static void push_value(lua_State *L, int self, part_reader *push_part) {
-  if (lua_getiuservalue(L, self, VALUE) != LUA_TNIL) return;
-  lua_pop(L, 1);
-  if (lua_getiuservalue(L, self, GIVEN) == LUA_TNIL) {
-    lua_pop(L, 1);
-    if (output_of(L, self))
-      push_process_value(L, self, push_part);
-    else
-      lua_newtable(L);
-  }
-  lua_getiuservalue(L, self, ERROR);
-  lua_setfield(L, -2, "_error");
-  if (push_part != push_whole) return;
-  spell_out_message(L);
-  lua_pushvalue(L, -1);
-  lua_setiuservalue(L, self, VALUE);
-}
-
-static int get_value(lua_State *L) { return push_value(L, 1, push_whole), 1; }
+static int get_value(lua_State *L) { return mh_result_push_value(L, 1), 1; }
 
 static int given_field(lua_State *L, const char *key) {
   if (lua_getiuservalue(L, 1, GIVEN) != LUA_TNIL) lua_getfield(L, -1, key);
-  return spell_out(L);
+  mh_long_text_spell_out(L);
+  return 1;
 }
 
 static int get_message(lua_State *L) { return given_field(L, "_output"); }
@@ -230,41 +104,13 @@ static int get_error(lua_State *L) { return lua_getiuservalue(L, 1, ERROR), 1; }
 static mh_result *check_result(lua_State *L) { return luaL_checkudata(L, 1, MH_RESULT); }
 /* For the fields, which only `result_index` reaches. */
 static const mh_result *checked(lua_State *L) { return lua_touserdata(L, 1); }
-static const char *status_of(const mh_result *result) { return result->ok ? "success" : "failure"; }
 static int get_ok(lua_State *L) { return lua_pushboolean(L, checked(L)->ok), 1; }
 static int get_skipped(lua_State *L) { return lua_pushboolean(L, checked(L)->skipped), 1; }
 static int get_status(lua_State *L) { return lua_pushstring(L, status_of(checked(L))), 1; }
 
-static void push_data(lua_State *L, int index, part_reader *push_part) {
-  static const char *const keys[] = {"target", "action",  "object", "status",
-                                     "value",  "skipped", NULL};
-  int self = lua_absindex(L, index);
-  const mh_result *result = lua_touserdata(L, self);
-  lua_createtable(L, 0, 5);
-  order_keys(L, "moonherd.ResultData", keys);
-  target_name(L, self);
-  lua_setfield(L, -2, "target");
-  lua_getiuservalue(L, self, ACTION);
-  lua_setfield(L, -2, "action");
-  if (lua_getiuservalue(L, self, OBJECT) == LUA_TNIL) {
-    lua_pop(L, 1);
-    lua_pushlightuserdata(L, NULL); /* JSON's null. */
-  }
-  lua_setfield(L, -2, "object");
-  lua_pushstring(L, status_of(result));
-  lua_setfield(L, -2, "status");
-  push_value(L, self, push_part);
-  lua_setfield(L, -2, "value");
-  if (!result->skipped) return;
-  lua_pushboolean(L, true);
-  lua_setfield(L, -2, "skipped");
-}
-
-void mh_result_push_data(lua_State *L, int index) { push_data(L, index, push_whole); }
-
 static int result_lazy_data(lua_State *L) {
   check_result(L);
-  push_data(L, 1, push_lazily);
+  mh_result_push_lazy_data(L, 1);
   return 1;
 }
 
@@ -272,7 +118,7 @@ static int result_lazy_data(lua_State *L) {
 static int printed(lua_State *L) {
   mh_part part = mh_output_check_part(L, 2);
   if (luaL_testudata(L, 1, MH_RESULT))
-    push_lazily(L, 1, part);
+    mh_result_push_printed(L, 1, part);
   else
     mh_long_text_push(L, 1, part);
   return 1;
