@@ -32,10 +32,11 @@ function Output:clear() end
 local LongText = {}
 
 ---As `string.sub`.
+---@param text moonherd.Text
 ---@param first integer
 ---@param last integer?
 ---@return string
-function LongText:sub(first, last) end
+function LongText.sub(text, first, last) end
 
 ---@return fun(): string? next_piece
 function LongText:pieces() end
