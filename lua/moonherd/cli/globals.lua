@@ -35,9 +35,7 @@ end
 
 ---@param call moonherd.Call
 function M.install(call)
-  local globals, exit =
-    _G, --[[@as table]]
-    os.exit
+  local globals = _G --[[@as table]]
   globals.coroutine = call.herd.coroutine
   package.loaded.coroutine = call.herd.coroutine
   divert_standard_files(call)
@@ -50,6 +48,7 @@ function M.install(call)
     call.herd.out.message(table.concat(words, "\t"))
   end
 
+  local exit = os.exit
   function globals.os.exit(status, ...) -- What a slow reader has not taken yet would be lost.
     local console = call.console
     console:release()

@@ -32,7 +32,11 @@ function Backlog:reader_of(output)
     if not next_piece then
       self.open = self.open ~= output and self.open or nil
       local text = results.printed(output, "stdout")
-      next_piece = type(text) == "string" and text:gmatch(".+") or text:pieces()
+      if type(text) == "string" then
+        next_piece = text:gmatch(".+")
+      else
+        next_piece = text:pieces()
+      end
     end
     local piece = next_piece()
     if piece then

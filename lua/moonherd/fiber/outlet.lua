@@ -11,7 +11,7 @@ local uv = require("luv")
 ---@class moonherd.Outlet
 ---@field failure moonherd.WriteFailure? Why some text was lost, the first time.
 ---@field blocks boolean? `write` returns only when all is written.
----@field private writer moonherd.Writer
+---@field package writer moonherd.Writer
 ---@field private backlog moonherd.Backlog
 ---@field private held moonherd.Backlog?
 ---@field private room integer Bytes of backlog past which `pace` waits.
@@ -250,7 +250,7 @@ function Outlet:settle()
     elseif fiber.now() - since >= HURRIED_SECONDS then
       return self:break_off("its reader took no more, and a signal asked us to stop")
     end
-    local _ <close> = hurried and fiber.after(1, wake_waiting)
+    local _ <close> = hurried and fiber.after(1, wake_waiting) or nil
     await_progress()
   end
 end

@@ -92,8 +92,10 @@ end
 ---After a failure such as a closed pipe, the rest is dropped.
 ---@param text moonherd.Printable Whole lines. Text in pieces comes from `printable`, and is masked.
 function Stream:write(text)
-  local needs_mask = type(text) == "string" and not self.discloses
-  self:write_masked(needs_mask and known_secrets.hide(text) or text)
+  if type(text) == "string" and not self.discloses then
+    text = known_secrets.hide(text)
+  end
+  self:write_masked(text)
 end
 
 ---For JSON, whose strings are masked already, and whose syntax must not be.

@@ -81,6 +81,7 @@ function M.lines(text, prefix)
   if not is_in_pieces and (type(text) == "string" or #text <= M.MOST_AT_ONCE) then
     return M.clean(tostring(text), prefix)
   end
+  ---@cast text any
   local next_piece = is_in_pieces and text or text:pieces()
   local in_line = false
   return masked(converted(recut(masked(next_piece), OPEN_ENDS), function(piece)
@@ -109,6 +110,7 @@ local function json_pieces(parts)
     index = index + 1
     local part = parts[index]
     if type(part) == "userdata" then
+      ---@cast part moonherd.LongText
       next_of_text = recut(masked(part:pieces()), OPEN_ENDS)
       return ""
     end
