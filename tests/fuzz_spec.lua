@@ -1,6 +1,6 @@
 -- Damaged input is read or refused in clear words, and never trips Lua itself. The parsers that can
 -- be held against another tool or a model are fuzzed in their own specs.
-local PrivateKey = require("moonherd.transport.ssh.private_key")
+local PrivateKey = require("moonherd.transport.ssh.auth.private_key")
 local accounts = require("tests.support.accounts")
 local errors = require("moonherd.base.errors")
 local files = require("tests.support.files")
@@ -23,7 +23,7 @@ local function call(module, name)
 end
 
 local function words(text)
-  return require("moonherd.pool.capacity").split((text:gsub(" ", ",")))
+  return require("moonherd.pool.allocation.capacity").split((text:gsub(" ", ",")))
 end
 
 -- Each has samples, and then what reads them.
@@ -31,21 +31,21 @@ end
 local TEXTS = {
   ["a URI"] = { "ssh://ops:p%40ss@[2001:db8::1]:2222", "web1.example.com:22", call("inventory.uri", "parse") },
   ["--where"] = { "vars.role=db,facts.os.name!=Debian,facts.cpus>=4", function(text)
-    require("moonherd.inventory.narrowing").where(text)({ vars = { role = {} }, facts = { cpus = 2 } })
+    require("moonherd.inventory.selection.filters").where(text)({ vars = { role = {} }, facts = { cpus = 2 } })
   end },
   ["--shard"] = { "2/8", function(text)
-    require("moonherd.inventory.narrowing").shard(text)({ name = "a", safe_name = "a" })
+    require("moonherd.inventory.selection.filters").shard(text)({ name = "a", safe_name = "a" })
   end },
   ["a glob"] = { "web[a-c]?*[!0-9]", function(text)
     local glob = require("moonherd.base.glob")
     glob.matches(glob.compile(text), "weba1.x")
   end },
-  ["a regular expression"] = { [[\A(?m:a.)[[:alpha:]\h]+(?<n>x){1,2}\z]], call("base.types.regexp", "compile") },
-  ["a size"] = { "1,024.5 GiB", call("pool.quantity", "bytes") },
-  ["a duration"] = { "1h30m0.5s", call("pool.quantity", "duration") },
-  ["Python's literals"] = { [[{'a': [1, -2.5e3, (None,)], "b": u'\x41\u00e9\n'}]], call("inventory.ansible.literal", "parse") },
+  ["a regular expression"] = { [[\A(?m:a.)[[:alpha:]\h]+(?<n>x){1,2}\z]], call("schema.types.regexp", "compile") },
+  ["a size"] = { "1,024.5 GiB", call("pool.filter.quantity", "bytes") },
+  ["a duration"] = { "1h30m0.5s", call("pool.filter.quantity", "duration") },
+  ["Python's literals"] = { [[{'a': [1, -2.5e3, (None,)], "b": u'\x41\u00e9\n'}]], call("inventory.formats.ansible.literal", "parse") },
   ["ssh_config's tokens"] = { "~/%h-%r%%/${HOME}/%C", function(text)
-    require("moonherd.transport.ssh.tokens").path(text, { alias = "a", hostname = "a", port = 22, user = "u" })
+    require("moonherd.transport.ssh.config.tokens").path(text, { alias = "a", hostname = "a", port = 22, user = "u" })
   end },
   ["a command line"] = { "task run x a=1 -t u:p@h --timeout=1.5m -c5 --no-verb --params {} -- -x",
     "pool allocate --count 2 --placement bin_packing -h", function(text)
@@ -62,7 +62,7 @@ local TEXTS = {
   ["a task's output"] = { 'noise\n{"_error": {"kind": "a/b", "msg": "m", "details": {"file": "f"}}, "_sensitive": 1}',
     function(text)
       local ran = { exit_code = #text % 2, output = results.output():append("stdout", text) }
-      tostring(require("moonherd.executor.task.outcome").of_process(ran).error)
+      tostring(require("moonherd.executor.actions.task.outcome").of_process(ran).error)
     end },
   ["WinRM's fault"] = { '<s:Envelope xmlns:s="s"><WSManFault Code="170"><Message>m</Message></WSManFault></s:Envelope>',
     function(text) require("moonherd.transport.winrm.soap").parse(500, text) end },
@@ -113,11 +113,11 @@ all:
 { "description": "d", "input_method": "both", "supports_noop": true, "files": ["m/tasks/init.sh"],
   "parameters": { "n": { "type": "Integer", "default": 1, "sensitive": true } },
   "implementations": [{ "name": "init.sh", "requirements": ["shell"], "files": [] }] }
-]], function(_, runtime) require("moonherd.executor.task.loader").load(runtime, "m") end,
+]], function(_, runtime) require("moonherd.executor.actions.task.loader").load(runtime, "m") end,
     also = { ["modules/m/tasks/init.sh"] = "#!/bin/sh" } },
   ["a pool's file"] = { "pool.yaml", [[
 hosts: [{ name: h1, connection: { user: u, host: h, port: 22, password: p }, labels: { host.num_cpus: 2, a: b } }]
-]], function(_, runtime, path) require("moonherd.pool.document").read(runtime, path) end },
+]], function(_, runtime, path) require("moonherd.pool.hosts.document").read(runtime, path) end },
 }
 
 describe("after damage to", function()

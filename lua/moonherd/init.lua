@@ -1,6 +1,6 @@
 ---The public API. Each file of `moonherd.api` holds one area of it, with its documentation.
 local Runtime = require("moonherd.runtime")
-local options = require("moonherd.base.options")
+local options = require("moonherd.schema.options")
 local support = require("moonherd.api.support")
 local tables = require("moonherd.base.tables")
 

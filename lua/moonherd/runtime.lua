@@ -49,8 +49,8 @@ Runtime.SSH_CONFIG = "moonherd.transport.ssh.config"
 
 ---Each of these modules has `new(runtime)`.
 local PARTS = {
-  project = "moonherd.inventory.project",
-  modules = "moonherd.inventory.modules",
+  project = "moonherd.project",
+  modules = "moonherd.project.modules",
   inventory = "moonherd.inventory",
   plugins = "moonherd.inventory.plugins",
   transport_options = "moonherd.transport.options",

@@ -4,7 +4,7 @@ local json = require("moonherd.core.json")
 local needs = require("tests.support.needs")
 local process = require("tests.support.process")
 
-local PLACEHOLDER = require("moonherd.base.sensitive").PLACEHOLDER
+local PLACEHOLDER = require("moonherd.secrets.sensitive").PLACEHOLDER
 
 local function count(text, pattern)
   return select(2, text:gsub(pattern, ""))

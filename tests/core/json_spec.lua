@@ -1,6 +1,6 @@
 local json = require("moonherd.core.json")
 local random = require("tests.support.random")
-local sensitive = require("moonherd.base.sensitive")
+local sensitive = require("moonherd.secrets.sensitive")
 local yaml = require("moonherd.core.yaml")
 
 describe("core.json", function()

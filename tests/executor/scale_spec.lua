@@ -108,7 +108,7 @@ describe("at scale #plain", function()
       ["plan.lua"] = [[local held = {}
       for i = 1, 100 do
         require("moonherd.base.files").write("f" .. i, ("x"):rep(70000))
-        held[i] = require("moonherd.executor.transfer.payload").of_path("f" .. i)
+        held[i] = require("moonherd.executor.actions.transfer.payload").of_path("f" .. i)
       end
       print(#held)]],
     })
@@ -128,7 +128,7 @@ describe("at scale #plain", function()
 
   it("actions share a script or a tree only while it is the same", function()
     local herd <close> = moonherd.new({ inventory = {} })
-    local payloads = require("moonherd.executor.transfer.payload")
+    local payloads = require("moonherd.executor.actions.transfer.payload")
     local stage = require("moonherd.executor.source").stage
     local directory = files.directory({ a = "one" })
     local first = stage(directory .. "/a", "a")

@@ -3,7 +3,7 @@ local files = require("tests.support.files")
 local json = require("moonherd.core.json")
 local needs = require("tests.support.needs")
 local process = require("tests.support.process")
-local sensitive = require("moonherd.base.sensitive")
+local sensitive = require("moonherd.secrets.sensitive")
 local support = require("tests.support.inventory")
 local tables = require("moonherd.base.tables")
 
@@ -153,7 +153,7 @@ ansible_become_password: "{{ plain }}"
   end)
 
   it("makes a variable with a secret's name known, however it is read", function()
-    local found_in = require("moonherd.base.known_secrets").found_in
+    local found_in = require("moonherd.secrets.known").found_in
     local herd = open("db_password: 'almond{{ n }}'\napi_token: 'pecan{{ n }}'\nn: 8812")
     herd.get_targets("all", { where = "vars.db_password=x" })
     assert.is_truthy(found_in("almond8812"))

@@ -1,5 +1,5 @@
 local errors = require("moonherd.base.errors")
-local pattern = require("moonherd.inventory.pattern")
+local pattern = require("moonherd.inventory.selection.pattern")
 local random = require("tests.support.random")
 local support = require("tests.support.inventory")
 

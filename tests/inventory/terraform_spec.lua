@@ -3,7 +3,7 @@ local files = require("tests.support.files")
 local json = require("moonherd.core.json")
 local needs = require("tests.support.needs")
 local process = require("tests.support.process")
-local sensitive = require("moonherd.base.sensitive")
+local sensitive = require("moonherd.secrets.sensitive")
 local support = require("tests.support.inventory")
 local tables = require("moonherd.base.tables")
 

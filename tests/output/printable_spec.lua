@@ -1,6 +1,6 @@
 local clean = require("moonherd.core.terminal").clean
 local json = require("moonherd.core.json")
-local known_secrets = require("moonherd.base.known_secrets")
+local known_secrets = require("moonherd.secrets.known")
 local printable = require("moonherd.output.printable")
 local random = require("tests.support.random")
 local results = require("moonherd.core.result")

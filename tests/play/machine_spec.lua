@@ -1,4 +1,4 @@
-local Machine = require("moonherd.play.machine")
+local Machine = require("moonherd.play.run.machine")
 
 describe("the play machine", function()
   local machine

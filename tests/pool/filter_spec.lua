@@ -1,5 +1,5 @@
 local filter = require("moonherd.pool.filter")
-local quantity = require("moonherd.pool.quantity")
+local quantity = require("moonherd.pool.filter.quantity")
 local random = require("tests.support.random")
 
 local function verdict(text, label)

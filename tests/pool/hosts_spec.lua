@@ -153,7 +153,7 @@ describe("a host's settings", function()
     local read = it.pool:preview().targets[1].config
     assert.equal("7654321", read.ssh.password:unwrap())
     for name, value in pairs(given) do
-      assert.same(value, require("moonherd.base.sensitive").reveal(read.remote[name]))
+      assert.same(value, require("moonherd.secrets.sensitive").reveal(read.remote[name]))
     end
   end)
 end)

@@ -97,7 +97,7 @@ describe("winrm", function()
 
   local function order(path)
     local url = ("http://localhost:%d/%s"):format(plain.port, path)
-    local http = require("moonherd.fiber.http")
+    local http = require("moonherd.io.http")
     local client <close> = http.client()
     assert.equal(200, http.request(client, { url = url, proxy = "" }).status)
   end

@@ -1,8 +1,8 @@
 ---Running commands and scripts.
 local Runtime = require("moonherd.runtime")
 local jobs = require("moonherd.executor.job")
-local options = require("moonherd.base.options")
-local sensitive = require("moonherd.base.sensitive")
+local options = require("moonherd.schema.options")
+local sensitive = require("moonherd.secrets.sensitive")
 local support = require("moonherd.api.support")
 local tables = require("moonherd.base.tables")
 
@@ -36,7 +36,11 @@ local RUN_SCRIPT = tables.merge(
 function herd.run_command(command, targets, opts)
   options.expect("run_command", "the command", command, support.COMMAND)
   opts = options.check("run_command", opts, RUN_COMMAND)
-  return support.run(require("moonherd.executor.command").command(command, opts), targets, opts)
+  return support.run(
+    require("moonherd.executor.actions.command").command(command, opts),
+    targets,
+    opts
+  )
 end
 
 ---Runs a local script on the targets. A relative path is beside the plan, else `module/file`.
@@ -48,7 +52,7 @@ end
 function herd.run_script(path, targets, opts)
   options.expect("run_script", "the path", path, options.string)
   opts = options.check("run_script", opts, RUN_SCRIPT)
-  local action = require("moonherd.executor.command").script(Runtime.current(), path, opts)
+  local action = require("moonherd.executor.actions.command").script(Runtime.current(), path, opts)
   return support.run(action, targets, opts)
 end
 

@@ -1,8 +1,8 @@
 ---JSON and YAML.
 local errors = require("moonherd.base.errors")
 local json = require("moonherd.core.json")
-local options = require("moonherd.base.options")
-local sensitive = require("moonherd.base.sensitive")
+local options = require("moonherd.schema.options")
+local sensitive = require("moonherd.secrets.sensitive")
 local yaml = require("moonherd.core.yaml")
 
 ---@class moonherd.Herd

@@ -1,7 +1,7 @@
 ---Moving files between the controller and targets.
 local Runtime = require("moonherd.runtime")
-local options = require("moonherd.base.options")
-local sensitive = require("moonherd.base.sensitive")
+local options = require("moonherd.schema.options")
+local sensitive = require("moonherd.secrets.sensitive")
 local support = require("moonherd.api.support")
 local tables = require("moonherd.base.tables")
 
@@ -17,7 +17,7 @@ local Target = support.Target
 ---@param opts moonherd.TransferOpts?
 ---@return moonherd.TransferOpts
 local function check(verb, source, destination, opts)
-  local transfer = require("moonherd.executor.transfer")
+  local transfer = require("moonherd.executor.actions.transfer")
   options.expect(verb, "the source", source, transfer.PATH)
   options.expect(verb, "the destination", destination, transfer.PATH)
   return options.check(verb, opts, transfer.OPTIONS)
@@ -33,7 +33,7 @@ end
 ---@return moonherd.ResultSet
 function herd.upload_file(source, destination, targets, opts)
   opts = check("upload_file", source, destination, opts)
-  local upload = require("moonherd.executor.transfer.upload")
+  local upload = require("moonherd.executor.actions.transfer.upload")
   local action = upload.of_path(Runtime.current(), source, destination, opts)
   local _ <close> = action.delivery.payload
   return support.run(action, targets, opts)
@@ -49,7 +49,7 @@ end
 ---@return moonherd.ResultSet
 function herd.download_file(source, destination, targets, opts)
   opts = check("download_file", source, destination, opts)
-  local download = require("moonherd.executor.transfer.download")
+  local download = require("moonherd.executor.actions.transfer.download")
   local action = download.to_directory(Runtime.current(), source, destination, opts)
   return support.run(action, targets, opts)
 end
@@ -63,11 +63,11 @@ end
 ---@param opts moonherd.TransferOpts?
 ---@return moonherd.ResultSet
 function herd.write_file(content, destination, targets, opts)
-  local transfer = require("moonherd.executor.transfer")
+  local transfer = require("moonherd.executor.actions.transfer")
   options.expect("write_file", "the content", content, options.text)
   options.expect("write_file", "the destination", destination, transfer.PATH)
   opts = options.check("write_file", opts, transfer.OPTIONS)
-  local upload = require("moonherd.executor.transfer.upload")
+  local upload = require("moonherd.executor.actions.transfer.upload")
   return support.run(upload.of_content(content, destination, opts), targets, opts)
 end
 
@@ -112,12 +112,15 @@ end
 ---@return moonherd.Error? err With `catch_errors`, why there is none.
 function Target:read_file(path, opts)
   local schema = require("moonherd.executor.job").ACTION
-  options.expect("read_file", "the path", path, require("moonherd.executor.transfer").PATH)
+  options.expect("read_file", "the path", path, require("moonherd.executor.actions.transfer").PATH)
   opts = options.check("read_file", opts, tables.merge(schema, { output_limit = options.positive }))
   local content
-  local action = require("moonherd.executor.transfer.download").to_memory(path, function(text)
-    content = opts.sensitive and sensitive.new(text) or text
-  end)
+  local action = require("moonherd.executor.actions.transfer.download").to_memory(
+    path,
+    function(text)
+      content = opts.sensitive and sensitive.new(text) or text
+    end
+  )
   local result = support.on_target(self, support.run, action, self, opts)
   return content, result.error
 end

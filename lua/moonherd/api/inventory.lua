@@ -1,7 +1,7 @@
 ---Choosing targets, reading and changing what is known of them, and plugins.
 local Runtime = require("moonherd.runtime")
 local fiber = require("moonherd.fiber")
-local options = require("moonherd.base.options")
+local options = require("moonherd.schema.options")
 local support = require("moonherd.api.support")
 local tables = require("moonherd.base.tables")
 
@@ -31,7 +31,7 @@ end
 ---@return async fun(list: moonherd.Target[]): moonherd.Target[] filter
 local function filter_of(verb, opts)
   local where = options.check(verb, opts, { where = support.WHERE }).where
-  local test = where and require("moonherd.inventory.narrowing").where(where)
+  local test = where and require("moonherd.inventory.selection.filters").where(where)
   ---@async
   return function(list)
     return require("moonherd.core.json").array(test and tables.filter(list, test) or list)
@@ -207,7 +207,7 @@ Target.set_config = herd.set_config
 ---@return any
 function herd.resolve_references(data)
   -- Answers are remembered by table, and the caller may use the same one again with other keys.
-  return Runtime.current().plugins:resolve(require("moonherd.inventory.data").copy(data))
+  return Runtime.current().plugins:resolve(require("moonherd.project.data").copy(data))
 end
 
 ---Asks a plugin for a value, such as `{ _plugin = "vault", path = "kv/db", field = "password" }`,
@@ -217,9 +217,9 @@ end
 ---@return moonherd.Sensitive
 function herd.secret(reference)
   local kind =
-    options.kind("a table with a _plugin key", require("moonherd.inventory.data").is_reference)
+    options.kind("a table with a _plugin key", require("moonherd.project.data").is_reference)
   local value = herd.resolve_references(options.expect("secret", "the reference", reference, kind))
-  local sensitive = require("moonherd.base.sensitive")
+  local sensitive = require("moonherd.secrets.sensitive")
   return sensitive.new(sensitive.reveal(value))
 end
 

@@ -2,8 +2,8 @@
 local Runtime = require("moonherd.runtime")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
-local options = require("moonherd.base.options")
-local sensitive = require("moonherd.base.sensitive")
+local options = require("moonherd.schema.options")
+local sensitive = require("moonherd.secrets.sensitive")
 local tables = require("moonherd.base.tables")
 
 ---@class moonherd.Herd
@@ -86,7 +86,7 @@ local function choose(text, menu, default)
   if not keys[1] or (default ~= nil and not default_key) then
     errors.misuse("prompt: the menu needs a choice, and the default must be one of them")
   end
-  local ask, question = require("moonherd.fiber.terminal").ask, table.concat(lines) .. text
+  local ask, question = require("moonherd.io.terminal").ask, table.concat(lines) .. text
   while true do
     local answer = ask(Runtime.current().events, question, { default = default_key })
     local choice = choices[require("moonherd.base.text").trim(answer)]
@@ -111,7 +111,7 @@ function herd.prompt(text, opts)
     answer = choose(text, opts.menu, opts.default)
   else
     options.check("prompt", { default = opts.default }, { default = options.text })
-    answer = require("moonherd.fiber.terminal").ask(Runtime.current().events, text, opts)
+    answer = require("moonherd.io.terminal").ask(Runtime.current().events, text, opts)
   end
   return opts.sensitive and sensitive.new(answer) or answer
 end

@@ -2,7 +2,7 @@
 local Runtime = require("moonherd.runtime")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
-local options = require("moonherd.base.options")
+local options = require("moonherd.schema.options")
 local tables = require("moonherd.base.tables")
 
 ---@class moonherd.Herd

@@ -3,8 +3,8 @@ local Runtime = require("moonherd.runtime")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local jobs = require("moonherd.executor.job")
-local options = require("moonherd.base.options")
-local sensitive = require("moonherd.base.sensitive")
+local options = require("moonherd.schema.options")
+local sensitive = require("moonherd.secrets.sensitive")
 local support = require("moonherd.api.support")
 local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
@@ -15,7 +15,7 @@ local herd = {}
 ---@class moonherd.Target
 local Target = support.Target
 
-require("moonherd.resource.registry").load_standard = function(name)
+require("moonherd.resource.declare.registry").load_standard = function(name)
   if require("moonherd.stdlib").has(name) then
     require("moonherd.stdlib." .. name)
   end
@@ -25,7 +25,7 @@ end
 ---@param definition moonherd.ResourceDefinition
 ---@return moonherd.ResourceType
 function herd.resource(definition)
-  return require("moonherd.resource.definition").define(definition)
+  return require("moonherd.resource.declare.definition").define(definition)
 end
 
 ---@class moonherd.ApplyOpts: moonherd.ActionOpts
@@ -71,7 +71,7 @@ end
 ---@param opts moonherd.ProcessOpts?
 ---@return moonherd.ResultSet
 function herd.remote_exec(targets, spec, opts)
-  local action = require("moonherd.resource.remote_exec").action(Runtime.current(), spec)
+  local action = require("moonherd.executor.actions.remote_exec").action(Runtime.current(), spec)
   local allowed = tables.merge(jobs.PROCESS)
   allowed.ok_codes = nil
   return support.run(action, targets, options.check("remote_exec", opts, allowed))
@@ -132,7 +132,7 @@ function herd.render(template, vars, target)
   if type(template) == "table" then
     compiled = templates.compile(template.text, name)
   else
-    local source = require("moonherd.resource.source").read(Runtime.current(), template)
+    local source = require("moonherd.executor.source_cache").read(Runtime.current(), template)
     source.template = source.template or templates.compile(source.bytes, source.path)
     name, compiled = source.path, source.template --[[@as function]]
   end
@@ -156,7 +156,7 @@ end
 ---@return string sha256
 function herd.read_source(path)
   options.expect("read_source", "the path", path, options.string)
-  local source = require("moonherd.resource.source").read(Runtime.current(), path)
+  local source = require("moonherd.executor.source_cache").read(Runtime.current(), path)
   return source.bytes, source.sha256
 end
 

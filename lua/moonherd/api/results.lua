@@ -1,5 +1,5 @@
 ---Making Results, for plans that report on targets themselves.
-local options = require("moonherd.base.options")
+local options = require("moonherd.schema.options")
 local results = require("moonherd.core.result")
 local support = require("moonherd.api.support")
 local tables = require("moonherd.base.tables")
@@ -16,7 +16,7 @@ local RESULTS = options.list_of(options.kind("a Result", results.is_result))
 function herd.result(target, value)
   options.expect("result", "the target", target, support.TARGET)
   value = tables.merge(options.expect("result", "the value", value or {}, options.table))
-  local outcome = require("moonherd.executor.task.outcome").of_value(value)
+  local outcome = require("moonherd.executor.actions.task.outcome").of_value(value)
   return results.new(target, outcome, "action")
 end
 

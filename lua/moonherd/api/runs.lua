@@ -1,6 +1,6 @@
 ---Locks between runs, and jobs that outlive them.
 local Runtime = require("moonherd.runtime")
-local options = require("moonherd.base.options")
+local options = require("moonherd.schema.options")
 local support = require("moonherd.api.support")
 
 ---@class moonherd.Herd

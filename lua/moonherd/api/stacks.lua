@@ -1,6 +1,6 @@
 ---Resources that are tracked in state.
 local Runtime = require("moonherd.runtime")
-local options = require("moonherd.base.options")
+local options = require("moonherd.schema.options")
 
 ---@class moonherd.Herd
 local herd = {}

@@ -3,7 +3,7 @@ local Runtime = require("moonherd.runtime")
 local closer = require("moonherd.base.closer")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
-local options = require("moonherd.base.options")
+local options = require("moonherd.schema.options")
 local tables = require("moonherd.base.tables")
 local targets = require("moonherd.inventory.target")
 
@@ -18,7 +18,7 @@ M.Target = {}
 local WORDS = options.list_of(options.word)
 
 M.COMMAND = options.kind("a string or a list of words", function(value)
-  local plain = require("moonherd.base.sensitive").unwrap(value)
+  local plain = require("moonherd.secrets.sensitive").unwrap(value)
   return type(plain) == "string" or (WORDS.accepts(plain) and plain[1] ~= nil)
 end)
 

@@ -1,6 +1,6 @@
 ---Bolt tasks.
 local Runtime = require("moonherd.runtime")
-local options = require("moonherd.base.options")
+local options = require("moonherd.schema.options")
 local support = require("moonherd.api.support")
 local tables = require("moonherd.base.tables")
 
@@ -31,7 +31,8 @@ local function run(verb, name, spec, given, opts)
   options.expect(verb, "the task's name", name, options.string)
   opts = options.check(verb, opts, schema())
   local runtime, targets = Runtime.current(), support.targets(verb, spec)
-  local action = require("moonherd.executor.task").action(runtime, name, targets, given, opts)
+  local action =
+    require("moonherd.executor.actions.task").action(runtime, name, targets, given, opts)
   return runtime.executor:run(action, targets, opts)
 end
 

@@ -1,6 +1,6 @@
 ---Transports of your own.
 local Runtime = require("moonherd.runtime")
-local options = require("moonherd.base.options")
+local options = require("moonherd.schema.options")
 
 ---@class moonherd.Herd
 local herd = {}

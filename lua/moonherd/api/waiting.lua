@@ -1,7 +1,7 @@
 ---Waiting for targets, and rebooting them.
 local Runtime = require("moonherd.runtime")
 local errors = require("moonherd.base.errors")
-local options = require("moonherd.base.options")
+local options = require("moonherd.schema.options")
 local support = require("moonherd.api.support")
 local tables = require("moonherd.base.tables")
 
@@ -63,12 +63,13 @@ local WAIT_FOR = tables.merge(COMMON, {
 })
 
 ---@async
----@param name string The function of `moonherd.executor.waiting` that makes the action.
+---@param name string The function of `moonherd.executor.actions.waiting` that makes the action.
 ---@param targets moonherd.TargetSpec
 ---@param opts table
 ---@return moonherd.ResultSet
 local function run(name, targets, opts)
-  local action = require("moonherd.executor.waiting")[name](Runtime.current().executor, opts)
+  local action =
+    require("moonherd.executor.actions.waiting")[name](Runtime.current().executor, opts)
   local step_opts = tables.merge(opts)
   step_opts.timeout = nil -- These keep their own time, and say what they were waiting for.
   return support.run(action, targets, step_opts)

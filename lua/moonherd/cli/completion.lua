@@ -76,7 +76,7 @@ function SOURCES.plans(call) -- By file name alone, so that no plan's code runs.
 end
 
 function SOURCES.tasks(call)
-  return described(require("moonherd.executor.task.loader").list(call.runtime))
+  return described(require("moonherd.executor.actions.task.loader").list(call.runtime))
 end
 
 function SOURCES.plan_parameters(call, words)
@@ -84,7 +84,8 @@ function SOURCES.plan_parameters(call, words)
 end
 
 function SOURCES.task_parameters(call, words)
-  local rows, task = {}, require("moonherd.executor.task.loader").load(call.runtime, words[1])
+  local rows, task =
+    {}, require("moonherd.executor.actions.task.loader").load(call.runtime, words[1])
   for i, name in ipairs(tables.sorted_keys(task.parameters or {})) do
     rows[i] = { name .. "=", task.parameters[name].description }
   end

@@ -1,7 +1,7 @@
 ---From flags to an instance's settings.
 local files = require("moonherd.base.files")
 local flags = require("moonherd.cli.flags")
-local sensitive = require("moonherd.base.sensitive")
+local sensitive = require("moonherd.secrets.sensitive")
 local tables = require("moonherd.base.tables")
 
 local M = {}

@@ -1,7 +1,7 @@
 ---The `moonherd` command: from arguments to an exit status.
 local Call = require("moonherd.cli.call")
 local Console = require("moonherd.output.console")
-local Outlet = require("moonherd.fiber.outlet")
+local Outlet = require("moonherd.io.outlet")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local futures = require("moonherd.fiber.future")

@@ -82,7 +82,7 @@ function M.read_parameters(call, plan)
   end
   local params = inputs.parameters(call, function(texts)
     for name, text in pairs(texts) do
-      texts[name] = require("moonherd.base.types").from_cli(text, type_of(name))
+      texts[name] = require("moonherd.schema.types").from_cli(text, type_of(name))
     end
     return texts
   end)

@@ -24,7 +24,7 @@ local function selection(call)
   local given, resources = call.flags, assignments(call, call.flags.resource) --[[@as table]]
   for name, value in pairs(resources) do
     resources[name] = value:find("^%d+$") and tonumber(value)
-      or require("moonherd.pool.capacity").split(value)
+      or require("moonherd.pool.allocation.capacity").split(value)
   end
   return {
     filters = given.filter,

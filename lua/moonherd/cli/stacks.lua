@@ -4,7 +4,7 @@ local fiber = require("moonherd.fiber")
 local files = require("moonherd.base.files")
 local format = require("moonherd.output.format")
 local json = require("moonherd.core.json")
-local sensitive = require("moonherd.base.sensitive")
+local sensitive = require("moonherd.secrets.sensitive")
 local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
@@ -21,7 +21,7 @@ local PASSED_ON =
 ---@param call moonherd.Call
 ---@return boolean
 local function ask(call)
-  local terminal = require("moonherd.fiber.terminal")
+  local terminal = require("moonherd.io.terminal")
   local ok, answer = fiber.try(terminal.ask, call.runtime.events, "Go ahead? [y/N]")
   if not ok then
     errors.raise(answer.kind, "Nothing was changed: there is no terminal to ask on, so give --yes")

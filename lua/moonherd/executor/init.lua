@@ -1,9 +1,9 @@
 ---Runs an action on many targets, and gives exactly one Result for each, in order.
 local Connections = require("moonherd.transport.connections")
-local Step = require("moonherd.executor.step")
+local Step = require("moonherd.executor.execution")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
-local redact = require("moonherd.base.redact")
+local redact = require("moonherd.secrets.redact")
 local text = require("moonherd.base.text")
 
 ---What to do. It has either `perform` or `attend`. Both return the target's Outcome or raise, and

@@ -1,9 +1,9 @@
 ---The options that actions share, and the job that they come to on one target.
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
-local options = require("moonherd.base.options")
-local redact = require("moonherd.base.redact")
-local sensitive = require("moonherd.base.sensitive")
+local options = require("moonherd.schema.options")
+local redact = require("moonherd.secrets.redact")
+local sensitive = require("moonherd.secrets.sensitive")
 local tables = require("moonherd.base.tables")
 
 local M = {}

@@ -1,6 +1,6 @@
 ---A fiber, and the handle by which others wait for it.
 local errors = require("moonherd.base.errors")
-local options = require("moonherd.base.options")
+local options = require("moonherd.schema.options")
 local scheduler = require("moonherd.fiber.scheduler")
 local scopes = require("moonherd.fiber.scope")
 

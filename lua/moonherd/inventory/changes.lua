@@ -1,6 +1,6 @@
 ---What a plan may change about targets. Changes last for the run and are never saved.
 local config = require("moonherd.inventory.config")
-local data = require("moonherd.inventory.data")
+local data = require("moonherd.project.data")
 local errors = require("moonherd.base.errors")
 local groups = require("moonherd.inventory.group")
 local tables = require("moonherd.base.tables")
@@ -37,7 +37,7 @@ end
 ---@return moonherd.Target
 function M.define(inventory, entry)
   local target, definition =
-    require("moonherd.inventory.bolt").read_target(inventory:load(), M.entry_of_plan(entry))
+    require("moonherd.inventory.formats.bolt").read_target(inventory:load(), M.entry_of_plan(entry))
   target.definitions, target.changes, target.address = { definition }, nil, definition.uri
   if not target.memberships[1] then
     groups.add(inventory.all, target)

@@ -1,10 +1,10 @@
 ---The `config` of an inventory: which transport reaches a target, and with what settings.
-local data = require("moonherd.inventory.data")
+local data = require("moonherd.project.data")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local layers = require("moonherd.inventory.layers")
-local sensitive = require("moonherd.base.sensitive")
-local shape = require("moonherd.inventory.shape")
+local sensitive = require("moonherd.secrets.sensitive")
+local shape = require("moonherd.project.shape")
 local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
 local uri = require("moonherd.inventory.uri")
@@ -84,7 +84,7 @@ end
 function M.expect_usable(target)
   if target.connecting[1] then
     given_transport(target, opener(target))
-    require("moonherd.inventory.ansible.connection").check_become(target)
+    require("moonherd.inventory.formats.ansible.connection").check_become(target)
   end
 end
 
@@ -136,7 +136,8 @@ end
 ---@param target moonherd.Target
 ---@return string? host What its `ansible_host` says, if that counts.
 function M.ansible_host(target)
-  return target.connecting[1] and require("moonherd.inventory.ansible.connection").host(target)
+  return target.connecting[1]
+    and require("moonherd.inventory.formats.ansible.connection").host(target)
 end
 
 ---@param target moonherd.Target

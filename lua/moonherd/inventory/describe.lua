@@ -3,8 +3,8 @@ local config = require("moonherd.inventory.config")
 local fiber = require("moonherd.fiber")
 local incomplete = require("moonherd.inventory.incomplete")
 local json = require("moonherd.core.json")
-local redact = require("moonherd.base.redact")
-local sensitive = require("moonherd.base.sensitive")
+local redact = require("moonherd.secrets.redact")
+local sensitive = require("moonherd.secrets.sensitive")
 local tables = require("moonherd.base.tables")
 
 local M = {}

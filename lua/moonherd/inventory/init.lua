@@ -1,8 +1,8 @@
 ---The targets and groups of one instance. They are read at first use, and plans may change them.
-local Limits = require("moonherd.inventory.limits")
-local Sources = require("moonherd.inventory.sources")
+local Limits = require("moonherd.inventory.selection.limits")
+local Sources = require("moonherd.project.sources")
 local config = require("moonherd.inventory.config")
-local data = require("moonherd.inventory.data")
+local data = require("moonherd.project.data")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local files = require("moonherd.base.files")
@@ -74,7 +74,7 @@ end
 function Inventory:read()
   local given, text = self.runtime.config.inventory, os.getenv("BOLT_INVENTORY")
   local default = self:default_file()
-  local format = "moonherd.inventory.format"
+  local format = "moonherd.inventory.formats"
   text = text ~= "" and text or nil
   if given and text then
     errors.raise("bolt/cli-error", "An inventory was named, and BOLT_INVENTORY holds another.")
@@ -179,7 +179,7 @@ end
 
 ---@return moonherd.Cuts
 function Inventory:cuts()
-  self.known_cuts = self.known_cuts or require("moonherd.inventory.cuts").new(self)
+  self.known_cuts = self.known_cuts or require("moonherd.inventory.selection.cuts").new(self)
   return self.known_cuts
 end
 
@@ -219,7 +219,10 @@ end
 ---@return moonherd.Target
 function Inventory:detached_target(entry)
   entry = require("moonherd.inventory.changes").entry_of_plan(entry)
-  return targets.detached(self, require("moonherd.inventory.bolt").read_definition(self, entry))
+  return targets.detached(
+    self,
+    require("moonherd.inventory.formats.bolt").read_definition(self, entry)
+  )
 end
 
 ---For when a target's host cannot be found, since its name may be a slip for a group.

@@ -1,6 +1,6 @@
 ---Combines the layers of a target's data, strongest first. A plugin is asked only for a value that
 ---the answer depends on, so a secret that is overridden or belongs elsewhere stays unread.
-local data = require("moonherd.inventory.data")
+local data = require("moonherd.project.data")
 local json = require("moonherd.core.json")
 local tables = require("moonherd.base.tables")
 

@@ -1,13 +1,13 @@
 ---A host to work on. What it says about itself is worked out when first read, which may wait for a plugin.
 local config = require("moonherd.inventory.config")
-local data = require("moonherd.inventory.data")
+local data = require("moonherd.project.data")
 local fiber = require("moonherd.fiber")
 local groups = require("moonherd.inventory.group")
 local incomplete = require("moonherd.inventory.incomplete")
 local json = require("moonherd.core.json")
 local layers = require("moonherd.inventory.layers")
-local redact = require("moonherd.base.redact")
-local sensitive = require("moonherd.base.sensitive")
+local redact = require("moonherd.secrets.redact")
+local sensitive = require("moonherd.secrets.sensitive")
 local tables = require("moonherd.base.tables")
 
 local M = {}

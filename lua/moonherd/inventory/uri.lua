@@ -1,5 +1,5 @@
 ---`[scheme://][user[:password]@]host[:port]`
-local sensitive = require("moonherd.base.sensitive")
+local sensitive = require("moonherd.secrets.sensitive")
 
 local M = {}
 

@@ -1,9 +1,9 @@
 ---Commands that outlive the connection and the controller. Each call is an action of its own.
-local commands = require("moonherd.executor.command")
+local commands = require("moonherd.executor.actions.command")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local jobs = require("moonherd.executor.job")
-local options = require("moonherd.base.options")
+local options = require("moonherd.schema.options")
 local posix = require("moonherd.long_job.posix")
 local retry = require("moonherd.transport.retry")
 local tables = require("moonherd.base.tables")

@@ -1,9 +1,9 @@
 ---The standard streams. It keeps live progress below all that is written, holds everything back
 ---during a prompt, and masks known secrets. Pass a target's text through `output/printable.lua` first.
-local Outlet = require("moonherd.fiber.outlet")
+local Outlet = require("moonherd.io.outlet")
 local device = require("moonherd.core.terminal")
 local environment = require("moonherd.base.environment")
-local known_secrets = require("moonherd.base.known_secrets")
+local known_secrets = require("moonherd.secrets.known")
 
 ---@alias moonherd.Colour "bold"|"dim"|"red"|"green"|"yellow"|"cyan"
 

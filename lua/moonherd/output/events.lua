@@ -1,8 +1,8 @@
 ---`--events`: each event as one line of JSON. `docs/runs.md` has the schema.
 local json = require("moonherd.core.json")
-local known_secrets = require("moonherd.base.known_secrets")
+local known_secrets = require("moonherd.secrets.known")
 local printable = require("moonherd.output.printable")
-local redact = require("moonherd.base.redact")
+local redact = require("moonherd.secrets.redact")
 local results = require("moonherd.core.result")
 local tables = require("moonherd.base.tables")
 

@@ -1,5 +1,5 @@
 ---A file that a run is written to as it goes, which only its owner can read.
-local Outlet = require("moonherd.fiber.outlet")
+local Outlet = require("moonherd.io.outlet")
 local files = require("moonherd.base.files")
 local uv = require("luv")
 

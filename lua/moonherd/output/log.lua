@@ -1,7 +1,7 @@
 ---The log: `log` events, and a line for each plan, step and result.
 local clean = require("moonherd.core.terminal").clean
 local format = require("moonherd.output.format")
-local redact = require("moonherd.base.redact")
+local redact = require("moonherd.secrets.redact")
 local text = require("moonherd.base.text")
 
 local M = {}

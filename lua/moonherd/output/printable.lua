@@ -2,8 +2,8 @@
 ---the whole may be too large for memory.
 local device = require("moonherd.core.terminal")
 local json = require("moonherd.core.json")
-local known_secrets = require("moonherd.base.known_secrets")
-local redact = require("moonherd.base.redact")
+local known_secrets = require("moonherd.secrets.known")
+local redact = require("moonherd.secrets.redact")
 
 local M = {}
 

@@ -1,7 +1,7 @@
 ---What became of resources, as text.
 local clean = require("moonherd.output.printable").clean
 local format = require("moonherd.output.format")
-local known_secrets = require("moonherd.base.known_secrets")
+local known_secrets = require("moonherd.secrets.known")
 local tables = require("moonherd.base.tables")
 
 local M = {}

@@ -1,9 +1,9 @@
 ---Results as text: Bolt's blocks and summary, and the same folded for a terminal.
 local core = require("moonherd.core.result")
 local format = require("moonherd.output.format")
-local known_secrets = require("moonherd.base.known_secrets")
+local known_secrets = require("moonherd.secrets.known")
 local printable = require("moonherd.output.printable")
-local redact = require("moonherd.base.redact")
+local redact = require("moonherd.secrets.redact")
 local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
 

@@ -1,7 +1,7 @@
 ---Makes a tree of spans out of events: the run, each `KIND_start` and `KIND_finish` that share an
 ---`id`, and each target's part in a step.
 local errors = require("moonherd.base.errors")
-local redact = require("moonherd.base.redact")
+local redact = require("moonherd.secrets.redact")
 
 local M = {}
 

@@ -1,7 +1,7 @@
 ---What `herd.plan` makes, and the checking of its parameters.
 local errors = require("moonherd.base.errors")
-local options = require("moonherd.base.options")
-local redact = require("moonherd.base.redact")
+local options = require("moonherd.schema.options")
+local redact = require("moonherd.secrets.redact")
 local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
 
@@ -87,7 +87,7 @@ function M.type_of(runtime, owner, parameter)
   if not parameter.type then
     return nil
   end
-  local ok, parsed = pcall(require("moonherd.base.types").parse, parameter.type, function(name)
+  local ok, parsed = pcall(require("moonherd.schema.types").parse, parameter.type, function(name)
     return runtime.modules:find_type_alias(name)
   end)
   if not ok then

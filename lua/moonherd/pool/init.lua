@@ -1,13 +1,13 @@
 ---The host pool, as `herd.pool()` gives it.
-local books = require("moonherd.pool.books")
+local books = require("moonherd.pool.database")
 local fiber = require("moonherd.fiber")
-local health = require("moonherd.pool.health")
+local health = require("moonherd.pool.hosts.health")
 local hosts = require("moonherd.pool.hosts")
 local json = require("moonherd.core.json")
-local listing = require("moonherd.pool.listing")
-local options = require("moonherd.base.options")
-local records = require("moonherd.pool.records")
-local requests = require("moonherd.pool.request")
+local listing = require("moonherd.pool.hosts.listing")
+local options = require("moonherd.schema.options")
+local records = require("moonherd.pool.hosts.records")
+local requests = require("moonherd.pool.allocation.request")
 local tables = require("moonherd.base.tables")
 
 ---A fixed set of machines, each lent to one owner at a time or shared by their resources.
@@ -99,12 +99,12 @@ end
 ---@param opts { labels: table<string, string>? }? Labels to give them besides.
 ---@return moonherd.CheckedChanges
 function Pool:add_targets(targets, opts)
-  local runtime, labels_of = self.runtime, require("moonherd.pool.facts")
+  local runtime, labels_of = self.runtime, require("moonherd.pool.hosts.facts")
   opts = options.check("pool:add_targets", opts, { labels = options.table })
   local list = runtime.inventory:get_targets(targets)
   local definitions = tables.map(list, function(target)
     local host = { name = target.name, connection = { inventory = true } }
-    require("moonherd.pool.targets").get(runtime, host) -- Refuses one that only a pattern names.
+    require("moonherd.pool.hosts.targets").get(runtime, host) -- Refuses one that only a pattern names.
     return host
   end)
   local facts = runtime:enter(fiber.with, { quiet = true }, runtime.herd.facts, list)
@@ -153,10 +153,10 @@ function Pool:apply(source, opts)
   opts = options.check("pool:apply", opts, tables.merge(CHECK, { checkpoint = options.count }))
   local list
   if type(source) == "string" then
-    list = require("moonherd.pool.document").read(self.runtime, source)
+    list = require("moonherd.pool.hosts.document").read(self.runtime, source)
   else
     list = options.expect("pool:apply", "'hosts'", source.hosts, options.list_of(options.any))
-    require("moonherd.pool.definition").check(self.runtime, list)
+    require("moonherd.pool.hosts.definition").check(self.runtime, list)
   end
   return tested(self.runtime, hosts.apply(self.runtime, list, opts.checkpoint), opts)
 end
@@ -167,7 +167,7 @@ end
 ---@return integer checkpoint
 function Pool:export()
   local list, checkpoint = self:list()
-  return require("moonherd.pool.document").of(list), checkpoint
+  return require("moonherd.pool.hosts.document").of(list), checkpoint
 end
 
 ---Gives the hosts that match, by name. Filters see what is left of a shared host's resources.
@@ -223,7 +223,7 @@ end
 ---@return moonherd.Lease
 function Pool:allocate(opts)
   local request = requests.new("pool:allocate", opts, requests.ALLOCATION)
-  return require("moonherd.pool.lease").new(self.runtime, request, opts or {})
+  return require("moonherd.pool.allocation.lease").new(self.runtime, request, opts or {})
 end
 
 ---Gives the lease that `allocate` would give now, but changes nothing and connects to nothing.
@@ -244,7 +244,7 @@ function Pool:release(owner, opts)
   local schema = tables.merge(CHECK, { hosts = options.list_of(options.string) })
   opts = options.check("pool:release", opts, schema)
   local chosen = opts.hosts and tables.set(opts.hosts)
-  return require("moonherd.pool.release")(self.runtime, owner, {
+  return require("moonherd.pool.allocation.release")(self.runtime, owner, {
     check = opts.check,
     only = chosen and function(booking)
       return chosen[booking.host]

@@ -1,8 +1,8 @@
 ---The inventory plugin `pool`: the hosts that a selection names. It allocates nothing.
 local json = require("moonherd.core.json")
-local listing = require("moonherd.pool.listing")
+local listing = require("moonherd.pool.hosts.listing")
 local tables = require("moonherd.base.tables")
-local targets = require("moonherd.pool.targets")
+local targets = require("moonherd.pool.hosts.targets")
 
 local M = {}
 

@@ -4,7 +4,7 @@ local Scope = require("moonherd.repl.scope")
 local environment = require("moonherd.base.environment")
 local files = require("moonherd.base.files")
 local json = require("moonherd.core.json")
-local sensitive = require("moonherd.base.sensitive")
+local sensitive = require("moonherd.secrets.sensitive")
 local tables = require("moonherd.base.tables")
 
 ---@class moonherd.ReplHistory

@@ -1,10 +1,10 @@
 ---`herd.apply` as an action: one Result for each target, which lists its resources.
-local Forecast = require("moonherd.resource.forecast")
+local Forecast = require("moonherd.resource.converge.forecast")
 local closer = require("moonherd.base.closer")
-local declarations = require("moonherd.resource.declaration")
+local declarations = require("moonherd.resource.declare.declaration")
 local engine = require("moonherd.resource")
 local errors = require("moonherd.base.errors")
-local items = require("moonherd.resource.item")
+local items = require("moonherd.resource.declare.item")
 local json = require("moonherd.core.json")
 local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")

@@ -1,6 +1,6 @@
 ---What targets say about themselves, gathered once in a run.
 local closer = require("moonherd.base.closer")
-local commands = require("moonherd.executor.command")
+local commands = require("moonherd.executor.actions.command")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local json = require("moonherd.core.json")

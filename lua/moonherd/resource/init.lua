@@ -3,11 +3,11 @@
 ---A *Type* comes from `herd.resource`. Calling it gives a *Resource*, which does nothing. `resolve`
 ---turns that into an *Item* for one target, whose properties are checked plain data. `apply`,
 ---`remove` and `inspect` take Items and give one *Outcome* for each.
-local Run = require("moonherd.resource.run")
-local declarations = require("moonherd.resource.declaration")
-local definitions = require("moonherd.resource.definition")
+local Run = require("moonherd.resource.converge")
+local declarations = require("moonherd.resource.declare.declaration")
+local definitions = require("moonherd.resource.declare.definition")
 local fiber = require("moonherd.fiber")
-local items = require("moonherd.resource.item")
+local items = require("moonherd.resource.declare.item")
 local tables = require("moonherd.base.tables")
 
 local M = {

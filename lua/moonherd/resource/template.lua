@@ -3,7 +3,7 @@ local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local files = require("moonherd.base.files")
 local incomplete = require("moonherd.inventory.incomplete")
-local sensitive = require("moonherd.base.sensitive")
+local sensitive = require("moonherd.secrets.sensitive")
 local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
 

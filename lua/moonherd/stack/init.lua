@@ -1,10 +1,10 @@
 ---Stacks, as `herd.stack` gives them.
-local Program = require("moonherd.stack.program")
+local Program = require("moonherd.stack.declare.program")
 local State = require("moonherd.stack.state")
 local errors = require("moonherd.base.errors")
 local files = require("moonherd.base.files")
 local json = require("moonherd.core.json")
-local options = require("moonherd.base.options")
+local options = require("moonherd.schema.options")
 local tables = require("moonherd.base.tables")
 local uv = require("luv")
 
@@ -200,7 +200,7 @@ end
 ---@return string
 function Stack:graph(opts)
   local state = self:state(options.check("stack:graph", opts, INSTANCE)):read()
-  return require("moonherd.stack.documents").graph(state)
+  return require("moonherd.stack.state.documents").graph(state)
 end
 
 ---Gives the updates, the newest first.
@@ -224,7 +224,7 @@ end
 ---@return table document
 function Stack:export(opts)
   local state = self:state(options.check("stack:export", opts, INSTANCE)):read()
-  return require("moonherd.stack.documents").export(state)
+  return require("moonherd.stack.state.documents").export(state)
 end
 
 ---Puts an export in the place of the state, all or nothing. No host is changed.
@@ -241,7 +241,7 @@ function Stack:import(source, opts)
   opts = options.check("stack:import", opts, tables.merge(INSTANCE, { force = options.boolean }))
   local state = self:state(opts)
   local _ <close> = state:acquire("import")
-  require("moonherd.stack.documents").import(state:read(), source, opts.force)
+  require("moonherd.stack.state.documents").import(state:read(), source, opts.force)
   local update = require("moonherd.stack.session").new_update(state, "import")
   state:put_update(tables.merge(update, { status = "succeeded" }))
   if not self.runtime:is_noop() then

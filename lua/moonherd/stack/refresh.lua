@@ -1,13 +1,13 @@
 ---Finds drift, and notes it in the entries so that the next update mends it.
 local engine = require("moonherd.resource")
 local errors = require("moonherd.base.errors")
-local ignoring = require("moonherd.stack.ignoring")
-local items = require("moonherd.resource.item")
-local probes = require("moonherd.stack.probes")
-local removals = require("moonherd.stack.removals")
-local steps = require("moonherd.stack.steps")
+local ignoring = require("moonherd.stack.declare.ignoring")
+local items = require("moonherd.resource.declare.item")
+local probes = require("moonherd.stack.plan.probes")
+local removals = require("moonherd.stack.plan.removals")
+local steps = require("moonherd.stack.plan.steps")
 local text = require("moonherd.base.text")
-local values = require("moonherd.stack.values")
+local values = require("moonherd.stack.declare.values")
 
 ---The state keeps only digests of content, so an entry is compared in full while it is declared as
 ---it was applied. Of any other it is only asked whether it is still there.

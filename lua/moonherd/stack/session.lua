@@ -1,17 +1,17 @@
 ---One operation on a stack: lock, plan, show, ask, carry out, and record.
-local Hosts = require("moonherd.stack.hosts")
+local Hosts = require("moonherd.stack.state.hosts")
 local Lock = require("moonherd.store.lock")
 local Plan = require("moonherd.stack.plan")
-local Policies = require("moonherd.stack.policies")
-local Program = require("moonherd.stack.program")
+local Policies = require("moonherd.stack.plan.policies")
+local Program = require("moonherd.stack.declare.program")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
-local items = require("moonherd.resource.item")
+local items = require("moonherd.resource.declare.item")
 local json = require("moonherd.core.json")
-local outputs = require("moonherd.stack.output")
-local probes = require("moonherd.stack.probes")
-local sources = require("moonherd.resource.source")
-local steps = require("moonherd.stack.steps")
+local outputs = require("moonherd.stack.declare.output")
+local probes = require("moonherd.stack.plan.probes")
+local sources = require("moonherd.executor.source_cache")
+local steps = require("moonherd.stack.plan.steps")
 local tables = require("moonherd.base.tables")
 
 ---@class moonherd.StackResult
@@ -91,7 +91,7 @@ function Session:bind()
       given[name] = nil
     end
   end
-  require("moonherd.stack.encoding").check(given)
+  require("moonherd.stack.state.encoding").check(given)
   self.state.parameters = self.operation == "up" and given or self.state.parameters
 end
 
@@ -120,7 +120,7 @@ end
 ---@return moonherd.StackCounts counts
 ---@return moonherd.Error? failure
 function Session:refresh(program)
-  local planner = require("moonherd.stack.planner").run(self, program)
+  local planner = require("moonherd.stack.plan.planner").run(self, program)
   local all, failure = require("moonherd.stack.refresh")(self, planner)
   local counts = {}
   return tables.filter(all, function(step)

@@ -4,7 +4,7 @@ local Transaction = require("moonherd.store.transaction")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local files = require("moonherd.base.files")
-local sensitive = require("moonherd.base.sensitive")
+local sensitive = require("moonherd.secrets.sensitive")
 local sql = require("moonherd.store.sql")
 local tables = require("moonherd.base.tables")
 

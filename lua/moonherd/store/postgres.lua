@@ -1,9 +1,9 @@
 ---A store on a PostgreSQL server, for controllers on many machines.
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
-local known_secrets = require("moonherd.base.known_secrets")
+local known_secrets = require("moonherd.secrets.known")
 local postgres = require("moonherd.core.postgres")
-local sensitive = require("moonherd.base.sensitive")
+local sensitive = require("moonherd.secrets.sensitive")
 local sql = require("moonherd.store.sql")
 local text = require("moonherd.base.text")
 

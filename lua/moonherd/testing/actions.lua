@@ -1,10 +1,10 @@
 ---How each action looks to a test, and what its Result is made of.
-local commands = require("moonherd.executor.command")
+local commands = require("moonherd.executor.actions.command")
 local fiber = require("moonherd.fiber")
 local json = require("moonherd.core.json")
-local options = require("moonherd.base.options")
+local options = require("moonherd.schema.options")
 local results = require("moonherd.core.result")
-local sensitive = require("moonherd.base.sensitive")
+local sensitive = require("moonherd.secrets.sensitive")
 local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
 
@@ -39,7 +39,7 @@ end
 local function value(answer)
   answer = type(answer) == "string" and { _output = answer } or answer or {}
   options.expect("returns", "the answer", answer, options.table)
-  return require("moonherd.executor.task.outcome").of_value(tables.merge(answer))
+  return require("moonherd.executor.actions.task.outcome").of_value(tables.merge(answer))
 end
 
 ---@type table<string, moonherd.FakeAction>

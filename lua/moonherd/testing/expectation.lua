@@ -1,8 +1,8 @@
 ---One expected or allowed action: which calls it matches, and how it answers them.
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
-local options = require("moonherd.base.options")
-local sensitive = require("moonherd.base.sensitive")
+local options = require("moonherd.schema.options")
+local sensitive = require("moonherd.secrets.sensitive")
 local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
 

@@ -1,7 +1,7 @@
 ---Stands in for the resource engine where a stack uses it. A fake host has exactly the resources
 ---that were applied to it and not removed, and never drifts.
 local fiber = require("moonherd.fiber")
-local sensitive = require("moonherd.base.sensitive")
+local sensitive = require("moonherd.secrets.sensitive")
 local tables = require("moonherd.base.tables")
 
 local M = {}

@@ -5,7 +5,7 @@ local actions = require("moonherd.testing.actions")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local resources = require("moonherd.testing.resources")
-local sensitive = require("moonherd.base.sensitive")
+local sensitive = require("moonherd.secrets.sensitive")
 local tables = require("moonherd.base.tables")
 
 local M = {}
@@ -124,16 +124,16 @@ function M.install(script, store)
     { Runtime, "new", new_runtime },
     { require("moonherd.executor"), "run", run_action },
     { require("moonherd.plan"), "run", run_plan },
-    { require("moonherd.fiber.terminal"), "ask", ask },
+    { require("moonherd.io.terminal"), "ask", ask },
     { require("moonherd.long_job").Job, "status", job_status },
     { require("moonherd.resource"), "apply", resources.change("apply") },
     { require("moonherd.resource"), "remove", resources.change("remove") },
     { require("moonherd.resource"), "inspect", resources.inspect },
-    { require("moonherd.pool.health"), "test", test_hosts },
+    { require("moonherd.pool.hosts.health"), "test", test_hosts },
     { require("moonherd.transport.connections"), "use", refusal("connect to a host") },
     { require("moonherd.store.postgres"), "new", refusal("connect to a database") },
     { require("moonherd.core.process"), "spawn", refusal("start a program") },
-    { require("moonherd.fiber.http"), "request", refusal("make an HTTP request") },
+    { require("moonherd.io.http"), "request", refusal("make an HTTP request") },
   }
   Runtime.current() -- The default instance is not the fleet's, so it must not be made under it.
   local reals = tables.map(seams, function(seam)

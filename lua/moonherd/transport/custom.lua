@@ -1,7 +1,7 @@
 ---Makes transports of what users define.
 local errors = require("moonherd.base.errors")
 local files = require("moonherd.base.files")
-local options = require("moonherd.base.options")
+local options = require("moonherd.schema.options")
 local tables = require("moonherd.base.tables")
 local transports = require("moonherd.transport")
 

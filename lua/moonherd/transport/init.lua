@@ -23,7 +23,7 @@ end
 ---@type table<string, moonherd.Transport>
 local built_in = setmetatable({}, {
   __index = function(loaded, name)
-    loaded[name] = require("moonherd.transport." .. name)
+    loaded[name] = require("moonherd.transport.builtin." .. name)
     return loaded[name]
   end,
 })

@@ -1,4 +1,4 @@
----Each transport's settings, as shapes (`inventory/shape.lua`) under Bolt's names.
+---Each transport's settings, as shapes (`project/shape.lua`) under Bolt's names.
 local merge = require("moonherd.base.tables").merge
 
 local TEXT, SECRET, PATH = { scalar = "text" }, { scalar = "secret" }, { scalar = "path" }

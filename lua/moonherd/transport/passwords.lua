@@ -1,7 +1,7 @@
 ---What each account has said to each password in this run. Failed tries lock accounts, so a wrong
 ---password is sent once, however many actions want that account, in turn or at the same time.
 local fiber = require("moonherd.fiber")
-local sensitive = require("moonherd.base.sensitive")
+local sensitive = require("moonherd.secrets.sensitive")
 
 local M = {}
 

@@ -13,7 +13,7 @@ describe("the manual", function()
       require("tests.support.files").root .. "/docs/yaml-plans.md"
     )
     for _, area in ipairs({ "iteration", "data", "text", "actions", "controller" }) do
-      local functions = require("moonherd.plan.yaml.functions." .. area)
+      local functions = require("moonherd.plan.puppet.functions." .. area)
       if type(functions) == "function" then
         functions = functions(area == "actions" and herd or { herd = herd })
       end

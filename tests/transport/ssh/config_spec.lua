@@ -1,14 +1,14 @@
 local config = require("moonherd.transport.ssh.config")
-local config_file = require("moonherd.transport.ssh.config_file")
+local config_file = require("moonherd.transport.ssh.config.file")
 local errors = require("moonherd.base.errors")
 local files = require("tests.support.files")
-local keywords = require("moonherd.transport.ssh.keywords")
+local keywords = require("moonherd.transport.ssh.config.keywords")
 local needs = require("tests.support.needs")
 local process = require("tests.support.process")
 local random = require("tests.support.random")
 local routes = require("moonherd.transport.ssh.route")
 local tables = require("moonherd.base.tables")
-local tokens = require("moonherd.transport.ssh.tokens")
+local tokens = require("moonherd.transport.ssh.config.tokens")
 local uv = require("luv")
 
 local HOSTS = { "web1", "web2", "db", "Db", "web1.example.com" }

@@ -1,5 +1,5 @@
-local KnownHosts = require("moonherd.transport.ssh.known_hosts")
-local PrivateKey = require("moonherd.transport.ssh.private_key")
+local KnownHosts = require("moonherd.transport.ssh.trust.known_hosts")
+local PrivateKey = require("moonherd.transport.ssh.auth.private_key")
 local accounts = require("tests.support.accounts")
 local files = require("tests.support.files")
 local hash = require("moonherd.core.hash")

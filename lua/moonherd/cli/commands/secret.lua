@@ -1,4 +1,4 @@
-local sensitive = require("moonherd.base.sensitive")
+local sensitive = require("moonherd.secrets.sensitive")
 
 local USES = { "--modulepath" }
 local PLUGIN = { name = "plugin", value = "NAME", help = "The plugin to use; by default pkcs7" }
@@ -12,7 +12,7 @@ local function calling(hook, key)
     local arguments = { force = call.flags.force }
     if key then
       local typed = call.arguments.text
-        or require("moonherd.fiber.terminal").ask(call.runtime.events, "Text", { sensitive = true })
+        or require("moonherd.io.terminal").ask(call.runtime.events, "Text", { sensitive = true })
       arguments[key] = sensitive.new(typed)
     end
     local answer =

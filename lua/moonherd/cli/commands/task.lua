@@ -3,7 +3,7 @@ local catalog = require("moonherd.cli.catalog")
 local flags = require("moonherd.cli.flags")
 local inputs = require("moonherd.cli.inputs")
 local rerun = require("moonherd.cli.rerun")
-local sensitive = require("moonherd.base.sensitive")
+local sensitive = require("moonherd.secrets.sensitive")
 local tables = require("moonherd.base.tables")
 
 ---@async
@@ -11,9 +11,10 @@ local tables = require("moonherd.base.tables")
 local function run(call)
   local name = call.arguments.task
   -- An orchestrator may know a task that we do not, so only `run_task` can refuse the name.
-  local known, task = pcall(require("moonherd.executor.task.loader").load, call.runtime, name)
+  local known, task =
+    pcall(require("moonherd.executor.actions.task.loader").load, call.runtime, name)
   local params = inputs.parameters(call, function(texts)
-    local from_cli = require("moonherd.executor.task.parameters").from_cli
+    local from_cli = require("moonherd.executor.actions.task.parameters").from_cli
     return from_cli(call.runtime, known and task or {}, texts)
   end)
   call.parameters = {}
@@ -32,7 +33,7 @@ end
 
 ---@param call moonherd.Call
 local function show(call)
-  local loader = require("moonherd.executor.task.loader")
+  local loader = require("moonherd.executor.actions.task.loader")
   if not call.arguments.task then
     return catalog.list(call, "task", loader.list(call.runtime))
   end

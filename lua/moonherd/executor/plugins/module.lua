@@ -1,9 +1,9 @@
 ---A module with a `bolt_plugin.json` is a plugin whose hooks are its tasks.
 local catalog = require("moonherd.inventory.plugins.catalog")
-local data = require("moonherd.inventory.data")
+local data = require("moonherd.project.data")
 local errors = require("moonherd.base.errors")
 local files = require("moonherd.base.files")
-local loader = require("moonherd.executor.task.loader")
+local loader = require("moonherd.executor.actions.task.loader")
 local suggest = require("moonherd.base.suggest")
 local support = require("moonherd.inventory.plugins.support")
 local tables = require("moonherd.base.tables")

@@ -1,9 +1,9 @@
 ---The inventory's `task` plugin: the `value` that a task prints on the controller.
 local errors = require("moonherd.base.errors")
 local jobs = require("moonherd.executor.job")
-local sensitive = require("moonherd.base.sensitive")
+local sensitive = require("moonherd.secrets.sensitive")
 local support = require("moonherd.inventory.plugins.support")
-local tasks = require("moonherd.executor.task")
+local tasks = require("moonherd.executor.actions.task")
 
 ---@class moonherd.TaskPlugin: moonherd.BuiltInPlugin
 local M = { options = { task = support.TEXT, parameters = { values = {} } }, cacheable = true }

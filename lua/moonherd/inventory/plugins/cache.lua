@@ -5,7 +5,7 @@ local environment = require("moonherd.base.environment")
 local files = require("moonherd.base.files")
 local hash = require("moonherd.core.hash")
 local json = require("moonherd.core.json")
-local sensitive = require("moonherd.base.sensitive")
+local sensitive = require("moonherd.secrets.sensitive")
 local uv = require("luv")
 
 local M = {}

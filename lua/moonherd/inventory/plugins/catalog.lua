@@ -1,7 +1,7 @@
 ---Where plugins come from: ours, the project's `plugins/NAME.lua`, and modules.
 local errors = require("moonherd.base.errors")
 local files = require("moonherd.base.files")
-local sensitive = require("moonherd.base.sensitive")
+local sensitive = require("moonherd.secrets.sensitive")
 local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
 

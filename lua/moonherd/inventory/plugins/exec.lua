@@ -1,5 +1,5 @@
 ---What a program prints, such as `pass show db` or `op read ...`.
-local data = require("moonherd.inventory.data")
+local data = require("moonherd.project.data")
 local program = require("moonherd.inventory.program")
 local support = require("moonherd.inventory.plugins.support")
 

@@ -1,11 +1,11 @@
 ---Replaces references such as `{ _plugin = "env_var", var = "HOME" }` by their values.
 local catalog = require("moonherd.inventory.plugins.catalog")
-local data = require("moonherd.inventory.data")
+local data = require("moonherd.project.data")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local json = require("moonherd.core.json")
-local sensitive = require("moonherd.base.sensitive")
-local shape = require("moonherd.inventory.shape")
+local sensitive = require("moonherd.secrets.sensitive")
+local shape = require("moonherd.project.shape")
 local tables = require("moonherd.base.tables")
 
 ---@alias moonherd.Hook "resolve_reference"|"secret_encrypt"|"secret_decrypt"|"secret_createkeys"

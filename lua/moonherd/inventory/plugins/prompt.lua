@@ -1,6 +1,6 @@
 ---A line typed at the terminal, without echo.
 local support = require("moonherd.inventory.plugins.support")
-local terminal = require("moonherd.fiber.terminal")
+local terminal = require("moonherd.io.terminal")
 
 ---@type moonherd.BuiltInPlugin
 local M = { options = { message = support.TEXT }, secret = true }

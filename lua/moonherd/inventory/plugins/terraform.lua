@@ -1,8 +1,8 @@
 ---Targets from the resources in a Terraform or OpenTofu state, and the values of its outputs.
-local data = require("moonherd.inventory.data")
+local data = require("moonherd.project.data")
 local json = require("moonherd.core.json")
 local regex = require("moonherd.core.regex")
-local sensitive = require("moonherd.base.sensitive")
+local sensitive = require("moonherd.secrets.sensitive")
 local states = require("moonherd.inventory.plugins.terraform_state")
 local support = require("moonherd.inventory.plugins.support")
 local tables = require("moonherd.base.tables")

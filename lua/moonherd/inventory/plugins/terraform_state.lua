@@ -1,10 +1,10 @@
 ---Finds and reads the state of Terraform or OpenTofu.
-local data = require("moonherd.inventory.data")
+local data = require("moonherd.project.data")
 local environment = require("moonherd.base.environment")
 local files = require("moonherd.base.files")
 local json = require("moonherd.core.json")
 local program = require("moonherd.inventory.program")
-local sensitive = require("moonherd.base.sensitive")
+local sensitive = require("moonherd.secrets.sensitive")
 local support = require("moonherd.inventory.plugins.support")
 local tables = require("moonherd.base.tables")
 local trim = require("moonherd.base.text").trim

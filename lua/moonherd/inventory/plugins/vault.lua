@@ -1,11 +1,11 @@
 ---Secrets from the key-value engine of HashiCorp Vault or OpenBao.
-local data = require("moonherd.inventory.data")
+local data = require("moonherd.project.data")
 local environment = require("moonherd.base.environment")
 local fiber = require("moonherd.fiber")
 local files = require("moonherd.base.files")
-local http = require("moonherd.fiber.http")
+local http = require("moonherd.io.http")
 local json = require("moonherd.core.json")
-local known_secrets = require("moonherd.base.known_secrets")
+local known_secrets = require("moonherd.secrets.known")
 local suggest = require("moonherd.base.suggest")
 local support = require("moonherd.inventory.plugins.support")
 local trim = require("moonherd.base.text").trim

@@ -1,6 +1,6 @@
 ---A play: a line for each step, the output of what failed, and the recap.
 local format = require("moonherd.output.format")
-local redact = require("moonherd.base.redact")
+local redact = require("moonherd.secrets.redact")
 local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
 

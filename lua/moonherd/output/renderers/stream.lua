@@ -1,7 +1,7 @@
 ---Output as it comes, in whole lines that name their target.
 local clean = require("moonherd.output.printable").clean
 local format = require("moonherd.output.format")
-local known_secrets = require("moonherd.base.known_secrets")
+local known_secrets = require("moonherd.secrets.known")
 
 local LABELS = { stdout = "out", stderr = "err" }
 local CHANNELS = { "stdout", "stderr" }

@@ -1,8 +1,8 @@
 ---Turns a plan's YAML values into syntax trees. A scalar's style decides what it means.
-local Scanner = require("moonherd.plan.yaml.language.scanner")
+local Scanner = require("moonherd.plan.puppet.scanner")
 local errors = require("moonherd.base.errors")
 local json = require("moonherd.core.json")
-local parser = require("moonherd.plan.yaml.language.parser")
+local parser = require("moonherd.plan.puppet.parser")
 local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
 

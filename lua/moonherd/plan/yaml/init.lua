@@ -2,11 +2,11 @@
 local Document = require("moonherd.plan.yaml.document")
 local errors = require("moonherd.base.errors")
 local files = require("moonherd.base.files")
-local place = require("moonherd.plan.yaml.place")
+local place = require("moonherd.plan.puppet.place")
 local steps = require("moonherd.plan.yaml.steps")
 local tables = require("moonherd.base.tables")
-local types = require("moonherd.base.types")
-local values = require("moonherd.plan.yaml.language.values")
+local types = require("moonherd.schema.types")
+local values = require("moonherd.plan.puppet.values")
 local yaml = require("moonherd.core.yaml")
 
 local M = {}
@@ -73,8 +73,8 @@ local function check_support(runtime, document, list)
       place(document.file, step.tree.line)(errors.raise, "bolt/not-supported-error", msg)
     end
   end
-  local functions = require("moonherd.plan.yaml.functions")
-  local members = require("moonherd.plan.yaml.language.members")
+  local functions = require("moonherd.plan.puppet.functions")
+  local members = require("moonherd.plan.puppet.members")
   for _, use in ipairs(document.uses) do
     if use.kind == "type" then
       place(document.file, use.line)(values.parse_type, runtime, use.text)
@@ -116,7 +116,7 @@ function M.load(runtime, file)
 
   ---@async
   local function run(params)
-    local evaluate = require("moonherd.plan.yaml.language.evaluate")
+    local evaluate = require("moonherd.plan.puppet.evaluate")
     check_support(runtime, document, list)
     local scope = { runtime = runtime, file = file, named = {} }
     for name in pairs(parameters) do

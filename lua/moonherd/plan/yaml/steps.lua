@@ -1,6 +1,6 @@
 ---Reads a step, and makes it a call of the function that it stands for.
 local Document = require("moonherd.plan.yaml.document")
-local Scanner = require("moonherd.plan.yaml.language.scanner")
+local Scanner = require("moonherd.plan.puppet.scanner")
 local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
 

@@ -1,10 +1,10 @@
 ---The HTTP API of Puppet Enterprise's orchestrator.
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
-local http = require("moonherd.fiber.http")
+local http = require("moonherd.io.http")
 local json = require("moonherd.core.json")
 local retry = require("moonherd.transport.retry")
-local sensitive = require("moonherd.base.sensitive")
+local sensitive = require("moonherd.secrets.sensitive")
 local tables = require("moonherd.base.tables")
 local transports = require("moonherd.transport")
 

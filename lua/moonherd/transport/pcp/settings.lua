@@ -2,7 +2,7 @@
 local errors = require("moonherd.base.errors")
 local files = require("moonherd.base.files")
 local json = require("moonherd.core.json")
-local known_secrets = require("moonherd.base.known_secrets")
+local known_secrets = require("moonherd.secrets.known")
 local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
 

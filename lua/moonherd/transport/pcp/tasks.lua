@@ -4,7 +4,7 @@ local files = require("moonherd.base.files")
 local hash = require("moonherd.core.hash")
 local json = require("moonherd.core.json")
 local results = require("moonherd.core.result")
-local sensitive = require("moonherd.base.sensitive")
+local sensitive = require("moonherd.secrets.sensitive")
 local text = require("moonherd.base.text")
 
 local M = {}

@@ -1,5 +1,5 @@
 ---Moves one job's input into a stream and its output out of it.
-local Outlet = require("moonherd.fiber.outlet")
+local Outlet = require("moonherd.io.outlet")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local results = require("moonherd.core.result")

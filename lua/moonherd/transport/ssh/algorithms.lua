@@ -1,7 +1,7 @@
 ---What we offer in the handshake: the fastest first, and nothing weak unless it is asked for.
 local encoding = require("moonherd.transport.ssh.encoding")
 local failure = require("moonherd.transport.ssh.failure")
-local patterns = require("moonherd.transport.ssh.patterns")
+local patterns = require("moonherd.transport.ssh.config.patterns")
 local tables = require("moonherd.base.tables")
 
 local M = {}

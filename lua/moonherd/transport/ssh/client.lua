@@ -1,12 +1,12 @@
 ---The built-in client: from a route to a session that is logged in.
-local Agent = require("moonherd.transport.ssh.agent")
+local Agent = require("moonherd.transport.ssh.auth.agent")
 local Attempt = require("moonherd.transport.ssh.attempt")
 local algorithms = require("moonherd.transport.ssh.algorithms")
 local dial = require("moonherd.transport.ssh.dial")
 local failure = require("moonherd.transport.ssh.failure")
 local fiber = require("moonherd.fiber")
-local login = require("moonherd.transport.ssh.login")
-local penalties = require("moonherd.transport.ssh.penalties")
+local login = require("moonherd.transport.ssh.auth")
+local penalties = require("moonherd.transport.ssh.auth.penalties")
 local trust = require("moonherd.transport.ssh.trust")
 
 local M = {}

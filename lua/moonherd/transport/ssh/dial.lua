@@ -3,7 +3,7 @@ local core = require("moonherd.core.ssh")
 local failure = require("moonherd.transport.ssh.failure")
 local fiber = require("moonherd.fiber")
 local text = require("moonherd.base.text")
-local tokens = require("moonherd.transport.ssh.tokens")
+local tokens = require("moonherd.transport.ssh.config.tokens")
 local uv = require("luv")
 
 local M = {}

@@ -30,7 +30,7 @@ end
 ---@param reason string?
 ---@return moonherd.Connection
 local function connect_natively(route, reason)
-  local ok, outcome = fiber.try(require("moonherd.transport.ssh.native").connect, route)
+  local ok, outcome = fiber.try(require("moonherd.transport.ssh.openssh").connect, route)
   if not ok then
     outcome.msg = outcome.msg .. (reason and (" (OpenSSH was used, as %s)"):format(reason) or "")
     error(outcome)

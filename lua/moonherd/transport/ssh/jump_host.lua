@@ -1,7 +1,7 @@
 ---A jump host: one login to it, or one refusal, shared by all the hosts behind it.
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
-local sensitive = require("moonherd.base.sensitive")
+local sensitive = require("moonherd.secrets.sensitive")
 
 ---A refusal stands for this long, and twice as long each time: a wait may yet see our key arrive.
 local FIRST_REFUSAL_SECONDS, LONGEST_REFUSAL_SECONDS = 10, 160

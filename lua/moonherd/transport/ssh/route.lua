@@ -2,10 +2,10 @@
 local algorithms = require("moonherd.transport.ssh.algorithms")
 local config = require("moonherd.transport.ssh.config")
 local failure = require("moonherd.transport.ssh.failure")
-local keywords = require("moonherd.transport.ssh.keywords")
-local patterns = require("moonherd.transport.ssh.patterns")
+local keywords = require("moonherd.transport.ssh.config.keywords")
+local patterns = require("moonherd.transport.ssh.config.patterns")
 local tables = require("moonherd.base.tables")
-local tokens = require("moonherd.transport.ssh.tokens")
+local tokens = require("moonherd.transport.ssh.config.tokens")
 local uv = require("luv")
 
 local M = {}

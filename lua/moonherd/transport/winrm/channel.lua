@@ -1,10 +1,10 @@
 ---One HTTP connection to WinRM, with one request at a time. NTLM and Kerberos log in the
 ---connection and not the request, and number the messages on it.
 local hash = require("moonherd.core.hash")
-local http = require("moonherd.fiber.http")
+local http = require("moonherd.io.http")
 local passwords = require("moonherd.transport.passwords")
 local sealing = require("moonherd.transport.winrm.sealing")
-local sensitive = require("moonherd.base.sensitive")
+local sensitive = require("moonherd.secrets.sensitive")
 local soap = require("moonherd.transport.winrm.soap")
 local transports = require("moonherd.transport")
 

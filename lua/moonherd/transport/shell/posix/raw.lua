@@ -1,7 +1,7 @@
 ---A command as a plain exec, for targets with no `sh` and for sites that audit each command.
 local Pump = require("moonherd.transport.shell.pump")
 local errors = require("moonherd.base.errors")
-local known_secrets = require("moonherd.base.known_secrets")
+local known_secrets = require("moonherd.secrets.known")
 local launch = require("moonherd.transport.shell.posix.launch")
 local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")

@@ -1,0 +1,5 @@
+---@type moonherd.Carrier
+return {
+  send = require("moonherd.executor.actions.transfer.powershell.send"),
+  fetch = require("moonherd.executor.actions.transfer.powershell.fetch"),
+}

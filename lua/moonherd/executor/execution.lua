@@ -1,0 +1,288 @@
+---One action on its targets: the batches, the events and the Results.
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local jobs = require("moonherd.executor.job")
+local known_secrets = require("moonherd.secrets.known")
+local results = require("moonherd.core.result")
+local scopes = require("moonherd.fiber.scope")
+local sensitive = require("moonherd.secrets.sensitive")
+local tables = require("moonherd.base.tables")
+local transports = require("moonherd.transport")
+
+---@class moonherd.Step
+---@field id integer
+---@field executor moonherd.Executor
+---@field events moonherd.Events
+---@field action moonherd.Action
+---@field opts moonherd.ProcessOpts
+---@field job moonherd.Job
+---@field streamed boolean? Whether output is published as it comes.
+---@field results table<moonherd.Target, moonherd.Result>
+---@field transports table<string, moonherd.Transport> Those of its targets.
+local Step = {}
+Step.__index = Step
+
+---There are two such events for each target, so none is made for nobody.
+---@param kind "node_start"|"node_result"
+---@param target moonherd.Target?
+---@param result moonherd.Result?
+function Step:announce(kind, target, result)
+  local events, id = self.events, self.id
+  if not self.action.silent and events:audience(kind)[1] then
+    events:publish({ type = kind, step = id, parent = id, target = target, result = result })
+  end
+end
+
+---What a program prints under `sensitive` is a secret at once, even if the plan never reads it.
+---@param outcome moonherd.Outcome
+---@return fun(value: any): moonherd.Sensitive
+local function concealer_of(outcome)
+  if not outcome.output then
+    return sensitive.composed
+  end
+  for _, channel in ipairs({ "stdout", "stderr" }) do
+    known_secrets.add(results.printed(outcome.output, channel))
+  end
+  return sensitive.new
+end
+
+---@param target moonherd.Target
+---@param outcome moonherd.Outcome
+function Step:report(target, outcome)
+  if self.results[target] then
+    return
+  end
+  local action = self.action
+  local conceal = self.opts.sensitive and concealer_of(outcome) or nil
+  local has_object = outcome.output or outcome.value or outcome.skipped -- As in Bolt.
+  local result =
+    results.new(target, outcome, action.name, has_object and action.object or nil, conceal)
+  self.results[target] = result
+  self:announce("node_result", nil, result)
+end
+
+---@param target moonherd.Target
+---@return moonherd.Job
+function Step:job_for(target)
+  local job, opts, streamed = jobs.copy(self.job), self.opts, self.streamed
+  if streamed or opts.on_output then
+    function job.on_output(bytes, channel)
+      if streamed then
+        local event = { type = "node_output", step = self.id, target = target }
+        event.channel, event.bytes = channel, bytes
+        self.events:publish(event)
+      end
+      if opts.on_output then
+        opts.on_output(opts.sensitive and sensitive.composed(bytes) or bytes, channel, target)
+      end
+    end
+  end
+  function job.on_progress(done, total)
+    local event = { type = "node_progress", step = self.id, target = target }
+    event.done, event.total = done, total
+    self.events:publish(event)
+  end
+  return job
+end
+
+---@param err moonherd.Error What was raised.
+---@return moonherd.Error err What the target's Result says.
+local function failure_of(err)
+  local reason = fiber.cancelled()
+  if reason then
+    return errors.new("moonherd/interrupted", "Interrupted: " .. reason.msg, nil, "INTERRUPTED")
+  elseif err.kind == errors.MISTAKE then
+    local details = { stack_trace = errors.traceback(err) }
+    return errors.new("puppetlabs.tasks/exception-error", tostring(err), details, "EXCEPTION")
+  end
+  return err
+end
+
+---@async
+---@param work async fun(step: moonherd.Step, targets: moonherd.Target[], job: moonherd.Job)
+---@param step moonherd.Step
+---@param targets moonherd.Target[]
+---@param job moonherd.Job
+local function guarded(work, step, targets, job)
+  local guards
+  for i = 1, #targets do
+    local guard = rawget(targets[i], "guard")
+    guards = guard and tables.extend(guards or {}, { guard }) or guards
+  end
+  if not guards then
+    return work(step, targets, job)
+  end
+  local scope <close> = scopes.enter()
+  for _, guard in ipairs(guards) do
+    guard(scope)
+  end
+  return work(step, targets, job)
+end
+
+---Runs `work`, under the action's timeout, and fails each of the targets that it does not report.
+---@async
+---@param targets moonherd.Target[]
+---@param work async fun(self: moonherd.Step, targets: moonherd.Target[], job: moonherd.Job)
+function Step:attempt(targets, work)
+  local job, timeout = self:job_for(targets[1]), self.opts.timeout
+  for i = 1, #targets do
+    self:announce("node_start", targets[i])
+  end
+  local ok, in_time =
+    xpcall(fiber.within, errors.capture, timeout, guarded, work, self, targets, job)
+  for i = 1, #targets do
+    local target = targets[i]
+    if not self.results[target] then
+      local err
+      if not ok then
+        err = failure_of(in_time --[[@as moonherd.Error]])
+      elseif in_time then
+        local msg = "No result was returned for " .. target.safe_name
+        err = errors.new("puppetlabs.bolt/missing-result-error", msg, nil, "MISSING_RESULT")
+      else
+        local msg = ("Timed out after %g seconds"):format(timeout)
+        err = errors.new("moonherd/timeout", msg, { timeout = timeout }, "TIMEOUT")
+      end
+      if job.trace.unconfirmed then
+        err.msg = err.msg
+          .. ". The target did not confirm that it stopped, so it may still be running"
+      end
+      self:report(target, { error = err, output = job.trace.output, value = job.trace.value })
+    end
+  end
+end
+
+---@async
+---@param targets moonherd.Target[]
+---@param job moonherd.Job
+function Step:attend(targets, job)
+  self:report(targets[1], self.action.attend(targets[1], job))
+end
+
+---@param name string
+---@return moonherd.Transport
+function Step:transport(name)
+  self.transports[name] = self.transports[name] or transports.get(self.executor.runtime, name)
+  return self.transports[name]
+end
+
+---@async
+---@param targets moonherd.Target[]
+---@param job moonherd.Job
+function Step:perform(targets, job)
+  local target = targets[1]
+  local transport = self:transport(target.transport)
+  if not transport.batch then
+    return self:report(
+      target,
+      self.executor.connections:use(target, self.action.perform, target, job)
+    )
+  end
+  local members = targets[2] and tables.set(targets)
+  transport.batch(self.action, targets, job, function(reported, outcome)
+    if reported == target or members and members[reported] then
+      self:report(reported, outcome)
+    end
+  end, self.executor.runtime)
+end
+
+---@param targets moonherd.Target[]
+---@return moonherd.Target[] leaders The first of each batch.
+---@return table<moonherd.Target, moonherd.Target[]> batches By leader. Most targets are alone, and have none.
+function Step:batches(targets)
+  local leaders, batches, by_key = {}, {}, {}
+  for _, target in ipairs(targets) do
+    local name = target.transport
+    local key_of = not self.action.attend and self:transport(name).batch_key
+    local key = key_of and name .. "\0" .. key_of(target)
+    if by_key[key] then
+      table.insert(by_key[key], target)
+    else
+      leaders[#leaders + 1] = target
+      if key then
+        by_key[key] = { target }
+        batches[target] = by_key[key]
+      end
+    end
+  end
+  return leaders, batches
+end
+
+---@async
+---@param leaders moonherd.Target[]
+---@param batches table<moonherd.Target, moonherd.Target[]>
+function Step:work_through(leaders, batches)
+  local executor = self.executor
+  local work = self.action.attend and Step.attend or Step.perform
+  local counted = self.action.counted or not self.action.attend
+  -- Inside work that has a slot, a second could be waited for for ever.
+  local slots = counted and not fiber.context().has_slot and executor.slots
+  ---@async
+  local function take_up(leader)
+    local _ <close> = slots and slots:acquire()
+    self:attempt(batches[leader] or { leader }, work)
+  end
+  local context = { span = self.id, has_slot = counted or nil }
+  fiber.with(context, fiber.each, leaders, counted and executor.concurrency or nil, take_up)
+end
+
+---A cancelled step still returns, with each target finished, interrupted or not started.
+---@async
+---@param executor moonherd.Executor
+---@param action moonherd.Action
+---@param targets moonherd.Target[]
+---@param opts moonherd.ActionOpts
+---@return moonherd.ResultSet
+function Step.run(executor, action, targets, opts)
+  local events, job = executor.runtime.events, jobs.new(executor, opts)
+  if #targets == 0 then
+    return results.set({})
+  end
+  local id, description = events:next_id(), opts.description or action.description
+  local self = setmetatable({
+    id = id,
+    executor = executor,
+    events = events,
+    action = action,
+    opts = opts,
+    job = job,
+    results = {},
+    transports = {},
+    streamed = (action.stream or executor.runtime.config.stream) and not opts.sensitive,
+  }, Step)
+  local skipped = executor.runtime:is_noop() and not (action.in_dry_run or opts.read_only)
+  local leaders, batches = self:batches(skipped and {} or targets)
+
+  local began = fiber.now()
+  events:publish({
+    type = "step_start",
+    id = id,
+    action = action.name,
+    description = description,
+    targets = targets,
+  })
+  local ok, err = xpcall(Step.work_through, errors.capture, self, leaders, batches)
+  local set = results.set(tables.map(targets, function(target)
+    if skipped then
+      self:report(target, { skipped = true })
+    elseif not self.results[target] then
+      local msg = "Not started: " .. (fiber.cancelled() or err).msg
+      self:report(target, { error = errors.new("moonherd/not-started", msg, nil, "NOT_STARTED") })
+    end
+    return self.results[target]
+  end))
+  events:publish({
+    type = "step_finish",
+    id = id,
+    action = action.name,
+    description = description,
+    result = set,
+    duration = fiber.now() - began,
+  })
+  if not ok and not fiber.cancelled() then
+    error(err)
+  end
+  return set
+end
+
+return Step

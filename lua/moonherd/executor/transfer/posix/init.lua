@@ -1,6 +1,0 @@
----Transfers over a POSIX shell. They need no SFTP, and use tar only where there is one.
----@type moonherd.Carrier
-return {
-  send = require("moonherd.executor.transfer.posix.send"),
-  fetch = require("moonherd.executor.transfer.posix.fetch"),
-}

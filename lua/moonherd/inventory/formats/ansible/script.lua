@@ -1,0 +1,84 @@
+---Reads what an inventory script prints for `--list`, which is also what `ansible-inventory` does.
+local data = require("moonherd.project.data")
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local json = require("moonherd.core.json")
+local program = require("moonherd.inventory.program")
+
+local M = {}
+
+local AT_ONCE = 8
+
+---@param path string?
+---@param format string
+---@param ... any
+local function fail(path, format, ...)
+  error(errors.new("bolt.inventory/validation-error", format:format(...), { file = path }))
+end
+
+---@async
+---@param argv string[]
+---@return table object
+local function ask(argv)
+  local output = require("moonherd.base.files").to_text(program.output(argv))
+  local value, _, line, cause = json.decode(output:find("%S") and output or "{}")
+  if value == nil then
+    fail(argv[1], "Line %s of what it prints for %s is not JSON: %s.", line, argv[2], cause)
+  elseif not data.is_map(value) then
+    fail(argv[1], "For %s it must print a JSON object, not %s.", argv[2], data.kind(value))
+  end
+  return data.mark_literal(value)
+end
+
+---@param path string?
+---@param group string
+---@param list any
+---@return string[] names
+local function names_in(path, group, list)
+  for _, name in ipairs(data.is_list(list) and list or data.is_absent(list) and {} or { false }) do
+    if type(name) ~= "string" or not name:find("^[^%s,!&-][^%s,]*$") then
+      fail(path, "The hosts and children of %s must be lists of names.", group)
+    end
+  end
+  return data.is_list(list) and list or {}
+end
+
+---@async
+---@param sources moonherd.Sources
+---@param model moonherd.AnsibleModel
+---@param part moonherd.InventoryPart
+function M.read(sources, model, part)
+  local path = part.path --[[@as string]]
+  local listing, hosts, seen = data.mark_literal(part.content) or ask({ path, "--list" }), {}, {}
+  ---A script's output has no lines to point at, but errors can still name the script.
+  local function placed(vars)
+    if not part.content then
+      sources:note(vars, "", path)
+    end
+    return vars
+  end
+  for _, name in ipairs(json.keys(listing)) do
+    local entry = data.is_map(listing[name]) and listing[name] or { hosts = listing[name] }
+    if name ~= "_meta" then
+      local group = model:group(name)
+      group.vars[#group.vars + 1] = data.is_map(entry.vars) and placed(entry.vars) or nil
+      for _, host in ipairs(names_in(path, name, entry.hosts)) do
+        model:add_host(group, host)
+        hosts[#hosts + 1], seen[host] = not seen[host] and host or nil, true
+      end
+      for _, child in ipairs(names_in(path, name, entry.children)) do
+        table.insert(group.children, model:group(child).name)
+      end
+    end
+  end
+  local known = data.dig(listing, "_meta.hostvars") or part.content and {}
+  ---@async
+  fiber.each(hosts, known and 1 or AT_ONCE, function(host)
+    local vars = not known and ask({ path, "--host", host }) or data.is_map(known) and known[host]
+    if data.is_map(vars) then
+      table.insert(model.hosts[host], placed(vars))
+    end
+  end)
+end
+
+return M

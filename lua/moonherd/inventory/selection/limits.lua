@@ -1,0 +1,94 @@
+---An instance's `limit`, `where` and `shard`. They restrict what is acted on, never what is read.
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local selection = require("moonherd.inventory.selection")
+local tables = require("moonherd.base.tables")
+
+---@class moonherd.Context
+---@field computing boolean? A resource or a template is being worked out, so lookups are whole.
+
+---@class moonherd.Limits
+---@field within moonherd.TargetTest? What `limit` allows, until groups or targets change.
+---@field new_targets table<moonherd.Target, true> Those that a plan made.
+---@field private barred table<moonherd.Target, true> Outside the limit before a plan regrouped them.
+---@field private inventory moonherd.Inventory
+---@field private config moonherd.Config
+local Limits = {}
+Limits.__index = Limits
+
+---@param inventory moonherd.Inventory
+---@return moonherd.Limits
+function Limits.new(inventory)
+  local config = inventory.runtime.config
+  local self = { inventory = inventory, config = config, new_targets = {}, barred = {} }
+  return setmetatable(self, Limits)
+end
+
+---@return boolean
+function Limits:any()
+  return (self.config.limit or self.config.where or self.config.shard) ~= nil
+end
+
+---@async
+---@param target moonherd.Target
+---@return boolean within Whether `limit` lets the run touch it.
+function Limits:allows(target)
+  if not self.config.limit or target.detached then -- No pattern can name a detached one.
+    return true
+  end
+  self.within = self.within or selection.test(self.inventory, self.config.limit)
+  return not self.barred[target] and self.within(target)
+end
+
+---@async
+---@param target moonherd.Target
+function Limits:expect_allowed(target)
+  if not self:allows(target) then
+    errors.raise("moonherd/outside-limit", ("%s is outside the limit of this run."):format(target))
+  end
+end
+
+---Called before a target's groups change, which must not bring a listed host inside the limit.
+---@async
+---@param target moonherd.Target
+function Limits:before_regrouping(target)
+  if target.memberships[1] and not self.new_targets[target] and not self:allows(target) then
+    self.barred[target] = true
+  end
+end
+
+---@async
+---@param list moonherd.Target[]
+---@param given table<moonherd.Target, true> Those that stay in any case.
+---@return moonherd.Target[] kept
+function Limits:narrow(list, given)
+  local config, narrowing = self.config, require("moonherd.inventory.selection.filters")
+  local tests = {}
+  tests[#tests + 1] = config.shard and narrowing.shard(config.shard)
+  tests[#tests + 1] = config.where and narrowing.where(config.where)
+  local matches = narrowing.all_of(tests)
+  ---@async
+  local kept = tables.filter(list, function(target)
+    return given[target] or self:allows(target) and matches(target)
+  end)
+  if list[1] and not kept[1] and not config.shard then
+    local more = list[2] and (" and %d more"):format(#list - 1) or ""
+    local msg = "The limit or filter leaves out %s%s, so none is chosen."
+    self.inventory.sources:warn(nil, nil, msg, list[1], more)
+  end
+  return kept
+end
+
+---Calls `fn`, which works out a resource or a template, with the whole inventory in view.
+---@async
+---@param fn async fun(...): ...
+---@param ... any
+---@return any ...
+function Limits:computing(fn, ...)
+  if not self:any() then
+    return fn(...)
+  end
+  return fiber.with({ computing = true }, fn, ...)
+end
+
+return Limits

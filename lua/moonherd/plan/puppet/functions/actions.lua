@@ -1,0 +1,206 @@
+---Bolt's plan functions that act on targets or steer the plan, in terms of the public API.
+local errors = require("moonherd.base.errors")
+local json = require("moonherd.core.json")
+local tables = require("moonherd.base.tables")
+local values = require("moonherd.plan.puppet.values")
+
+---Splits Bolt's one hash, where an option's name starts with an underscore.
+---@param hash table?
+---@return table plain
+---@return table opts
+local function split(hash)
+  local plain, opts = {}, {}
+  for _, pair in ipairs(values.pairs(hash or {})) do
+    local option = tostring(pair[1]):match("^_(.*)")
+    if option then
+      opts[option] = values.to_lua(pair[2])
+    else
+      plain[#plain + 1] = pair
+    end
+  end
+  return values.hash(plain), opts
+end
+
+---Reads the description and the hash that may follow an action's targets.
+---@param description any
+---@param hash table?
+---@return table plain
+---@return table opts
+local function trailing(description, hash)
+  if type(description) ~= "string" then
+    description, hash = nil, hash or values.to_lua(description)
+  end
+  local plain, opts = split(hash)
+  opts.description = description
+  return plain, opts
+end
+
+---@param ... string The types of what comes before the targets.
+---@return moonherd.Builtin
+local function action(...)
+  local after = { "TargetSpec", "?Optional[Variant[String, Hash]]", "?Hash" }
+  return tables.extend({ secrets = "passed", ... }, after)
+end
+
+---@param herd moonherd.Herd
+---@param M table<string, moonherd.Builtin>
+local function add_actions(herd, M)
+  for name, leading in pairs({
+    run_command = { "Variant[String, Array]" },
+    run_script = { "String" },
+    upload_file = { "String", "String" },
+    download_file = { "String", "String" },
+    write_file = { "String", "String" },
+    wait_until_available = {},
+  }) do
+    M[name] = action(table.unpack(leading))
+    ---@async
+    M[name].run = function(...)
+      local arguments, count = { ... }, #leading + 2
+      arguments[count] = tables.merge(trailing(select(count, ...)))
+      return herd[name](table.unpack(arguments, 1, count))
+    end
+  end
+
+  M.run_task = action("String")
+  ---@async
+  function M.run_task.run(name, targets, ...)
+    return herd.run_task(name, targets, trailing(...))
+  end
+
+  M.run_task_with = tables.merge(action("String"), { lambda = "required" })
+  ---@async
+  function M.run_task_with.run(lambda, name, targets, ...)
+    return herd.run_task_with(name, targets, lambda.call, tables.merge(trailing(...)))
+  end
+
+  M.run_plan = { "String", "?Variant[TargetSpec, Hash]", "?Hash", secrets = "passed" }
+  ---@async
+  function M.run_plan.run(name, targets, hash)
+    if not hash and values.kind(targets) == "Hash" then
+      targets, hash = nil, targets
+    end
+    return herd.run_plan(name, targets, split(hash))
+  end
+end
+
+---@param herd moonherd.Herd
+---@param M table<string, moonherd.Builtin>
+local function add_control(herd, M)
+  M.fail_plan = { "Variant[String, Error]", "?Optional[String]", "?Optional[Hash]", "?String" }
+  function M.fail_plan.run(msg, kind, details, issue_code)
+    herd.fail_plan(msg, values.to_lua(kind), values.to_lua(details), issue_code)
+  end
+
+  M.fail = { "*Any" }
+  function M.fail.run(...)
+    errors.misuse("%s", table.concat(tables.map({ ... }, values.text), " "))
+  end
+
+  for name, first in pairs({ catch_errors = "?Array[String]", background = "?String" }) do
+    M[name] = { first, lambda = "required" }
+    ---@async
+    M[name].run = function(lambda, argument)
+      if argument then
+        return herd[name](argument, lambda.call)
+      end
+      return herd[name](lambda.call)
+    end
+  end
+
+  M.without_default_logging = { lambda = "required" }
+  ---@async
+  function M.without_default_logging.run(lambda)
+    return herd.without_default_logging(lambda.call)
+  end
+
+  M.parallelize = { "Variant[Array, ResultSet]", lambda = "required" }
+  ---@async
+  function M.parallelize.run(lambda, items)
+    return json.array(herd.parallelize(items, lambda.call))
+  end
+
+  M.wait = { "*Variant[Future, Array[Future], Numeric[0], Hash]" }
+  ---@async
+  function M.wait.run(...)
+    local futures, opts = nil, {}
+    for _, argument in ipairs({ ... }) do
+      if type(argument) == "number" then
+        opts.timeout = argument
+      elseif values.kind(argument) == "Hash" then
+        opts = tables.merge(opts, split(argument))
+      else
+        futures = values.flatten({ argument })
+      end
+    end
+    return json.array(herd.wait(futures, opts))
+  end
+
+  M["ctrl::sleep"] = { "Numeric[0]", run = herd.sleep }
+
+  M["ctrl::do_until"] = {
+    "?Struct[{Optional[limit] => Numeric, Optional[interval] => Numeric[0]}]",
+    lambda = "required",
+    ---@async
+    run = function(lambda, opts)
+      local tries, limit = 1, opts and opts.limit or 0
+      local outcome = lambda.call()
+      while not values.truthy(outcome) and (limit == 0 or tries < limit) do
+        herd.sleep(opts and opts.interval or 0)
+        tries, outcome = tries + 1, lambda.call()
+      end
+      return outcome
+    end,
+  }
+end
+
+---@param herd moonherd.Herd
+---@param M table<string, moonherd.Builtin>
+local function add_inventory(herd, M)
+  for name, signature in pairs({
+    get_target = { "TargetSpec" },
+    vars = { "TargetSpec" },
+    set_var = { "TargetSpec", "String", "Any" },
+    add_facts = { "TargetSpec", "Hash" },
+    set_feature = { "TargetSpec", "String", "?Boolean" },
+    set_config = { "TargetSpec", "Variant[String, Array[String]]", "Any" },
+    add_to_group = { "TargetSpec", "String" },
+    remove_from_group = { "TargetSpec", "String" },
+    resolve_references = { "Any" },
+  }) do
+    M[name] = tables.merge(signature, { run = herd[name] })
+  end
+
+  M.facts = { "TargetSpec" }
+  ---@async
+  function M.facts.run(spec) -- What is known already; `herd.facts` would ask the target.
+    return herd.get_target(spec).facts
+  end
+
+  for _, name in ipairs({ "get_targets", "lookup_targets" }) do
+    M[name] = {
+      "TargetSpec",
+      ---@async
+      run = function(spec)
+        return values.copy(herd[name](spec))
+      end,
+    }
+  end
+
+  local convert = require("moonherd.plan.puppet.functions.conversion").new
+  M.new = tables.merge(convert)
+  ---@async
+  function M.new.run(wanted, ...)
+    return wanted.name == "Target" and herd.new_target(...) or convert.run(wanted, ...)
+  end
+end
+
+---@param herd moonherd.Herd
+---@return table<string, moonherd.Builtin>
+return function(herd)
+  local M = {}
+  add_actions(herd, M)
+  add_control(herd, M)
+  add_inventory(herd, M)
+  return M
+end

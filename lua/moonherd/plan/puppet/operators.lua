@@ -1,0 +1,213 @@
+---The binary operators, but for `and` and `or`. Each takes the two values and the scope, where a
+---match leaves its groups.
+local errors = require("moonherd.base.errors")
+local grammar = require("moonherd.schema.types.grammar")
+local json = require("moonherd.core.json")
+local tables = require("moonherd.base.tables")
+local values = require("moonherd.plan.puppet.values")
+
+local kind = values.kind
+
+local OPAQUE = setmetatable({}, { __name = "Opaque", __index = {} })
+
+local M = {}
+
+---@param operator string
+---@param left any
+---@param right any
+local function refuse(operator, left, right)
+  local hint = operator == "+" and kind(left) == "String" and '; join text as "${a}${b}"' or ""
+  errors.misuse("'%s' does not work on %s and %s%s", operator, kind(left), kind(right), hint)
+end
+
+---@param operator string
+---@param compute fun(left: number, right: number): number
+---@param whole boolean? It takes only integers.
+---@return fun(left: any, right: any): number
+local function arithmetic(operator, compute, whole)
+  ---@return any
+  local function number(value)
+    value = type(value) == "string" and grammar.to_number(value) or value
+    return math.type(value) == "integer" and value or (not whole and math.type(value) and value)
+  end
+  return function(left, right)
+    local a, b = number(left), number(right)
+    if not (a and b) then
+      refuse(operator, left, right)
+    elseif b == 0 and (operator == "/" or operator == "%") then
+      errors.misuse("division by zero")
+    end
+    -- Lua's integers wrap around, which the same sum in floats shows.
+    local exact, rough = compute(a, b), compute(a + 0.0, b + 0.0)
+    if not whole and (math.abs(rough) == math.huge or math.abs(exact - rough) > 2.0 ^ 62) then
+      errors.misuse("the result of '%s' is too large", operator)
+    end
+    return exact
+  end
+end
+
+local add = arithmetic("+", function(a, b)
+  return a + b
+end)
+local subtract = arithmetic("-", function(a, b)
+  return a - b
+end)
+
+M["*"] = arithmetic("*", function(a, b)
+  return a * b
+end)
+M["/"] = arithmetic("/", function(a, b)
+  return math.type(a + b) == "integer" and a // b or a / b
+end)
+M["%"] = arithmetic("%", function(a, b)
+  return a % b
+end, true)
+
+---@param value any
+---@param places any To the left.
+---@return integer
+local function shift(value, places)
+  if kind(value) ~= "Integer" or kind(places) ~= "Integer" then
+    refuse("<<", value, places)
+  elseif places < 0 then
+    return value < 0 and ~(~value >> -places) or value >> -places
+  elseif value ~= 0 and math.abs(value * 2.0 ^ places) >= 2.0 ^ 63 then
+    errors.misuse("the result of '<<' is too large")
+  end
+  return value << places
+end
+
+---@param value any
+---@return any[] items What `+` adds to an array, and `-` takes from one.
+local function operand_items(value)
+  local is_collection = kind(value) == "Array" or kind(value) == "Hash"
+  return is_collection and values.items(value) or { value }
+end
+
+---The collection that a lambda's additions made last. See `sums.lua`.
+---@alias moonherd.Sum { value: table?, order: any[]? }
+
+---@param left table
+---@param sum moonherd.Sum?
+---@return table collection One that may be changed: a copy, unless it is the sum already.
+---@return any[] order A hash's keys.
+local function changeable(left, sum)
+  sum = sum or {}
+  if not rawequal(sum.value, left) then
+    sum.order = kind(left) == "Hash" and json.keys(left) or nil
+    sum.value = sum.order and json.object(tables.merge(left), sum.order) or values.copy(left)
+  end
+  return assert(sum.value), sum.order or {}
+end
+
+M["+"] = function(left, right, _, sum)
+  if kind(left) == "Hash" and kind(right) == "Hash" then
+    local hash, order = changeable(left, sum)
+    for _, key in ipairs(json.keys(right)) do
+      order[#order + 1] = hash[key] == nil and key or nil
+      hash[key] = right[key]
+    end
+    return hash
+  elseif values.is_array(left) then
+    return tables.extend(changeable(left, sum), operand_items(right))
+  end
+  return add(left, right)
+end
+
+M["-"] = function(left, right)
+  local is_hash = kind(left) == "Hash"
+  if not is_hash and kind(left) ~= "Array" then
+    return subtract(left, right)
+  end
+  local unwanted = is_hash and kind(right) == "Hash" and json.keys(right) or operand_items(right)
+  local identities = tables.set(tables.map(unwanted, values.identity))
+  local kept = tables.filter(values.items(left), function(item)
+    return not identities[values.identity(is_hash and item[1] or item)]
+  end)
+  return is_hash and values.hash(kept) or json.array(kept)
+end
+
+M["<<"] = function(left, right, _, sum)
+  return values.is_array(left) and tables.extend(changeable(left, sum), { right })
+    or shift(left, right)
+end
+
+M[">>"] = function(left, right)
+  return shift(left, kind(right) == "Integer" and -right or right)
+end
+
+M["=="] = function(left, right)
+  return values.equal(left, right)
+end
+
+M["!="] = function(left, right)
+  return not values.equal(left, right)
+end
+
+for operator, outcomes in pairs({
+  ["<"] = { less = true },
+  ["<="] = { less = true, same = true },
+  [">"] = { more = true },
+  [">="] = { more = true, same = true },
+}) do
+  M[operator] = function(left, right)
+    if type(left) == "string" and type(right) == "string" then
+      left, right = left:lower(), right:lower()
+    elseif type(left) ~= "number" or type(right) ~= "number" then
+      refuse(operator, left, right)
+    end
+    return outcomes[left < right and "less" or left == right and "same" or "more"] or false
+  end
+end
+
+---Whether a value fits an option of a `case` or a selector.
+---@param value any
+---@param option any
+---@param scope moonherd.Variables
+---@return boolean
+function M.fits(value, option, scope)
+  if kind(option) == "Type" then
+    -- Unlike a parameter's check, this does not look inside a secret.
+    local hidden = kind(value) == "Sensitive" and not option.sensitive
+    return (option:check(hidden and OPAQUE or value))
+  elseif kind(option) ~= "Regexp" then
+    return values.equal(value, option, function(left, right)
+      return M.fits(left, right, scope)
+    end)
+  elseif type(value) ~= "string" then
+    return false
+  end
+  local first, _, groups = option.regex:find(value)
+  scope.groups = groups or scope.groups
+  return first ~= nil
+end
+
+M["=~"] = function(left, right, scope)
+  if kind(right) == "Type" then
+    return M.fits(left, right, scope)
+  elseif kind(left) ~= "String" or (kind(right) ~= "String" and kind(right) ~= "Regexp") then
+    refuse("=~", left, right)
+  end
+  return M.fits(left, values.regexp(right), scope)
+end
+
+M["!~"] = function(left, right, scope)
+  return not M["=~"](left, right, scope)
+end
+
+M["in"] = function(left, right, scope)
+  if kind(right) == "String" and kind(left) == "String" then
+    return right:lower():find(left:lower(), 1, true) ~= nil
+  elseif kind(right) == "String" then
+    return kind(left) == "Regexp" and M.fits(right, left, scope)
+  end
+  local items = kind(right) == "Hash" and json.keys(right) or kind(right) == "Array" and right
+  for _, item in ipairs(items or {}) do
+    if M.fits(item, left, scope) then
+      return true
+    end
+  end
+  return false
+end
+
+return M

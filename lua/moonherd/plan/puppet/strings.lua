@@ -1,0 +1,68 @@
+---Parses text with `$name` and `${...}` in it.
+local Scanner = require("moonherd.plan.puppet.scanner")
+local grammar = require("moonherd.schema.types.grammar")
+local lpeg = require("lpeg")
+
+local C, P, S = lpeg.C, lpeg.P, lpeg.S
+local node, token = Scanner.node, Scanner.token
+
+local M = {}
+
+local name = P("::") ^ -1 * C(grammar.letter ^ 1 * ("::" * grammar.letter ^ 1) ^ 0)
+local dollar = "$" * -(name + "{")
+local hex = lpeg.R("09", "af", "AF")
+local code_point = ("u{" * C(hex * hex ^ -5) * "}" + "u" * C(hex * hex * hex * hex))
+  / function(digits)
+    return utf8.char(tonumber(digits, 16))
+  end
+local letter = C(S("nrts")) / { n = "\n", r = "\r", t = "\t", s = " " }
+local escape = ("\\" * (C(S("\\\"'$")) + letter + code_point + "\n" * lpeg.Cc(""))) / 1
+
+M.VARIABLE = token("$" * name)
+
+local LEADING_NAME = token(name * #(S(".[") + grammar.space * "}"))
+
+---What lies between the values: in a scalar, whose escapes YAML has dealt with, and in quotes.
+M.YAML = token(C((dollar + (1 - P("$"))) ^ 1))
+M.QUOTED = token(lpeg.Cs((escape - "\\\n" + dollar + (1 - S('$"'))) ^ 1))
+
+---@param escapes string The letters of those that it knows. `L` joins lines.
+---@param interpolates boolean
+---@return any token The same, in a heredoc.
+function M.heredoc(escapes, interpolates)
+  local known = S(escapes == "" and "" or "\\" .. escapes:gsub("L", "\n"))
+  local plain = interpolates and dollar + (1 - P("$")) or P(1)
+  return token(lpeg.Cs((#("\\" * known) * escape + plain) ^ 1))
+end
+
+---@alias moonherd.ExpressionParser fun(scanner: moonherd.Scanner, first: moonherd.Expression?): moonherd.Expression
+
+---@param scanner moonherd.Scanner
+---@param line integer
+---@param between any One of the tokens above. `QUOTED` ends at a quote, and the others at the end.
+---@param expression moonherd.ExpressionParser
+---@return moonherd.Expression
+function M.parse(scanner, line, between, expression)
+  local parts, quoted = node("interpolation", line, {}), between == M.QUOTED
+  while not (quoted and scanner:accept('"', true)) do
+    local text = scanner:take(between, true)
+    local variable = not text and scanner:take(M.VARIABLE, true)
+    if text then
+      parts[#parts + 1] = node("literal", parts.line, { value = text })
+    elseif variable then
+      parts[#parts + 1] = node("variable", parts.line, { name = variable })
+    elseif scanner:accept("${", true) then
+      variable = scanner:take(LEADING_NAME)
+      local first = variable and node("variable", parts.line, { name = variable })
+      parts[#parts + 1] = expression(scanner, first)
+      scanner:expect("}")
+    elseif quoted then
+      scanner:unexpected("a closing quote")
+    else
+      break
+    end
+  end
+  return parts
+end
+
+return M

@@ -1,0 +1,213 @@
+---The language's values are JSON's, with null as undef, and moonherd's objects. None is changed
+---once it is made.
+local errors = require("moonherd.base.errors")
+local json = require("moonherd.core.json")
+local kinds = require("moonherd.schema.types.values")
+local sensitive = require("moonherd.secrets.sensitive")
+local tables = require("moonherd.base.tables")
+
+local M = { UNDEF = json.null, kind = kinds.kind, is_array = kinds.is_array }
+
+---@class moonherd.Regexp
+---@field source string
+---@field regex moonherd.Regex
+local Regexp = { __name = "moonherd.Regexp" }
+
+function Regexp:__tostring()
+  return "/" .. self.source .. "/"
+end
+
+Regexp.__data = Regexp.__tostring
+
+---@param source string|moonherd.Regexp
+---@return moonherd.Regexp
+function M.regexp(source)
+  if type(source) ~= "string" then
+    return source
+  end
+  local regex = require("moonherd.schema.types.regexp").compile(source)
+  return setmetatable({ source = source, regex = regex }, Regexp)
+end
+
+---@param runtime moonherd.Runtime
+---@param text string It may name the aliases of modules.
+---@return moonherd.Type
+function M.parse_type(runtime, text)
+  return require("moonherd.schema.types").parse(text, function(name)
+    return (runtime.modules:find_type_alias(name))
+  end)
+end
+
+---@param value any From Lua.
+---@return any
+function M.from_lua(value)
+  return value == nil and M.UNDEF or value
+end
+
+---@param value any
+---@return any value nil for undef.
+function M.to_lua(value)
+  if value ~= M.UNDEF then
+    return value
+  end
+  return nil
+end
+
+---@param value any
+---@return boolean
+function M.truthy(value)
+  return value ~= false and value ~= M.UNDEF
+end
+
+---@param list any[]
+---@param first integer?
+---@param last integer?
+---@return any[] array
+function M.copy(list, first, last)
+  return table.move(list, first or 1, last or #list, 1, json.array())
+end
+
+---@param pairs_list any[][] A key that comes again keeps its place and takes the later value.
+---@return table hash
+function M.hash(pairs_list)
+  local hash, order = {}, {}
+  for _, pair in ipairs(pairs_list) do
+    order[#order + 1] = hash[pair[1]] == nil and pair[1] or nil
+    hash[pair[1]] = pair[2]
+  end
+  return json.object(hash, order)
+end
+
+---@param hash table
+---@return any[][] pairs
+function M.pairs(hash)
+  return json.array(tables.map(json.keys(hash), function(key)
+    return json.array({ key, hash[key] })
+  end))
+end
+
+---@param text string
+---@return string[]
+function M.characters(text)
+  local characters = json.array()
+  for character in text:gmatch(utf8.len(text) and utf8.charpattern or ".") do
+    characters[#characters + 1] = character
+  end
+  return characters
+end
+
+local ITEMS_MAX = 10 * 1000 * 1000
+
+---@param first integer
+---@param last integer
+---@param step integer?
+---@return integer[]
+function M.range(first, last, step)
+  if (last + 0.0 - first) / (step or 1) > ITEMS_MAX then
+    errors.misuse("a range may have at most %d numbers", ITEMS_MAX)
+  end
+  local numbers = json.array()
+  for number = first, last, step or 1 do
+    numbers[#numbers + 1] = number
+  end
+  return numbers
+end
+
+---What iterating over a value gives. A hash gives its `[key, value]` pairs.
+---@param value any
+---@return any[]
+function M.items(value)
+  local kind = M.kind(value)
+  if kind == "Hash" then
+    return M.pairs(value)
+  elseif kind == "String" then
+    return M.characters(value)
+  elseif kind == "Integer" then
+    return M.range(0, value - 1)
+  end
+  return kind == "ResultSet" and M.copy(value.results) or value
+end
+
+---@param list any[]
+---@param flat any[]?
+---@return any[] flat
+function M.flatten(list, flat)
+  flat = flat or json.array()
+  for _, item in ipairs(list) do
+    if M.is_array(item) then
+      M.flatten(item, flat)
+    else
+      flat[#flat + 1] = item
+    end
+  end
+  return flat
+end
+
+---How a value reads inside a double-quoted string.
+---@param value any
+---@return string
+function M.text(value)
+  local kind = M.kind(value)
+  if kind == "Array" then
+    return "[" .. table.concat(tables.map(value, M.text), ", ") .. "]"
+  elseif kind == "Hash" then
+    local entries = tables.map(json.keys(value), function(key)
+      return M.text(key) .. " => " .. M.text(value[key])
+    end)
+    return "{" .. table.concat(entries, ", ") .. "}"
+  elseif kind == "Result" or kind == "ResultSet" or (kind == "Float" and value - value == 0) then
+    return json.encode(value)
+  end
+  return kind == "Undef" and "" or kind == "Error" and value.msg or tostring(value)
+end
+
+---Calls `fn` with the secrets among its arguments opened. If there were any, its value is one.
+---@param fn function
+---@param arguments any[]
+---@return any
+function M.keeping_secrets(fn, arguments)
+  if sensitive.within(arguments) then
+    return sensitive.new(fn(table.unpack(sensitive.reveal(arguments))))
+  end
+  return fn(table.unpack(arguments))
+end
+
+---@param left any
+---@param right any
+---@param same (fun(left: any, right: any): any)? How to compare what collections hold.
+---@return boolean equal Strings are equal in any letter case.
+function M.equal(left, right, same)
+  local kind, other = M.kind(left), M.kind(right)
+  if kind == "String" and other == "String" then
+    return left:lower() == right:lower()
+  elseif (M.is_array(left) and M.is_array(right)) or (kind == "Hash" and other == "Hash") then
+    for key, item in pairs(left) do
+      if right[key] == nil or not (same or M.equal)(item, right[key]) then
+        return false
+      end
+    end
+    return #json.keys(left) == #json.keys(right)
+  elseif kind == other and (kind == "Type" or kind == "Regexp") then
+    return tostring(left) == tostring(right)
+  end
+  return left == right
+end
+
+---A text that two values share only if they are the same, letter case included.
+---@param value any
+---@return string
+function M.identity(value)
+  local kind = M.kind(value)
+  if kind == "Array" or kind == "Hash" then
+    local parts = tables.map(M.items(value), M.identity)
+    if kind == "Hash" then
+      table.sort(parts)
+    end
+    return kind .. "(" .. table.concat(parts, ",") .. ")"
+  elseif kind == "Sensitive" then
+    return kind .. M.identity(value:unwrap())
+  end
+  return ("%s%q"):format(kind, M.text(value))
+end
+
+return M

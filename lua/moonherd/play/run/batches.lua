@@ -1,0 +1,90 @@
+---Cuts a play's targets into batches, by `serial` and `limit_by`.
+local errors = require("moonherd.base.errors")
+local options = require("moonherd.schema.options")
+local peek = require("moonherd.inventory.target").peek
+local tables = require("moonherd.base.tables")
+
+local M = {}
+
+---@param serial (integer|string|(integer|string)[])?
+---@param number integer
+---@param total integer
+---@return integer size
+local function size_of(serial, number, total)
+  ---@type (integer|string)[]
+  local sizes = tables.to_list(serial)
+  local size = sizes[math.min(number, #sizes)]
+  if type(size) == "string" then
+    local percent = tonumber(size:sub(1, -2)) --[[@as integer]]
+    return math.max(total * percent // 100, 1)
+  end
+  return size or total
+end
+
+---@async
+---@param target moonherd.Target
+---@param name string
+---@return string
+local function value_of(target, name)
+  local value = peek(target, "vars", name) or peek(target, "facts", name)
+  if value == nil or type(value) == "table" then
+    errors.misuse(
+      "play: limit_by needs a plain var or fact '%s', which %s lacks",
+      name,
+      target.safe_name
+    )
+  end
+  return name .. "=" .. tostring(value)
+end
+
+---Each target goes into the first batch that has room for it.
+---@async
+---@param targets moonherd.Target[]
+---@param spec moonherd.PlaySpec
+---@return moonherd.Target[][]
+function M.cut(targets, spec)
+  local limits = spec.limit_by or {}
+  for name, limit in pairs(limits) do
+    options.expect("play", "each key of limit_by", name, options.string)
+    options.expect("play", "limit_by." .. name, limit, options.positive)
+  end
+
+  local batches = {}
+  -- A batch, a rack and a zone are all quotas. Each knows how much of it each batch has used, and
+  -- the first batch that has any left.
+  local quotas = {}
+  for _, target in ipairs(targets) do
+    ---@type table<string, integer|false>
+    local needs = { [""] = false }
+    for name, limit in pairs(limits) do
+      needs[value_of(target, name)] = limit
+    end
+    local function is_full(key, number)
+      return (quotas[key][number] or 0) >= (needs[key] or size_of(spec.serial, number, #targets))
+    end
+
+    local number = 1
+    for key in pairs(needs) do
+      quotas[key] = quotas[key] or { first = 1 }
+      while is_full(key, quotas[key].first) do
+        quotas[key].first = quotas[key].first + 1
+      end
+      number = math.max(number, quotas[key].first)
+    end
+    local key = next(needs)
+    while key do
+      if is_full(key, number) then
+        number, key = number + 1, nil
+      end
+      key = next(needs, key)
+    end
+
+    for needed in pairs(needs) do
+      quotas[needed][number] = (quotas[needed][number] or 0) + 1
+    end
+    tables.file_under(batches, number, target)
+  end
+  return batches
+end
+
+return M

@@ -1,0 +1,246 @@
+---Gives an owner its hosts, all or none.
+---
+---One transaction chooses hosts and books them as `creating`. Their connections are then tested,
+---with the pool unlocked. The next transaction starts them all, or replaces those that failed. So
+---whenever the process dies, the owner has all of its hosts or no new ones.
+local Lock = require("moonherd.store.lock")
+local books = require("moonherd.pool.database")
+local capacity = require("moonherd.pool.allocation.capacity")
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local health = require("moonherd.pool.hosts.health")
+local json = require("moonherd.core.json")
+local placement = require("moonherd.pool.allocation.placement")
+local records = require("moonherd.pool.hosts.records")
+local tables = require("moonherd.base.tables")
+
+local M = {}
+
+---One host of an owner, as a row of `pool_allocations`.
+---@class moonherd.Booking
+---@field instance integer
+---@field host string
+---@field state "creating"|"started"
+---@field lease string
+---@field terms string
+---@field resources string JSON: the ids that it got of each.
+
+---@class moonherd.Claim
+---@field runtime moonherd.Runtime
+---@field request moonherd.Request
+---@field owner string
+---@field token string Becomes that of the owner's present hosts, if it has any.
+---@field warned table<string, true>
+---@field booked table<string, true> The hosts that it may have taken.
+
+---What a dry run is to take as done before it, in this order.
+---@class moonherd.Supposition
+---@field owner string
+---@field request moonherd.Request? Without it, the owner has given all back.
+
+---@class moonherd.Context
+---@field supposing moonherd.Supposition[]?
+
+local OWNED = "SELECT * FROM pool_allocations WHERE owner = ? AND %s ORDER BY instance"
+local BOOK = [[
+  INSERT INTO pool_allocations VALUES (?, ?, ?, ?, 'creating', ?, ?, ?, ?, ?, now_ms(), NULL)]]
+local UNDO = "DELETE FROM pool_allocations WHERE owner = ? AND lease = ? AND state = 'creating'"
+
+---@param runtime moonherd.Runtime
+---@param request moonherd.Request
+---@param owner string
+---@param token string
+---@return moonherd.Claim
+function M.claim(runtime, request, owner, token)
+  return {
+    runtime = runtime,
+    request = request,
+    owner = owner,
+    token = token,
+    warned = {},
+    booked = {},
+  }
+end
+
+---@async
+---@param source moonherd.Store|moonherd.Transaction
+---@param owner string
+---@return moonherd.Booking[]
+function M.owned(source, owner)
+  return source:query(OWNED:format(books.live(source)), owner)
+end
+
+---@return table<string, true>
+local function new_set()
+  return {}
+end
+
+---@param runtime moonherd.Runtime
+---@return table<string, true> tokens Of the leases that this instance has itself released hosts of.
+function M.given_back(runtime)
+  return runtime:part(new_set)
+end
+
+---@param claim moonherd.Claim
+---@param held moonherd.Booking[]
+function M.check_terms(claim, held)
+  if held[1] and held[1].terms ~= claim.request.terms then
+    local msg = "'%s' already holds hosts on other terms (%s); release them first"
+    errors.raise("moonherd/pool-refused", msg:format(claim.owner, held[1].terms))
+  end
+end
+
+---@param claim moonherd.Claim
+---@param host moonherd.PoolHost
+---@return moonherd.Taken taken
+---@return table<string, string[]> ids Of each resource.
+local function share_of(claim, host)
+  local taken, ids = tables.merge(claim.request.amounts), {}
+  local available = records.available(host)
+  for name, wanted in pairs(claim.request.resources) do
+    local key = capacity.RESOURCE .. name
+    ids[name] = capacity.pick(available[key] or host.labels[key], wanted)
+    taken[key] = host.labels[key .. ".no_consume"] ~= "true" and ids[name] or nil
+  end
+  return taken, ids
+end
+
+---@async
+---@param transaction moonherd.Transaction
+---@param claim moonherd.Claim
+---@param held moonherd.Booking[] It gains the new ones.
+---@param verdicts moonherd.Verdicts
+---@return moonherd.Error? shortage
+local function book(transaction, claim, held, verdicts)
+  local request, excluded, numbers, failures = claim.request, {}, {}, {}
+  for name, verdict in pairs(verdicts) do
+    if verdict ~= true then
+      excluded[name], failures[name] = "being unreachable", verdict
+    end
+  end
+  for _, booking in ipairs(held) do
+    excluded[booking.host], numbers[booking.instance] = "being among those found", true
+  end
+  local survey = placement.survey(transaction, request.filters, request.shareable)
+  for _, warning in ipairs(survey.warnings) do
+    if not claim.warned[warning] then
+      claim.warned[warning] = true
+      claim.runtime.events:log("warn", warning)
+    end
+  end
+  local names, needed = placement.rank(survey, request, excluded), request.count - #held
+  if #names < needed then
+    local msg = placement.explain(survey, request.count, #held + #names)
+    local first = tables.sorted_keys(failures)[1]
+    return errors.new("moonherd/pool-exhausted", first and msg .. ". " .. failures[first] or msg, {
+      ruled_out = survey.ruled_out,
+      unreachable = failures,
+    })
+  end
+
+  local number, holder = 0, Lock.whoami()
+  for _, host in ipairs(records.get(transaction, table.move(names, 1, needed, 1, {}))) do
+    repeat
+      number = number + 1
+    until not numbers[number]
+    local taken, ids = share_of(claim, host)
+    local booking = { instance = number, host = host.name, state = "creating" }
+    booking.resources = json.encode(ids)
+    -- stylua: ignore
+    transaction:queue(BOOK, claim.owner, number, host.name, claim.token, request.terms,
+      request.shareable, json.encode(taken), booking.resources, holder)
+    held[#held + 1], claim.booked[host.name] = booking, true
+  end
+end
+
+---One round, given what is known of the hosts so far.
+---@async
+---@param transaction moonherd.Transaction
+---@param claim moonherd.Claim
+---@param verdicts moonherd.Verdicts
+---@return { shortage: moonherd.Error?, untested: string[]?, held: moonherd.Booking[]? }
+local function settle(transaction, claim, verdicts)
+  local request, owner = claim.request, claim.owner
+  for name, verdict in pairs(verdicts) do
+    if verdict ~= true then
+      transaction:queue(UNDO .. " AND host = ?", owner, claim.token, name)
+    end
+  end
+  local held = M.owned(transaction, owner)
+  M.check_terms(claim, held)
+  claim.token = held[1] and held[1].lease or claim.token
+  local shortage = #held < request.count and book(transaction, claim, held, verdicts)
+  if shortage then
+    transaction:queue(UNDO, owner, claim.token)
+    return { shortage = shortage }
+  end
+  local untested = tables.filter(held, function(booking)
+    return request.check and booking.state == "creating" and not verdicts[booking.host]
+  end)
+  local expire =
+    "UPDATE pool_allocations SET expires = now_ms() + CAST(? AS BIGINT) WHERE owner = ?"
+  transaction:queue(expire, request.ttl and math.ceil(request.ttl * 1000), owner)
+  if untested[1] then
+    return { untested = tables.pluck(untested, "host") }
+  end
+  transaction:queue("UPDATE pool_allocations SET state = 'started' WHERE owner = ?", owner)
+  table.sort(held, function(a, b)
+    return a.instance < b.instance
+  end)
+  return { held = held }
+end
+
+---@async
+---@param transaction moonherd.Transaction One that will be undone.
+---@param runtime moonherd.Runtime
+local function suppose(transaction, runtime)
+  for _, it in ipairs(runtime:is_noop() and fiber.context().supposing or {}) do
+    if it.request then
+      settle(transaction, M.claim(runtime, it.request, it.owner, it.owner), {})
+    else
+      transaction:queue("DELETE FROM pool_allocations WHERE owner = ?", it.owner)
+    end
+  end
+end
+
+---@async
+---@param claim moonherd.Claim
+---@return moonherd.Booking[]? held All of the owner's.
+---@return moonherd.Error? shortage
+function M.attempt(claim)
+  local runtime, verdicts, latest = claim.runtime, {}, {}
+  while true do
+    local outcome = books.change(runtime, function(transaction)
+      health.record(transaction, latest)
+      suppose(transaction, runtime)
+      return settle(transaction, claim, verdicts)
+    end)
+    if not outcome.untested then
+      return outcome.held, outcome.shortage
+    end
+    latest = health.test(runtime, records.get(books.store(runtime), outcome.untested))
+    verdicts = tables.merge(verdicts, latest)
+  end
+end
+
+---Gives back what a failed or cancelled attempt had booked.
+---@async
+---@param claim moonherd.Claim
+function M.undo(claim)
+  if not next(claim.booked) then
+    return
+  end
+  local delete = "DELETE FROM pool_allocations WHERE owner = ? AND lease = ? AND host = ?"
+  local ok, err = pcall(fiber.shield, function()
+    books.patiently(claim.runtime, books.change, claim.runtime, function(transaction)
+      for name in pairs(claim.booked) do
+        transaction:queue(delete, claim.owner, claim.token, name)
+      end
+    end)
+  end)
+  if not ok then
+    claim.runtime.events:log("error", ("'%s' may still hold hosts: %s"):format(claim.owner, err))
+  end
+end
+
+return M

@@ -1,0 +1,227 @@
+---Hosts held by this process: waiting for them, keeping them, and giving them back on any exit.
+local Renewal = require("moonherd.pool.allocation.renewal")
+local booking = require("moonherd.pool.allocation")
+local books = require("moonherd.pool.database")
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local health = require("moonherd.pool.hosts.health")
+local instances = require("moonherd.pool.allocation.instance")
+local json = require("moonherd.core.json")
+local options = require("moonherd.schema.options")
+local placement = require("moonherd.pool.allocation.placement")
+local records = require("moonherd.pool.hosts.records")
+local release = require("moonherd.pool.allocation.release")
+local system = require("moonherd.core.system")
+local tables = require("moonherd.base.tables")
+local targets = require("moonherd.pool.hosts.targets")
+local text = require("moonherd.base.text")
+
+---Hosts from the pool. It can stand wherever targets are asked for, and be a `<close>` value.
+---@class moonherd.Lease
+---@field owner string
+---@field targets moonherd.Target[]
+---@field instances moonherd.PoolInstance[] In the same order.
+---@field skipped boolean Nothing was allocated: these are the hosts that it would have had.
+---@field private claim moonherd.Claim
+---@field package keep boolean?
+---@field private cleanup moonherd.Deferred
+---@field private renewal moonherd.Renewal?
+---@field private ended boolean?
+local Lease = { __name = "moonherd.Lease" }
+Lease.__index = Lease
+
+local FIRST_PAUSE, LONGEST_PAUSE = 0.05, 2
+
+function Lease:__data()
+  return { owner = self.owner, instances = self.instances, skipped = self.skipped }
+end
+
+---@async
+---@package
+---@param give_back boolean
+---@param check boolean
+function Lease:finish(give_back, check)
+  if self.renewal then
+    self.renewal:stop()
+  end
+  if self.ended or self.skipped or not give_back then
+    return
+  end
+  self.ended = true
+  local claim = self.claim
+  local given_back = booking.given_back(claim.runtime)[claim.token]
+  local released = release(claim.runtime, self.owner, {
+    check = check and claim.request.check,
+    only = function(it)
+      return it.lease == claim.token
+    end,
+  })
+  local found, lost = tables.set(released), {}
+  for _, instance in ipairs(given_back and {} or self.instances) do
+    lost[#lost + 1] = not found[instance.hostname] and instance.hostname or nil
+  end
+  if lost[1] then
+    error(errors.locate(Renewal.loss(self.owner, lost)))
+  end
+end
+
+---Gives the hosts back; calling it again does nothing. Raises `moonherd/pool-lease-lost` if they
+---had been lost meanwhile.
+---@async
+function Lease:release()
+  local unhurried = not fiber.cancelled()
+  local _ <close> = self.cleanup
+  fiber.shield(function()
+    self:finish(true, unhurried)
+  end)
+end
+
+---@async
+function Lease:__close()
+  if self.keep then
+    self.cleanup:close()
+  else
+    self:release()
+  end
+end
+
+---Keeps a broken host from every later user, until `pool:restore`. It stays in this lease.
+---@async
+---@param target moonherd.Target|string One of the lease's, or its name.
+---@param reason string
+function Lease:quarantine(target, reason)
+  options.expect("lease:quarantine", "the reason", reason, options.string)
+  for i, instance in ipairs(self.instances) do
+    if target == self.targets[i] or target == instance.hostname then
+      return health.quarantine(self.claim.runtime, instance.hostname, reason)
+    end
+  end
+  errors.misuse("lease:quarantine: %s is not one of this lease's targets", tostring(target))
+end
+
+---@async
+---@param claim moonherd.Claim
+---@param seconds number
+---@return moonherd.Booking[]
+local function wait_for_hosts(claim, seconds)
+  local deadline, pause = fiber.now() + seconds, FIRST_PAUSE
+  while true do
+    local held, shortage = books.patiently(claim.runtime, booking.attempt, claim)
+    ---@cast shortage -nil
+    if held then
+      return held
+    elseif fiber.now() >= deadline then
+      error(errors.locate(shortage))
+    elseif pause == FIRST_PAUSE then
+      claim.runtime.events:log("warn", ("%s. Waiting up to %g s"):format(shortage.msg, seconds))
+    end
+    fiber.sleep(math.min(pause, deadline - fiber.now()))
+    pause = math.min(1.5 * pause, LONGEST_PAUSE)
+  end
+end
+
+---Compares the request with what the owner has, and gives back the newest of too many.
+---@async
+---@param claim moonherd.Claim
+---@param resize boolean?
+---@return table<integer, true> started The instances that are there already.
+local function reconcile(claim, resize)
+  local runtime, owner, count = claim.runtime, claim.owner, claim.request.count
+  local held = books.patiently(runtime, booking.owned, books.store(runtime), owner)
+  local started, taken = {}, {}
+  booking.check_terms(claim, held)
+  if held[1] and #held ~= count and not resize then
+    local msg = "'%s' already holds %s, not %d; ask with resize to change that"
+    errors.raise("moonherd/pool-refused", msg:format(owner, text.count(#held, "host"), count))
+  elseif #held > count then
+    release(runtime, owner, {
+      check = claim.request.check,
+      only = function(it)
+        return it.instance >= held[count + 1].instance
+      end,
+    })
+  end
+  for _, it in ipairs(held) do
+    taken[it.instance], started[it.instance] = true, it.state == "started" or nil
+  end
+  local index = 0
+  for _ = #held + 1, runtime:is_noop() and 0 or count do
+    repeat
+      index = index + 1
+    until not taken[index]
+    instances.announce(runtime, "creating", owner, index)
+  end
+  return started
+end
+
+---@async
+---@private
+---@param opts moonherd.AllocateOpts
+function Lease:acquire(opts)
+  local claim = self.claim
+  local runtime, started = claim.runtime, reconcile(claim, opts.resize)
+  local held = wait_for_hosts(claim, not self.skipped and opts.wait or 0)
+  held = table.move(held, 1, claim.request.count, 1, {})
+  local list, fresh, unaddressed = {}, {}, {}
+  local hosts =
+    books.patiently(runtime, records.get, books.store(runtime), tables.pluck(held, "host"))
+  for i, host in ipairs(hosts) do
+    list[i] = targets.get(runtime, host)
+    if self.renewal then
+      self.renewal:guard(list[i], host.name)
+    elseif not self.skipped then
+      list[i].guard = nil -- That of an earlier lease, which lost the host.
+    end
+    self.instances[i] = instances.new(held[i], host, list[i])
+    fresh[host.name] = not started[held[i].instance] or nil
+    if fresh[host.name] and not self.skipped then
+      instances.announce(runtime, "started", self.owner, held[i].instance, host.name)
+      unaddressed[#unaddressed + 1] = not host.labels.private_address and host.name or nil
+    end
+  end
+  if unaddressed[1] then
+    local msg = "No private_address label on %s: using the address of the connection"
+    runtime.events:log("warn", msg:format(placement.some(unaddressed)))
+  elseif self.skipped and next(fresh) then
+    local names = table.concat(tables.sorted_keys(fresh), ", ")
+    books.show_skipped(runtime, ("allocate %s to '%s'"):format(names, self.owner))
+  end
+  self.targets = list
+end
+
+---@async
+---@param runtime moonherd.Runtime
+---@param request moonherd.Request
+---@param opts moonherd.AllocateOpts
+---@return moonherd.Lease
+function Lease.new(runtime, request, opts)
+  local token, skipped = system.token(), runtime:is_noop()
+  local owner = opts.owner or ("lease-%.12s"):format(token)
+  request.check = request.check and not skipped
+  local self = setmetatable({
+    owner = owner,
+    instances = json.array(),
+    skipped = skipped,
+    keep = opts.keep,
+    claim = booking.claim(runtime, request, owner, token),
+  }, Lease)
+
+  -- Cleanup runs newest first, so what ours needs is made before it.
+  local _, _ = books.store(runtime), runtime.executor
+  ---@async
+  self.cleanup = runtime:on_close(function()
+    self:finish(self.targets ~= nil and not self.keep, false)
+  end)
+  if request.ttl and not skipped then
+    self.renewal = Renewal.start(self.claim, request.ttl)
+  end
+  local ok, err = xpcall(self.acquire, errors.capture, self, opts)
+  if not ok then
+    self.cleanup:close()
+    booking.undo(self.claim)
+    error(err)
+  end
+  return self
+end
+
+return Lease

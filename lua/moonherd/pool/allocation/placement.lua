@@ -1,0 +1,211 @@
+---Which hosts a request gets, or why it gets none.
+---
+---The database lists the hosts that have each value of a label, so a filter runs once for each
+---value rather than for each host, and a large pool is a few long strings rather than many rows.
+local books = require("moonherd.pool.database")
+local capacity = require("moonherd.pool.allocation.capacity")
+local json = require("moonherd.core.json")
+local tables = require("moonherd.base.tables")
+local text = require("moonherd.base.text")
+
+local M = {}
+
+local HOSTS = "SELECT trouble, string_agg(name, ',') AS hosts FROM pool_hosts GROUP BY trouble"
+local USES = [[
+  SELECT shareable, taken, string_agg(host, ',') AS hosts FROM pool_allocations
+  WHERE %s GROUP BY shareable, taken]]
+local VALUES = [[
+  SELECT value, string_agg(host, ',') AS hosts FROM pool_labels WHERE label = ? GROUP BY value]]
+local NAME = "[^,]+"
+local NAMES_SHOWN = 5
+
+---The pool as one request sees it.
+---@class moonherd.Survey
+---@field matching string[] The hosts that pass every filter, in order.
+---@field total integer
+---@field trouble table<string, string>
+---@field load table<string, integer> How many allocations each has.
+---@field exclusive table<string, true>
+---@field taken table<string, moonherd.Taken> Of the shared ones.
+---@field ruled_out { reason: string, count: integer, most: string? }[]
+---@field warnings string[]
+
+---@param names string[]
+---@return string text The first few.
+function M.some(names)
+  local more = #names > NAMES_SHOWN and (" and %d more"):format(#names - NAMES_SHOWN) or ""
+  return table.concat(names, ", ", 1, math.min(#names, NAMES_SHOWN)) .. more
+end
+
+---@param survey moonherd.Survey
+---@param rows moonherd.Rows
+local function note_uses(survey, rows)
+  for _, row in ipairs(rows) do
+    local taken = row.shareable == 1 and json.decode(row.taken)
+    for name in row.hosts:gmatch(NAME) do
+      survey.load[name] = (survey.load[name] or 0) + 1
+      if taken then
+        survey.taken[name] = survey.taken[name] or {}
+        capacity.add(survey.taken[name], taken)
+      else
+        survey.exclusive[name] = true
+      end
+    end
+  end
+end
+
+---@param values table<string, any> Labels, as keys.
+---@param amount fun(label: string): number?
+---@return string? label
+local function largest(values, amount)
+  local best, most = nil, -math.huge
+  for _, value in ipairs(tables.sorted_keys(values)) do
+    local found = amount(value)
+    if found and found > most then
+      best, most = value, found
+    end
+  end
+  return best
+end
+
+---Keeps the matching hosts that pass one more filter.
+---@param survey moonherd.Survey
+---@param filter moonherd.Filter
+---@param rows moonherd.Rows The values of its label.
+---@param taken table<string, moonherd.Taken> What to subtract first.
+local function narrow(survey, filter, rows, taken)
+  local key, values = filter.key, {}
+  for _, row in ipairs(rows) do
+    local value, hosts = row.value, row.hosts
+    if hosts:find(",", 1, true) then
+      for name in hosts:gmatch(NAME) do
+        values[name] = value
+      end
+    else -- An iterator for each of thousands of values would cost more than their filter.
+      values[hosts] = value
+    end
+  end
+  local left = {}
+  for name, sum in pairs(taken) do
+    local total, amount = values[name], sum[key]
+    if total and amount then
+      local case = total
+        .. "\0"
+        .. (type(amount) == "table" and table.concat(amount, ",") or amount)
+      left[case] = left[case] or capacity.left(key, total, amount)
+      values[name] = left[case]
+    end
+  end
+
+  local verdicts, misread, unreadable, kept, count = {}, {}, {}, {}, 0
+  for _, name in ipairs(survey.matching) do
+    local value, passes = values[name], filter.absent
+    if value then
+      if verdicts[value] == nil then
+        verdicts[value], misread[value] = filter.test(value)
+      end
+      passes = verdicts[value]
+    end
+    if passes then
+      count = count + 1
+      kept[count] = name
+    elseif misread[value] then
+      table.insert(unreadable, name)
+    end
+  end
+  if unreadable[1] then
+    table.sort(unreadable)
+    local value = values[unreadable[1]]
+    local msg = "The filter '%s' passed over %s: the label is not %s ('%s' on %s)"
+    local warning =
+      msg:format(filter.text, M.some(unreadable), misread[value], value, unreadable[1])
+    table.insert(survey.warnings, warning)
+  end
+  table.insert(survey.ruled_out, {
+    reason = ("the filter '%s'"):format(filter.text),
+    count = #survey.matching - count,
+    most = count == 0 and filter.amount and largest(verdicts, filter.amount) or nil,
+  })
+  survey.matching = kept
+end
+
+---@async
+---@param source moonherd.Store|moonherd.Transaction
+---@param filters moonherd.Filter[]
+---@param sees_what_is_left boolean Else filters see the totals of shared hosts.
+---@return moonherd.Survey
+function M.survey(source, filters, sees_what_is_left)
+  local statements = { { HOSTS }, { USES:format(books.live(source)) } }
+  for i, filter in ipairs(filters) do
+    statements[2 + i] = { VALUES, filter.key }
+  end
+  local results, names, trouble = books.read(source, statements), {}, {}
+  for _, row in ipairs(results[1]) do
+    for name in row.hosts:gmatch(NAME) do
+      names[#names + 1], trouble[name] = name, row.trouble
+    end
+  end
+  local survey = { matching = names, total = #names, trouble = trouble }
+  survey.load, survey.exclusive, survey.taken, survey.ruled_out, survey.warnings =
+    {}, {}, {}, {}, {}
+  note_uses(survey, results[2])
+  for i, filter in ipairs(filters) do
+    narrow(survey, filter, results[2 + i], sees_what_is_left and survey.taken or {})
+  end
+  table.sort(survey.matching)
+  return survey
+end
+
+---Orders the hosts that the request could take. Those in error come last: they may be back, or
+---may have failed only for the controller that marked them.
+---@param survey moonherd.Survey Its `ruled_out` gains the reasons for the others.
+---@param request moonherd.Request
+---@param excluded table<string, string> Hosts to leave out, each with the reason.
+---@return string[] names
+function M.rank(survey, request, excluded)
+  local ranks, reasons = {}, {}
+  for _, name in ipairs(survey.matching) do
+    local load, trouble = survey.load[name] or 0, survey.trouble[name]
+    local reason = excluded[name]
+      or trouble == "quarantined" and "quarantine"
+      or (survey.exclusive[name] or load > 0 and not request.shareable) and "being in use"
+      or trouble and not request.check and "being unreachable"
+    if reason then
+      reasons[reason] = (reasons[reason] or 0) + 1
+    else
+      local rank = (request.spread and load or -load) + (trouble and math.maxinteger // 2 or 0)
+      ranks[rank] = ranks[rank] or {}
+      table.insert(ranks[rank], name)
+    end
+  end
+  for _, reason in ipairs(tables.sorted_keys(reasons)) do
+    table.insert(survey.ruled_out, { reason = reason, count = reasons[reason] })
+  end
+  local names = {}
+  for _, rank in ipairs(tables.sorted_keys(ranks)) do
+    tables.extend(names, ranks[rank])
+  end
+  return names
+end
+
+---@param survey moonherd.Survey
+---@param wanted integer
+---@param found integer
+---@return string text
+function M.explain(survey, wanted, found)
+  local start = ("No matching host found: wanted %d, found %d"):format(wanted, found)
+  if survey.total == 0 then
+    return start .. ". The pool is empty"
+  end
+  local reasons = {}
+  for _, it in ipairs(survey.ruled_out) do
+    if it.count > 0 then
+      local most = it.most and (" (the most is %s)"):format(it.most) or ""
+      table.insert(reasons, ("%s ruled out %d%s"):format(it.reason, it.count, most))
+    end
+  end
+  local among = ("%s among %s"):format(start, text.count(survey.total, "host"))
+  return among .. (reasons[1] and "; " .. table.concat(reasons, ", ") or "")
+end
+
+return M

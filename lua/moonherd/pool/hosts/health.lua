@@ -1,0 +1,97 @@
+---Whether hosts answer. No test runs inside a transaction, and all run at once.
+local books = require("moonherd.pool.database")
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local jobs = require("moonherd.executor.job")
+local records = require("moonherd.pool.hosts.records")
+local stores = require("moonherd.store")
+local tables = require("moonherd.base.tables")
+local targets = require("moonherd.pool.hosts.targets")
+
+local M = {}
+
+---By host: true, or why it could not be reached.
+---@alias moonherd.Verdicts table<string, true|string>
+
+local ANSWER_SECONDS = 30
+
+---@async
+---@param shell moonherd.Shell
+---@param executor moonherd.Executor
+local function echo(shell, executor)
+  local job = jobs.new(executor, {})
+  job.run_as = nil
+  local in_time, outcome = fiber.within(ANSWER_SECONDS, shell.command, shell, "echo", job)
+  if not in_time then
+    errors.raise("moonherd/timeout", ("No answer within %d seconds"):format(ANSWER_SECONDS))
+  elseif outcome.exit_code ~= 0 then
+    error(outcome.error or errors.new("moonherd/pool-check", "'echo' failed there"))
+  end
+end
+
+---A fault in this controller's own set-up, such as an unset variable, raises and blames no host.
+---@async
+---@param runtime moonherd.Runtime
+---@param hosts moonherd.PoolHost[] As loaded.
+---@return moonherd.Verdicts
+function M.test(runtime, hosts)
+  local verdicts, executor = {}, runtime.executor
+  fiber.each(hosts, executor.concurrency, function(host)
+    local target = targets.get(runtime, host)
+    local _ = target.transport_config -- Resolves its plugin references.
+    local ok, err = fiber.try(executor.using, executor, target, echo, executor)
+    if not ok and err.kind == errors.MISTAKE then
+      error(err)
+    end
+    verdicts[host.name] = ok or stores.is_text(err.msg) and err.msg or "Failed to connect"
+  end)
+  return verdicts
+end
+
+---@param transaction moonherd.Transaction
+---@param verdicts moonherd.Verdicts
+function M.record(transaction, verdicts)
+  local mark = [[UPDATE pool_hosts SET trouble = ?, message = ?
+    WHERE name = ? AND (trouble IS NULL AND ? = 1 OR trouble = 'error')]]
+  for name, verdict in pairs(verdicts) do
+    local failed = verdict ~= true
+    transaction:queue(mark, failed and "error" or nil, failed and verdict or nil, name, failed)
+  end
+end
+
+---Tests the hosts, and marks them or clears their mark. A quarantine stays.
+---@async
+---@param runtime moonherd.Runtime
+---@param hosts moonherd.PoolHost[] As loaded.
+---@return moonherd.Verdicts
+function M.check(runtime, hosts)
+  local verdicts = M.test(runtime, hosts)
+  local function has_news(host)
+    return verdicts[host.name] ~= true or host.status == "error"
+  end
+  if tables.find(hosts, has_news) then
+    books.change(runtime, function(transaction)
+      M.record(transaction, verdicts)
+    end)
+  end
+  return verdicts
+end
+
+---@async
+---@param runtime moonherd.Runtime
+---@param name string
+---@param reason string? nil lifts it.
+function M.quarantine(runtime, name, reason)
+  books.change(runtime, function(transaction)
+    local host = records.get(transaction, { name })[1]
+    if reason or host.status == "quarantined" then -- Only a passed test clears an error.
+      local mark = "UPDATE pool_hosts SET trouble = ?, message = ? WHERE name = ?"
+      transaction:queue(mark, reason and "quarantined", reason, name)
+    end
+  end)
+  if runtime:is_noop() then
+    books.show_skipped(runtime, (reason and "quarantine " or "restore ") .. name)
+  end
+end
+
+return M

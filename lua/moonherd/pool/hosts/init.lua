@@ -1,0 +1,200 @@
+---Adding, changing and removing hosts. Each change is one transaction, whatever its size.
+local books = require("moonherd.pool.database")
+local connections = require("moonherd.pool.hosts.connection")
+local definition = require("moonherd.pool.hosts.definition")
+local errors = require("moonherd.base.errors")
+local json = require("moonherd.core.json")
+local records = require("moonherd.pool.hosts.records")
+local tables = require("moonherd.base.tables")
+local twins = require("moonherd.pool.hosts.duplicates")
+
+local M = {}
+
+---The names of the hosts that a change touched.
+---@class moonherd.PoolChanges
+---@field added string[]
+---@field changed string[]
+---@field removed string[]
+---@field checkpoint integer
+
+---@param format string
+---@param ... any
+local function refuse(format, ...)
+  errors.raise("moonherd/pool-refused", format:format(...))
+end
+
+---@async
+---@param runtime moonherd.Runtime
+---@param hosts moonherd.HostDefinition[]
+---@return moonherd.StoreCipher? cipher Only if needed, so that a pool without secrets needs no key.
+local function cipher_for(runtime, hosts)
+  for _, host in ipairs(hosts) do
+    if host.connection and connections.has_secrets(host.connection) then
+      return books.store(runtime):secrets()
+    end
+  end
+end
+
+---Queues what turns `old` into `host`.
+---@async
+---@param transaction moonherd.Transaction
+---@param host moonherd.HostDefinition With its connection complete.
+---@param old moonherd.PoolHost?
+---@param cipher moonherd.StoreCipher?
+---@return boolean differs
+local function write(transaction, host, old, cipher)
+  local sealed, missing = connections.seal(host.connection or {}, old and old.connection, cipher)
+  if missing then
+    refuse(
+      "This pool has no stored %s for '%s'; give it, or a plugin reference",
+      missing,
+      host.name
+    )
+  end
+  local name, labels, connection = host.name, host.labels or {}, json.encode(sealed)
+  local differs = not old or connection ~= json.encode(old.connection)
+  if differs then
+    local upsert = [[INSERT INTO pool_hosts (name, connection) VALUES (?, ?)
+      ON CONFLICT (name) DO UPDATE SET connection = excluded.connection]]
+    transaction:queue(upsert, name, connection)
+  end
+  local old_labels = old and old.labels or {}
+  for key, value in pairs(old_labels) do
+    if labels[key] == nil or tostring(labels[key]) ~= value then
+      differs = true
+      transaction:queue("DELETE FROM pool_labels WHERE host = ? AND label = ?", name, key)
+    end
+  end
+  for key, value in pairs(labels) do
+    if old_labels[key] ~= tostring(value) then
+      differs = true
+      transaction:queue("INSERT INTO pool_labels VALUES (?, ?, ?)", name, key, tostring(value))
+    end
+  end
+  return differs
+end
+
+---@param transaction moonherd.Transaction
+---@param host moonherd.PoolHost
+local function remove(transaction, host)
+  if host.allocations[1] then
+    local owner = host.allocations[1].owner
+    refuse("Cannot remove '%s': it is allocated to '%s'. Nothing was changed", host.name, owner)
+  end
+  transaction:queue("DELETE FROM pool_hosts WHERE name = ?", host.name)
+end
+
+---@async
+---@param runtime moonherd.Runtime
+---@param given moonherd.HostDefinition[] What may hold new secrets.
+---@param plan async fun(transaction: moonherd.Transaction): moonherd.HostDefinition[], table<string, moonherd.PoolHost> Gives what is to be in place of what.
+---@return moonherd.PoolChanges
+local function replace(runtime, given, plan)
+  local cipher = cipher_for(runtime, given)
+  local changes = books.change(runtime, function(transaction)
+    local hosts, before = plan(transaction)
+    local arrivals = twins.arrivals(runtime, hosts, before)
+    local added, changed, removed = json.array(), json.array(), json.array()
+    for _, host in ipairs(hosts) do
+      if write(transaction, host, before[host.name], cipher) then
+        table.insert(before[host.name] and changed or added, host.name)
+      end
+      before[host.name] = nil
+    end
+    for i, name in ipairs(tables.sorted_keys(before)) do
+      remove(transaction, before[name])
+      removed[i] = name
+    end
+    twins.refuse(runtime, transaction, arrivals)
+    local step = (added[1] or changed[1] or removed[1]) and 1 or 0
+    local advance = "UPDATE pool_checkpoint SET number = number + ? RETURNING number"
+    local checkpoint = transaction:query(advance, step)[1].number
+    return { added = added, changed = changed, removed = removed, checkpoint = checkpoint }
+  end)
+  for _, it in ipairs({ { "add", "added" }, { "change", "changed" }, { "remove", "removed" } }) do
+    if runtime:is_noop() and changes[it[2]][1] then
+      books.show_skipped(runtime, ("%s %s"):format(it[1], table.concat(changes[it[2]], ", ")))
+    end
+  end
+  return changes
+end
+
+---@param host moonherd.HostDefinition
+---@return moonherd.HostDefinition
+local function completed(host)
+  return tables.merge(host, { connection = connections.complete(host.name, host.connection or {}) })
+end
+
+---@async
+---@param runtime moonherd.Runtime
+---@param hosts moonherd.HostDefinition[]
+---@param refresh boolean? Whether a host that is there takes the new labels, rather than failing.
+---@return moonherd.PoolChanges
+function M.add(runtime, hosts, refresh)
+  definition.check(runtime, hosts)
+  return replace(runtime, hosts, function(transaction)
+    local before = records.load(transaction, tables.pluck(hosts, "name"))
+    local after = tables.map(hosts, function(host)
+      local old = before[host.name]
+      if old and not (refresh and old.connection.inventory) then
+        refuse("The pool already has a host '%s'", host.name)
+      end
+      return tables.merge(
+        completed(host),
+        { labels = tables.merge(old and old.labels, host.labels) }
+      )
+    end)
+    return after, before
+  end)
+end
+
+---@async
+---@param runtime moonherd.Runtime
+---@param changes moonherd.HostDefinition A label that is `false` is removed.
+---@return moonherd.PoolChanges
+function M.update(runtime, changes)
+  definition.check(runtime, { changes })
+  return replace(runtime, { changes }, function(transaction)
+    local name = changes.name
+    local old = records.get(transaction, { name })[1]
+    local labels = tables.merge(old.labels)
+    for key, value in pairs(changes.labels or {}) do
+      labels[key] = value or nil
+    end
+    local connection = connections.complete(name, changes.connection or {}, old.connection)
+    return { { name = name, connection = connection, labels = labels } }, { [name] = old }
+  end)
+end
+
+---@async
+---@param runtime moonherd.Runtime
+---@param names string[]
+---@return moonherd.PoolChanges
+function M.remove(runtime, names)
+  return replace(runtime, {}, function(transaction)
+    local before = {}
+    for _, host in ipairs(records.get(transaction, names)) do
+      before[host.name] = host
+    end
+    return {}, before
+  end)
+end
+
+---@async
+---@param runtime moonherd.Runtime
+---@param hosts moonherd.HostDefinition[] Already checked.
+---@param checkpoint integer?
+---@return moonherd.PoolChanges
+function M.apply(runtime, hosts, checkpoint)
+  return replace(runtime, hosts, function(transaction)
+    local before, now = records.load(transaction)
+    if checkpoint == 0 and next(before) then
+      refuse("The pool is not empty, as checkpoint 0 requires. Nothing was changed")
+    elseif checkpoint and checkpoint ~= 0 and checkpoint ~= now then
+      refuse("The pool is at checkpoint %d, not %d. Nothing was changed", now, checkpoint)
+    end
+    return tables.map(hosts, completed), before
+  end)
+end
+
+return M

@@ -1,0 +1,135 @@
+---Hosts as the store has them, and as users see them.
+local books = require("moonherd.pool.database")
+local capacity = require("moonherd.pool.allocation.capacity")
+local connections = require("moonherd.pool.hosts.connection")
+local errors = require("moonherd.base.errors")
+local json = require("moonherd.core.json")
+local tables = require("moonherd.base.tables")
+
+local M = {}
+
+---@class moonherd.PoolAllocation
+---@field owner string
+---@field index integer Its place among the owner's hosts, from 1.
+---@field state "creating"|"started"
+---@field shareable boolean
+---@field taken moonherd.Taken
+---@field holder string The user, machine and process that asked.
+---@field since number Seconds since 1970.
+---@field expires number?
+
+---@class moonherd.PoolHost
+---@field name string
+---@field status "free"|"allocated"|"error"|"quarantined"
+---@field message string? Why it is in error or quarantined.
+---@field connection moonherd.PoolConnection Each secret shows as `{ _stored = true }`.
+---@field labels table<string, string> With the totals of resources.
+---@field available table<string, string> What is left of those that allocations consume.
+---@field allocations moonherd.PoolAllocation[]
+
+local HOSTS = "SELECT name, connection, trouble, message FROM pool_hosts WHERE %s"
+local LABELS = "SELECT host, label, value FROM pool_labels WHERE %s"
+local ALLOCATIONS = "SELECT * FROM pool_allocations WHERE %%s AND %s ORDER BY since, owner"
+local ORDER = { "name", "status", "connection", "labels", "available", "allocations" }
+
+---@param row table
+---@return moonherd.PoolAllocation
+local function allocation_of(row)
+  return {
+    owner = row.owner,
+    index = row.instance,
+    state = row.state,
+    shareable = row.shareable == 1,
+    taken = json.decode(row.taken),
+    holder = row.holder,
+    since = row.since / 1000,
+    expires = row.expires and row.expires / 1000,
+  }
+end
+
+---@async
+---@param source moonherd.Store|moonherd.Transaction
+---@param names string[]? All, if nil.
+---@return table<string, moonherd.PoolHost> hosts Those that exist, with their secrets sealed.
+---@return integer checkpoint
+function M.load(source, names)
+  names = names and tables.sorted_keys(tables.set(names))
+  local statements = books.select(HOSTS, "name", names)
+  local parts = #statements
+  tables.extend(statements, books.select(LABELS, "host", names))
+  tables.extend(statements, books.select(ALLOCATIONS:format(books.live(source)), "host", names))
+  table.insert(statements, { "SELECT number FROM pool_checkpoint" })
+  local results, hosts = books.read(source, statements), {}
+  for part = 1, parts do
+    for _, row in ipairs(results[part]) do
+      hosts[row.name] = {
+        name = row.name,
+        status = row.trouble or "free",
+        message = row.message,
+        connection = json.decode(row.connection),
+        labels = {},
+        allocations = json.array(),
+      }
+    end
+    for _, row in ipairs(results[parts + part]) do
+      hosts[row.host].labels[row.label] = row.value
+    end
+    for _, row in ipairs(results[2 * parts + part]) do
+      local host = hosts[row.host]
+      host.status = host.status == "free" and "allocated" or host.status
+      table.insert(host.allocations, allocation_of(row))
+    end
+  end
+  return hosts, results[#results][1].number
+end
+
+---As `load`, but in the order of their names.
+---@async
+---@param store moonherd.Store
+---@param names string[]?
+---@return moonherd.PoolHost[] hosts
+---@return integer checkpoint
+function M.list(store, names)
+  local hosts, checkpoint = M.load(store, names)
+  local list = tables.map(tables.sorted_keys(hosts), function(name)
+    return hosts[name]
+  end)
+  return list, checkpoint
+end
+
+---As `load`, but raises `moonherd/pool-unknown-host` unless all are there.
+---@async
+---@param source moonherd.Store|moonherd.Transaction
+---@param names string[]
+---@return moonherd.PoolHost[]
+function M.get(source, names)
+  local hosts = M.load(source, names)
+  return tables.map(names, function(name)
+    local msg = ("The pool has no host '%s'"):format(name)
+    return hosts[name] or errors.raise("moonherd/pool-unknown-host", msg, { host = name })
+  end)
+end
+
+---@param host moonherd.PoolHost
+---@return table<string, string> available
+function M.available(host)
+  local sum, available = {}, {}
+  for _, allocation in ipairs(host.allocations) do
+    capacity.add(sum, allocation.taken)
+  end
+  for key, taken in pairs(sum) do
+    available[key] = host.labels[key] and capacity.left(key, host.labels[key], taken)
+  end
+  return available
+end
+
+---@async
+---@param host moonherd.PoolHost As loaded.
+---@return moonherd.PoolHost shown
+function M.view(host)
+  local changes = { connection = connections.conceal(host.connection) }
+  changes.available = M.available(host)
+  return json.object(tables.merge(host, changes), ORDER)
+end
+
+return M

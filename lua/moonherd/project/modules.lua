@@ -1,0 +1,93 @@
+---Finds modules: the project itself, those on its module path, and the bundled ones.
+local files = require("moonherd.base.files")
+local tables = require("moonherd.base.tables")
+
+---@class moonherd.Modules
+---@field path string[] The directories that hold modules, in the order they are searched.
+---@field private project moonherd.Project
+---@field private found table<string, string|false>
+local Modules = {}
+Modules.__index = Modules
+
+local NAME = "^[a-z][a-z0-9_]*$"
+
+---@return string? directory
+local function bundled()
+  local this_file = package.searchpath("moonherd.project.modules", package.path)
+  return this_file and files.absolute("../stdlib/modules", files.dirname(this_file))
+end
+
+---@param runtime moonherd.Runtime
+---@return moonherd.Modules
+function Modules.new(runtime)
+  local project, given = runtime.project, runtime.config.modulepath
+  local entries, path = given or project.settings.modulepath or "modules", {}
+  for entry in (type(entries) == "table" and table.concat(entries, ":") or entries):gmatch("[^:]+") do
+    -- One given by the caller starts where the caller is.
+    path[#path + 1] = files.absolute(entry, not given and project.directory or nil)
+  end
+  path[#path + 1] = files.join(project.directory, ".modules")
+  path[#path + 1] = bundled()
+  return setmetatable({ path = path, project = project, found = {} }, Modules)
+end
+
+---@param name string
+---@return string? directory That of the first module with this name.
+function Modules:find(name)
+  if name == self.project.name then
+    return self.project.directory
+  elseif self.found[name] == nil and name:find(NAME) then
+    self.found[name] = false
+    for _, parent in ipairs(self.path) do
+      local directory = files.join(parent, name)
+      if files.kind(directory) == "directory" then
+        self.found[name] = directory
+        break
+      end
+    end
+  end
+  return self.found[name] or nil
+end
+
+---@return { name: string, directory: string }[] modules In order of name.
+function Modules:list()
+  local names = tables.set({ self.project.name })
+  for _, parent in ipairs(self.path) do
+    for _, name in ipairs(files.list(parent)) do
+      names[name] = self:find(name) and true
+    end
+  end
+  return tables.map(tables.sorted_keys(names), function(name)
+    return { name = name, directory = self:find(name) }
+  end)
+end
+
+---Finds "module/rest" as `files/rest` in that module, or else as `rest`, such as `scripts/x.sh`.
+---@param reference string
+---@return string? path
+function Modules:find_file(reference)
+  local name, rest = reference:match("^([^/]+)/(.+)$")
+  local directory = name and self:find(name)
+  for _, path in ipairs(directory and { "files/" .. rest, rest } or {}) do
+    if files.kind(files.join(directory, path)) then
+      return files.join(directory, path)
+    end
+  end
+  return nil
+end
+
+---@param name string Such as "Stdlib::Port", which is in `stdlib/types/port.pp`.
+---@return string? definition The text of the type that it stands for.
+---@return string? file
+function Modules:find_type_alias(name)
+  local module, rest = name:lower():match("^([%w_]+)::([%w_:]+)$")
+  local directory = module and self:find(module)
+  local file = directory and files.join(directory, "types/" .. rest:gsub("::", "/") .. ".pp")
+  if not (file and files.kind(file)) then
+    return nil
+  end
+  local text = "\n" .. files.read_text(file)
+  return text:match("\n[ \t]*type%s+[%w_:]+%s*=%s*(.*)$"), file
+end
+
+return Modules

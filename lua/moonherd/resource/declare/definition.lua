@@ -1,0 +1,145 @@
+---Resource types: what `herd.resource` takes.
+local declarations = require("moonherd.resource.declare.declaration")
+local errors = require("moonherd.base.errors")
+local options = require("moonherd.schema.options")
+local registry = require("moonherd.resource.declare.registry")
+local tables = require("moonherd.base.tables")
+
+local M = {}
+
+---@class moonherd.Property
+---@field type string As for a plan's parameters. Unless it is `Optional[...]` or has a default, the property must be given.
+---@field default any
+---@field replace boolean? In a stack, a new value means a new thing, and the old one is removed.
+---@field sensitive boolean? It may hold secrets, as the type keeps it out of processes' arguments.
+---@field path boolean? An absolute path on the target, which is checked and tidied.
+---@field content boolean? Text that may be long. A stack keeps only its digest.
+
+---A change by shell text, with an optional input, or by a function that uses the API. That is
+---told whether its output may hold a secret.
+---@alias moonherd.Work string|async fun(target: moonherd.Target, secret: boolean)
+
+---What there is to say about a removal, beside its work.
+---@class moonherd.Removal
+---@field kept string? What is left in place, and why. With no work, that fails an `absent`.
+---@field input string?
+---@field changes table<string, moonherd.Change>?
+
+---`want` is the properties. The functions down to `identity` get secrets sealed, the rest open.
+---@class moonherd.ResourceDefinition
+---@field name string Unique, since a stack finds the type again by it.
+---@field key string? The property that the first argument sets.
+---@field properties table<string, string|moonherd.Property> A string is the property's type.
+---@field watch boolean? It takes `watch`, and then `want.notified` says whether one of those changed.
+---@field reconnect boolean? Log in afresh after a change.
+---@field creation_only boolean? A stack applies it when it is created or replaced, never to update it.
+---@field library string? Shell functions for its scripts, sent once for all its resources.
+---@field check (fun(want: table): string?)? Says what is wrong with the properties as a whole.
+---@field prepare (async fun(want: table, target: moonherd.Target))? Does the controller's part, such as rendering, and leaves plain data in `want`.
+---@field title (fun(want: table): any)? What follows the type's name on screen; by default the key.
+---@field identity (fun(want: table): any)? Equal for two declarations of one thing on a host; by default the type and key.
+---@field touches (fun(want: table): string[]?)? The only paths that it reads or changes, with all below them.
+---@field file (fun(want: table): string?, (string|boolean)?)? A path for `found.file`, and true for its text or a SHA-256 for its text only if it differs.
+---@field probe (fun(want: table): string?)? Shell text that prints the present state and changes nothing.
+---@field read (fun(want: table, found: moonherd.Found): table?)? Gives the present state, `have`, which is nil or has `exists = false` if the thing does not exist.
+---@field diff (fun(want: table, have: table?): table<string, moonherd.Change>?)? By default, the wanted properties that differ in `have`.
+---@field change fun(want: table, have: table?, changes: table<string, moonherd.Change>): moonherd.Work, string? Shell text runs under `set -e`.
+---@field remove (fun(want: table, have: table?): moonherd.Work?, moonherd.Removal?)? With it, the type takes `absent`.
+---@field together (fun(want: table, have: table?): string?)? Neighbours for which this is equal go to `change_all`.
+---@field change_all (fun(wants: table[], haves: table<integer, table>): string)? They succeed or fail as one.
+---@field predict (fun(want: table, have: table?): moonherd.FileStatus?)? What `found.file` will be after the change, for the rest of a dry run.
+
+---Call it with the key and the properties, or just the properties, to make a Resource.
+---@class moonherd.ResourceType: moonherd.ResourceDefinition
+---@field properties table<string, moonherd.Property>
+---@overload fun(key: any, properties: (table|fun(target: moonherd.Target): table)?): moonherd.Resource
+
+local Type = { __name = "moonherd.ResourceType", __call = declarations.new }
+
+local DEFINITION = {
+  name = options.string,
+  key = options.string,
+  properties = options.table,
+  watch = options.boolean,
+  reconnect = options.boolean,
+  creation_only = options.boolean,
+  library = options.string,
+  check = options.func,
+  prepare = options.func,
+  title = options.func,
+  identity = options.func,
+  touches = options.func,
+  file = options.func,
+  probe = options.func,
+  read = options.func,
+  diff = options.func,
+  change = options.func,
+  remove = options.func,
+  together = options.func,
+  change_all = options.func,
+  predict = options.func,
+}
+
+local PROPERTY = {
+  type = options.string,
+  default = options.any,
+  replace = options.boolean,
+  sensitive = options.boolean,
+  path = options.boolean,
+  content = options.boolean,
+}
+
+local RESERVED = tables.set({ "absent", "watch", "notified", "exists" })
+local NEEDS = { probe = "read", file = "read", together = "change_all", predict = "file" }
+
+---@param definition moonherd.ResourceDefinition
+---@return table<string, moonherd.Property>
+local function properties_of(definition)
+  local caller, properties = "resource " .. definition.name, {}
+  for name, property in pairs(definition.properties) do
+    if RESERVED[name] then
+      errors.misuse("%s: no property can be called '%s'", caller, name)
+    end
+    local spec = type(property) == "string" and { type = property } or property --[[@as table]]
+    properties[name] = tables.merge(options.check(caller, spec, PROPERTY))
+    options.expect(caller, ("the type of '%s'"):format(name), spec.type, options.string)
+  end
+  if definition.key then
+    if not properties[definition.key] then
+      errors.misuse("%s: the key '%s' is not one of its properties", caller, definition.key)
+    end
+    local key = properties[definition.key]
+    key.replace = key.replace ~= false
+  end
+  properties.absent = definition.remove and { type = "Optional[Boolean]" }
+  return properties
+end
+
+---@param definition moonherd.ResourceDefinition
+---@return string
+local function home_of(definition)
+  return debug.getinfo(definition.change, "S").source:gsub("^[@=]", ""):match("[^/]*$")
+end
+
+---@param definition moonherd.ResourceDefinition
+---@return moonherd.ResourceType
+function M.define(definition)
+  options.check("resource", definition or false, DEFINITION)
+  for _, required in ipairs({ "name", "properties", "change" }) do
+    options.expect("resource", required, definition[required], DEFINITION[required])
+  end
+  for hook, needed in pairs(NEEDS) do
+    if definition[hook] and not definition[needed] then
+      errors.misuse("resource %s: '%s' needs '%s' too", definition.name, hook, needed)
+    end
+  end
+  local taken = registry.types[definition.name] -- A file that is loaded again may define its types again.
+  if taken and home_of(taken) ~= home_of(definition) then
+    errors.misuse("resource: %s already defines a type '%s'", home_of(taken), definition.name)
+  end
+  local defined = tables.merge(definition, { properties = properties_of(definition) })
+  registry.types[definition.name] = setmetatable(defined, Type)
+  return defined
+end
+
+return M

@@ -1,0 +1,170 @@
+---Resources resolved for one target, and the records from which they can be had again.
+local declarations = require("moonherd.resource.declare.declaration")
+local registry = require("moonherd.resource.declare.registry")
+local sensitive = require("moonherd.secrets.sensitive")
+local tables = require("moonherd.base.tables")
+
+local M = {}
+
+---@class moonherd.Item
+---@field type moonherd.ResourceType
+---@field properties table Checked plain data; secrets in it are sealed.
+---@field title string Such as "file /etc/motd".
+---@field identity string? Equal for two declarations of one thing on a host. A command has none.
+---@field secret_identity moonherd.Sensitive? In place of one that is made of a secret.
+---@field resource moonherd.Resource? What it was resolved from.
+---@field watch moonherd.Resource[]?
+---@field lenient boolean? A removal that may leave things in place without failing.
+local Item = { __name = "moonherd.Item" }
+
+---Plain data, to be stored. Secrets in `properties` are still sealed: encrypt them.
+---@class moonherd.ItemRecord
+---@field type string
+---@field title string
+---@field identity (string|moonherd.Sensitive)?
+---@field properties table Each `content` property is replaced by its digest.
+
+---@param value any
+---@return boolean
+function M.is(value)
+  return getmetatable(value) == Item
+end
+
+---@param definition moonherd.ResourceType
+---@param properties table
+---@return (string|moonherd.Sensitive)? identity
+local function identity_of(definition, properties)
+  if definition.identity then
+    return definition.identity(properties)
+  end
+  return definition.key and definition.name .. ":" .. properties[definition.key]
+end
+
+---@param fields table Its `identity` may be a secret, which the engine must not use as a name.
+---@return moonherd.Item
+local function new_item(fields)
+  if sensitive.is(fields.identity) then
+    fields.identity, fields.secret_identity = nil, fields.identity
+  end
+  return setmetatable(fields, Item)
+end
+
+---@param definition moonherd.ResourceType
+---@param properties table
+---@return string
+local function title_of(definition, properties)
+  local name = properties[definition.key]
+  if definition.title then
+    name = definition.title(properties)
+  end
+  return name and ("%s %s"):format(definition.name, name) or definition.name
+end
+
+---Raises `moonherd/invalid-resource`, or whatever opening a deferred value or a template raises.
+---@async
+---@param resource moonherd.Resource
+---@param target moonherd.Target
+---@param declared table? From `declared`, if the caller has it or has changed it.
+---@return moonherd.Item
+function M.resolve(resource, target, declared)
+  local definition, properties = resource.type, not declared and resource.checked
+  if properties then
+    properties = tables.merge(properties)
+  else
+    declared =
+      declarations.open_deferred(declared or declarations.declared(resource, target), target)
+    properties = declarations.check(resource, declared)
+      or declarations.refuse(resource, "a property is a function, not plain data")
+  end
+  ---@cast properties table
+  local watch = properties.watch
+  properties.watch = nil
+  if definition.prepare then
+    definition.prepare(properties, target)
+  end
+  return new_item({
+    type = definition,
+    properties = properties,
+    title = title_of(definition, properties),
+    identity = identity_of(definition, properties),
+    resource = resource,
+    watch = watch,
+  })
+end
+
+---@param text string
+---@return string
+local function digest(text)
+  return "sha256:" .. require("moonherd.core.hash").sha256(text)
+end
+
+---@param item moonherd.Item
+---@return moonherd.ItemRecord
+function M.record(item)
+  local properties = tables.merge(item.properties)
+  for name, value in pairs(properties) do
+    if (item.type.properties[name] or {}).content then
+      properties[name] = sensitive.is(value) and value:map(digest) or digest(value)
+    end
+  end
+  return {
+    type = item.type.name,
+    title = item.title,
+    identity = item.identity or item.secret_identity,
+    properties = properties,
+  }
+end
+
+---Gives an Item that is good for `remove`, and for asking `inspect` whether it exists. Raises
+---`moonherd/unknown-resource-type` if the file that defines a user's type has not been loaded.
+---@param record moonherd.ItemRecord
+---@return moonherd.Item
+function M.restore(record)
+  return new_item(tables.merge(record, { type = registry.find(record.type) }))
+end
+
+---@param item moonherd.Item
+---@return moonherd.Item
+function M.for_removal(item)
+  local removal = tables.merge(item, { lenient = true })
+  removal.properties, removal.watch = tables.merge(item.properties, { absent = true }), nil
+  return setmetatable(removal, Item)
+end
+
+---Compares plain data, secrets included.
+---@param a any
+---@param b any
+---@return boolean
+function M.equal(a, b)
+  a, b = sensitive.unwrap(a), sensitive.unwrap(b)
+  if type(a) ~= "table" or type(b) ~= "table" then
+    return a == b
+  end
+  for key in pairs(tables.merge(a, b)) do
+    if not M.equal(a[key], b[key]) then
+      return false
+    end
+  end
+  return true
+end
+
+---Compares two records, without asking the target.
+---@param old moonherd.ItemRecord
+---@param new moonherd.ItemRecord
+---@return table<string, moonherd.Change> changes By property.
+---@return string[] replacing Those of them that force replacement; "type" if the types differ.
+function M.compare(old, new)
+  local changes, replacing = {}, { old.type ~= new.type and "type" or nil }
+  local properties = registry.find(new.type).properties
+  for name in pairs(tables.merge(old.properties, new.properties)) do
+    local from, to = old.properties[name], new.properties[name]
+    if not M.equal(from, to) then
+      changes[name] = { from = from, to = to }
+      replacing[#replacing + 1] = properties[name] and properties[name].replace and name or nil
+    end
+  end
+  table.sort(replacing)
+  return changes, replacing
+end
+
+return M

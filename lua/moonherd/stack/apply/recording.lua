@@ -1,0 +1,68 @@
+---Runs the resource engine on one host, and records each batch of its changes before and after.
+local errors = require("moonherd.base.errors")
+local probes = require("moonherd.stack.plan.probes")
+
+---Each function but `run` is about the Item at one index.
+---@class moonherd.Recorded
+---@field run async fun(opts: moonherd.ConvergeOpts)
+---@field pending fun(index: integer, coming: moonherd.ResourceOutcome): moonherd.StackEntry Its entry while it changes.
+---@field succeed async fun(index: integer, outcome: moonherd.ResourceOutcome)
+---@field step fun(index: integer): moonherd.StackStep
+
+local NOT_STARTED = errors.new("moonherd/not-started", "Not started")
+
+---@async
+---@param session moonherd.StackSession
+---@param should_stop fun(): boolean
+---@param work moonherd.Recorded
+return function(session, should_stop, work)
+  local state, outcomes, concluded = session.state, {}, 0
+  local begun, before, failed, failure, is_cut = {}, {}, {}, nil, false
+
+  ---@async
+  local function conclude_next()
+    concluded = concluded + 1
+    local outcome, entry = outcomes[concluded], begun[concluded]
+    if outcome.status == "changed" or outcome.status == "unchanged" then
+      work.succeed(concluded, outcome)
+    elseif outcome.error and outcome.error ~= NOT_STARTED then
+      local err = session:report(work.step(concluded), outcome.error)
+      failure, is_cut = failure or err, not outcome.error.details.exit_code
+      failed[#failed + 1] = entry
+    elseif entry and not is_cut then -- After a lost connection it may have run, so it stays pending.
+      local undo = before[concluded] and state.put or state.drop
+      undo(state, before[concluded] or entry)
+    end
+  end
+
+  work.run({
+    outcomes = outcomes,
+    ---@async
+    before = function(indexes, coming)
+      while concluded + 1 < indexes[1] and outcomes[concluded + 1].status ~= "skipped" do
+        conclude_next()
+      end
+      if should_stop() then
+        error(NOT_STARTED)
+      end
+      for i, index in ipairs(indexes) do
+        begun[index] = work.pending(index, coming[i])
+        before[index] = state.entries[begun[index].id]
+        state:put(begun[index])
+      end
+      state:commit()
+    end,
+  })
+  while outcomes[concluded + 1] do
+    conclude_next()
+  end
+  probes.verify(session, is_cut and {} or failed)
+  for _, entry in ipairs(failed) do
+    entry.pending, entry.failed = nil, true
+    state:put(entry)
+  end
+  state:commit()
+  if failure then
+    error(failure)
+  end
+end

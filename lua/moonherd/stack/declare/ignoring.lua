@@ -1,0 +1,109 @@
+---`ignore_changes`: properties that keep the values that they were created with.
+local declarations = require("moonherd.resource.declare.declaration")
+local sensitive = require("moonherd.secrets.sensitive")
+local suggest = require("moonherd.base.suggest")
+local tables = require("moonherd.base.tables")
+
+local M = {}
+
+---@class moonherd.IgnoredPath
+---@field text string
+---@field is_content boolean? Only its digest is kept, so it is left alone rather than set again.
+---@field [integer] string|integer
+
+---All that a file's content is made from.
+local CONTENT = tables.set({ "content", "source", "template", "vars", "sha256" })
+
+---@param resource moonherd.Resource
+---@param texts string[]
+---@return moonherd.IgnoredPath[]
+function M.parse(resource, texts)
+  local properties = resource.type.properties
+  return tables.map(texts, function(text)
+    local path, rest = { text = text }, "." .. text
+    while rest ~= "" do
+      local name, after_name = rest:match("^%.([^.%[%]]+)(.*)")
+      local index, after_index = rest:match("^%[([1-9]%d*)%](.*)")
+      if not (name or index) then
+        declarations.refuse(resource, "ignore_changes: '%s' is not a path such as 'a.b[1]'", text)
+      end
+      path[#path + 1], rest = name or tonumber(index), after_name or after_index
+    end
+    if not properties[path[1]] then
+      local hint = suggest.hint(path[1], properties)
+      declarations.refuse(resource, "ignore_changes: it has no property '%s'.%s", path[1], hint)
+    end
+    path.is_content = CONTENT[path[1]] and (properties.content or {}).content
+    return path
+  end)
+end
+
+---@param new any
+---@param old any
+---@param path moonherd.IgnoredPath
+---@param depth integer
+---@return any copy
+---@return boolean? missing
+local function with_old(new, old, path, depth)
+  local key = path[depth]
+  if key == nil then
+    return old
+  elseif type(sensitive.unwrap(new)) ~= "table" or type(sensitive.unwrap(old)) ~= "table" then
+    return nil, true
+  end
+  local copy = tables.merge(sensitive.unwrap(new))
+  local value, missing = with_old(copy[key], sensitive.unwrap(old)[key], path, depth + 1)
+  copy[key] = value
+  return (sensitive.is(new) or sensitive.is(old)) and sensitive.composed(copy) or copy, missing
+end
+
+---Puts the old values in the place of the declared ones.
+---@param declaration moonherd.Declaration
+---@param declared table
+---@param old moonherd.StackEntry
+---@param nested boolean False for the whole properties, true for the paths within them.
+function M.restore(declaration, declared, old, nested)
+  for _, path in ipairs(declaration.ignored or {}) do
+    local name, missing = path[1], nil
+    if not path.is_content and (path[2] ~= nil) == nested then
+      declared[name], missing = with_old(declared[name], old.properties[name], path, 2)
+    end
+    if missing then
+      declarations.refuse(declaration.resource, "ignore_changes: nothing holds '%s'", path.text)
+    end
+  end
+end
+
+---@param declaration moonherd.Declaration
+---@return boolean
+function M.ignores_content(declaration)
+  return tables.find(declaration.ignored or {}, function(path)
+    return path.is_content
+  end) ~= nil
+end
+
+---@param subject moonherd.Item|moonherd.ItemRecord
+---@param old moonherd.StackEntry? Without it, the copy has no content.
+---@return any copy
+function M.with_content_of(subject, old)
+  local properties = tables.merge(subject.properties)
+  for name in pairs(CONTENT) do
+    properties[name] = old and old.properties[name]
+  end
+  return setmetatable(tables.merge(subject, { properties = properties }), getmetatable(subject))
+end
+
+---@param declaration moonherd.Declaration
+---@param changes table<string, moonherd.Change>
+---@return table<string, moonherd.Change> others
+function M.filter(declaration, changes)
+  local others = tables.merge(changes)
+  for _, path in ipairs(declaration.ignored or {}) do
+    if not path[2] then
+      others[path.is_content and "content" or path[1]] = nil
+    end
+  end
+  return others
+end
+
+return M

@@ -1,0 +1,120 @@
+---Values of a stack that may not be known until the update has come to them.
+local declarations = require("moonherd.resource.declare.declaration")
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local sensitive = require("moonherd.secrets.sensitive")
+local tables = require("moonherd.base.tables")
+
+local M = {}
+
+---Raised by whatever needs a value that only the update will bring.
+M.UNKNOWN = errors.new("moonherd/unknown-value", "The value is not known until the update")
+M.UNKNOWN_TEXT = "(known after the update)"
+
+---It has `:map(fn)` and `..`, and raises on any other use.
+---@class moonherd.StackOutput
+---@field map fun(self: moonherd.StackOutput, fn: fun(value: any): any): moonherd.StackOutput
+---@operator concat: moonherd.StackOutput
+---@field [string] any
+local Output = { __name = "moonherd.StackOutput" }
+
+---@type table<moonherd.StackOutput, { sources: moonherd.Declaration[], open: (fun(place: string?): any), is_shared: boolean? }>
+local insides = setmetatable({}, { __mode = "k" })
+
+---Else each of N hosts would have a value worked out from all N.
+---@param source moonherd.Declaration Its nodes are new each time the stack is planned.
+---@param open fun(): any
+---@return fun(): any
+local function once(source, open)
+  local nodes, guessing, value
+  return function()
+    local context = fiber.context()
+    if not nodes or nodes ~= source.nodes or guessing ~= context.guessing then
+      value, nodes, guessing = open(), source.nodes, context.guessing
+    end
+    return value
+  end
+end
+
+---@param sources moonherd.Declaration[] What it comes from.
+---@param open fun(place: string?): any Gives the value as one host sees it.
+---@param is_shared boolean? All hosts see the same, and that stays as it is once it is known.
+---@return moonherd.StackOutput
+function M.new(sources, open, is_shared)
+  local output = setmetatable({}, Output)
+  open = is_shared and sources[1] and once(sources[1], open) or open
+  insides[output] = { sources = sources, open = open, is_shared = is_shared }
+  return output
+end
+
+---@param value any Plain data, with outputs anywhere in it.
+---@return moonherd.Declaration[]
+function M.sources(value)
+  local sources, seen = {}, {}
+  for _, output in ipairs(declarations.deferred_in(value)) do
+    for _, source in ipairs(insides[output].sources) do
+      sources[#sources + 1], seen[source] = not seen[source] and source or nil, true
+    end
+  end
+  return sources
+end
+
+---@async
+---@param value any Plain data, with outputs anywhere in it.
+---@param place string?
+---@return any copy Raises `UNKNOWN` if one of them is.
+function M.open(value, place)
+  return declarations.open_deferred(value, place --[[@as any]])
+end
+
+---@async
+---@param fn async fun(...): any
+---@param ... any
+---@return boolean known
+---@return any value
+function M.if_known(fn, ...)
+  local ok, value = xpcall(fn, errors.capture, ...)
+  if not ok and value ~= M.UNKNOWN then
+    error(value)
+  end
+  return ok, value
+end
+
+---@param inputs any
+---@param fn fun(value: any): any
+---@return moonherd.StackOutput output Sensitive if there is a secret among the inputs.
+function M.map(inputs, fn)
+  local varies = tables.find(declarations.deferred_in(inputs), function(output)
+    return not insides[output].is_shared
+  end)
+  ---@async
+  return M.new(M.sources(inputs), function(place)
+    local value = M.open(inputs, place)
+    return sensitive.within(value) and sensitive.new(fn(sensitive.reveal(value))) or fn(value)
+  end, not varies)
+end
+
+local function refuse()
+  errors.misuse("an output has no value while the stack is declared: use :map(fn) or ..")
+end
+
+function Output.__index(_, key)
+  return key == "map" and M.map or refuse()
+end
+
+function Output.__concat(left, right)
+  return M.map({ left, right }, function(pair)
+    return pair[1] .. pair[2]
+  end)
+end
+
+function Output:__deferred(place)
+  return insides[self].open(place)
+end
+
+for event in ("add sub mul div idiv mod pow unm len lt le call pairs newindex"):gmatch("%l+") do
+  Output["__" .. event] = refuse
+end
+Output.__tostring, Output.__data = refuse, refuse
+
+return M

@@ -1,0 +1,271 @@
+---Turns the declarations into nodes, each after those that it depends on, and changes nothing.
+local Ledger = require("moonherd.stack.plan.ledger")
+local Node = require("moonherd.stack.plan.node")
+local Program = require("moonherd.stack.declare.program")
+local decision = require("moonherd.stack.plan.decision")
+local declarations = require("moonherd.resource.declare.declaration")
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local outputs = require("moonherd.stack.declare.output")
+local probes = require("moonherd.stack.plan.probes")
+local suggest = require("moonherd.base.suggest")
+local tables = require("moonherd.base.tables")
+local values = require("moonherd.stack.declare.values")
+
+---@class moonherd.Planner
+---@field ledger moonherd.Ledger
+---@field order moonherd.Declaration[] Each comes after those that it depends on.
+---@field nodes moonherd.Node[] Likewise.
+---@field chosen table<string, true>? The names that the update is limited to.
+---@field private session moonherd.StackSession
+---@field private program moonherd.StackProgram
+---@field private forced table<string, true>
+---@field private path moonherd.Declaration[] Those that are being planned.
+---@field private depth table<moonherd.Declaration, integer>
+---@field private targets table<any, moonherd.Target[]>
+local Planner = {}
+Planner.__index = Planner
+
+local DEEPEST = 10000 -- Within what Lua's stack can hold.
+
+---@private
+---@async
+---@param declaration moonherd.Declaration
+---@param other moonherd.Declaration
+---@param property string?
+function Planner:depend(declaration, other, property)
+  self:plan(other)
+  local through = declaration.after[other.name] or ""
+  if property and not (" " .. through .. ","):find(" " .. property .. ",", 1, true) then
+    through = through == "" and property or through .. ", " .. property
+  end
+  declaration.after[other.name] = through
+end
+
+---@private
+---@async
+---@param declaration moonherd.Declaration
+---@return moonherd.Node[]
+function Planner:place(declaration)
+  local on, session = declaration.opts.on, self.session
+  local from_pool = Program.behind(on)
+  if from_pool then
+    self:depend(declaration, from_pool, "on")
+    return tables.map(from_pool.nodes, function(slot)
+      local place = slot.host or slot.place
+      return Node.new(
+        declaration,
+        { slot = slot, place = place, host = slot.host, target = slot.target }
+      )
+    end)
+  elseif not on then
+    return { Node.new(declaration, { place = "" }) }
+  end
+  self.targets[on] = self.targets[on] or session.runtime.inventory:get_targets(on)
+  ---@async
+  return tables.map(self.targets[on], function(target)
+    local name, address = target.safe_name, session.hosts:address(target)
+    return Node.new(declaration, { place = name, host = name, target = target, address = address })
+  end)
+end
+
+---@private
+---@async
+---@param node moonherd.Node
+function Planner:follow_watch(node)
+  local declaration, watch = node.declaration, node.declared.watch
+  node.watched = {}
+  for _, resource in ipairs(declarations.is(watch) and { watch } or watch) do
+    local others = self.program.by_resource[resource]
+    if not others then
+      declarations.refuse(
+        declaration.resource,
+        "it watches %s, which is not in the stack",
+        resource
+      )
+    end
+    for _, other in ipairs(others) do
+      self:depend(declaration, other, "watch")
+      local beside = other.by_place[node.place]
+      tables.extend(node.watched, beside and { beside } or others[2] and {} or other.nodes)
+    end
+  end
+end
+
+---@private
+---@async
+---@param declaration moonherd.Declaration
+---@param nodes moonherd.Node[]
+function Planner:follow(declaration, nodes)
+  local by_name = self.program.by_name
+  for _, earlier in ipairs(declaration.opts.after or {}) do
+    local other = Program.behind(earlier) or by_name[earlier]
+    if not other then
+      local msg = "'after' names '%s', which is not declared.%s"
+      declarations.refuse(declaration.resource, msg, earlier, suggest.hint(earlier, by_name))
+    end
+    self:depend(declaration, other)
+  end
+  for _, node in ipairs(nodes) do
+    for _, name in ipairs(declaration.resource.checked and {} or tables.sorted_keys(node.declared)) do
+      for _, other in ipairs(outputs.sources(node.declared[name])) do
+        self:depend(declaration, other, name)
+      end
+    end
+    if node.declared.watch then
+      self:follow_watch(node)
+    end
+  end
+end
+
+---@private
+---@param declaration moonherd.Declaration
+function Planner:select(declaration)
+  local chosen, opts = self.chosen, self.session.opts
+  declaration.selected = not chosen or chosen[declaration.name]
+  if not chosen then
+    return
+  end
+  for name in pairs(declaration.after) do
+    declaration.selected = declaration.selected or opts.target_dependents and chosen[name]
+  end
+  if not declaration.selected then
+    return
+  end
+  chosen[declaration.name] = true
+  for _, name in ipairs(tables.sorted_keys(declaration.after)) do
+    for _, node in ipairs(self.program.by_name[name].nodes) do
+      if node.op == "skip" and self.session.operation ~= "refresh" then
+        local msg = "'%s' needs '%s', which does not exist yet and is not among the targets"
+        errors.raise("moonherd/stack-target", msg:format(declaration.name, name))
+      end
+    end
+  end
+end
+
+---@private
+---@async
+---@param declaration moonherd.Declaration
+---@param nodes moonherd.Node[]
+function Planner:decide(declaration, nodes)
+  local ledger, session = self.ledger, self.session
+  ---@async
+  fiber.each(nodes, session.parallel, function(node)
+    local old = declaration.ignored and node.host and ledger:named(declaration, node.host) or nil
+    if not (node.target and outputs.if_known(node.resolve, node, old)) then
+      node:resolve_in_part(old)
+    end
+  end)
+  for _, node in ipairs(nodes) do
+    decision.decide(node, ledger, self.forced[declaration.name])
+    if node.old and node.old.address ~= node.address then
+      session.hosts:target(node.old)
+    end
+  end
+  if declaration.opts.external and declaration.selected and self:is_settled(declaration) then
+    ---@async
+    fiber.each(nodes, session.parallel, function(node)
+      if node.item then
+        probes.read(node)
+      end
+    end)
+  end
+end
+
+---@private
+---@param declaration moonherd.Declaration
+---@return boolean settled Whether all that it depends on stays as it is.
+function Planner:is_settled(declaration)
+  for name in pairs(declaration.after) do
+    for _, node in ipairs(self.program.by_name[name].nodes) do
+      if node.op ~= "same" and not node.outputs then
+        return false
+      end
+    end
+  end
+  return true
+end
+
+---@private
+---@async
+---@param declaration moonherd.Declaration
+function Planner:plan(declaration)
+  local path, depth = self.path, self.depth[declaration]
+  if declaration.nodes then
+    return
+  elseif depth then
+    local names = tables.pluck(table.move(path, depth, #path, 1, {}), "name")
+    local msg = ("There is a cycle: %s -> %s"):format(table.concat(names, " -> "), names[1])
+    local resource = declaration.resource
+    errors.raise("moonherd/stack-cycle", msg, { file = resource.file, line = resource.line })
+  elseif #path >= DEEPEST then
+    local msg = "more than %d declarations in a row each wait for a later one. Reverse their order"
+    declarations.refuse(declaration.resource, msg, DEEPEST)
+  end
+  path[#path + 1], declaration.after, declaration.by_place = declaration, {}, {}
+  self.depth[declaration] = #path
+  local nodes = self:place(declaration)
+  fiber.each(nodes, self.session.parallel, Node.declare)
+  self:follow(declaration, nodes)
+  self:select(declaration)
+  if values.is_hosts(declaration.resource.type) then
+    local forced = self.forced[declaration.name]
+    nodes = require("moonherd.stack.plan.slots").plan(self.session, self.ledger, nodes[1], forced)
+  else
+    self:decide(declaration, nodes)
+  end
+  for _, node in ipairs(nodes) do
+    declaration.by_place[node.place], self.nodes[#self.nodes + 1] = node, node
+  end
+  path[#path], declaration.nodes, self.order[#self.order + 1] = nil, nodes, declaration
+end
+
+---@private
+---@param names string[]
+---@param must_be_declared boolean?
+function Planner:check_names(names, must_be_declared)
+  for _, name in ipairs(names) do
+    if not (self.program.by_name[name] or not must_be_declared and self.ledger:has(name)) then
+      local known = tables.merge(self.program.by_name)
+      for _, entry in ipairs(self.ledger.entries) do
+        known[entry.name] = true
+      end
+      known[name] = nil
+      local msg = ("The stack declares no '%s'.%s"):format(name, suggest.hint(name, known))
+      errors.raise("moonherd/stack-target", msg)
+    end
+  end
+end
+
+---@async
+---@param session moonherd.StackSession
+---@param program moonherd.StackProgram
+---@return moonherd.Planner
+function Planner.run(session, program)
+  local opts = session.opts
+  local self = setmetatable({
+    session = session,
+    program = program,
+    ledger = Ledger.new(session.state:list(), session.hosts),
+    forced = tables.set(opts.replace or {}),
+    order = {},
+    nodes = {},
+    path = {},
+    depth = {},
+    targets = {},
+  }, Planner)
+  self:check_names(opts.target or {})
+  self:check_names(opts.replace or {}, true)
+  self.chosen = opts.target
+    and opts.target[1]
+    and tables.merge(tables.set(opts.target), self.forced)
+  for _, declaration in ipairs(program.list) do
+    declaration.nodes = nil
+  end
+  for _, declaration in ipairs(program.list) do
+    self:plan(declaration)
+  end
+  return self
+end
+
+return Planner

@@ -1,0 +1,154 @@
+---A stack's data as JSON, with nothing lost and every secret encrypted.
+---
+---A secret is `{"$secret": sealed}`, bytes that are not text are `{"$bytes": base64}`, and a table
+---that no JSON object can stand for is `{"$pairs": [[key, value]]}`. Plain text may hold a secret too:
+---a known one, or one that nobody marked, in an `env_vars` or in a parameter or output with a name
+---such as "password". That is `{"$private": sealed}`, and is read back as plain data.
+local errors = require("moonherd.base.errors")
+local hash = require("moonherd.core.hash")
+local json = require("moonherd.core.json")
+local known_secrets = require("moonherd.secrets.known")
+local redact = require("moonherd.secrets.redact")
+local sensitive = require("moonherd.secrets.sensitive")
+local stores = require("moonherd.store")
+local tables = require("moonherd.base.tables")
+
+local M = {}
+
+---@param map table
+---@return boolean
+local function is_object(map)
+  for key in pairs(map) do
+    if type(key) ~= "string" or key:find("^%$") or not stores.is_text(key) then
+      return false
+    elseif known_secrets.found_in(key) then
+      return false
+    end
+  end
+  return true
+end
+
+---Raises unless the value is plain data, which may hold secrets.
+---@param value any
+function M.check(value)
+  value = sensitive.unwrap(value)
+  local meta = type(value) ~= "string" and getmetatable(value)
+  if type(value) == "function" or meta and meta.__name and meta.__index then
+    errors.misuse("a stack keeps only plain data, not a %s", meta and meta.__name or "function")
+  end
+  for _, item in pairs(type(value) == "table" and value or {}) do
+    M.check(item)
+  end
+end
+
+---@param key any
+---@param value any
+---@param by_name boolean?
+---@return boolean
+local function is_private(key, value, by_name)
+  local may_be = by_name and (type(value) == "string" or tables.is_plain(value))
+  return key == "env_vars" or may_be and redact.is_secret_name(key) or false
+end
+
+---@param text string
+---@return string|table data
+local function pack_text(text)
+  return stores.is_text(text) and text or { ["$bytes"] = hash.base64_encode(text) }
+end
+
+---@async
+---@param store moonherd.Store
+---@param value any
+---@return string sealed
+local function seal(store, value)
+  local data = type(value) == "string" and pack_text(value) or M.pack(store, value)
+  return store:secrets():seal(json.encode(data))
+end
+
+---@async
+---@param store moonherd.Store
+---@param secret moonherd.Sensitive
+---@return table data
+local function pack_secret(store, secret)
+  local content = secret:unwrap()
+  -- Such as the path of a file with secret content. The run that reads it need not mask it either.
+  local is_unmasked = type(content) == "string" and not known_secrets.found_in(content)
+  return { ["$secret"] = seal(store, content), unmasked = is_unmasked or nil }
+end
+
+---@async
+---@param store moonherd.Store
+---@param value any
+---@param by_name boolean? It is within parameters or outputs.
+---@return any data
+function M.pack(store, value, by_name)
+  local kind, meta = type(value), getmetatable(value)
+  if kind == "string" then
+    return known_secrets.found_in(value) and { ["$private"] = seal(store, value) }
+      or pack_text(value)
+  elseif sensitive.is(value) then
+    return pack_secret(store, value)
+  elseif kind ~= "table" then
+    return value
+  end
+  local packed, as_it_is = {}, tables.is_list(value) or is_object(value)
+  for key, item in pairs(value) do
+    local data = is_private(key, item, by_name) and { ["$private"] = seal(store, item) }
+      or M.pack(store, item, by_name or key == "parameters" or key == "outputs")
+    if as_it_is then
+      packed[key] = data
+    else
+      packed[#packed + 1] = { M.pack(store, key), data }
+    end
+  end
+  return as_it_is and setmetatable(packed, meta) or { ["$pairs"] = packed }
+end
+
+---@async
+---@param store moonherd.Store
+---@param data any It is changed in place.
+---@return any value
+function M.unpack(store, data)
+  if type(data) ~= "table" then
+    return data
+  elseif data["$bytes"] then
+    return hash.base64_decode(data["$bytes"])
+  elseif data["$secret"] then
+    local wrap = data.unmasked and sensitive.composed or sensitive.new
+    return wrap(M.decode(store, store:secrets():open(data["$secret"])))
+  elseif data["$private"] then
+    return M.decode(store, store:secrets():open(data["$private"]))
+  elseif data["$pairs"] then
+    local map = {}
+    for _, pair in ipairs(M.unpack(store, data["$pairs"])) do
+      map[pair[1]] = pair[2]
+    end
+    return map
+  end
+  for key, item in pairs(data) do
+    data[key] = M.unpack(store, item)
+  end
+  return data
+end
+
+---@async
+---@param store moonherd.Store
+---@param value any
+---@return string
+function M.encode(store, value)
+  return json.encode(M.pack(store, value))
+end
+
+---@async
+---@param store moonherd.Store
+---@param text string
+---@return any
+function M.decode(store, text)
+  local data, why = json.decode(text)
+  if data == nil then
+    errors.raise("moonherd/store-error", "A stack's state is damaged: " .. why)
+  end
+  return text:find('"$', 1, true) and M.unpack(store, data) or data
+end
+
+return M

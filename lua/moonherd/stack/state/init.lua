@@ -1,0 +1,177 @@
+---What a stack remembers. Each entry is a row, so a step costs the same in a stack of any size.
+local encoding = require("moonherd.stack.state.encoding")
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local stores = require("moonherd.store")
+
+---One resource on one host, or one host from the pool.
+---@class moonherd.StackEntry: moonherd.ItemRecord
+---@field id integer Later entries have higher ones.
+---@field name string
+---@field host string? A host from the pool has none until it is allocated.
+---@field address string? Where the host was reached, unless it is from the pool.
+---@field owner string? Who holds the host in the pool.
+---@field index integer? Which of the owner's hosts it is.
+---@field after table<string, string> As the declaration's.
+---@field made boolean? It was not there before, so the stack may remove it.
+---@field implied boolean? A directory that nobody declared, which was made to hold something.
+---@field unsure boolean? Its creation or removal did not end well, so `made` is to be checked.
+---@field pending ("creating"|"updating"|"deleting")? The step that has begun and not ended.
+---@field failed boolean?
+---@field drifted boolean?
+---@field changed integer? The update in which it last changed.
+---@field applied integer? The update in which it was last applied.
+---@field outputs table?
+---@field run_as string?
+---@field protect boolean?
+---@field retain boolean?
+---@field external boolean?
+
+---@class moonherd.StackState
+---@field id string
+---@field store moonherd.Store
+---@field entries table<integer, moonherd.StackEntry>
+---@field parameters table<string, any>
+---@field outputs table<string, any>
+---@field last_update integer
+---@field lock moonherd.Lock?
+---@field private last_id integer
+---@field private queued moonherd.Statement[]
+---@field private turn moonherd.Limit
+---@field private broken boolean? A write failed, so the store lacks what later ones would rest on.
+local State = {}
+State.__index = State
+
+---@type moonherd.StoreSchema
+local SCHEMA = {
+  name = "stack",
+  migrations = {
+    {
+      "CREATE TABLE stack_settings (stack TEXT PRIMARY KEY, document TEXT NOT NULL)",
+      [[CREATE TABLE stack_entries (
+        stack TEXT NOT NULL, id BIGINT NOT NULL, document TEXT NOT NULL, PRIMARY KEY (stack, id))]],
+      [[CREATE TABLE stack_updates (
+        stack TEXT NOT NULL, id BIGINT NOT NULL, document TEXT NOT NULL, PRIMARY KEY (stack, id))]],
+    },
+  },
+}
+
+local PUT = "INSERT INTO %s VALUES (%s) ON CONFLICT (%s) DO UPDATE SET document = excluded.document"
+local PUT_SETTINGS = PUT:format("stack_settings", "?, ?", "stack")
+local PUT_ENTRY = PUT:format("stack_entries", "?, ?, ?", "stack, id")
+local PUT_UPDATE = PUT:format("stack_updates", "?, ?, ?", "stack, id")
+
+---@async
+---@param runtime moonherd.Runtime
+---@param id string
+---@return moonherd.StackState state Not read yet.
+function State.open(runtime, id)
+  local store = stores.open(runtime, SCHEMA)
+  return setmetatable({ id = id, store = store, queued = {}, turn = fiber.limit(1) }, State)
+end
+
+---@async
+---@param purpose string
+---@param wait number?
+---@return moonherd.Lock
+function State:acquire(purpose, wait)
+  self.lock = self.store:lock("stack " .. self.id, { purpose = purpose, wait = wait })
+  return self.lock
+end
+
+---@async
+---@return string? holder Who else is updating the stack.
+function State:holder()
+  return not self.lock and self.store:holder("stack " .. self.id) or nil
+end
+
+---@async
+---@return moonherd.StackState self
+function State:read()
+  local store = self.store
+  local rows = store:read({
+    { "SELECT document FROM stack_settings WHERE stack = ?", self.id },
+    { "SELECT id, document FROM stack_entries WHERE stack = ?", self.id },
+    { "SELECT max(id) AS id FROM stack_updates WHERE stack = ?", self.id },
+  })
+  local settings = rows[1][1] and encoding.decode(store, rows[1][1].document) or {}
+  self.parameters, self.outputs = settings.parameters or {}, settings.outputs or {}
+  self.entries, self.last_id, self.last_update = {}, 0, rows[3][1].id or 0
+  for _, row in ipairs(rows[2]) do
+    self.entries[row.id] = encoding.decode(store, row.document)
+    self.last_id = math.max(self.last_id, row.id)
+  end
+  return self
+end
+
+---@return moonherd.StackEntry[] entries The oldest first.
+function State:list()
+  local list = {}
+  for _, entry in pairs(self.entries) do
+    list[#list + 1] = entry
+  end
+  table.sort(list, function(a, b)
+    return a.id < b.id
+  end)
+  return list
+end
+
+---@private
+---@param ... any The SQL and its values.
+function State:queue(...)
+  table.insert(self.queued, { ... })
+end
+
+---Like the other changes, it is written by the next `commit`.
+---@async
+---@param entry moonherd.StackEntry It gets an id if it is new.
+function State:put(entry)
+  entry.id = entry.id or self.last_id + 1
+  self.entries[entry.id], self.last_id = entry, math.max(self.last_id, entry.id)
+  self:queue(PUT_ENTRY, self.id, entry.id, encoding.encode(self.store, entry))
+end
+
+---@param entry moonherd.StackEntry
+function State:drop(entry)
+  self.entries[entry.id] = nil
+  self:queue("DELETE FROM stack_entries WHERE stack = ? AND id = ?", self.id, entry.id)
+end
+
+---@async
+function State:put_settings()
+  local settings = { parameters = self.parameters, outputs = self.outputs }
+  self:queue(PUT_SETTINGS, self.id, encoding.encode(self.store, settings))
+end
+
+---@async
+---@param update moonherd.StackUpdate
+function State:put_update(update)
+  self:queue(PUT_UPDATE, self.id, update.number, encoding.encode(self.store, update))
+end
+
+---Returns once all that was changed before is on the disk. Fibers share a write where they can.
+---@async
+function State:commit()
+  local _ <close> = self.turn:acquire()
+  if self.broken or not self.lock:held() then
+    local msg = "The stack '%s' lost its store or its lock, so the update stopped"
+    errors.raise("moonherd/store-error", msg:format(self.id))
+  elseif self.queued[1] then
+    local queued = self.queued
+    self.queued, self.broken = {}, true
+    self.store:write("stack " .. self.id, queued)
+    self.broken = nil
+  end
+end
+
+---@async
+---@return moonherd.StackUpdate[] updates The newest first.
+function State:updates()
+  local sql, updates = "SELECT document FROM stack_updates WHERE stack = ? ORDER BY id DESC", {}
+  for i, row in ipairs(self.store:query(sql, self.id)) do
+    updates[i] = encoding.decode(self.store, row.document)
+  end
+  return updates
+end
+
+return State

@@ -1,0 +1,290 @@
+---Connections through the system's OpenSSH: a master that logs in once, and an ssh for each program.
+local Askpass = require("moonherd.transport.ssh.openssh.askpass")
+local JumpHost = require("moonherd.transport.ssh.jump_host")
+local commands = require("moonherd.transport.ssh.openssh.command")
+local errors = require("moonherd.base.errors")
+local failure = require("moonherd.transport.ssh.failure")
+local fiber = require("moonherd.fiber")
+local files = require("moonherd.base.files")
+local penalties = require("moonherd.transport.ssh.auth.penalties")
+local process = require("moonherd.core.process")
+local system = require("moonherd.core.system")
+local tables = require("moonherd.base.tables")
+local text = require("moonherd.base.text")
+local uv = require("luv")
+
+local M = {}
+
+---The pool counts one descriptor for a connection, and these have several.
+local FILE_LIMIT = 1 << 16
+---A socket's path has about 100 bytes, and ssh makes it under a longer name first.
+local TMPDIR_MAX = 50
+---ConnectTimeout ends with the handshake. A key may then wait for a touch.
+local LOGIN_SECONDS = 120
+local PENALTIES = { AUTH_ERROR = penalties.REFUSED, HOST_KEY_ERROR = penalties.UNTRIED }
+local OWN_FAILURE, COMPLAINT_MAX = 255, 4000
+---An ssh that its master turns away would log in by itself, unasked, and might run the program a
+---second time. This ends it first, in a way that we can tell.
+local NO_LOGIN, TURNED_AWAY = "ProxyCommand=sh -c 'kill -USR2 $PPID'", "USR2"
+
+---Runs ssh until our end of stdin closes, so that no master outlives us, however we end.
+---$0 is a directory to have meanwhile, and $1 the text of an askpass program, if any.
+local SUPERVISOR = [[
+mkdir -m 700 "$0" || exit
+if [ "$1" ]; then
+  export SSH_ASKPASS="$0/askpass" SSH_ASKPASS_REQUIRE=force
+  printf %s "$1" >"$SSH_ASKPASS" && chmod 700 "$SSH_ASKPASS"
+fi
+shift
+exec 3<&0
+(
+  trap '' INT HUP TERM; read -r _ <&3; kill -TERM -$$
+  rm -rf "$0" || { sleep 1; rm -rf "$0"; } # What is dying may still make a file there.
+) >/dev/null 2>&1 &
+exec "$@" </dev/null 3<&-]]
+
+---@class moonherd.NativeConnection: moonherd.Connection
+---@field argv string[] Up to the host.
+---@field program_flags string[]
+---@field host string
+---@field master moonherd.Stream?
+---@field socket string?
+---@field release fun()? Gives up its share of the jump host's login.
+---@field canonicalized boolean?
+---@field has_dialled boolean? A failure is then the host's own, and no jump host's.
+---@field shared boolean? Whether its programs go through a master, ours or the user's.
+local Native = { home = true, login_shell = true }
+Native.__index = Native
+
+---@param command string
+---@param opts { tty: boolean? }?
+---@return moonherd.Stream
+function Native:exec(command, opts)
+  local argv = tables.extend(tables.extend({}, self.argv), self.program_flags)
+  tables.extend(argv, { opts and opts.tty and "-tt" or "-T", "-e", "none", "-o", "BatchMode=yes" })
+  return process.spawn(tables.extend(argv, { "--", self.host, command }))
+end
+
+---ssh removes its socket as it ends, which shows even if the loop has not run since.
+---@return boolean
+function Native:alive()
+  return not (self.master and self.master:ending())
+    and (not self.socket or files.kind(self.socket) ~= nil)
+end
+
+function Native:close()
+  if self.master then
+    self.master:close()
+  end
+  local release = self.release
+  self.release = nil
+  if release then
+    release()
+  end
+end
+
+---@param stream moonherd.Stream One that has ended.
+---@param program string
+---@return moonherd.SshIssue
+---@return string msg
+local function failure_of(stream, program)
+  local said = stream:take():stderr():sub(-COMPLAINT_MAX)
+  local ending = stream:ending() --[[@as moonherd.Ending]]
+  if ending.unstarted then
+    return "CONNECT_ERROR", ("cannot run %s: %s"):format(program, ending.failure)
+  end
+  local words = text.trim(said):gsub("%s*[\r\n]+", " ")
+  return failure.issue_in(said), ("%s failed: %s"):format(program, words)
+end
+
+---@async
+---@param stream moonherd.Stream
+---@return string? mark nil at its end.
+local function next_mark(stream)
+  while true do
+    local ending, mark = stream:ending(), stream:next_mark()
+    if mark or ending then
+      return mark
+    end
+    fiber.watch(stream)
+  end
+end
+
+---Runs an ssh that only answers a question.
+---@async
+---@param ... string Its flags.
+---@return string? answer nil if it failed.
+function Native:ask(...)
+  local argv = tables.extend(tables.extend({}, self.argv), { ... })
+  local stream <close> = process.spawn(tables.extend(argv, { "--", self.host }))
+  stream:end_input()
+  return fiber.ending(stream).exit_code == 0 and stream:take():stdout() or nil
+end
+
+---@async
+---@return boolean
+function Native:master_answers()
+  return self:ask("-O", "check") ~= nil
+end
+
+---Finds out whom ssh will log in as, where, and through what: `run_as`, the password and the
+---sharing of a jump host depend on it.
+---@async
+---@param route moonherd.SshRoute
+---@param is_ssh boolean Another program need not know of -G.
+function Native:identify(route, is_ssh)
+  local options = route.options
+  if commands.reads_alike(route) then
+    self.user = options.user
+    return
+  end
+  local said = is_ssh and self:ask("-G") or ""
+  self.user = said:match("%f[^\n\0]user ([^\n]+)") or route.settings.user
+  options.user = self.user or options.user
+  local hostname = said:match("%f[^\n\0]hostname ([^\n]+)") or options.hostname
+  self.canonicalized = options.canonicalizehostname and hostname ~= options.hostname
+  options.hostname = hostname
+  options.proxyjump = route.settings.proxyjump and options.proxyjump
+    or said:match("%f[^\n\0]proxyjump ([^\n]+)")
+end
+
+---Puts an option before all of ours, as the first value wins, and after the words of ssh-command.
+---@param route moonherd.SshRoute
+---@param option string
+function Native:override(route, option)
+  local program = route.settings["ssh-command"]
+  table.insert(self.argv, type(program) == "table" and #program + 1 or 2, "-o" .. option)
+end
+
+---ssh's own ProxyJump would log in once for each target, and with none of our arguments.
+---@async
+---@param route moonherd.SshRoute
+function Native:share_jump_host(route)
+  local jump = route:jump()
+  jump.settings["native-ssh"] = route.settings["native-ssh"]
+  jump.settings["batch-mode"] = route.settings["batch-mode"]
+  JumpHost.at(jump, M.connect):use(jump, function(carrier, release)
+    self.release = release
+    self:override(route, commands.proxy_through(carrier.argv, carrier.host))
+  end)
+  if self.canonicalized then -- ssh would no longer do so, seeing a proxy from the start.
+    self:override(route, "CanonicalizeHostname=always")
+  end
+end
+
+---ssh gives its own failure as a status, which a program may have too.
+---@async
+---@param ending moonherd.Ending
+---@return moonherd.Ending
+function Native:interpret(ending)
+  local turned_away = ending.signal == TURNED_AWAY
+  if not (turned_away or ending.exit_code == OWN_FAILURE) then
+    return ending
+  elseif self.shared and self:master_answers() then
+    local why = "the host allows no more sessions"
+    return turned_away and { failure = why, unstarted = true, refused = true } or ending
+  end
+  local why = self.shared and "ssh lost the connection" or "ssh ended with 255, as when it fails"
+  return { failure = why, unstarted = false, refused = false }
+end
+
+---It prints the mark "in" once it has logged in.
+---@param askpass moonherd.Askpass?
+function Native:start_master(askpass)
+  local base = #uv.os_tmpdir() <= TMPDIR_MAX and uv.os_tmpdir() or "/tmp"
+  local directory, tag = base .. "/moonherd-ssh-" .. system.token():sub(1, 10), system.token()
+  local program = askpass and askpass:program(directory, tag) or ""
+  self.socket = directory .. "/master"
+  tables.extend(self.argv, { "-S", commands.literal(self.socket) })
+  local argv = tables.extend({ "/bin/sh", "-c", SUPERVISOR, directory, program }, self.argv)
+  for _, option in ipairs({
+    "BatchMode=" .. (askpass and "no" or "yes"),
+    "ControlMaster=yes",
+    "ControlPersist=no",
+    "LogLevel=VERBOSE", -- At less, OpenSSH 10 does not tell when a server hung up.
+    "PermitLocalCommand=yes",
+    "LocalCommand=echo @" .. tag .. "in@",
+  }) do
+    tables.extend(argv, { "-o", option })
+  end
+  self.master = process.spawn(tables.extend(argv, { "-N", "--", self.host }))
+  self.master:frame(tag)
+end
+
+---@async
+---@param route moonherd.SshRoute
+---@param stream moonherd.Stream
+---@param askpass moonherd.Askpass?
+function Native:await_login(route, stream, askpass)
+  repeat
+    local in_time, mark = fiber.within(route.timeout + LOGIN_SECONDS, next_mark, stream)
+    if not in_time then
+      failure.raise("CONNECT_ERROR", "%s did not finish logging in", self.argv[1])
+    elseif mark == "ask" and askpass then
+      askpass:answer()
+    elseif not mark and (stream == self.master or stream:ending().exit_code ~= 0) then
+      local issue, msg = failure_of(stream, self.argv[1])
+      if askpass and issue == "AUTH_ERROR" then
+        askpass:conclude(false)
+      elseif askpass then
+        askpass:conclude()
+      end
+      failure.raise(issue, "%s", msg)
+    end
+  until mark ~= "ask"
+  stream:collect(0)
+  if askpass then
+    askpass:conclude(true)
+  end
+end
+
+---@async
+---@param route moonherd.SshRoute
+function Native:log_in(route)
+  local is_ssh = files.basename(self.argv[1]) == "ssh"
+  -- A master has no command, so ssh_config may be another for it than for a program.
+  self.shared = is_ssh and (route.hops > 0 or not route.options.by_command)
+  self:identify(route, is_ssh)
+  local is_logged_in = self.shared and route:has_control_socket() and self:master_answers()
+  if route.options.proxyjump and not (is_logged_in or route.settings["ssh-command"]) then
+    self:share_jump_host(route)
+  end
+  penalties.await(route)
+  self.has_dialled = not is_logged_in
+  if self.shared and not is_logged_in then
+    local askpass <close> = Askpass.new(route)
+    self:start_master(askpass)
+    self:await_login(route, self.master, askpass)
+    self:override(route, NO_LOGIN)
+  else -- Another program need not know of masters, so it only has to show that it gets through.
+    local probe <close> = self:exec("exit")
+    probe:end_input()
+    self:await_login(route, probe)
+  end
+  tables.extend(self.argv, { "-o", "ControlMaster=no", "-o", "PermitLocalCommand=no" })
+  tables.extend(self.argv, { "-o", "LogLevel=FATAL" }) -- Its remarks are not the program's stderr.
+end
+
+---@async
+---@param route moonherd.SshRoute
+---@return moonherd.Connection
+function M.connect(route)
+  system.raise_file_limit(FILE_LIMIT)
+  ---@async
+  return failure.outlast_shedding(route, function()
+    local self = setmetatable({ argv = commands.new(route), host = route.options.alias }, Native)
+    self.program_flags = commands.program_flags(route)
+    local ok, err = pcall(self.log_in, self, route)
+    if ok then
+      return self
+    end
+    local penalty = self.has_dialled and PENALTIES[errors.from(err).issue_code]
+    if penalty then
+      penalties.charge(route, penalty)
+    end
+    self:close()
+    error(err, 0)
+  end)
+end
+
+return M
