@@ -120,7 +120,7 @@ function(libssh2_unpack release debian work)
                     RESULT_VARIABLE failed OUTPUT_VARIABLE output ERROR_VARIABLE output)
     if(failed)
       message(FATAL_ERROR "libssh2 would lack ${patch}, which does not apply: ${failed}\n${output}"
-                          "See \"libssh2\" in docs/install.md.")
+                          "See \"libssh2\" in docs/start/install.md.")
     endif()
   endforeach()
   set(source ${source} PARENT_SCOPE)

@@ -9,7 +9,7 @@ description = {
 }
 supported_platforms = { "linux" }
 -- The core links the system's luv, and Lua must load that same one, not a rock with its own libuv.
--- So the libraries of docs/install.md come from the system, and CMake checks for them.
+-- So the libraries of docs/start/install.md come from the system, and CMake checks for them.
 dependencies = { "lua >= 5.4, < 5.5" }
 build = {
   type = "cmake",

@@ -3,7 +3,7 @@ local files = require("tests.support.files")
 
 local PAGES = { "README.md", "CONTRIBUTING.md", "CHANGELOG.md", "bench/README.md" }
 local MANUAL = {}
-for _, name in ipairs(files.list(files.root .. "/docs")) do
+for name in pairs(files.read_tree(files.root .. "/docs")) do
   if name:find("%.md$") then
     table.insert(MANUAL, "docs/" .. name)
     table.insert(PAGES, "docs/" .. name)

@@ -76,7 +76,7 @@ end
 add("# API reference")
 paragraph(
   "`./dev docs` makes this page from the annotations in the source, which `help(...)` in the "
-    .. '[REPL](repl.md) shows too. `herd` is `require("moonherd")`, and `std` is '
+    .. '[REPL](run/repl.md) shows too. `herd` is `require("moonherd")`, and `std` is '
     .. '`require("moonherd.stdlib")`. A `?` marks what may be left out.'
 )
 
@@ -97,7 +97,7 @@ for _, area in ipairs(reference.areas()) do
 end
 
 add("## Standard resources")
-add("[Resource types](resource-types.md) says what the properties do.")
+add("[Resource types](configure/resource-types.md) says what the properties do.")
 for _, member in ipairs(definitions[reference.STDLIB].members) do
   if member.type == "moonherd.ResourceType" then
     add_member("###", definitions[reference.STDLIB], member)

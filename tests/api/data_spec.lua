@@ -15,6 +15,6 @@ describe("herd.json and herd.yaml", function()
   end)
 
   it("behave as their page says", function()
-    assert.is_true(require("tests.support.docs").run("docs/data.md") > 0)
+    assert.is_true(require("tests.support.docs").run("docs/run/data.md") > 0)
   end)
 end)

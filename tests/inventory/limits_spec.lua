@@ -28,7 +28,7 @@ describe("limits", function()
   after_each(support.reset)
 
   it("have working examples in the manual", function()
-    docs.run("docs/targets.md", { cwd = files.directory({ ["bolt-project.yaml"] = "" }) })
+    docs.run("docs/hosts/targets.md", { cwd = files.directory({ ["bolt-project.yaml"] = "" }) })
   end)
 
   for title, config in pairs({

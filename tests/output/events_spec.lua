@@ -11,7 +11,7 @@ local COMMON = tables.set({ "type", "time", "parent", "play", "quiet" })
 ---For each type in the manual, whether each field must be there.
 local function documented()
   local schema, table_text =
-    {}, files.read(files.root .. "/docs/runs.md"):match("| Type | Fields.*")
+    {}, files.read(files.root .. "/docs/operate/runs.md"):match("| Type | Fields.*")
   for type, fields in table_text:gmatch("\n| `([%w_]+)` |([^|]*)") do
     schema[type] = {}
     for name, optional in fields:gmatch("`([%w_]+)(%??)`") do
@@ -75,8 +75,8 @@ describe("--stats #plain", function()
   end)
 end)
 
-describe("docs/runs.md #plain", function()
+describe("docs/operate/runs.md #plain", function()
   it("has examples that work", function()
-    docs.run("docs/runs.md", { env = Project:environment() })
+    docs.run("docs/operate/runs.md", { env = Project:environment() })
   end)
 end)

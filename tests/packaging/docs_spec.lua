@@ -1,5 +1,5 @@
-describe("docs/install.md #plain", function()
+describe("docs/start/install.md #plain", function()
   it("has examples that work", function()
-    require("tests.support.docs").run("docs/install.md")
+    require("tests.support.docs").run("docs/start/install.md")
   end)
 end)

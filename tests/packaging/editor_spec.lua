@@ -25,7 +25,7 @@ it("lets lua-language-server check and complete a plan, from an installed tree #
   local prefix = files.directory()
   install(prefix)
   local settings
-  for _, block in ipairs(docs.blocks("docs/install.md")) do
+  for _, block in ipairs(docs.blocks("docs/start/install.md")) do
     settings = block.language == "json" and block.text:gsub("/usr/local", prefix) or settings
   end
   local project = files.directory({ [".luarc.json"] = settings, ["plan.lua"] = PLAN })

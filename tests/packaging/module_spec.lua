@@ -204,6 +204,6 @@ describe("the module, in stock Lua,", function()
   end
 end)
 
-it("runs the examples of docs/module.md #plain", function()
-  require("tests.support.docs").run("docs/module.md")
+it("runs the examples of docs/run/module.md #plain", function()
+  require("tests.support.docs").run("docs/run/module.md")
 end)

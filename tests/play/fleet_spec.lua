@@ -196,7 +196,7 @@ describe("a play on real hosts", function()
     assert.matches("^[^\n]*p.lua:1: play: .*moonherd plan run", run.stderr)
   end)
 
-  for _, page in ipairs({ "docs/plays.md", "docs/plans.md", "docs/secrets.md" }) do
+  for _, page in ipairs({ "docs/configure/plays.md", "docs/run/plans.md", "docs/run/secrets.md" }) do
     it("runs the examples of " .. page, function()
       docs.run(page, { cwd = fleet:project() })
     end)

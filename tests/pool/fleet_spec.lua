@@ -107,7 +107,7 @@ describe("a pool of SSH hosts", function()
   end
 
   it("runs the examples of the manual", function()
-    docs.run("docs/pool.md", { cwd = fleet:project() })
-    docs.run("docs/store.md")
+    docs.run("docs/configure/pool.md", { cwd = fleet:project() })
+    docs.run("docs/operate/store.md")
   end)
 end)

@@ -244,6 +244,6 @@ describe("the REPL, with piped input, #plain", function()
   )
 
   it("runs the examples of its page", function()
-    docs.run("docs/repl.md")
+    docs.run("docs/run/repl.md")
   end)
 end)

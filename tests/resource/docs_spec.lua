@@ -8,7 +8,11 @@ describe("the manual's examples #plain", function()
     fleet = fleets.start({ hosts = 1 })
   end)
 
-  for _, page in ipairs({ "docs/resources.md", "docs/resource-types.md", "docs/templates.md" }) do
+  for _, page in ipairs({
+    "docs/configure/resources.md",
+    "docs/configure/resource-types.md",
+    "docs/configure/templates.md",
+  }) do
     it("work in " .. page, function()
       docs.run(page, { cwd = fleet:project({}, { ["sudo-password"] = fleet.password }) })
     end)

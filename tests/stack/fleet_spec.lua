@@ -13,7 +13,7 @@ describe("stacks on SSH hosts #plain", function()
 
   it("run the manual's examples", function()
     docs.run(
-      "docs/stacks.md",
+      "docs/configure/stacks.md",
       { cwd = fleet:project({}, { ["run-as"] = "root", ["sudo-password"] = fleet.password }) }
     )
   end)

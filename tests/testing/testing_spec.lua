@@ -280,6 +280,6 @@ describe("a fake fleet", function()
   end)
 end)
 
-it("runs the examples of docs/testing.md #plain", function()
-  docs.run("docs/testing.md")
+it("runs the examples of docs/run/testing.md #plain", function()
+  docs.run("docs/run/testing.md")
 end)

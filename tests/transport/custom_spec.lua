@@ -123,6 +123,6 @@ describe("herd.register_transport", function()
 
   it("has a manual whose examples run #plain", function()
     local project = files.directory({ ["bolt-project.yaml"] = "name: site\n" })
-    assert.equal(2, docs.run("docs/transports.md", { cwd = project }))
+    assert.equal(2, docs.run("docs/hosts/transports.md", { cwd = project }))
   end)
 end)

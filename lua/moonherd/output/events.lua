@@ -1,4 +1,4 @@
----`--events`: each event as one line of JSON. `docs/runs.md` has the schema.
+---`--events`: each event as one line of JSON. `docs/operate/runs.md` has the schema.
 local json = require("moonherd.core.json")
 local known_secrets = require("moonherd.secrets.known")
 local printable = require("moonherd.output.printable")

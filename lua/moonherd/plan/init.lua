@@ -64,7 +64,7 @@ local function read(runtime, name, file)
   local plan
   if file:lower():find("%.pp$") then
     local msg = "'%s' is written in the Puppet language, which moonherd does not run. "
-      .. "docs/coming-from-bolt.md shows each function's Lua form"
+      .. "docs/start/coming-from-bolt.md shows each function's Lua form"
     error(errors.new("bolt/not-supported-error", msg:format(name), { file = file }))
   elseif file:lower():find("%.ya?ml$") then
     plan = definition.new(require("moonherd.plan.yaml").load(runtime, file))

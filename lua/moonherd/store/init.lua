@@ -1,4 +1,4 @@
----The database that holds the pool, stack state, locks and history. `docs/store.md` has its SQL.
+---The database that holds the pool, stack state, locks and history. `docs/operate/store.md` has its SQL.
 local Sessions = require("moonherd.store.sessions")
 local Transaction = require("moonherd.store.transaction")
 local errors = require("moonherd.base.errors")

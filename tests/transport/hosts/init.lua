@@ -143,7 +143,7 @@ exec "$@"
 
 function M.kubectl(project)
   containers.add_to_path(files.directory({ kubectl = KUBECTL }))
-  for _, block in ipairs(require("tests.support.docs").blocks("docs/transports.md")) do
+  for _, block in ipairs(require("tests.support.docs").blocks("docs/hosts/transports.md")) do
     if block.file == "transports/kubectl.lua" then
       files.write_tree(project, { [block.file] = block.text })
     end

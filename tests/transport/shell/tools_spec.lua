@@ -10,7 +10,7 @@ local PADDING = ("# so that the job's line is a long one\n"):rep(40)
 
 ---The names in the manual's table of tools.
 local function documented_tools()
-  local section = files.read(files.root .. "/docs/transports.md"):match("\n## Tools(.-)\n## ")
+  local section = files.read(files.root .. "/docs/hosts/transports.md"):match("\n## Tools(.-)\n## ")
   local tools = {}
   for cell in section:gmatch("\n| (`.-) |") do
     for name in cell:gmatch("`(%w+)`") do

@@ -148,6 +148,6 @@ describe("a route from ssh_config", function()
 
   it("has a page whose examples work", function()
     configure("")
-    assert.equal(1, docs.run("docs/ssh-config.md", { cwd = fleet:project() }))
+    assert.equal(1, docs.run("docs/hosts/ssh-config.md", { cwd = fleet:project() }))
   end)
 end)

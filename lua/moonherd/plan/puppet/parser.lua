@@ -115,7 +115,9 @@ local function finish_call(scanner, call, opened)
   if call.name == "next" or call.name == "break" then
     scanner.escapes = scanner.escapes + 1
   elseif call.name == "apply" and scanner:sees("{") then
-    scanner:fail("apply needs Puppet; docs/coming-from-bolt.md shows herd.apply, which does not")
+    scanner:fail(
+      "apply needs Puppet; docs/start/coming-from-bolt.md shows herd.apply, which does not"
+    )
   elseif scanner:accept("|") then
     local escapes = scanner.escapes
     call.lambda = { parameters = scanner:list("|", parameter), body = block(scanner) }

@@ -69,7 +69,7 @@ local function check_support(runtime, document, list)
   for _, step in ipairs(list) do
     if step.needs_puppet then
       local msg = "A resources step needs Puppet, which moonherd does not use. "
-        .. "docs/coming-from-bolt.md shows herd.apply, which does the same work"
+        .. "docs/start/coming-from-bolt.md shows herd.apply, which does the same work"
       place(document.file, step.tree.line)(errors.raise, "bolt/not-supported-error", msg)
     end
   end

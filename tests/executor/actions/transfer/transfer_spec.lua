@@ -406,7 +406,7 @@ describe("transfers", function()
   end)
 
   it("runs the manual's examples", function()
-    require("tests.support.docs").run("docs/files.md", { cwd = fleet:project() })
+    require("tests.support.docs").run("docs/run/files.md", { cwd = fleet:project() })
   end)
 
   it("only reads in a dry run", function()

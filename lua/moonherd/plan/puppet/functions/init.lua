@@ -55,11 +55,11 @@ local function refuse(known, name, receiver)
   end
   local hint = suggest.hint(name, tables.merge(known, members.ANY))
   if NEEDS_PUPPET[name] then
-    local msg = "'%s' needs Puppet, which moonherd does not use. docs/coming-from-bolt.md shows "
+    local msg = "'%s' needs Puppet, which moonherd does not use. docs/start/coming-from-bolt.md shows "
       .. "what to write instead"
     errors.raise("bolt/not-supported-error", msg:format(name))
   elseif hint == "" then
-    hint = " docs/yaml-plans.md lists the functions; those of Puppet modules are not run."
+    hint = " docs/run/yaml-plans.md lists the functions; those of Puppet modules are not run."
   end
   errors.misuse("Unknown function: '%s'.%s", name, hint)
 end
