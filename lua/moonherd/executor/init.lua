@@ -27,9 +27,6 @@ local text = require("moonherd.base.text")
 ---@field action boolean? One whose effect nobody can foresee, such as a command.
 ---@field forecast moonherd.Forecast? Resources' changes.
 
----@class moonherd.Context
----@field on_action fun()? Called when this work starts an action.
-
 ---@class moonherd.Executor
 ---@field runtime moonherd.Runtime
 ---@field connections moonherd.Connections

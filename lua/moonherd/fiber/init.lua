@@ -24,22 +24,6 @@ local M = {
   condition = require("moonherd.fiber.condition").new,
 }
 
----What belongs to a fiber and passes to its children. Never changed in place: see `with`.
----@class moonherd.Context
----@field runtime moonherd.Runtime? The instance that `herd` means here.
----@field group moonherd.Group? The present plan's futures.
----@field run_as string?
----@field noop boolean?
----@field left_out table<moonherd.Target, moonherd.LeftOut>? By the present dry run, so far.
----@field quiet boolean?
----@field plan moonherd.OutermostPlan?
----@field play integer?
----@field span integer? The `parent` of events.
----@field directory string? The present plan's, where relative sources are looked for.
----@field loading boolean? A plan is being read, perhaps only to list it.
----@field depth integer? Of plans within plans.
----@field has_slot boolean? It is inside work that `concurrency` has counted.
-
 ---A C object that calls a function when something about it has changed.
 ---@class moonherd.Watchable
 ---@field watch fun(self, notify: fun()?)

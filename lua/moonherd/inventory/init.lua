@@ -16,9 +16,6 @@ local uv = require("luv")
 ---A pattern, a Target, anything with `targets` (a ResultSet, a lease), or a list of these.
 ---@alias moonherd.TargetSpec string|moonherd.Target|moonherd.ResultSet|{ targets: moonherd.TargetSpec }|moonherd.TargetSpec[]
 
----@class moonherd.Context
----@field on_cut fun()? Called when this work gets a list that a limit has cut.
-
 ---@class moonherd.Inventory
 ---@field runtime moonherd.Runtime
 ---@field sources moonherd.Sources

@@ -5,9 +5,6 @@ local stores = require("moonherd.store")
 
 local M = {}
 
----@class moonherd.Context
----@field previewing boolean? A dry run that `pool:preview` asked for, and so is not shown.
-
 ---@type moonherd.StoreSchema
 local SCHEMA = {
   name = "pool",

@@ -93,7 +93,4 @@ function M.observe(notify, fn, ...)
   return fiber.with({ resource_observers = observers }, fn, ...)
 end
 
----@class moonherd.Context
----@field resource_observers fun(target: moonherd.Target, outcome: moonherd.ResourceOutcome)[]?
-
 return M

@@ -48,9 +48,6 @@ function Session:alive()
   return self.connection ~= nil and self.sessions.driver.alive(self.connection)
 end
 
----@class moonherd.Context
----@field on_store_answer fun()? Called each time that the database has answered.
-
 local function note_answer()
   local notify = fiber.context().on_store_answer
   if notify then

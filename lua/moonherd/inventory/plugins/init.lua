@@ -23,9 +23,6 @@ local tables = require("moonherd.base.tables")
 ---@field secret_decrypt (async fun(runtime: moonherd.Runtime, arguments: table): string)?
 ---@field secret_createkeys (async fun(runtime: moonherd.Runtime, arguments: table): string)?
 
----@class moonherd.Context
----@field references table<table, true>? Those that this work is resolving.
-
 ---@class moonherd.Plugins
 ---@field private runtime moonherd.Runtime
 ---@field private found table<string, moonherd.BuiltInPlugin>

@@ -4,9 +4,6 @@ local fiber = require("moonherd.fiber")
 local selection = require("moonherd.inventory.selection")
 local tables = require("moonherd.base.tables")
 
----@class moonherd.Context
----@field computing boolean? A resource or a template is being worked out, so lookups are whole.
-
 ---@class moonherd.Limits
 ---@field within moonherd.TargetTest? What `limit` allows, until groups or targets change.
 ---@field new_targets table<moonherd.Target, true> Those that a plan made.

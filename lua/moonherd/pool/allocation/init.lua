@@ -38,9 +38,6 @@ local M = {}
 ---@field owner string
 ---@field request moonherd.Request? Without it, the owner has given all back.
 
----@class moonherd.Context
----@field supposing moonherd.Supposition[]?
-
 local OWNED = "SELECT * FROM pool_allocations WHERE owner = ? AND %s ORDER BY instance"
 local BOOK = [[
   INSERT INTO pool_allocations VALUES (?, ?, ?, ?, 'creating', ?, ?, ?, ?, ?, now_ms(), NULL)]]

@@ -13,9 +13,6 @@ local M = {}
 local OF_HOSTS = { addresses = "private_address", names = "hostname", instances = false }
 local OF_OTHERS = { output = true, by_host = true }
 
----@class moonherd.Context
----@field guessing boolean? Hosts that are yet to be allocated count as those the pool would give now.
-
 ---@param definition moonherd.ResourceType
 ---@return boolean
 function M.is_hosts(definition)

@@ -1,0 +1,29 @@
+---@meta
+
+---What belongs to a fiber and passes to its children. It is never changed in place: see
+---`fiber.with`. A field belongs here only if it must reach through users' code, which cannot be
+---made to pass it on. Anything else is an argument.
+---@class (exact) moonherd.Context
+---@field runtime moonherd.Runtime? The instance that `herd` means here.
+---@field group moonherd.Group? The present plan's futures.
+---@field run_as string?
+---@field noop boolean?
+---@field left_out table<moonherd.Target, moonherd.LeftOut>? By the present dry run, so far.
+---@field quiet boolean?
+---@field plan moonherd.OutermostPlan?
+---@field play integer?
+---@field span integer? The `parent` of events.
+---@field directory string? The present plan's, where relative sources are looked for.
+---@field loading boolean? A plan is being read, perhaps only to list it.
+---@field depth integer? Of plans within plans.
+---@field has_slot boolean? It is inside work that `concurrency` has counted.
+---@field on_action fun()? Called when this work starts an action.
+---@field on_cut fun()? Called when this work gets a list that a limit has cut.
+---@field references table<table, true>? Those that this work is resolving.
+---@field computing boolean? A resource or a template is being worked out, so lookups are whole.
+---@field supposing moonherd.Supposition[]?
+---@field previewing boolean? A dry run that `pool:preview` asked for, and so is not shown.
+---@field resource_observers fun(target: moonherd.Target, outcome: moonherd.ResourceOutcome)[]?
+---@field guessing boolean? Hosts that are yet to be allocated count as those the pool would give now.
+---@field on_store_answer fun()? Called each time that the database has answered.
+---@field under_test boolean? A plan is running against the stand-ins of `moonherd.testing`.
