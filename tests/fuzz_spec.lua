@@ -49,14 +49,14 @@ local TEXTS = {
   end },
   ["a command line"] = { "task run x a=1 -t u:p@h --timeout=1.5m -c5 --no-verb --params {} -- -x",
     "pool allocate --count 2 --placement bin_packing -h", function(text)
-    require("moonherd.cli.parser").parse(words(text), function() end)
+    require("moonherd.cli.parse.parser").parse(words(text), function() end)
   end },
   ["a line to complete"] = { [[moonherd plan run 'a b' --format=js -t "web,\!d]], function(text)
     local asking = { flags = {}, open_runtime = function() end, console = { out = { write = type } } }
-    require("moonherd.cli.completion").answer(asking, text)
+    require("moonherd.cli.commands.completion.candidates").answer(asking, text)
   end },
   ["unfinished Lua"] = { [==[herd.apply("a\"", { x[1].y(--[[c]] [=[z]=], { mode = ']==], function(text)
-    local syntax = require("moonherd.repl.syntax")
+    local syntax = require("moonherd.repl.read.syntax")
     return syntax.scan(text), syntax.last_expression(text), syntax.follow({ depth = 0 }, text)
   end },
   ["a task's output"] = { 'noise\n{"_error": {"kind": "a/b", "msg": "m", "details": {"file": "f"}}, "_sensitive": 1}',

@@ -1,8 +1,8 @@
 local Project = require("tests.cli.project")
 local commands = require("moonherd.cli.commands")
 local files = require("tests.support.files")
-local flags = require("moonherd.cli.flags")
-local parser = require("moonherd.cli.parser")
+local flags = require("moonherd.cli.parse.flags")
+local parser = require("moonherd.cli.parse.parser")
 local tables = require("moonherd.base.tables")
 
 local ACTIONS = "command run,script run,task run,file upload,file download,apply,plan run,"

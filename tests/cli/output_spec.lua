@@ -103,7 +103,7 @@ end)
 describe("output that is lost", function()
   it("fails the run with a message, when the display raises", function()
     local run = with_plan([[
-      require("moonherd.output.results").write_block = function() error("not enough memory", 0) end
+      require("moonherd.output.views.results").write_block = function() error("not enough memory", 0) end
       herd.run_command("true", "web")]]):run({ "plan", "run", "plan.lua", "--verbose" })
     assert.equal(1, run.status)
     assert.matches("The output is not whole. 'node_result' .*not enough memory", run.stderr)

@@ -1,5 +1,5 @@
 local commands = require("moonherd.cli.commands")
-local parser = require("moonherd.cli.parser")
+local parser = require("moonherd.cli.parse.parser")
 
 ---Also gives what the process list would show.
 local function parse(text)

@@ -1,7 +1,7 @@
 local Project = require("tests.cli.project")
 local Runtime = require("moonherd.runtime")
 local Session = require("moonherd.repl.session")
-local completion = require("moonherd.repl.completion")
+local completion = require("moonherd.repl.read.completion")
 
 describe("the REPL's completion #plain", function()
   local session

@@ -1,8 +1,8 @@
 ---One run of a command: what was typed, the instance that it runs in, and where its output goes.
 local Console = require("moonherd.output.console")
 local errors = require("moonherd.base.errors")
-local flags = require("moonherd.cli.flags")
-local parser = require("moonherd.cli.parser")
+local flags = require("moonherd.cli.parse.flags")
+local parser = require("moonherd.cli.parse.parser")
 local tables = require("moonherd.base.tables")
 
 ---@class moonherd.Call: moonherd.CommandLine
@@ -60,7 +60,9 @@ function Call:open_logs()
   for path, opts in pairs(logs) do
     if opts ~= "disable" then
       local file = files.absolute(path, self.runtime.project.directory)
-      self:finally(require("moonherd.output.log").to_file(self.runtime.events, file, opts))
+      self:finally(
+        require("moonherd.output.exporters.log").to_file(self.runtime.events, file, opts)
+      )
     end
   end
 end
@@ -88,7 +90,7 @@ end
 ---Reads what the arguments point to, and makes the instance. Ctrl-C still ends the process here,
 ---so that a wait for stdin can be left.
 function Call:prepare()
-  require("moonherd.cli.inputs").resolve(self)
+  require("moonherd.cli.parse.inputs").resolve(self)
   if self.command.standalone then
     return
   end
@@ -111,18 +113,19 @@ end
 
 ---Makes `runtime` and `herd`, and gives plans their globals.
 function Call:open_runtime()
-  self.runtime = require("moonherd.runtime").new(require("moonherd.cli.config").from_flags(self))
+  self.runtime =
+    require("moonherd.runtime").new(require("moonherd.cli.run.config").from_flags(self))
   self.runtime:make_default()
   self.herd = require("moonherd")
-  require("moonherd.cli.globals").install(self)
+  require("moonherd.cli.run.globals").install(self)
 end
 
 ---@async
 ---@return boolean? succeeded
 function Call:run()
   if not self.command.standalone then
-    require("moonherd.cli.config").set_transports(self)
-    require("moonherd.cli.recording").begin(self)
+    require("moonherd.cli.run.config").set_transports(self)
+    require("moonherd.cli.run.recording").begin(self)
     for _, flag in ipairs(flags.of(self.command)) do
       if flag.attach and self.flags[flags.key(flag)] ~= nil then
         flag.attach(self, self.flags[flags.key(flag)])
@@ -194,7 +197,7 @@ function Call:targets(default)
     self.refuse("Only one targeting option can be given: '--targets' or '--rerun'.")
   end
   return self.runtime.inventory:get_targets(
-    given.rerun and require("moonherd.cli.rerun").read(self, given.rerun)
+    given.rerun and require("moonherd.cli.run.rerun").read(self, given.rerun)
       or given.targets and table.concat(given.targets, ",")
       or default
       or self.refuse("Command requires a targeting option: '--targets' or '--rerun'.")

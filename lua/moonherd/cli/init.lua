@@ -5,7 +5,7 @@ local Outlet = require("moonherd.io.outlet")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local futures = require("moonherd.fiber.future")
-local parser = require("moonherd.cli.parser")
+local parser = require("moonherd.cli.parse.parser")
 local signals = require("moonherd.core.signals")
 
 local M = {}

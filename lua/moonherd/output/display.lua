@@ -3,7 +3,7 @@ local Console = require("moonherd.output.console")
 local errors = require("moonherd.base.errors")
 local format = require("moonherd.output.format")
 local printable = require("moonherd.output.printable")
-local results = require("moonherd.output.results")
+local results = require("moonherd.output.views.results")
 local tables = require("moonherd.base.tables")
 
 ---Files of `output/renderers/`. Each returns a `moonherd.Renderer`.

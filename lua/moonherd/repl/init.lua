@@ -1,12 +1,12 @@
 ---The REPL's loop. It runs outside any fiber, so that whenever it waits, the futures go on.
-local Input = require("moonherd.repl.input")
-local Scope = require("moonherd.repl.scope")
+local Input = require("moonherd.repl.read.input")
+local Scope = require("moonherd.repl.eval.scope")
 local Session = require("moonherd.repl.session")
 local device = require("moonherd.core.terminal")
 local fiber = require("moonherd.fiber")
 local groups = require("moonherd.fiber.group")
 local signals = require("moonherd.core.signals")
-local syntax = require("moonherd.repl.syntax")
+local syntax = require("moonherd.repl.read.syntax")
 local text = require("moonherd.base.text")
 
 local M = {}
@@ -82,7 +82,7 @@ end
 ---@async
 ---@param session moonherd.ReplSession
 local function at_terminal(session)
-  local keyboard, history = require("moonherd.repl.keyboard").new(session), session.history
+  local keyboard, history = require("moonherd.repl.read.keyboard").new(session), session.history
   ---@async
   local _ <close> = fiber.defer(function()
     keyboard:close()

@@ -1,8 +1,8 @@
 ---One sitting at the REPL: its variables, its hosts, and the running of each entry.
-local History = require("moonherd.repl.history")
-local Hosts = require("moonherd.repl.hosts")
-local Scope = require("moonherd.repl.scope")
-local Transcript = require("moonherd.repl.transcript")
+local History = require("moonherd.repl.read.history")
+local Hosts = require("moonherd.repl.eval.hosts")
+local Scope = require("moonherd.repl.eval.scope")
+local Transcript = require("moonherd.repl.eval.transcript")
 local closer = require("moonherd.base.closer")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
@@ -44,7 +44,7 @@ function Session.new(call, interactive)
   local globals = require("moonherd.plan.lua").environment(call.runtime, ".")
   globals.herd, globals.std = call.herd, require("moonherd.stdlib")
   function globals.help(...)
-    require("moonherd.repl.help").show(self, ...)
+    require("moonherd.repl.print.help").show(self, ...)
   end
   self.scope = Scope.new(globals)
   self.hosts = Hosts.new(self)
@@ -147,7 +147,7 @@ function Session:attempt(fn, ...)
     local set = err.details.result_set or err.details.recap or stopped
     self.failed = true
     self:keep(set or err)
-    require("moonherd.repl.show").failure(self.display, err, set)
+    require("moonherd.repl.print.show").failure(self.display, err, set)
   end
   return ok
 end
@@ -188,9 +188,9 @@ function Session:evaluate(source)
   end
   for i = 1, values.n do
     if rawequal(values[i], self.call.herd) then
-      require("moonherd.repl.help").show(self, values[i])
+      require("moonherd.repl.print.help").show(self, values[i])
     else
-      require("moonherd.repl.show").value(self.display, values[i])
+      require("moonherd.repl.print.show").value(self.display, values[i])
     end
   end
 end
@@ -224,7 +224,7 @@ function Session:enter(entry)
       self:hint_at_command(entry, worked)
     end
     self.history:learn(entry, self.scope)
-  elseif not self:attempt(require("moonherd.repl.commands").run, self, entry) then
+  elseif not self:attempt(require("moonherd.repl.eval.commands").run, self, entry) then
     if not self.interactive then -- Nobody is there to stop the next command going to the wrong hosts.
       self.hosts:clear()
     end

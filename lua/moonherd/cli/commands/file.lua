@@ -1,6 +1,6 @@
-local action = require("moonherd.cli.action")
-local flags = require("moonherd.cli.flags")
-local rerun = require("moonherd.cli.rerun")
+local action = require("moonherd.cli.run.action")
+local flags = require("moonherd.cli.parse.flags")
+local rerun = require("moonherd.cli.run.rerun")
 
 local NOT_FOR_FILES = { "--detailed-exitcodes", "--stream" }
 

@@ -51,7 +51,7 @@ M.UNSUPPORTED = {
   ["--copy-command"] = "would have no effect: files travel on the SSH connection itself.",
 }
 
----What a shell offers: "files", "directories", a source of `cli/completion.lua` such as "targets",
+---What a shell offers: "files", "directories", a source of `cli/commands/completion/candidates.lua` such as "targets",
 ---a list of words, or a function that gives rows of a word and its description.
 ---@alias moonherd.Completion string|string[]|(async fun(call: moonherd.Call, words: string[]): string[][])
 
@@ -72,7 +72,7 @@ M.UNSUPPORTED = {
 ---@field actions moonherd.CliCommand[]?
 ---@field arguments moonherd.Argument[]?
 ---@field flags moonherd.Flag[]? Its own.
----@field uses string[]? What it heeds of `cli/flags.lua`: groups, and flags such as "--noop".
+---@field uses string[]? What it heeds of `cli/parse/flags.lua`: groups, and flags such as "--noop".
 ---@field except string[]? The flags of those groups that it does not heed.
 ---@field why_not table<string, string>? By a flag's name: what its refusal says.
 ---@field examples string[][]? Each what it does, and the command line.

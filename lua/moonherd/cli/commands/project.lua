@@ -11,7 +11,7 @@ return {
       standalone = true,
       examples = { { "Start a project", "moonherd project init shop" } },
       run = function(call)
-        return require("moonherd.cli.scaffold").project(call)
+        return require("moonherd.cli.commands.plan.new").project(call)
       end,
     },
   },

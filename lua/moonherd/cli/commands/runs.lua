@@ -1,4 +1,4 @@
-local kinds = require("moonherd.cli.kinds")
+local kinds = require("moonherd.cli.parse.kinds")
 
 ---@async
 ---@param call moonherd.Call
@@ -13,14 +13,14 @@ end
 ---@param call moonherd.Call
 local function list(call)
   local runs = history_of(call):list(call.flags.last or 20)
-  call:show({ runs = runs }, require("moonherd.output.runs").list(runs))
+  call:show({ runs = runs }, require("moonherd.output.views.runs").list(runs))
 end
 
 ---@async
 ---@param call moonherd.Call
 local function show(call)
   local run = history_of(call):find(call.arguments.id or "last")
-  call:show(run, require("moonherd.output.runs").one(run))
+  call:show(run, require("moonherd.output.views.runs").one(run))
 end
 
 ---@async

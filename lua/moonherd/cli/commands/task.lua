@@ -1,8 +1,8 @@
-local action = require("moonherd.cli.action")
+local action = require("moonherd.cli.run.action")
 local catalog = require("moonherd.cli.catalog")
-local flags = require("moonherd.cli.flags")
-local inputs = require("moonherd.cli.inputs")
-local rerun = require("moonherd.cli.rerun")
+local flags = require("moonherd.cli.parse.flags")
+local inputs = require("moonherd.cli.parse.inputs")
+local rerun = require("moonherd.cli.run.rerun")
 local sensitive = require("moonherd.secrets.sensitive")
 local tables = require("moonherd.base.tables")
 

@@ -1,5 +1,5 @@
 ---A plan's messages, the console's log, and silence during a prompt.
-local log = require("moonherd.output.log")
+local log = require("moonherd.output.exporters.log")
 
 local COLOURS = { warn = "yellow", error = "red", fatal = "red" }
 local LABELS = { warn = "warning" }

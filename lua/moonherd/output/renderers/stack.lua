@@ -7,7 +7,7 @@ local tables = require("moonherd.base.tables")
 return function(display)
   local handlers = {}
   local function stacks()
-    return require("moonherd.output.stacks")
+    return require("moonherd.output.views.stacks")
   end
 
   function handlers.stack_start(event)

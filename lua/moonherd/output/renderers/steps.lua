@@ -1,7 +1,7 @@
 ---Plans, steps and their results: Bolt's lines in a pipe, and one line for each step on a terminal.
 local format = require("moonherd.output.format")
-local log = require("moonherd.output.log")
-local results = require("moonherd.output.results")
+local log = require("moonherd.output.exporters.log")
+local results = require("moonherd.output.views.results")
 local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
 

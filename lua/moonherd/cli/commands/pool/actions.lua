@@ -1,0 +1,195 @@
+---What the `pool` commands do.
+local json = require("moonherd.core.json")
+local tables = require("moonherd.base.tables")
+local views = require("moonherd.output.views.pool")
+
+local M = {}
+
+---@param call moonherd.Call
+---@param words string[]?
+---@return table<string, string>
+local function assignments(call, words)
+  local map = {}
+  for _, word in ipairs(words or {}) do
+    local pair = require("moonherd.cli.parse.kinds").assignment.read(word)
+      or call.refuse("Expected NAME=VALUE, not '%s'.", word)
+    map[pair.name] = pair.value
+  end
+  return map
+end
+
+---@param call moonherd.Call
+---@return table opts
+local function selection(call)
+  local given, resources = call.flags, assignments(call, call.flags.resource) --[[@as table]]
+  for name, value in pairs(resources) do
+    resources[name] = value:find("^%d+$") and tonumber(value)
+      or require("moonherd.pool.allocation.capacity").split(value)
+  end
+  return {
+    filters = given.filter,
+    cpus = given.cpus,
+    cpu_frequency = given.cpu_frequency,
+    memory = given.memory,
+    disk = given.disk,
+    os = given.os,
+    resources = resources,
+    owner = given.owner,
+  }
+end
+
+---The shared flags for connecting are here the host's own settings.
+---@param call moonherd.Call
+---@return moonherd.PoolConnection
+local function connection(call)
+  local given, config = call.flags, call.runtime.config.config or {}
+  local transport = config.transport or "ssh"
+  local rest = tables.merge(config[transport])
+  local variable = given.password_env and { _plugin = "env_var", var = given.password_env }
+  local settings = { host = given.host, port = given.port, user = rest.user }
+  settings.password = variable or rest.password
+  settings.private_key = given.private_key == "-" and "-" or rest["private-key"]
+  rest.user, rest.password, rest["private-key"] = nil, nil, nil
+  if next(rest) or config.transport then
+    settings.config = { transport = config.transport, [transport] = next(rest) and rest }
+  end
+  return settings
+end
+
+---@param call moonherd.Call
+---@param changes moonherd.CheckedChanges
+---@return boolean succeeded
+local function report(call, changes)
+  call:show(changes, call.runtime:is_noop() and {} or views.changes(changes))
+  return not next(changes.unreachable or {})
+end
+
+local ONLY_FOR_TARGETS = { "limit", "where", "shard" }
+local ONLY_FOR_A_NAME = { "host", "port", "password-env", "check" }
+
+---@async
+---@param call moonherd.Call
+function M.add(call)
+  local pool, name = call.herd.pool(), call.arguments.name
+  local labels = assignments(call, call.flags.label)
+  if (name ~= nil) == ((call.flags.targets or call.flags.rerun) ~= nil) then
+    call.refuse("Give either the name of a host, or --targets.")
+  end
+  for _, flag in ipairs(name and ONLY_FOR_TARGETS or ONLY_FOR_A_NAME) do
+    if call.flags[flag:gsub("-", "_")] ~= nil then
+      call.refuse("--%s has no effect with %s.", flag, name and "a host's name" or "--targets")
+    end
+  end
+  if not name then
+    return report(call, pool:add_targets(call:targets(), { labels = labels }))
+  end
+  local host = { name = name, connection = connection(call), labels = labels }
+  return report(call, pool:add(host, { check = call.flags.check }))
+end
+
+---@async
+---@param call moonherd.Call
+function M.update(call)
+  local opts = { check = call.flags.check }
+  return report(call, call.herd.pool():update(call.arguments.name, connection(call), opts))
+end
+
+---@async
+---@param call moonherd.Call
+function M.remove(call)
+  return report(call, call.herd.pool():remove(call.arguments.name))
+end
+
+---@async
+---@param call moonherd.Call
+function M.label(call)
+  local labels = assignments(call, call.arguments.label) --[[@as table]]
+  for _, key in ipairs(call.flags.remove or {}) do
+    labels[key] = false
+  end
+  return report(call, call.herd.pool():label(call.arguments.name, labels))
+end
+
+---@async
+---@param call moonherd.Call
+function M.apply(call)
+  local opts = { checkpoint = call.flags.checkpoint, check = call.flags.check }
+  return report(call, call.herd.pool():apply(call.arguments.file, opts))
+end
+
+---@async
+---@param call moonherd.Call
+function M.export(call)
+  local document = call.herd.pool():export()
+  call:disclose_secrets()
+  if call.json then
+    return call.json:value(document)
+  end
+  call.console.out:write(require("moonherd.core.yaml").encode(document))
+end
+
+---@async
+---@param call moonherd.Call
+function M.list(call)
+  local opts = tables.merge(selection(call), { status = call.flags.status })
+  local hosts, checkpoint = call.herd.pool():list(opts)
+  call:show({ hosts = hosts, checkpoint = checkpoint }, views.list(hosts, checkpoint))
+end
+
+---@async
+---@param call moonherd.Call
+function M.show(call)
+  local host = call.herd.pool():show(call.arguments.name)
+  call:show(host, views.host(host))
+end
+
+---@async
+---@param call moonherd.Call
+function M.check(call)
+  local unreachable = call.herd.pool():check(call.arguments.name)
+  local rows = views.rows(unreachable)
+  call:show({ unreachable = unreachable }, { { "Unreachable", rows[1] and rows or "None" } })
+  return not rows[1]
+end
+
+---@async
+---@param call moonherd.Call
+function M.quarantine(call)
+  call.herd.pool():quarantine(call.arguments.name, call.arguments.reason)
+  M.show(call)
+end
+
+---@async
+---@param call moonherd.Call
+function M.restore(call)
+  call.herd.pool():restore(call.arguments.name)
+  M.show(call)
+end
+
+---@async
+---@param call moonherd.Call
+function M.allocate(call)
+  local opts = tables.merge(selection(call), { keep = true })
+  for _, name in ipairs({ "count", "resize", "shareable", "placement", "ttl", "wait", "check" }) do
+    opts[name] = call.flags[name]
+  end
+  local lease = call.herd.pool():allocate(opts)
+  call:show(lease, views.lease(lease))
+end
+
+---@async
+---@param call moonherd.Call
+function M.release(call)
+  local pool, owner = call.herd.pool(), call.arguments.owner
+  local names = pool:release(owner, { hosts = call.arguments.host, check = call.flags.check })
+  local section = { "Released", table.concat(names, "\n") }
+  if not names[1] then
+    section = { "", ("Nothing to release: '%s' holds no such hosts"):format(owner) }
+  end
+  call:show(
+    { released = json.array(names) },
+    call.runtime:is_noop() and names[1] and {} or { section }
+  )
+end
+
+return M

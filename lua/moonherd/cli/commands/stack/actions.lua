@@ -1,0 +1,137 @@
+---The `stack` commands.
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local files = require("moonherd.base.files")
+local format = require("moonherd.output.format")
+local json = require("moonherd.core.json")
+local sensitive = require("moonherd.secrets.sensitive")
+local suggest = require("moonherd.base.suggest")
+local tables = require("moonherd.base.tables")
+local text = require("moonherd.base.text")
+
+local M = {}
+
+---@type table<string, async fun(call: moonherd.Call, stack: moonherd.Stack, opts: table, name: string)>
+local ACTIONS = {}
+
+local PASSED_ON =
+  { "target", "target_dependents", "replace", "refresh", "expect_no_changes", "parallel", "wait" }
+
+---@async
+---@param call moonherd.Call
+---@return boolean
+local function ask(call)
+  local terminal = require("moonherd.io.terminal")
+  local ok, answer = fiber.try(terminal.ask, call.runtime.events, "Go ahead? [y/N]")
+  if not ok then
+    errors.raise(answer.kind, "Nothing was changed: there is no terminal to ask on, so give --yes")
+  end
+  answer = text.trim(answer):lower()
+  return answer == "y" or answer == "yes"
+end
+
+---@async
+---@param call moonherd.Call
+---@param stack moonherd.Stack
+---@param opts table
+---@param name string
+local function update(call, stack, opts, name)
+  local given = call.flags
+  for _, key in ipairs(PASSED_ON) do
+    opts[key] = given[key]
+  end
+  if name == "up" or name == "preview" then
+    opts.params = require("moonherd.cli.commands.plan.run").read_parameters(call, stack)
+    opts.policy_packs = tables.map(given.policy_pack or {}, function(path)
+      return files.kind(path) and files.absolute(path) or path
+    end)
+  end
+  ---@async
+  function opts.confirm()
+    return given.yes or ask(call)
+  end
+  ---@async
+  local in_time, result = fiber.within_clock(given.timeout, function()
+    return name == "forget" and stack:forget(call.arguments.host, opts) or stack[name](stack, opts)
+  end)
+  if not in_time then
+    errors.raise("moonherd/timeout", ("Timed out after %g seconds"):format(given.timeout))
+  end
+  call.success_status = given.detailed_exitcodes and result.changed and 2 or nil
+  if call.json then
+    call.json:value(result)
+  end
+end
+
+---@async
+function ACTIONS.output(call, stack, opts)
+  local value, name = stack:output(opts), call.arguments.name
+  if name and value[name] == nil then
+    call.refuse("The stack has no output '%s'.%s", name, suggest.hint(name, value))
+  elseif name then
+    value = value[name]
+  end
+  if call.flags.show_secrets then
+    call:disclose_secrets()
+    value = sensitive.reveal(value)
+  end
+  if call.json then
+    call.json:value(value)
+  else
+    call.display:print(type(value) == "string" and value or json.encode(value, { pretty = true }))
+  end
+end
+
+---@async
+function ACTIONS.graph(call, stack, opts)
+  local dot = stack:graph(opts)
+  call:show(dot, { { "", dot } })
+end
+
+---@async
+function ACTIONS.history(call, stack, opts)
+  local updates = stack:history(opts)
+  local rows = tables.map(updates, function(it)
+    local counts = require("moonherd.output.views.stacks").counts(it.counts or {})
+    local what = ("%s  %s %s by %s"):format(it.started, it.operation, it.status, it.by)
+    return { tostring(it.number), format.line(what .. (counts ~= "" and ": " .. counts or "")) }
+  end)
+  call:show(updates, { { "", rows[1] and rows or "No updates" } })
+end
+
+---@async
+function ACTIONS.export(call, stack, opts)
+  local document = stack:export(opts)
+  call:disclose_secrets()
+  if call.json then
+    call.json:value(document)
+  else
+    call.console.out:write(json.encode(document, { pretty = true }) .. "\n")
+  end
+end
+
+---@async
+function ACTIONS.import(call, stack, opts)
+  local source = call.arguments.export
+  if not source or source == "-" then
+    local why
+    source, why = json.decode(files.to_text(io.read("a") or ""), { name = "stdin" })
+    if type(source) ~= "table" then
+      call.refuse("%s", why or "stdin does not hold a stack's export.")
+    end
+  end
+  stack:import(source, tables.merge(opts, { force = call.flags.force }))
+  local imported = not call.runtime:is_noop()
+  call:show({ imported = imported }, { { "", imported and "Imported" or "Dry run: would import" } })
+end
+
+---@async
+---@param call moonherd.Call
+---@param name string
+function M.run(call, name)
+  local stack = call.herd.load_stack(call.arguments.file)
+  local action = ACTIONS[name] or update
+  action(call, stack, { stack = call.flags.stack }, name)
+end
+
+return M

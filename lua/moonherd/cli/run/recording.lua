@@ -1,0 +1,163 @@
+---Makes a command that works on targets a run: with an id, its first and last event, a place in
+---the history, and the files that the flags ask for.
+local Progress = require("moonherd.history.progress")
+local Runtime = require("moonherd.runtime")
+local fiber = require("moonherd.fiber")
+local parser = require("moonherd.cli.parse.parser")
+local redact = require("moonherd.secrets.redact")
+local tables = require("moonherd.base.tables")
+local text = require("moonherd.base.text")
+local uv = require("luv")
+
+local M = {}
+
+local ID_DIGITS = 12
+local HIDDEN = "..."
+---Flags that name a file. Each has a module of `output/exporters/` with `follow(events, write)`.
+local FILES = { "events", "otlp", "report" }
+
+---@param call moonherd.Call
+---@return string
+local function command_line(call)
+  local words = tables.merge(call.args)
+  for _, token in ipairs(call.tokens) do
+    local start, declared = parser.secret_start(token), token.flag or token.argument or {}
+    if start then
+      local word, at = words[token.last], token.from + start - 1
+      words[token.last] = declared.secret and word:sub(1, at - 1) .. HIDDEN
+        or word:sub(1, token.from - 1) .. redact.parameters({ token.value })[1]
+    end
+  end
+  return "moonherd " .. text.shell_join(tables.map(words, redact.text))
+end
+
+---@param call moonherd.Call
+---@return moonherd.RunRecord
+local function describe(call)
+  local account, seconds, microseconds = uv.os_get_passwd(), uv.gettimeofday()
+  local user, behind = account and account.username or tostring(uv.getuid()), os.getenv("SUDO_USER")
+  return {
+    id = require("moonherd.core.system").token():sub(1, ID_DIGITS),
+    status = "running",
+    command = command_line(call),
+    user = behind and behind ~= user and ("%s as %s"):format(behind, user) or user,
+    machine = uv.os_gethostname(),
+    directory = uv.cwd() or "",
+    noop = call.runtime:is_noop(),
+    started = seconds + microseconds / 1e6,
+  }
+end
+
+---@param call moonherd.Call
+---@return table?
+local function parameters_of(call)
+  return call.parameters and next(call.parameters) and redact.parameters(call.parameters) or nil
+end
+
+---A file that cannot be opened stops the run before any host is touched.
+---@param call moonherd.Call
+local function open_outputs(call)
+  local events, flag_of = call.runtime.events, {}
+  for _, name in ipairs(FILES) do
+    if call.flags[name] then
+      local path = require("moonherd.base.files").absolute(call.flags[name])
+      if flag_of[path] then
+        call.refuse("--%s and --%s name the same file.", flag_of[path], name)
+      end
+      flag_of[path] = name
+      local file = require("moonherd.output.exporters.file").open(path)
+      require("moonherd.output.exporters." .. name).follow(events, file.write)
+      call:finally(file.close)
+    end
+  end
+  if call.flags.stats then
+    require("moonherd.output.exporters.stats").follow(events, function(table_text)
+      call.console.err:write(table_text)
+    end)
+  end
+end
+
+---@param call moonherd.Call
+---@param run moonherd.RunRecord
+---@param progress moonherd.RunProgress
+---@return moonherd.Recorder
+local function start_recorder(call, run, progress)
+  local runtime = Runtime.new({ store = call.runtime.config.store })
+  runtime.project = call.runtime.project
+  local parameters -- They may be large. The last record works them out anew, knowing more secrets.
+  return require("moonherd.history.recorder").start(runtime, run.id, {
+    is_shard = call.runtime.config.shard ~= nil,
+    changed = function()
+      return progress.changed
+    end,
+    ---@async
+    snapshot = function()
+      progress.changed = false
+      local hosts = progress:hosts({})
+      hosts = hosts[1] and call.intended and progress:hosts(call.intended()) or hosts
+      parameters = parameters or parameters_of(call)
+      local command = command_line(call)
+      return tables.merge(run, { command = command, hosts = hosts, parameters = parameters })
+    end,
+  })
+end
+
+---@param call moonherd.Call
+---@param progress moonherd.RunProgress
+---@param duration number
+---@return table fields Those of a record that are known at the end.
+local function ending_of(call, progress, duration)
+  local failure = call.failure
+  return {
+    status = call.cancelled and "cancelled" or call.failed and "failure" or "success",
+    duration = duration,
+    parameters = parameters_of(call),
+    error = failure and redact.data({ kind = failure.kind, msg = tostring(failure) }),
+    hosts = call.tally and progress:refine(call.tally:statuses()) or progress:hosts({}, true),
+  }
+end
+
+---Other commands write the files too if they are asked to, but stay out of the history.
+---@param call moonherd.Call
+function M.begin(call)
+  local is_work = tables.set(call.command.uses or {})["record"]
+  local wants_file = tables.find(FILES, function(name)
+    return call.flags[name]
+  end)
+  if not (is_work or wants_file or call.flags.stats) then
+    return
+  end
+  local events, run, began = call.runtime.events, describe(call), fiber.now()
+  open_outputs(call)
+  local progress = Progress.follow(events)
+  local is_kept, recorder = is_work and call:setting("save-history") ~= false, nil
+  call.runtime.run_id = run.id
+  events:subscribe(function(event) -- A command that is refused before any work is no run.
+    if not (event.parent or event.quiet) then
+      call.parameters = event.parameters or call.parameters
+      recorder = recorder or is_kept and start_recorder(call, run, progress)
+    end
+  end, { "plan_start", "stack_start", "step_start" })
+  events:publish({
+    type = "run_start",
+    run = run.id,
+    command = run.command,
+    user = run.user,
+    machine = run.machine,
+    noop = run.noop,
+    version = call.herd.version,
+  })
+
+  ---@async
+  call:finally(function()
+    local ending = ending_of(call, progress, fiber.now() - began)
+    local warning = recorder
+      and recorder:finish(tables.merge(run, ending, { command = command_line(call) }))
+    if warning then
+      events:log("warn", warning)
+    end
+    events:publish(tables.merge(ending, { type = "run_finish", run = run.id }))
+  end)
+end
+
+return M

@@ -1,0 +1,225 @@
+---The rerun file: how each target of the last run fared.
+local errors = require("moonherd.base.errors")
+local files = require("moonherd.base.files")
+local json = require("moonherd.core.json")
+local parser = require("moonherd.cli.parse.parser")
+local tables = require("moonherd.base.tables")
+local text = require("moonherd.base.text")
+local uv = require("luv")
+
+local M = {}
+
+---Shards may share a project, so each writes a file of its own beside the whole fleet's.
+---@param call moonherd.Call
+---@return string own
+---@return string whole
+local function paths_of(call)
+  local project, shard = call.runtime.project, call.runtime.config.shard
+  local whole = files.absolute(project.settings.rerunfile or ".rerun.json", project.directory)
+  return shard and whole .. "." .. shard:gsub("/", "-of-") or whole, whole
+end
+
+---@param whole string
+---@return string[] paths Those that shards have written since the last run that was not split.
+local function shard_files(whole)
+  local directory, paths = files.dirname(whole), {}
+  for _, name in ipairs(files.list(directory)) do
+    if name:match("^(.*)%.%d+%-of%-%d+$") == files.basename(whole) then
+      paths[#paths + 1] = files.join(directory, name)
+    end
+  end
+  return paths
+end
+
+---A run keeps a marker beside its rerun file until it has written that. One that is killed cannot
+---say how its hosts fared, and its marker shows that the file is an older run's.
+---@param path string A rerun file's.
+---@param run string
+---@return string
+local function marker_of(path, run)
+  return path .. ".begun-" .. run
+end
+
+---@param call moonherd.Call
+---@param path string
+---@return string[] runs The other runs that began, and have not written that file.
+local function unsaved_runs(call, path)
+  local runs = {}
+  for _, name in ipairs(files.list(files.dirname(path))) do
+    local file, run = name:match("^(.*)%.begun%-(%x+)$")
+    runs[#runs + 1] = file == files.basename(path) and run ~= call.runtime.run_id and run or nil
+  end
+  return runs
+end
+
+---@param path string
+---@return number seconds When it was written; 0 if there is no such file.
+local function written_at(path)
+  local stat = uv.fs_stat(path)
+  return stat and stat.mtime.sec + stat.mtime.nsec / 1e9 or 0
+end
+
+---@param call moonherd.Call
+local function refuse_if_outdated(call)
+  local own, whole = paths_of(call)
+  local run = unsaved_runs(call, own)[1]
+    or tables.find(unsaved_runs(call, whole), function(id)
+      return written_at(marker_of(whole, id)) >= written_at(own)
+    end)
+  if run then
+    local msg = "The run %s was cut off or is still going on, so the rerun file does not have its "
+      .. "hosts. To take them from the history, add --from-run %s."
+    call.refuse(msg, run, run)
+  end
+end
+
+---@param call moonherd.Call
+---@return moonherd.HostStatus[]
+local function read_file(call)
+  refuse_if_outdated(call)
+  local own, whole = paths_of(call)
+  local path = files.kind(own) and own or whole
+  if own == whole and shard_files(whole)[1] then
+    call.refuse("The last run was split into shards. Give --shard again, or --from-run.")
+  elseif not files.kind(path) then
+    call.refuse("There is no earlier run to take targets from: %s does not exist.", path)
+  end
+  local entries, why = json.decode(files.read_text(path))
+  if not json.is_array(entries) then
+    call.refuse("Cannot read the rerun file %s: %s", path, why or "it must hold a list")
+  end
+  for i, entry in ipairs(entries) do
+    local status = type(entry) == "table" and type(entry.target) == "string" and entry.status
+    if status ~= "success" and status ~= "failure" then
+      call.refuse("Cannot read the rerun file %s: entry %d lacks a target or a status.", path, i)
+    end
+  end
+  return entries
+end
+
+---@async
+---@param call moonherd.Call
+---@return moonherd.HostStatus[]
+local function read_history(call)
+  if call.runtime.config.shard and call.flags.from_run == "last" then
+    call.refuse("The last run may be another shard's. Give an id from 'moonherd runs list'.")
+  end
+  local history = require("moonherd.history").open(call.runtime)
+  history:catch_up()
+  local run = history:find(call.flags.from_run)
+  if run.status == "running" then
+    call.refuse("The run %s is still going on.", run.id)
+  elseif not run.hosts[1] then
+    call.refuse("The run %s has no hosts on record.", run.id)
+  end
+  return run.hosts
+end
+
+---@async
+---@param call moonherd.Call
+---@param which "failure"|"success"|"all" A host that was left unfinished counts as a failure.
+---@return string[] names
+function M.read(call, which)
+  local names = {}
+  for _, host in ipairs(call.flags.from_run and read_history(call) or read_file(call)) do
+    if which == "all" or (which == "success") == (host.status == "success") then
+      names[#names + 1] = host.target
+    end
+  end
+  return names
+end
+
+local CHOOSING = tables.set({ "targets", "rerun", "from-run" })
+
+---@param call moonherd.Call
+---@return string? command The same one for the failed targets, unless it may hold a secret.
+local function retry_command(call)
+  local words, added = { "moonherd" }, false
+  for _, token in ipairs(call.tokens) do
+    local chooses = token.flag and CHOOSING[token.flag.name]
+    if parser.secret_start(token) or (token.value == "-" and not chooses) then
+      return nil
+    elseif chooses and not added then
+      words, added = tables.extend(words, { "--rerun", "failure" }), true
+    elseif not chooses then
+      table.move(call.args, token.first, token.last, #words + 1, words)
+    end
+  end
+  local command = text.shell_join(words)
+  return added and not command:find("%c") and command or nil
+end
+
+---@param call moonherd.Call
+---@return boolean
+local function is_noted(call)
+  return not (call.flags.noop or call.flags.list_tasks or call:setting("save-rerun") == false)
+end
+
+---@param call moonherd.Call
+local function mark(call)
+  local path, run = paths_of(call), assert(call.runtime.run_id)
+  if (files.kind(path) or "file") ~= "file" then
+    return -- Such as /dev/null.
+  end
+  local earlier, has_acted = unsaved_runs(call, path), false
+  pcall(files.write, marker_of(path, run), "") -- Where it cannot be written, `save` says so.
+  call.runtime.events:subscribe(function()
+    has_acted = true
+  end, { "step_start" })
+  call:finally(function()
+    local is_saved = call.tally and call.tally.names[1]
+    for _, superseded in ipairs(is_saved and earlier or {}) do
+      uv.fs_unlink(marker_of(path, superseded))
+    end
+    if call.tally or not has_acted then
+      uv.fs_unlink(marker_of(path, run))
+    end
+  end)
+end
+
+---@param run async fun(call: moonherd.Call): boolean? A command that ends by calling `save`.
+---@return async fun(call: moonherd.Call): boolean? run One that shows if it never got that far.
+function M.marking(run)
+  ---@async
+  return function(call)
+    if is_noted(call) then
+      mark(call)
+    end
+    return run(call)
+  end
+end
+
+---Writes the file, and advises how to retry. A run that changed nothing leaves the last one's.
+---@param call moonherd.Call
+---@param tally moonherd.Tally
+---@param chosen moonherd.Target[]? By the flags. A retry is advised only if it stays among them.
+function M.save(call, tally, chosen)
+  call.tally = tally
+  if not (tally.names[1] and is_noted(call)) then
+    return
+  end
+  local lines, failures, path, whole = {}, 0, paths_of(call)
+  local is_chosen, can_retry = tables.set(tables.map(chosen or {}, tostring)), true
+  for i, host in ipairs(tally:statuses()) do
+    lines[i] = ('{"target":%s,"status":"%s"}'):format(json.encode(host.target), host.status)
+    if host.status == "failure" then
+      failures, can_retry = failures + 1, can_retry and is_chosen[host.target]
+    end
+  end
+  local ok, err = pcall(function()
+    files.make_directories(files.dirname(path))
+    files.write(path, "[" .. table.concat(lines, ",\n") .. "]\n")
+    for _, outdated in ipairs(path == whole and shard_files(whole) or {}) do
+      uv.fs_unlink(outdated)
+    end
+  end)
+  if not ok then
+    uv.fs_unlink(path) -- A retry must not take an earlier run's hosts for this one's.
+    call.runtime.events:log("warn", "Cannot save the rerun file: " .. errors.from(err).msg)
+  elseif failures > 0 and can_retry and not call.console.out.failure then
+    local command = retry_command(call) or "give --rerun failure in place of the targets"
+    call.advice = ("To retry %s: %s"):format(text.count(failures, "target"), command)
+  end
+end
+
+return M

@@ -1,0 +1,75 @@
+---A stack's steps, as text.
+local format = require("moonherd.output.format")
+local resources = require("moonherd.output.views.resources")
+
+local M = {}
+
+---Each op with its mark, its colour, and its word once it is done.
+local OPS = {
+  { "create", "+", "green", "created" },
+  { "update", "~", "yellow", "updated" },
+  { "replace", "+-", "cyan", "replaced" },
+  { "delete", "-", "red", "deleted" },
+  { "read", ">", "cyan", "read" },
+  { "discard", "<", "dim", "discarded" },
+  { "delete-replaced", "--", "red" },
+  { "same", "", "dim", "unchanged" },
+}
+for _, op in ipairs(OPS) do
+  OPS[op[1]] = op
+end
+
+---@param counts moonherd.StackCounts
+---@param planned boolean?
+---@return string text Such as "2 created, 1 unchanged".
+function M.counts(counts, planned)
+  local parts = {}
+  for _, op in ipairs(OPS) do
+    local word = planned and op[1] ~= "same" and "to " .. op[1] or op[4]
+    parts[#parts + 1] = counts[op[1]] and ("%d %s"):format(counts[op[1]], word)
+  end
+  return table.concat(parts, ", ")
+end
+
+---@param step moonherd.StackStep
+---@return string
+function M.title(step)
+  if step.type == "hosts" then
+    local is_known = step.host and step.host ~= step.resource
+    return format.line(
+      ("%s: %s"):format(step.resource, is_known and step.host or "a host from the pool")
+    )
+  end
+  local what = format.shorten(format.line(step.resource), 200)
+  return format.line(("%s on %s: "):format(step.name, step.host)) .. what
+end
+
+---@param stream moonherd.ConsoleStream
+---@param step moonherd.StackStep
+---@param failed boolean?
+---@return string line
+function M.headline(stream, step, failed)
+  local op, notes = failed and { "", "!", "red" } or OPS[step.op], {}
+  local because = step.replacing and table.concat(step.replacing, ", ") or ""
+  notes[#notes + 1] = failed and "failed" or step.note
+  notes[#notes + 1] = because ~= "" and "for its " .. because or nil
+  notes[#notes + 1] = step.renamed_from and ("was '%s'"):format(step.renamed_from)
+  notes[#notes + 1] = step.kept and "kept: " .. step.kept
+  local note = notes[1]
+    and " " .. stream.paint("dim", format.line("(" .. table.concat(notes, "; ") .. ")"))
+  return ("%s%s\n"):format(stream.paint(op[3], ("%3s %s"):format(op[2], M.title(step))), note or "")
+end
+
+---@param stream moonherd.ConsoleStream
+---@param step moonherd.StackStep
+---@return string lines
+function M.step(stream, step)
+  local changes = {}
+  for name, change in pairs(step.changes or {}) do
+    local is_unset = change.to == nil and change.from ~= nil
+    changes[name] = is_unset and { from = change.from, to = "(not set)" } or change
+  end
+  return M.headline(stream, step) .. resources.changes(stream, changes, "      ")
+end
+
+return M

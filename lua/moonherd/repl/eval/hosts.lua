@@ -1,0 +1,152 @@
+---The hosts that `!COMMAND` runs on, and as whom.
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local format = require("moonherd.output.format")
+local tables = require("moonherd.base.tables")
+local text = require("moonherd.base.text")
+
+---@class moonherd.ReplHosts
+---@field targets moonherd.Target[] The chosen ones, within the limit.
+---@field run_as string?
+---@field private session moonherd.ReplSession
+---@field private chosen moonherd.Target[]
+---@field private label string?
+---@field private limit integer?
+---@field private user string? As the prompt shows it.
+---@field private agreed boolean? To commands on these hosts, as this user.
+local Hosts = {}
+Hosts.__index = Hosts
+
+---From this many hosts on, the first command asks.
+local MANY = 5
+local LABEL_COLUMNS = 30
+
+---@param session moonherd.ReplSession
+---@return moonherd.ReplHosts
+function Hosts.new(session)
+  local self = setmetatable({ session = session }, Hosts)
+  self:clear()
+  return self
+end
+
+---@async
+---@param target moonherd.Target
+---@return string
+local function user_on(target)
+  local is_local = target.transport == "local"
+  return target.transport_config["run-as"]
+    or target.user
+    or is_local and require("luv").os_get_passwd().username
+    or "" -- ssh_config or the container decides.
+end
+
+---@async
+---@private
+function Hosts:update()
+  local count = math.min(self.limit or math.huge, #self.chosen)
+  self.targets, self.agreed = table.move(self.chosen, 1, count, 1, {}), false
+  self.session.scope:set("targets", tables.merge(self.targets))
+  self.user = self.run_as
+  if not self.run_as then
+    local users = {}
+    for _, target in ipairs(self.targets) do
+      local known, user = fiber.try(user_on, target) -- A broken target fails when it is used.
+      users[known and user or ""] = true
+    end
+    users[""] = nil
+    self.user = next(users) and table.concat(tables.sorted_keys(users), ",")
+  end
+end
+
+function Hosts:clear()
+  self.chosen, self.targets, self.label, self.limit, self.user = {}, {}, nil, nil, self.run_as
+  self.session.scope:set("targets", {})
+end
+
+---@async
+---@param targets moonherd.Target[]
+---@param label string
+function Hosts:choose(targets, label)
+  label = require("moonherd.inventory.uri").without_password(label)
+  self.chosen, self.label, self.limit = targets, format.line(label), nil
+  self:update()
+end
+
+---@async
+---@param targets moonherd.Target[] Those that the command line chose.
+function Hosts:start_with(targets)
+  local given = self.session.call.flags
+  local pattern = given.targets and table.concat(given.targets, ",")
+  self:choose(targets, pattern or "rerun")
+  self.session.transcript:add_choice(pattern or targets)
+end
+
+---@async
+---@param limit integer?
+function Hosts:set_limit(limit)
+  self.limit = limit
+  self:update()
+end
+
+---@async
+---@param user string?
+function Hosts:set_user(user)
+  self.run_as = user
+  self:update()
+end
+
+---@return string label Such as "root@web (2 of 40)".
+---@return boolean is_root
+function Hosts:describe()
+  local who = self.user and format.shorten(format.line(self.user), LABEL_COLUMNS) .. "@" or ""
+  local is_root = ("," .. (self.user or "") .. ","):find(",root,", 1, true) ~= nil
+  if not self.label then
+    return who .. "moonherd", is_root
+  end
+  local count = #self.targets < #self.chosen and ("%d of %d"):format(#self.targets, #self.chosen)
+    or text.count(#self.targets, "host")
+  return ("%s%s (%s)"):format(who, format.shorten(self.label, LABEL_COLUMNS), count), is_root
+end
+
+---@async
+---@private
+---@return boolean
+function Hosts:confirm()
+  local session = self.session
+  if self.agreed or #self.targets < MANY or not session.interactive then
+    return true
+  end
+  local who = self.user and " as " .. self.user or ""
+  local answer = session.call.herd.prompt(("Run on %d hosts%s? [y/N]"):format(#self.targets, who))
+  answer = text.trim(answer):lower()
+  self.agreed = answer == "y" or answer == "yes"
+  return self.agreed
+end
+
+---@async
+---@param command string
+function Hosts:run(command)
+  local session = self.session
+  if command == "" then
+    errors.misuse("Give a command after the '!', as in !uptime")
+  elseif not self.targets[1] then
+    errors.misuse("No hosts are chosen. Choose some with :use PATTERN")
+  elseif (command .. " "):find("^cd%s[^;&|\n]*$") then -- The next command would run elsewhere.
+    errors.misuse("Each command starts afresh, so a cd does not last. Write !cd DIR && COMMAND")
+  elseif not self:confirm() then
+    return session.display:note("Nothing was run.", "yellow")
+  end
+  local opts = { catch_errors = true, run_as = self.run_as, timeout = session.call.flags.timeout }
+  local set = session.call.herd.run_command(command, self.targets, opts)
+  session.failed = session.failed or not set.ok
+  session:keep(set)
+  session.transcript:add_command(command, set, self.run_as)
+  require("moonherd.repl.print.show").value(session.display, set)
+  for _, result in ipairs(set.error_set) do
+    if result.error.issue_code == "NO_PASSWORD" and session.interactive then
+      return session.display:note("Here, :sudo asks for the password.", "yellow")
+    end
+  end
+end
+
+return Hosts

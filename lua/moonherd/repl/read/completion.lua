@@ -1,0 +1,279 @@
+---What Tab offers. It reads variables and fields, and never calls anything that was typed.
+local SOURCES = require("moonherd.cli.commands.completion.candidates").SOURCES
+local fiber = require("moonherd.fiber")
+local files = require("moonherd.base.files")
+local format = require("moonherd.output.format")
+local reference = require("moonherd.reference")
+local resolve = require("moonherd.repl.read.inference").resolve
+local syntax = require("moonherd.repl.read.syntax")
+local tables = require("moonherd.base.tables")
+
+local M = {}
+
+local PATIENCE_SECONDS, LISTED_MAX = 3, 120
+
+---@param name string
+---@param value any
+---@return string word With what must follow it.
+local function with_suffix(name, value)
+  return type(value) == "function" and name .. "(" or name
+end
+
+---@async
+---@param guess moonherd.Guess
+---@param methods boolean After a colon.
+---@return string[]
+local function members_of(guess, methods)
+  local words, value = {}, guess.value
+  for _, member in ipairs(guess.class and reference.members(guess.class) or {}) do
+    if (member.is_method or false) == methods and member.name:find("^[%w_]+$") then
+      words[#words + 1] = member.name .. (member.params and "(" or "")
+    end
+  end
+  local meta = getmetatable(value)
+  local inherited = type(meta) == "table" and meta.__index
+  local is_open = not guess.class or guess.class.name == reference.HERD
+  for _, holder in ipairs(is_open and { value or false, inherited or false } or {}) do
+    for key, item in next, type(holder) == "table" and holder or {} do
+      local fits = type(key) == "string" and key:find("^%a[%w_]*$")
+      words[#words + 1] = fits
+          and (type(item) == "function" or not methods)
+          and with_suffix(key, item)
+        or nil
+    end
+  end
+  return words
+end
+
+---@param rows string[][]
+---@return string[]
+local function firsts(rows)
+  return tables.map(rows, function(row)
+    return (row[1]:gsub("=$", " = "))
+  end)
+end
+
+---@param typed string
+---@return string[]
+local function paths(typed)
+  local directory = typed:match("^.*/") or ""
+  return tables.map(files.list(files.absolute(directory .. ".")), function(name)
+    local is_directory = files.kind(files.absolute(directory .. name)) == "directory"
+    return directory .. name .. (is_directory and "/" or "")
+  end)
+end
+
+---@async
+---@param session moonherd.ReplSession
+---@param pattern string
+---@return string typed Its last name.
+---@return string[] words
+local function target_names(session, pattern)
+  return pattern:match("[^%s,&!]*$"), firsts(SOURCES.targets(session.call, {}))
+end
+
+---The argument or the field that is being typed.
+---@class moonherd.Slot
+---@field name string
+---@field type string
+---@field call moonherd.Frame
+---@field callee moonherd.Guess
+---@field depth integer How many tables deep in the argument it is.
+
+---@param type string
+---@return moonherd.Member[] fields That a table written for this type may have.
+local function fields_of(type)
+  local fields = {}
+  for name, inner in (type:match("^%(?{(.*)}") or ""):gmatch("([%w_]+): ([^,]*)") do
+    fields[#fields + 1] = { name = name, type = inner, text = "" }
+  end
+  for _, class in ipairs(reference.named_by(type)) do
+    local members = reference.members(class)
+    local is_object = tables.find(members, function(member)
+      return member.is_method
+    end) or class.name == "moonherd.Resource" or class.name == "moonherd.Recap"
+    tables.extend(fields, is_object and {} or members)
+  end
+  return fields
+end
+
+---@async
+---@param session moonherd.ReplSession
+---@param frames moonherd.Frame[]
+---@return moonherd.Slot?
+local function slot_of(session, frames)
+  local first = #frames
+  while frames[first] and frames[first].bracket == "{" do
+    first = first - 1
+  end
+  local call = frames[first]
+  if not (call and call.callee) then
+    return nil
+  end
+  local callee = resolve(session, call.callee)
+  local param = callee.member and callee.member.params and callee.member.params[#call.arguments]
+  local slot = { call = call, callee = callee, depth = #frames - first }
+  slot.name, slot.type = param and param.name or "", param and param.type or ""
+  for i = first + 1, #frames do
+    local key = frames[i].arguments[#frames[i].arguments]:match("^%s*([%w_]+)%s*=")
+    local field = key
+      and tables.find(fields_of(slot.type), function(it)
+        return it.name == key
+      end)
+    if key then
+      slot.name, slot.type = key, field and field.type or ""
+    end
+  end
+  return slot
+end
+
+---@param slot moonherd.Slot
+---@return string? kind "plan" or "task", if the call runs one.
+local function runs(slot)
+  return slot.callee.member and slot.callee.member.name:match("^run_(plan)$")
+    or slot.callee.member and slot.callee.member.name:match("^run_(task)")
+end
+
+---@async
+---@param session moonherd.ReplSession
+---@param slot moonherd.Slot
+---@param quoted string
+---@return string typed
+---@return string[] words
+local function in_string(session, slot, quoted)
+  if slot.call.callee == "help" then
+    return quoted, tables.sorted_keys(require("moonherd.repl.print.help").topics())
+  elseif slot.type:find("TargetSpec") or slot.name == "group" and slot.depth == 0 then
+    return target_names(session, quoted)
+  elseif runs(slot) and #slot.call.arguments == 1 then
+    return quoted, firsts(SOURCES[runs(slot) .. "s"](session.call, {}))
+  end
+  local words = {}
+  for literal in slot.type:gmatch('"([^"]*)"') do
+    words[#words + 1] = literal
+  end
+  local verb = slot.callee.member and slot.callee.member.name
+  local is_path = #slot.call.arguments == 1 and (verb == "run_script" or verb == "upload_file")
+  return quoted, is_path and paths(quoted) or words
+end
+
+---@async
+---@param session moonherd.ReplSession
+---@param slot moonherd.Slot
+---@return string[]
+local function keys_for(session, slot)
+  local class, name = slot.callee.class, slot.call.arguments[1]:match("^%s*[\"'](.*)[\"']%s*$")
+  local takes_parameters = slot.name == "params" or runs(slot) == "plan" and slot.name == "targets"
+  if name and runs(slot) and takes_parameters then
+    return firsts(SOURCES[runs(slot) .. "_parameters"](session.call, { name }))
+  end
+  local is_resource = class and class.name == "moonherd.ResourceType" and slot.depth == 1
+  local fields = is_resource and reference.properties(slot.callee.value) or fields_of(slot.type)
+  local words = {}
+  for _, field in ipairs(fields) do
+    words[#words + 1] = field.name:find("^[%w_]+$") and field.name .. " = " or nil
+  end
+  return words
+end
+
+---@async
+---@param session moonherd.ReplSession
+---@param text string
+---@return string typed
+---@return string[] words
+local function in_lua(session, text)
+  local frames, quoted = syntax.scan(text)
+  local slot = slot_of(session, frames)
+  if quoted then
+    if not slot then
+      return quoted, {}
+    end
+    return in_string(session, slot, quoted)
+  end
+  local expression = syntax.last_expression(text)
+  local owner, separator, typed = expression:match("^(.+)([.:])([%w_]*)$")
+  if owner then
+    return typed, members_of(resolve(session, owner), separator == ":")
+  end
+  local item = slot and slot.depth > 0 and frames[#frames].arguments[#frames[#frames].arguments]
+  local keys = slot and item and item:find("^%s*[%w_]*$") and keys_for(session, slot) or {}
+  for _, key in ipairs(keys) do
+    if key:sub(1, #expression) == expression then
+      return expression, keys
+    end
+  end
+  return expression,
+    tables.map(session.scope:names(), function(name)
+      return with_suffix(name, session.scope:get(name))
+    end)
+end
+
+---@async
+---@param session moonherd.ReplSession
+---@param text string
+---@return string typed The part of a word that is there already.
+---@return string[] words
+local function candidates(session, text)
+  local command, argument = text:match("^%s*:(%a+)%s+(.*)")
+  if command == "use" then
+    return target_names(session, argument)
+  elseif command == "help" then
+    return argument, tables.sorted_keys(require("moonherd.repl.print.help").topics())
+  elseif command == "save" then
+    return argument, paths(argument)
+  elseif command or text:find("^%s*!") then
+    return "", {}
+  elseif text:find("^%s*:%a*$") then
+    return text:match("%a*$"),
+      tables.map(require("moonherd.repl.eval.commands").ALL, function(it)
+        return it.name .. (it.argument and " " or "")
+      end)
+  end
+  return in_lua(session, text)
+end
+
+---@async
+---@param session moonherd.ReplSession
+---@param text string The entry, up to the cursor.
+---@return string addition What all the choices go on with.
+---@return string[] choices
+function M.complete(session, text)
+  -- An inventory may be slow or broken, which is for the entry to report when it runs.
+  local ok, in_time, typed, words = pcall(fiber.within, PATIENCE_SECONDS, candidates, session, text)
+  local choices = tables.filter(ok and in_time and words or {}, function(word)
+    return word:sub(1, #typed) == typed and not word:find("%c")
+  end)
+  choices = tables.sorted_keys(tables.set(choices))
+  local first, last = choices[1], choices[#choices] --[[@as string]]
+  if not first then
+    return "", choices
+  end
+  local shared = #typed
+  while shared < #first and first:byte(shared + 1) == last:byte(shared + 1) do
+    shared = shared + 1
+  end
+  local addition = first:sub(#typed + 1, shared)
+  return addition:sub(1, (select(2, utf8.len(addition)) or 0) - 1), choices
+end
+
+---@param choices string[]
+---@param columns integer
+---@return string text The choices side by side.
+function M.listing(choices, columns)
+  local names, width = {}, 0
+  for i = 1, math.min(#choices, LISTED_MAX) do
+    names[i] = format.line((choices[i]:gsub("[( =]+$", "")))
+    width = math.max(width, #names[i] + 2)
+  end
+  local rows, lines = math.ceil(#names / math.max(columns // width, 1)), {}
+  for i, name in ipairs(names) do
+    local row = (i - 1) % rows + 1
+    lines[row] = (lines[row] or "")
+      .. name
+      .. (names[i + rows] and (" "):rep(width - #name) or "\n")
+  end
+  local more = #choices - #names
+  return table.concat(lines) .. (more > 0 and ("and %d more\n"):format(more) or "")
+end
+
+return M
