@@ -41,13 +41,13 @@ return {
     hosts = 200,
     kex = "curve25519-sha256",
     key = "ed25519",
-    loop_share = 0.8,
+    loop_share = 0.6,
   }),
   workload({
     title = "Log in to 50 hosts, with a Diffie-Hellman group of 4096 bits and an RSA key",
     hosts = 50,
     kex = "diffie-hellman-group16-sha512",
     key = "rsa",
-    loop_share = 0.2,
+    loop_share = 0.1,
   }),
 }

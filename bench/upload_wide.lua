@@ -20,7 +20,7 @@ end
 return {
   title = "Upload one file of 32 MiB to 20 hosts",
   fleet = { hosts = HOSTS },
-  goals = { { times = 1, than = "scp" }, { loop_share = 0.4 } },
+  goals = { { times = 1, than = "scp" }, { loop_share = 0.35 } },
   contenders = function(bench)
     own_directories(bench.fleet)
     process.check({ "sh", "-c", "head -c 32M /dev/urandom >payload" }, { cwd = bench.directory })

@@ -27,7 +27,7 @@ local python = assert(io.popen("tools/provide asyncssh")):read("l") or "asyncssh
 local queue = {}
 for i, path in ipairs(paths) do
   -- stylua: ignore
-  queue[i] = { argv = {
+  queue[i] = { name = path, argv = {
     "env", "ASYNCSSH_PYTHON=" .. python, "tools/sandbox", "tools/with-build", "build",
     "lua5.4", "bench/support/run.lua", path, args.runs, args.tools,
   } }
@@ -35,11 +35,16 @@ end
 
 local page <close> = args.markdown and assert(io.open(args.markdown, "w"))
 local all_ran = true
+local missed = {}
 jobs.run(queue, 1, function(job)
   io.stdout:write(job.output):flush()
   if page then
     assert(page:write(job.output))
   end
   all_ran = all_ran and job.status == 0
+  for goal in job.output:gmatch("\n%- MISSED: ([^\n]*)") do
+    missed[#missed + 1] = ("Missed in %s: %s"):format(job.name, goal)
+  end
 end)
-os.exit(all_ran, true)
+print(table.concat(missed, "\n"))
+os.exit(all_ran and #missed == 0, true)

@@ -6,8 +6,7 @@ local files = require("tests.support.files")
 local FACTOR = 10
 local GOAL = 12
 ---A heap that outgrows the processor's caches makes each instruction slower, even in bare Lua. So
----a row whose time grows more than this is judged by its instructions, which must meet the goal.
-local SUSPECT = 15
+---a row that misses the goal has its instructions counted too, to tell that from a fault of ours.
 local COUNTER = "valgrind -q --tool=cachegrind --cache-sim=no --cachegrind-out-file=counts "
 ---With less work than this at the usual size, the ratio would show only noise.
 local LEAST_SECONDS = 0.01
@@ -50,7 +49,7 @@ end
 local function is_settled(it, round)
   local growth = figure(it.row) or math.huge
   if it.counted then
-    return round <= MOST_RUNS or growth <= SUSPECT
+    return round <= MOST_RUNS or growth <= GOAL
   end
   return round > MOST_RUNS or growth <= GOAL
 end
@@ -81,14 +80,15 @@ local function report(rows)
     lines[#lines + 1] = line(row)
     if row.way ~= "bare" then
       judged, within_goal = judged + 1, within_goal + (row.growth <= GOAL and 1 or 0)
-      local is_linear = row.growth <= SUSPECT or (instruction_growth(row) or math.huge) <= GOAL
+      local is_linear = row.growth <= GOAL or (instruction_growth(row) or math.huge) <= GOAL
       row[3].failure = not is_linear and "it grows faster than its input"
     end
   end
-  lines[#lines + 1] = ("\n%d of moonherd's %d rows grow at most %d×."):format(
+  lines[#lines + 1] = ("\n- %s: each row grows at most %d× (%d of %d do)"):format(
+    within_goal == judged and "held" or "MISSED",
+    GOAL,
     within_goal,
-    judged,
-    GOAL
+    judged
   )
   return lines
 end
