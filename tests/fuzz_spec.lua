@@ -142,7 +142,7 @@ describe("after damage to", function()
       assert(try(sample))
     end)
 
-    random.fuzz(it, name .. ", it is read or refused #plain", 150, function(r)
+    random.fuzz(it, name .. ", it is read or refused", 150, function(r)
       local text = r:damage(sample)
       expect_clarity(text, try(text))
     end)

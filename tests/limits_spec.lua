@@ -2,7 +2,9 @@
 -- and CPU time.
 local Project = require("tests.cli.project")
 
-local CAPS = "ulimit -v 1500000 -t 20; "
+-- ASan reserves terabytes of addresses, so only the plain pass can cap them.
+local IS_SANITIZED = os.getenv("MOONHERD_SANITIZE") == "1"
+local CAPS = IS_SANITIZED and "ulimit -t 60; " or "ulimit -v 1500000 -t 20; "
 local PRELUDE = 'local std = require("moonherd.stdlib")\n'
 
 local function nested(open, middle, close)
@@ -80,7 +82,7 @@ local LIMITS = {
   ["the hosts of a request"] = { "to 100,000", lua = "herd.pool():allocate({ count = 1 << 40 })" },
 }
 
-describe("#plain a limit holds on", function()
+describe("a limit holds on", function()
   for name, limit in pairs(LIMITS) do
     it(name, function()
       local project = Project.new(limit.files)
