@@ -2,6 +2,7 @@
 local argparse = require("argparse")
 local jobs = require("tools.jobs")
 local tally = require("tools.tally")
+local uv = require("luv")
 
 local parser =
   argparse("./dev test", "With no arguments, runs all but #long specs, in both passes.")
@@ -9,6 +10,7 @@ parser:argument("path", "Spec files or directories, for the plain pass alone."):
 parser:flag("--long", "Run the specs tagged #long too, and the SSH specs with OpenSSH 10.")
 parser:flag("--openssh10", "Run only the pass with OpenSSH 10's client, server and agent.")
 parser:flag("--sanitize", "Run only the pass under ASan and UBSan, which leaves out #plain specs.")
+parser:flag("--allow-skips", "Pass although specs were skipped for want of a program.")
 parser:option("--filter", "Run only the specs whose full name matches this Lua pattern.")
 parser:option("--jobs", "Files to run at once.", tostring(jobs.cores + 1), tonumber)
 parser:option("--limit", "Seconds for one file: 240, or 3600 with --long.", nil, tonumber)
@@ -82,6 +84,7 @@ local function job_for(pass, file)
   argv[#argv + 1] = file
   argv[#argv + 1] = not args.long and "--exclude-tags=long" or nil
   argv[#argv + 1] = pass.sanitize and "--exclude-tags=plain" or nil
+  argv[#argv + 1] = not pass.openssh and "--exclude-tags=openssh10" or nil
   argv[#argv + 1] = args.filter and "--filter=" .. args.filter
   return { argv = argv, name = file .. pass.label, limit = args.limit or args.long and 3600 or 240 }
 end
@@ -93,7 +96,7 @@ local function summary(counts)
 end
 
 local function report(job)
-  local counts, output = tally(job)
+  local counts, output = tally.count(job)
   for word, count in pairs(counts) do
     totals[word] = totals[word] + count
   end
@@ -123,5 +126,12 @@ for _, pass in ipairs(chosen_passes()) do
   end
 end
 jobs.run(queue, args.jobs, report)
+
+-- Only root can run them all. For root, a skip means that the set-up has failed.
+local may_skip = args.allow_skips or uv.getuid() ~= 0
+local objection = tally.objection(totals, may_skip)
+if objection then
+  print(objection)
+end
 print(summary(totals))
-os.exit(totals.failed == 0 and totals.passed + totals.skipped > 0)
+os.exit(not objection)

@@ -52,10 +52,4 @@ end
 ---Whether this is the pass in which ssh, sshd and ssh-agent are those of OpenSSH 10.
 M.IS_OPENSSH_10 = os.getenv("MOONHERD_OPENSSH") ~= nil
 
-function M.openssh_10()
-  if not M.IS_OPENSSH_10 then
-    M.skip("the pass with OpenSSH 10")
-  end
-end
-
 return M

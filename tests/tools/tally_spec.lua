@@ -7,7 +7,7 @@ describe("counting a spec file #plain", function()
     local spec = files.write(files.directory() .. "/x_spec.lua", source)
     local busted = { "lua5.4", "tests/support/busted.lua", "--output=tests.support.report", spec }
     local run = process.run(busted)
-    return tally({ output = run.stdout, status = run.status })
+    return tally.count({ output = run.stdout, status = run.status })
   end
 
   it("tells passes, failures and skips apart", function()
@@ -36,5 +36,17 @@ describe("counting a spec file #plain", function()
       count('it("leaves", function() require("luv").kill(require("luv").os_getpid(), 9) end)')
     assert.equal(1, counts.failed)
     assert.matches("ended with status 137 in: leaves", output)
+  end)
+end)
+
+describe("a whole run #plain", function()
+  it("fails if no spec ran, even where skips are allowed", function()
+    assert.matches("No spec ran", tally.objection({ passed = 0, failed = 0, skipped = 3 }, true))
+  end)
+
+  it("fails on a skip, unless skips are allowed", function()
+    local totals = { passed = 5, failed = 0, skipped = 1 }
+    assert.matches("skipped", tally.objection(totals, false))
+    assert.is_nil(tally.objection(totals, true))
   end)
 end)

@@ -73,8 +73,7 @@ describe("keeping accounts and the controller from being barred #plain", functio
         assert.equal(1, connections(bastion))
       end)
 
-      it("waits for its key without a penalty #long", function()
-        needs.openssh_10()
+      it("waits for its key without a penalty #openssh10", function()
         serve(fleet, "PerSourcePenalties yes")
         local key = accounts.new_key("ed25519")
         local herd <close> = fleet:herd({ ["private-key"] = key, ["native-ssh"] = is_native })
@@ -88,8 +87,7 @@ describe("keeping accounts and the controller from being barred #plain", functio
         assert.equal(0, ssh.logged(fleet, "drop connection"))
       end)
 
-      it("spaces out a plan's own tries of one server #long", function()
-        needs.openssh_10()
+      it("spaces out a plan's own tries of one server #openssh10", function()
         serve(fleet, "PerSourcePenalties yes")
         local herd <close> = fleet:herd({ ["private-key"] = wrong[1], ["native-ssh"] = is_native })
         for _, user in ipairs({ "ops", "app", "ops", "app", "ops", "app" }) do

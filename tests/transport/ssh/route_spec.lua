@@ -2,7 +2,6 @@
 local docs = require("tests.support.docs")
 local files = require("tests.support.files")
 local fleets = require("tests.support.fleet")
-local needs = require("tests.support.needs")
 local process = require("tests.support.process")
 local ssh = require("tests.transport.ssh.helpers")
 local uv = require("luv")
@@ -62,8 +61,7 @@ describe("a route from ssh_config", function()
     ssh.fails(ssh.run(fleet), "CONNECT_ERROR", "Bad configuration option", "FutureKeyword at")
   end)
 
-  it("lets OpenSSH judge a Match that we cannot", function()
-    needs.openssh_10()
+  it("lets OpenSSH judge a Match that we cannot #openssh10", function()
     configure("Match version OpenSSH_10.*\n  User app\nMatch all\n  User ops")
     assert.equal("app", ssh.run(fleet, NO_USER, "id -un").text)
   end)
@@ -135,8 +133,7 @@ describe("a route from ssh_config", function()
     end
   end)
 
-  it("is one for a command through OpenSSH too", function()
-    needs.openssh_10()
+  it("is one for a command through OpenSSH too #openssh10", function()
     configure("Match sessiontype none\n  User ops\nMatch sessiontype exec\n  User app")
     assert.equal(
       "app",
