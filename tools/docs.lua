@@ -8,7 +8,8 @@ local reference = require("moonherd.reference")
 local tables = require("moonherd.base.tables")
 
 local PAGE = "docs/api.md"
-local definitions, parts = reference.definitions(), {}
+local definitions = reference.definitions()
+local parts = {}
 
 local function add(text)
   parts[#parts + 1] = text ~= "" and text or nil

@@ -14,8 +14,11 @@ local M = {}
 ---@param job tools.Job
 ---@param done fun()
 local function start(job, done)
-  local fds, chunks, began = assert(uv.pipe()), {}, uv.hrtime()
-  local reader, timer = assert(uv.new_pipe()), assert(uv.new_timer())
+  local fds = assert(uv.pipe())
+  local chunks = {}
+  local began = uv.hrtime()
+  local reader = assert(uv.new_pipe())
+  local timer = assert(uv.new_timer())
   local awaited = 2
   local function settle(handle)
     handle:close()

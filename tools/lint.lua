@@ -58,7 +58,8 @@ local function provided(tool, ...)
   return { "sh", "-ec", 'tool=$(tools/provide "$0"); exec "$tool" "$@"', tool, ... }
 end
 
-local lua, c = named("%.lua$"), named("%.[ch]$")
+local lua = named("%.lua$")
+local c = named("%.[ch]$")
 if args.fix then
   add("StyLua", provided("stylua"), lua)
   add("clang-format", { "clang-format", "-i" }, c)
@@ -95,19 +96,24 @@ end
 
 ---The type checker sees the whole source. This keeps its findings about the chosen files.
 local function narrow_types(job)
-  local chosen, kept, keeping, found = {}, {}, false, false
+  local chosen = {}
+  local kept = {}
+  local keeping = false
+  local found = false
   for _, file in ipairs(files) do
     chosen[file] = true
   end
   for line in plain(job.output):gmatch("[^\n]+") do
     local file = line:match("^(%S+):%d+:%d+ ")
     if file then
-      keeping, found = chosen[file], true
+      keeping = chosen[file]
+      found = true
     end
     kept[#kept + 1] = keeping and line or nil
   end
   if found then
-    job.output, job.status = table.concat(kept, "\n"), #kept
+    job.output = table.concat(kept, "\n")
+    job.status = #kept
   end
 end
 

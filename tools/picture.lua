@@ -55,7 +55,8 @@ end
 ---@param pen moonherd.Pen It lasts from line to line.
 ---@return string spans
 local function spans_of(line, pen)
-  local spans, column = {}, 0
+  local spans = {}
+  local column = 0
   for codes, run in ("\27[m" .. line):gmatch("\27%[([%d;]*)m([^\27]*)") do
     change(pen, codes)
     if run:find("%S") then
@@ -71,12 +72,15 @@ local function spans_of(line, pen)
   return table.concat(spans)
 end
 
-local rows, pen, y = {}, {}, BAR + 8
+local rows = {}
+local pen = {}
+local y = BAR + 8
 for line in (capture() .. "\n"):gmatch("(.-)\n") do
   local spans = spans_of(line, pen)
   y = y + LINE
   rows[#rows + 1] = spans ~= "" and ('<text y="%d">%s</text>'):format(y, spans) or nil
 end
-local width, height = math.ceil(COLUMNS * CELL) + 2 * MARGIN, y + MARGIN
+local width = math.ceil(COLUMNS * CELL) + 2 * MARGIN
+local height = y + MARGIN
 local file <close> = assert(io.open("docs/run.svg", "w"))
 assert(file:write(SVG:format(width, height, width, height, table.concat(rows, "\n"))))

@@ -54,7 +54,8 @@ end
 if args.long then
   jobs.check({ "tools/install", "long" })
 end
-local pwsh, dockerd = provide("pwsh"), args.long and provide("dockerd") or ""
+local pwsh = provide("pwsh")
+local dockerd = args.long and provide("dockerd") or ""
 
 ---The sandbox has no network, so the tools that a spec asks `needs.provided` for are fetched here.
 ---@return string lines Each is TOOL=PATH.

@@ -37,9 +37,13 @@ local NAMESPACES = { out = true, log = true }
 ---@return table into
 local function publish(functions, prefix, into)
   for name, value in pairs(functions) do
-    into[name] = type(value) == "function" and support.guarded(prefix .. name, value)
-      or NAMESPACES[name] and publish(value, prefix .. name .. ".", {})
-      or value
+    if type(value) == "function" then
+      into[name] = support.guarded(prefix .. name, value)
+    elseif NAMESPACES[name] then
+      into[name] = publish(value, prefix .. name .. ".", {})
+    else
+      into[name] = value
+    end
   end
   return into
 end

@@ -71,7 +71,8 @@ end
 local function stamp(event)
   local context = fiber.context()
   event.time = fiber.wall_clock()
-  event.parent, event.quiet = event.parent or context.span, context.quiet
+  event.parent = event.parent or context.span
+  event.quiet = context.quiet
   event.play = event.play or context.play
 end
 
@@ -147,7 +148,8 @@ function Runtime:close()
     end
   end
   local cleanup_failure = self:enter(require("moonherd.fiber.future").run_deferred, self)
-  self.group, self.parts = groups.new(), {}
+  self.group = groups.new()
+  self.parts = {}
   for name in pairs(PARTS) do
     self[name] = nil
   end

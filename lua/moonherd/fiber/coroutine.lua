@@ -35,7 +35,8 @@ function M.resume(thread, ...)
   if waiting[thread] then
     return false, "cannot resume non-suspended coroutine"
   end
-  local fiber, outer = scheduler.current, stock.running()
+  local fiber = scheduler.current
+  local outer = stock.running()
   if outer ~= fiber.inner or not stock.isyieldable() or type(thread) ~= "thread" then
     return stock.resume(thread, ...)
   end

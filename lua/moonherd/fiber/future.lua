@@ -4,7 +4,9 @@ local options = require("moonherd.schema.options")
 local scheduler = require("moonherd.fiber.scheduler")
 local scopes = require("moonherd.fiber.scope")
 
-local create, close, yield = coroutine.create, coroutine.close, coroutine.yield
+local create = coroutine.create
+local close = coroutine.close
+local yield = coroutine.yield
 
 local M = {}
 
@@ -15,16 +17,16 @@ local M = {}
 ---@field error moonherd.Error? Why it failed.
 ---@field values table? What it returned, packed.
 ---@field observed boolean? Someone has had its outcome, or cancelled it.
----@field group moonherd.Group? The plan that answers for it until then.
+---@field group moonherd.Group? Its plan's group, which fails if nobody observes its failure.
 ---@field number integer? Its place in that group.
 ---@field is_public boolean? The user started it, and may hold it.
----@field within moonherd.Future? The nearest such future among those that started it.
+---@field public_parent moonherd.Future? The nearest public future among those that started it.
 ---@field on_end fun(future: moonherd.Future)? Must not wait.
 ---@field own_scope moonherd.Scope
 ---@field waiters moonherd.Fiber[]?
 ---@field deferred moonherd.Deferred[]?
 ---@field body function?
----@field stands_for function? What `body` is there to call, if that is not the user's own.
+---@field user_body function? The user's function, where `body` is only our wrapper of it.
 ---@field arguments table?
 local Future = { __name = "moonherd.Future" }
 Future.__index = Future
@@ -43,12 +45,12 @@ end
 ---@return moonherd.Future? future The user's own that the running code belongs to.
 function M.current()
   local current = scheduler.current --[[@as moonherd.Future]]
-  return current.is_public and current or current.within
+  return current.is_public and current or current.public_parent
 end
 
 local function running_body()
   local current = scheduler.current --[[@as moonherd.Future]]
-  return current.stands_for or current.body
+  return current.user_body or current.body
 end
 errors.running_body = running_body
 
@@ -61,7 +63,8 @@ Deferred.__index = Deferred
 
 ---@async
 function Deferred:close()
-  local fn, list = self.fn, self.owner.deferred or {}
+  local fn = self.fn
+  local list = self.owner.deferred or {}
   self.fn = nil
   while list[#list] and not list[#list].fn do
     list[#list] = nil
@@ -91,7 +94,9 @@ function M.run_deferred(owner)
   local failure
   while owner.deferred and owner.deferred[1] do
     local ok, err = xpcall(Deferred.close, errors.capture, owner.deferred[#owner.deferred])
-    failure = failure or (not ok and err or nil)
+    if not ok then
+      failure = failure or err
+    end
   end
   return failure
 end
@@ -110,11 +115,16 @@ local function finish(self, ok, ...)
     err = err or cleanup_failure
   end
   if err then
-    self.state, self.error = "error", errors.from(err)
+    self.state = "error"
+    self.error = errors.from(err)
   else
-    self.state, self.values = "done", table.pack(...)
+    self.state = "done"
+    self.values = table.pack(...)
   end
-  self.thread, self.inner, self.body, self.stands_for = nil, nil, nil, nil
+  self.thread = nil
+  self.inner = nil
+  self.body = nil
+  self.user_body = nil
   scopes.leave(self.own_scope)
   for _, waiter in ipairs(self.waiters or {}) do
     scheduler.wake(waiter)
@@ -128,7 +138,8 @@ end
 ---@async
 local function run()
   local self = scheduler.current --[[@as moonherd.Future]]
-  local body, arguments = assert(self.body), self.arguments
+  local body = assert(self.body)
+  local arguments = self.arguments
   self.arguments = nil
   if self.own_scope.reason then
     finish(self, false, self.own_scope.reason)
@@ -144,7 +155,8 @@ end
 ---@return thread
 function Future:begin()
   local thread = create(run)
-  self.thread, self.inner = thread, thread
+  self.thread = thread
+  self.inner = thread
   return thread
 end
 
@@ -154,7 +166,7 @@ end
 ---@field is_public boolean?
 ---@field daemon boolean? Housekeeping, which the starter's cancellation does not reach.
 
----Starts `body` in a fiber. The caller answers for its outcome.
+---Starts `body` in a fiber. The caller must wait for its outcome.
 ---@param opts moonherd.StartOpts
 ---@param body async fun(...): ...
 ---@param ... any
@@ -170,7 +182,7 @@ function M.start(opts, body, ...)
     context = opts.context or parent.context,
     daemon = opts.daemon or parent.daemon,
     is_public = opts.is_public,
-    within = M.current(),
+    public_parent = M.current(),
     body = body,
     arguments = select("#", ...) > 0 and table.pack(...) or nil,
   }, Future)
@@ -219,7 +231,7 @@ function M.stop_all(futures, reason)
   end
 end
 
----Notes that the outcome has reached someone, so the plan need not answer for it.
+---Notes that the outcome has reached someone, so a failure no longer fails the plan.
 ---@param future moonherd.Future
 function M.observe(future)
   future.observed = true

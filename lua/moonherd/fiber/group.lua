@@ -35,7 +35,9 @@ function M.start(group, name, body, ...)
   group.started = group.started + 1
   local opts = { name = name or tostring(group.started), is_public = true }
   local future = futures.start(opts, body, ...)
-  future.group, future.number, group.futures[group.started] = group, group.started, future
+  future.group = group
+  future.number = group.started
+  group.futures[group.started] = future
   return future
 end
 
@@ -108,7 +110,8 @@ function M.run(name, context, body, ...)
   context = tables.merge(scheduler.current.context, context, { group = group })
   local main = futures.start({ name = name, context = context }, function(...)
     local outcome = table.pack(xpcall(body, errors.capture, ...))
-    local ok, err = outcome[1], outcome[2]
+    local ok = outcome[1]
+    local err = outcome[2]
     if ok then
       ok, err = xpcall(M.settle, errors.capture, group)
     end
@@ -118,7 +121,7 @@ function M.run(name, context, body, ...)
     end
     return table.unpack(outcome, 2, outcome.n)
   end, ...)
-  main.stands_for = body
+  main.user_body = body
   futures.join(main, scheduler.suspend) -- Our cancellation reaches it, so it ends.
   M.stop(group) -- What its deferred cleanup started.
   if main.error then

@@ -113,7 +113,8 @@ end
 ---@param begin fun(callback: function)
 ---@return any ...
 function M.await(begin)
-  local wake, outcome = M.waker(), nil
+  local wake = M.waker()
+  local outcome
   begin(function(...)
     outcome = table.pack(...)
     wake()
@@ -151,7 +152,8 @@ end
 ---@param limit integer?
 ---@param fn async fun(item: T, index: integer)
 function M.each(items, limit, fn)
-  local count, taken = #items, 0
+  local count = #items
+  local taken = 0
   ---@async
   local function work()
     while taken < count do
@@ -166,7 +168,8 @@ function M.each(items, limit, fn)
   end
 
   local scope <close> = scopes.enter()
-  local started, failure = {}, nil
+  local started = {}
+  local failure
   ---@async
   local function guarded_work()
     local ok, err = xpcall(work, errors.capture)
@@ -181,7 +184,9 @@ function M.each(items, limit, fn)
   end
   for _, worker in ipairs(started) do
     futures.join(worker, scheduler.suspend)
-    failure = failure or (not scope.reason and worker.error or nil)
+    if not scope.reason then
+      failure = failure or worker.error
+    end
   end
   if failure then
     error(failure)

@@ -19,7 +19,8 @@ end
 function Limit:release()
   while self.first <= self.last do
     local ticket = self.queue[self.first]
-    self.queue[self.first], self.first = nil, self.first + 1
+    self.queue[self.first] = nil
+    self.first = self.first + 1
     if ticket.fiber then
       ticket.granted = true
       return scheduler.wake(ticket.fiber)

@@ -13,11 +13,14 @@ local M = {}
 ---@param catch_errors boolean?
 ---@return any[] values
 local function collect(list, catch_errors)
-  local values, failed = {}, {}
+  local values = {}
+  local failed = {}
   for i, future in ipairs(list) do
     futures.observe(future --[[@as moonherd.Future]])
     values[i] = future.error or future.values[1]
-    failed[#failed + 1] = future.error and i or nil
+    if future.error then
+      table.insert(failed, i)
+    end
   end
   if failed[1] and not catch_errors then
     error(groups.parallel_failure(values, failed))
@@ -65,7 +68,7 @@ function M.wait_for_group(group, opts)
         "wait() without futures would wait for the future that it is called in; give it a list"
       )
     end
-    current = current.within
+    current = current.public_parent
   end
   scopes.check()
   if not scopes.within(opts.timeout, groups.join, group) then
@@ -82,7 +85,8 @@ local NOT_STARTED = "Not started, because too many others had failed"
 ---@param opts moonherd.ParallelOpts
 ---@return any[] values
 function M.map(items, fn, opts)
-  local ended, failures = {}, 0
+  local ended = {}
+  local failures = 0
   local starter = fiber.limit(math.tointeger(opts.limit) or math.maxinteger)
   local function on_end(future)
     failures = failures + (future.error and 1 or 0)

@@ -5,19 +5,21 @@ local errors = require("moonherd.base.errors")
 local timers = require("moonherd.fiber.timers")
 local uv = require("luv")
 
-local resume, yield = coroutine.resume, coroutine.yield
-local running, isyieldable = coroutine.running, coroutine.isyieldable
+local resume = coroutine.resume
+local yield = coroutine.yield
+local running = coroutine.running
+local isyieldable = coroutine.isyieldable
 
 ---@class moonherd.Fiber
 ---@field name string?
 ---@field thread thread? nil for the top level, and before its first turn.
----@field begin (fun(self): thread)? Makes that.
+---@field begin (fun(self): thread)? Makes its thread, at its first turn.
 ---@field inner thread? The innermost coroutine whose waits reach the scheduler.
 ---@field scope moonherd.Scope
 ---@field context moonherd.Context
 ---@field daemon boolean? Housekeeping: its waits neither hide a deadlock nor count as one.
 ---@field asleep boolean?
----@field verdict moonherd.Error? Raised by the wait that it is in.
+---@field deadlock moonherd.Error? Raised by the wait that it is in.
 
 local M = {}
 
@@ -32,12 +34,15 @@ M.current = M.top
 
 local POLL_INTERVAL_NS = 1e6
 
--- Each fiber is followed by its thread. Among very many, a look inside one is a cache miss that
--- costs more than the switch itself.
-local ready, ready_count, spare = {}, 0, {}
+-- The queue holds each fiber and then its thread. With very many fibers, reading `fiber.thread`
+-- would be a cache miss that costs more than the switch itself.
+local ready = {}
+local ready_count = 0
+local spare = {}
 ---@type thread? The one that this round resumed last.
 local resumed
-local driving, sleeping = false, false
+local driving = false
+local sleeping = false
 local outside_waits = 0
 ---Fibers that only another fiber can wake, each with the number of its wait.
 ---@type table<moonherd.Fiber, integer>
@@ -49,19 +54,25 @@ local idle
 local anchor
 
 local function run_round()
-  local round, count = ready, ready_count
-  ready, ready_count, spare = spare, 0, round
+  local round = ready
+  local count = ready_count
+  ready = spare
+  ready_count = 0
+  spare = round
   for i = 1, count, 2 do
     local fiber = round[i]
-    M.current, resumed = fiber, round[i + 1] or fiber:begin()
-    round[i], round[i + 1] = nil, nil
+    resumed = round[i + 1] or fiber:begin()
+    M.current = fiber
+    round[i] = nil
+    round[i + 1] = nil
     local ok, signal = resume(resumed)
     M.current = M.top
     if not ok then
       error(signal, 0)
     elseif signal ~= WAIT and fiber.thread then -- A plain yield just takes a turn.
       ready_count = ready_count + 2
-      ready[ready_count - 1], ready[ready_count] = fiber, resumed
+      ready[ready_count - 1] = fiber
+      ready[ready_count] = resumed
     end
   end
   resumed = nil -- Or the last fiber would keep its instance alive.
@@ -106,7 +117,8 @@ end
 ---@param fiber moonherd.Fiber
 function M.enqueue(fiber)
   ready_count = ready_count + 2
-  ready[ready_count - 1], ready[ready_count] = fiber, fiber.thread or false
+  ready[ready_count - 1] = fiber
+  ready[ready_count] = fiber.thread or false
   if driving then
     end_sleep()
   else
@@ -129,15 +141,18 @@ end
 
 ---Fails the wait that began last, which is the one that closed the circle.
 local function break_deadlock()
-  local names, latest = {}, M.top
+  local names = {}
+  local latest = M.top
   for fiber, number in pairs(inside_waits) do
     names[#names + 1] = fiber.name
-    latest = number > (inside_waits[latest] or 0) and fiber or latest
+    if number > (inside_waits[latest] or 0) then
+      latest = fiber
+    end
   end
   table.sort(names)
   local shown = table.concat(names, ", ", 1, math.min(#names, 20))
   local msg = "Deadlock: these wait for each other, and nothing else can wake them: " .. shown
-  latest.verdict = errors.new("moonherd/deadlock", msg, { fibers = names })
+  latest.deadlock = errors.new("moonherd/deadlock", msg, { fibers = names })
   M.wake(latest)
 end
 
@@ -152,7 +167,8 @@ local function turn_loop(mode)
 end
 
 local function run_until_top_wakes()
-  local top, polled = M.top, uv.hrtime()
+  local top = M.top
+  local polled = uv.hrtime()
   timers.set_busy(polled)
   while top.asleep do
     if ready_count > 0 then
@@ -231,20 +247,22 @@ function M.suspend(outside)
   else
     inside_waits[fiber] = nil
   end
-  local verdict = fiber.verdict
-  if verdict then
-    fiber.verdict = nil
-    error(errors.locate(verdict))
+  local deadlock = fiber.deadlock
+  if deadlock then
+    fiber.deadlock = nil
+    error(errors.locate(deadlock))
   end
 end
 
 ---Lets every other ready fiber run once.
 ---@async
 function M.pass()
-  local fiber, thread = M.current, running()
+  local fiber = M.current
+  local thread = running()
   if (thread == resumed or thread == fiber.inner) and isyieldable() then
     ready_count = ready_count + 2
-    ready[ready_count - 1], ready[ready_count] = fiber, resumed
+    ready[ready_count - 1] = fiber
+    ready[ready_count] = resumed
     yield(WAIT)
   else
     check_can_wait(fiber)

@@ -10,17 +10,19 @@ local M = {}
 ---@field fire fun() Must not wait.
 ---@field daemon boolean?
 ---@field allowed number? The seconds of one made by `allow`.
----@field missed number? How much of all the time that was missed its `due` takes in.
+---@field stalled number? The loop's stalled seconds that `due` already makes up for.
 local Timer = {}
 Timer.__index = Timer
 
 local LONGEST_MS = 86400e3
----For longer than this, the loop counts as having stood still.
-local LAPSE_SECONDS = 0.5
+---When fibers run for longer than this without a turn of the loop, the loop has stalled.
+local STALL_SECONDS = 0.5
 
 ---@type moonherd.Timer[]
 local heap = {}
-local made, awaited, missed = 0, 0, 0
+local made = 0
+local awaited = 0
+local stalled = 0
 ---@type number?
 local virtual_now
 ---@type number? While fibers run: when the loop last turned, in nanoseconds.
@@ -39,10 +41,10 @@ function M.wall_clock()
   return seconds + microseconds / 1e6
 end
 
----@return number seconds For which the loop has stood still, up to now.
-local function all_missed()
+---@return number seconds How long the loop has stalled in all, up to now.
+local function total_stalled()
   local busy = busy_since and not virtual_now and (uv.hrtime() - busy_since) / 1e9 or 0
-  return missed + math.max(busy - LAPSE_SECONDS, 0)
+  return stalled + math.max(busy - STALL_SECONDS, 0)
 end
 
 ---@param a moonherd.Timer
@@ -54,7 +56,7 @@ end
 ---Puts `timer` where it belongs, starting from the free `slot`.
 ---@param timer moonherd.Timer
 ---@param slot integer
-local function settle(timer, slot)
+local function sift(timer, slot)
   while true do
     local other = slot // 2
     if other == 0 or not before(timer, heap[other]) then
@@ -66,17 +68,19 @@ local function settle(timer, slot)
         break
       end
     end
-    heap[slot], heap[other].slot = heap[other], slot
+    heap[slot] = heap[other]
+    heap[slot].slot = slot
     slot = other
   end
-  heap[slot], timer.slot = timer, slot
+  heap[slot] = timer
+  timer.slot = slot
 end
 
 ---@param timer moonherd.Timer
 local function remove(timer)
   local last = table.remove(heap)
   if last ~= timer then
-    settle(last, timer.slot)
+    sift(last, timer.slot)
   end
   timer.slot = nil
   awaited = awaited - (timer.daemon and 0 or 1)
@@ -103,10 +107,11 @@ end
 ---@param timer moonherd.Timer One that is due.
 ---@param now number
 ---@return boolean put_off
-local function make_up_for_lapses(timer, now)
-  timer.due, timer.missed = timer.due + missed - timer.missed, missed
+local function make_up_for_stalls(timer, now)
+  timer.due = timer.due + stalled - timer.stalled
+  timer.stalled = stalled
   local late = now - timer.due
-  if late > 2 * LAPSE_SECONDS then -- A lapse that nobody measured, such as Ctrl-Z's.
+  if late > 2 * STALL_SECONDS then -- A stall that nobody measured, such as Ctrl-Z's.
     timer.due = now + math.min(late, timer.allowed)
   end
   return timer.due > now
@@ -116,8 +121,8 @@ function fire_due()
   local now = M.now()
   while heap[1] and heap[1].due <= now do
     local timer = heap[1]
-    if timer.allowed and make_up_for_lapses(timer, now) then
-      settle(timer, 1)
+    if timer.allowed and make_up_for_stalls(timer, now) then
+      sift(timer, 1)
     else
       remove(timer)
       timer.fire()
@@ -135,34 +140,36 @@ function M.after(seconds, fire, daemon)
   made = made + 1
   awaited = awaited + (daemon and 0 or 1)
   local timer = { due = M.now() + seconds, order = made, fire = fire, daemon = daemon }
-  settle(setmetatable(timer, Timer), #heap + 1)
+  sift(setmetatable(timer, Timer), #heap + 1)
   if timer.slot == 1 or awaited == 1 then
     set_alarm()
   end
   return timer
 end
 
----As `after`, for the time that someone else is given to answer. It does not run while the loop
----stands still, behind a pager for one, since no answer is heard then.
+---As `after`, for the time that a host is given to answer. That time does not pass while the loop
+---has stalled, as under Ctrl-Z, since no answer could be heard then.
 ---@param seconds number
 ---@param fire fun()
 ---@param daemon boolean?
 ---@return moonherd.Timer
 function M.allow(seconds, fire, daemon)
   local timer = M.after(seconds, fire, daemon)
-  timer.allowed, timer.missed = seconds, all_missed()
+  timer.allowed = seconds
+  timer.stalled = total_stalled()
   return timer
 end
 
 ---The scheduler says when fibers take over from the loop, and with nil when they give way.
 ---@param since number? In nanoseconds.
 function M.set_busy(since)
-  missed, busy_since = all_missed(), since
+  stalled = total_stalled()
+  busy_since = since
 end
 
 ---@return number seconds What is left of those that it allows.
 function Timer:left()
-  return self.due + all_missed() - self.missed - M.now()
+  return self.due + total_stalled() - self.stalled - M.now()
 end
 
 function Timer:close()

@@ -18,8 +18,8 @@ local INTERNAL = tables.set({
   "Target.detached", "Target.guard", "Target.last_transport_config",
   "Target.source", "Target.is_named_by_host",
   "Target.layers", "Future.values", "Future.observed", "Future.is_public",
-  "Future.within", "Future.on_end", "Future.deferred", "Future.body", "Future.arguments",
-  "Future.number", "Future.stands_for", "Future.begin",
+  "Future.public_parent", "Future.on_end", "Future.deferred", "Future.body", "Future.arguments",
+  "Future.number", "Future.user_body", "Future.begin",
   "Future.abort", "Deferred.fn", "Deferred.owner", "Resource.given", "Resource.checked",
   "Lock.release_within",
 })
