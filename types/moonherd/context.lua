@@ -3,7 +3,7 @@
 ---What belongs to a fiber and passes to its children. It is never changed in place: see
 ---`fiber.with`. A field belongs here only if it must reach through users' code, which cannot be
 ---made to pass it on. Anything else is an argument.
----@class (exact) moonherd.Context
+---@class moonherd.Context
 ---@field runtime moonherd.Runtime? The instance that `herd` means here.
 ---@field group moonherd.Group? The present plan's futures.
 ---@field run_as string?
