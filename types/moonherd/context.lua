@@ -21,9 +21,5 @@
 ---@field on_cut fun()? Called when this work gets a list that a limit has cut.
 ---@field references table<table, true>? Those that this work is resolving.
 ---@field computing boolean? A resource or a template is being worked out, so lookups are whole.
----@field supposing moonherd.Supposition[]?
----@field previewing boolean? A dry run that `pool:preview` asked for, and so is not shown.
 ---@field resource_observers fun(target: moonherd.Target, outcome: moonherd.ResourceOutcome)[]?
----@field guessing boolean? Hosts that are yet to be allocated count as those the pool would give now.
----@field on_store_answer fun()? Called each time that the database has answered.
 ---@field under_test boolean? A plan is running against the stand-ins of `moonherd.testing`.

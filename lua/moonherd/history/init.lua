@@ -108,10 +108,10 @@ end
 
 ---@async
 ---@param runtime moonherd.Runtime
----@param patience number? Seconds to wait for a file that another process has locked.
+---@param opts moonherd.HistoryOpts?
 ---@return moonherd.History
-function History.open(runtime, patience)
-  return setmetatable({ store = stores.open_history(runtime, SCHEMA, patience) }, History)
+function History.open(runtime, opts)
+  return setmetatable({ store = stores.open_history(runtime, SCHEMA, opts or {}) }, History)
 end
 
 ---Saves the runs that were set aside.

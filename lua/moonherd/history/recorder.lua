@@ -43,7 +43,12 @@ end
 ---@param id string
 function Recorder:save(id)
   self.asked = fiber.now()
-  local history = History.open(self.runtime, MOMENT)
+  local history = History.open(self.runtime, {
+    patience = MOMENT,
+    on_answer = function()
+      self:note_answer()
+    end,
+  })
   if not self.final and not self:has_claim() then
     self.claim = history:claim(id)
   end
@@ -104,12 +109,7 @@ end
 function Recorder.start(runtime, id, source)
   local self = { runtime = runtime, source = source, ending = fiber.condition() }
   setmetatable(self, Recorder)
-  local context = {}
-  function context.on_store_answer()
-    self:note_answer()
-  end
-  local opts = { name = "the history", daemon = true, context = context }
-  self.future = fiber.start(opts, self.keep_up, self, id)
+  self.future = fiber.start({ name = "the history", daemon = true }, self.keep_up, self, id)
   return self
 end
 

@@ -60,9 +60,7 @@ end
 ---@param runtime moonherd.Runtime
 ---@param what string Follows "would".
 function M.show_skipped(runtime, what)
-  if not fiber.context().previewing then
-    runtime.events:publish({ type = "message", message = "Dry run: would " .. what })
-  end
+  runtime.events:publish({ type = "message", message = "Dry run: would " .. what })
 end
 
 ---Runs `fn` alone among all who change this pool. In a dry run its changes are undone.

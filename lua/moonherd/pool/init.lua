@@ -7,12 +7,12 @@ local json = require("moonherd.core.json")
 local listing = require("moonherd.pool.hosts.listing")
 local options = require("moonherd.schema.options")
 local records = require("moonherd.pool.hosts.records")
-local requests = require("moonherd.pool.allocation.request")
 local tables = require("moonherd.base.tables")
 
 ---A fixed set of machines, each lent to one owner at a time or shared by their resources.
 ---@class moonherd.Pool
 ---@field private runtime moonherd.Runtime
+---@field private gather_facts moonherd.GatherFacts
 local Pool = { __name = "moonherd.Pool" }
 Pool.__index = Pool
 
@@ -40,6 +40,7 @@ Pool.__index = Pool
 ---@field keep boolean? Leave the hosts allocated when the lease or the instance closes.
 ---@field check boolean? False tests no connection.
 
+---@alias moonherd.GatherFacts async fun(targets: moonherd.Target[]): table<string, table>
 ---@alias moonherd.CheckOpts { check: boolean? } False tests no connection.
 ---@alias moonherd.CheckedChanges moonherd.PoolChanges|{ unreachable: table<string, string> }
 
@@ -53,9 +54,10 @@ local function name_list(caller, names)
 end
 
 ---@param runtime moonherd.Runtime
+---@param gather_facts moonherd.GatherFacts
 ---@return moonherd.Pool
-function Pool.new(runtime)
-  return setmetatable({ runtime = runtime }, Pool)
+function Pool.new(runtime, gather_facts)
+  return setmetatable({ runtime = runtime, gather_facts = gather_facts }, Pool)
 end
 
 ---@async
@@ -107,7 +109,7 @@ function Pool:add_targets(targets, opts)
     require("moonherd.pool.hosts.targets").get(runtime, host) -- Refuses one that only a pattern names.
     return host
   end)
-  local facts = runtime:enter(fiber.with, { quiet = true }, runtime.herd.facts, list)
+  local facts = runtime:enter(fiber.with, { quiet = true }, self.gather_facts, list)
   for _, host in ipairs(definitions) do
     host.labels = tables.merge(labels_of(facts[host.name]), opts.labels)
   end
@@ -222,8 +224,7 @@ end
 ---@param opts moonherd.AllocateOpts?
 ---@return moonherd.Lease
 function Pool:allocate(opts)
-  local request = requests.new("pool:allocate", opts, requests.ALLOCATION)
-  return require("moonherd.pool.allocation.lease").new(self.runtime, request, opts or {})
+  return require("moonherd.pool.allocation.lease").new(self.runtime, opts)
 end
 
 ---Gives the lease that `allocate` would give now, but changes nothing and connects to nothing.
@@ -231,7 +232,7 @@ end
 ---@param opts moonherd.AllocateOpts?
 ---@return moonherd.Lease
 function Pool:preview(opts)
-  return fiber.with({ noop = true, previewing = true }, self.allocate, self, opts)
+  return require("moonherd.pool.allocation.lease").preview(self.runtime, opts, {})
 end
 
 ---Gives back what an owner holds, whichever process took it. It is no error if that is nothing.

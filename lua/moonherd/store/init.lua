@@ -107,15 +107,20 @@ function M.open(runtime, schema)
   return migrated(runtime:part(new), schema)
 end
 
+---@class moonherd.HistoryOpts
+---@field patience number? Seconds after which a locked file fails, with `busy` in the details.
+---@field on_answer fun()? Called each time that the database has answered.
+
 ---As `open`, for what every run writes. On SQLite that has a file of its own.
 ---@async
 ---@param runtime moonherd.Runtime
 ---@param schema moonherd.StoreSchema
----@param patience number? Seconds after which a locked file fails, with `busy` in the details.
+---@param opts moonherd.HistoryOpts
 ---@return moonherd.Store
-function M.open_history(runtime, schema, patience)
+function M.open_history(runtime, schema, opts)
   local store = runtime:part(new_for_history)
-  store.driver.patience = patience or PATIENCE
+  store.driver.patience = opts.patience or PATIENCE
+  store.sessions.on_answer = opts.on_answer or store.sessions.on_answer
   return migrated(store, schema)
 end
 

@@ -48,13 +48,6 @@ function Session:alive()
   return self.connection ~= nil and self.sessions.driver.alive(self.connection)
 end
 
-local function note_answer()
-  local notify = fiber.context().on_store_answer
-  if notify then
-    notify()
-  end
-end
-
 ---@async
 ---@param statements moonherd.Statement[]
 ---@return moonherd.Rows[]
@@ -68,7 +61,7 @@ function Session:exchange(statements)
   local driver, setup = self.sessions.driver, {}
   if not self.connection then
     self.connection, setup = driver:connect(), driver.SETUP
-    note_answer()
+    self.sessions.on_answer()
   end
   local batch = tables.extend(tables.map(setup, driver.compile), statements)
   local results, why = self.connection:send(batch)
@@ -89,7 +82,7 @@ function Session:exchange(statements)
     local details = { unavailable = not self:alive(), busy = why == driver.BUSY or nil }
     errors.raise("moonherd/store-error", msg, details)
   end
-  note_answer()
+  self.sessions.on_answer()
   return table.move(results --[[@as table]], #setup + 1, #batch, 1, {})
 end
 
@@ -125,6 +118,7 @@ Session.__close = Session.give_back
 ---@class moonherd.Sessions
 ---@field driver moonherd.StoreDriver
 ---@field idle moonherd.Session[]
+---@field on_answer fun() Called each time that the database has answered.
 ---@field closed boolean?
 local Sessions = {}
 Sessions.__index = Sessions
@@ -132,7 +126,7 @@ Sessions.__index = Sessions
 ---@param driver moonherd.StoreDriver
 ---@return moonherd.Sessions
 function Sessions.new(driver)
-  return setmetatable({ driver = driver, idle = {} }, Sessions)
+  return setmetatable({ driver = driver, idle = {}, on_answer = function() end }, Sessions)
 end
 
 ---@return moonherd.Session session Give it back, or keep it in a `<close>` variable.

@@ -32,11 +32,12 @@ local M = {}
 ---@field token string Becomes that of the owner's present hosts, if it has any.
 ---@field warned table<string, true>
 ---@field booked table<string, true> The hosts that it may have taken.
+---@field planned moonherd.PlannedChange[]? Only a preview has these, and it prints nothing.
 
----What a dry run is to take as done before it, in this order.
----@class moonherd.Supposition
+---A change to the pool that has not been made, but that a preview counts as made.
+---@class moonherd.PlannedChange
 ---@field owner string
----@field request moonherd.Request? Without it, the owner has given all back.
+---@field request moonherd.Request? What the owner takes. Without it, the owner gives all back.
 
 local OWNED = "SELECT * FROM pool_allocations WHERE owner = ? AND %s ORDER BY instance"
 local BOOK = [[
@@ -189,13 +190,13 @@ end
 
 ---@async
 ---@param transaction moonherd.Transaction One that will be undone.
----@param runtime moonherd.Runtime
-local function suppose(transaction, runtime)
-  for _, it in ipairs(runtime:is_noop() and fiber.context().supposing or {}) do
-    if it.request then
-      settle(transaction, M.claim(runtime, it.request, it.owner, it.owner), {})
+---@param claim moonherd.Claim
+local function make_planned_changes(transaction, claim)
+  for _, change in ipairs(claim.planned or {}) do
+    if change.request then
+      settle(transaction, M.claim(claim.runtime, change.request, change.owner, change.owner), {})
     else
-      transaction:queue("DELETE FROM pool_allocations WHERE owner = ?", it.owner)
+      transaction:queue("DELETE FROM pool_allocations WHERE owner = ?", change.owner)
     end
   end
 end
@@ -209,7 +210,7 @@ function M.attempt(claim)
   while true do
     local outcome = books.change(runtime, function(transaction)
       health.record(transaction, latest)
-      suppose(transaction, runtime)
+      make_planned_changes(transaction, claim)
       return settle(transaction, claim, verdicts)
     end)
     if not outcome.untested then

@@ -11,6 +11,7 @@ local options = require("moonherd.schema.options")
 local placement = require("moonherd.pool.allocation.placement")
 local records = require("moonherd.pool.hosts.records")
 local release = require("moonherd.pool.allocation.release")
+local requests = require("moonherd.pool.allocation.request")
 local system = require("moonherd.core.system")
 local tables = require("moonherd.base.tables")
 local targets = require("moonherd.pool.hosts.targets")
@@ -136,6 +137,7 @@ local function reconcile(claim, resize)
   elseif #held > count then
     release(runtime, owner, {
       check = claim.request.check,
+      silent = claim.planned ~= nil,
       only = function(it)
         return it.instance >= held[count + 1].instance
       end,
@@ -182,7 +184,7 @@ function Lease:acquire(opts)
   if unaddressed[1] then
     local msg = "No private_address label on %s: using the address of the connection"
     runtime.events:log("warn", msg:format(placement.some(unaddressed)))
-  elseif self.skipped and next(fresh) then
+  elseif self.skipped and next(fresh) and not claim.planned then
     local names = table.concat(tables.sorted_keys(fresh), ", ")
     books.show_skipped(runtime, ("allocate %s to '%s'"):format(names, self.owner))
   end
@@ -191,10 +193,12 @@ end
 
 ---@async
 ---@param runtime moonherd.Runtime
----@param request moonherd.Request
----@param opts moonherd.AllocateOpts
+---@param opts moonherd.AllocateOpts?
+---@param planned moonherd.PlannedChange[]? Given by `preview`.
 ---@return moonherd.Lease
-function Lease.new(runtime, request, opts)
+function Lease.new(runtime, opts, planned)
+  local request = requests.new("pool:allocate", opts, requests.ALLOCATION)
+  opts = opts or {}
   local token, skipped = system.token(), runtime:is_noop()
   local owner = opts.owner or ("lease-%.12s"):format(token)
   request.check = request.check and not skipped
@@ -205,6 +209,7 @@ function Lease.new(runtime, request, opts)
     keep = opts.keep,
     claim = booking.claim(runtime, request, owner, token),
   }, Lease)
+  self.claim.planned = planned
 
   -- Cleanup runs newest first, so what ours needs is made before it.
   local _, _ = books.store(runtime), runtime.executor
@@ -222,6 +227,16 @@ function Lease.new(runtime, request, opts)
     error(err)
   end
   return self
+end
+
+---Gives the lease that `new` would give after the planned changes, and changes nothing.
+---@async
+---@param runtime moonherd.Runtime
+---@param opts moonherd.AllocateOpts?
+---@param planned moonherd.PlannedChange[] In their order.
+---@return moonherd.Lease
+function Lease.preview(runtime, opts, planned)
+  return fiber.with({ noop = true }, Lease.new, runtime, opts, planned)
 end
 
 return Lease

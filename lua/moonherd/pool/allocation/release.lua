@@ -15,10 +15,15 @@ local function check(runtime, names)
   health.check(runtime, (records.list(books.store(runtime), names)))
 end
 
+---@class moonherd.ReleaseOpts
+---@field only (fun(booking: moonherd.Booking): any)? Chooses among the owner's hosts.
+---@field check boolean? False tests no connection afterwards.
+---@field silent boolean? A dry run does not say what it would release.
+
 ---@async
 ---@param runtime moonherd.Runtime
 ---@param owner string
----@param opts { only: (fun(booking: moonherd.Booking): any)?, check: boolean? }
+---@param opts moonherd.ReleaseOpts
 ---@return string[] names Of the hosts that were released.
 return function(runtime, owner, opts)
   local noop, released, seen = runtime:is_noop(), {}, {}
@@ -41,9 +46,9 @@ return function(runtime, owner, opts)
     error(err)
   end
   local names = json.array(tables.pluck(released, "host"))
-  if noop and names[1] then
+  if noop and names[1] and not opts.silent then
     books.show_skipped(runtime, ("release %s from '%s'"):format(table.concat(names, ", "), owner))
-  elseif names[1] then
+  elseif names[1] and not noop then
     for _, it in ipairs(released) do
       instances.announce(runtime, "deleted", owner, it.instance, it.host)
     end

@@ -143,8 +143,9 @@ local function allocate(session, nodes)
     state:put(node.entry)
   end
   state:commit()
-  local pool, request = session.runtime.herd.pool(), require("moonherd.stack.plan.slots").request
-  local ok, lease = fiber.try(pool.allocate, pool, request(hosts, nodes))
+  local Lease = require("moonherd.pool.allocation.lease")
+  local request = require("moonherd.stack.plan.slots").request(hosts, nodes)
+  local ok, lease = fiber.try(Lease.new, session.runtime, request)
   local held, failure = hosts:held(nodes[1].owner --[[@as string]], true), nil
   for _, node in ipairs(nodes) do
     node.held = held[node.index]

@@ -76,7 +76,13 @@ local function release(session, tasks)
     session.state:put(task.entry)
   end
   session.state:commit()
-  session.runtime.herd.pool():release(owner, { hosts = names, check = not tasks[1].gone })
+  local chosen = tables.set(names)
+  require("moonherd.pool.allocation.release")(session.runtime, owner, {
+    check = not tasks[1].gone,
+    only = function(booking)
+      return chosen[booking.host]
+    end,
+  })
   for _, task in ipairs(tasks) do
     drop(session, task)
   end

@@ -1,7 +1,6 @@
 ---Values of a stack that may not be known until the update has come to them.
 local declarations = require("moonherd.resource.declare.declaration")
 local errors = require("moonherd.base.errors")
-local fiber = require("moonherd.fiber")
 local sensitive = require("moonherd.secrets.sensitive")
 local tables = require("moonherd.base.tables")
 
@@ -18,31 +17,41 @@ M.UNKNOWN_TEXT = "(known after the update)"
 ---@field [string] any
 local Output = { __name = "moonherd.StackOutput" }
 
----@type table<moonherd.StackOutput, { sources: moonherd.Declaration[], open: (fun(place: string?): any), is_shared: boolean? }>
+---For whom an output is opened.
+---@class moonherd.Viewpoint
+---@field place string? The host that asks, as in a node's `place`.
+---@field is_tentative boolean? A host that is not allocated yet counts as the pool's candidate for it.
+
+---@alias moonherd.OpenOutput fun(viewpoint: moonherd.Viewpoint): any
+
+---@type table<moonherd.StackOutput, { sources: moonherd.Declaration[], open: moonherd.OpenOutput, is_shared: boolean? }>
 local insides = setmetatable({}, { __mode = "k" })
 
----Else each of N hosts would have a value worked out from all N.
+---Without this, each of N hosts would work the same value out from all N.
 ---@param source moonherd.Declaration Its nodes are new each time the stack is planned.
----@param open fun(): any
----@return fun(): any
-local function once(source, open)
-  local nodes, guessing, value
-  return function()
-    local context = fiber.context()
-    if not nodes or nodes ~= source.nodes or guessing ~= context.guessing then
-      value, nodes, guessing = open(), source.nodes, context.guessing
+---@param open moonherd.OpenOutput
+---@return moonherd.OpenOutput
+local function cached(source, open)
+  local nodes, is_tentative, value
+  return function(viewpoint)
+    if not nodes or nodes ~= source.nodes or is_tentative ~= viewpoint.is_tentative then
+      value = open(viewpoint)
+      nodes = source.nodes
+      is_tentative = viewpoint.is_tentative
     end
     return value
   end
 end
 
 ---@param sources moonherd.Declaration[] What it comes from.
----@param open fun(place: string?): any Gives the value as one host sees it.
----@param is_shared boolean? All hosts see the same, and that stays as it is once it is known.
+---@param open moonherd.OpenOutput
+---@param is_shared boolean? All hosts see the same value, which does not change once it is known.
 ---@return moonherd.StackOutput
 function M.new(sources, open, is_shared)
   local output = setmetatable({}, Output)
-  open = is_shared and sources[1] and once(sources[1], open) or open
+  if is_shared and sources[1] then
+    open = cached(sources[1], open)
+  end
   insides[output] = { sources = sources, open = open, is_shared = is_shared }
   return output
 end
@@ -61,10 +70,10 @@ end
 
 ---@async
 ---@param value any Plain data, with outputs anywhere in it.
----@param place string?
+---@param viewpoint moonherd.Viewpoint?
 ---@return any copy Raises `UNKNOWN` if one of them is.
-function M.open(value, place)
-  return declarations.open_deferred(value, place --[[@as any]])
+function M.open(value, viewpoint)
+  return declarations.open_deferred(value, viewpoint or {} --[[@as any]])
 end
 
 ---@async
@@ -88,8 +97,8 @@ function M.map(inputs, fn)
     return not insides[output].is_shared
   end)
   ---@async
-  return M.new(M.sources(inputs), function(place)
-    local value = M.open(inputs, place)
+  return M.new(M.sources(inputs), function(viewpoint)
+    local value = M.open(inputs, viewpoint)
     return sensitive.within(value) and sensitive.new(fn(sensitive.reveal(value))) or fn(value)
   end, not varies)
 end
@@ -108,8 +117,8 @@ function Output.__concat(left, right)
   end)
 end
 
-function Output:__deferred(place)
-  return insides[self].open(place)
+function Output:__deferred(viewpoint)
+  return insides[self].open(viewpoint)
 end
 
 for event in ("add sub mul div idiv mod pow unm len lt le call pairs newindex"):gmatch("%l+") do

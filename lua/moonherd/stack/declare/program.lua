@@ -50,8 +50,8 @@ local Handle = { __name = "moonherd.StackHandle" }
 function Handle:__index(field)
   local declaration = declaration_of[self]
   values.check_field(declaration, field)
-  return outputs.new({ declaration }, function(place)
-    return values.of(declaration, field, place)
+  return outputs.new({ declaration }, function(viewpoint)
+    return values.of(declaration, field, viewpoint)
   end, field == "by_host" or values.is_hosts(declaration.resource.type))
 end
 

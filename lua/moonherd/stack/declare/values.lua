@@ -1,6 +1,5 @@
 ---What a declaration's outputs come to.
 local errors = require("moonherd.base.errors")
-local fiber = require("moonherd.fiber")
 local items = require("moonherd.resource.declare.item")
 local json = require("moonherd.core.json")
 local outputs = require("moonherd.stack.declare.output")
@@ -38,9 +37,10 @@ function M.check_field(declaration, field)
 end
 
 ---@param node moonherd.Node
+---@param viewpoint moonherd.Viewpoint
 ---@return moonherd.PoolInstance
-local function instance_of(node)
-  local held = node.held or fiber.context().guessing and node.guess
+local function instance_of(node, viewpoint)
+  local held = node.held or viewpoint.is_tentative and node.guess
   return held and held.instance or error(outputs.UNKNOWN)
 end
 
@@ -76,9 +76,9 @@ end
 ---Raises `UNKNOWN` if only the update can tell.
 ---@param declaration moonherd.Declaration
 ---@param field string
----@param place string? The host that asks.
+---@param viewpoint moonherd.Viewpoint
 ---@return any
-function M.of(declaration, field, place)
+function M.of(declaration, field, viewpoint)
   local nodes, name = declaration.nodes, declaration.name
   if not nodes then
     return errors.misuse(
@@ -87,7 +87,7 @@ function M.of(declaration, field, place)
     )
   elseif M.is_hosts(declaration.resource.type) then
     return json.array(tables.map(nodes, function(node)
-      local instance = instance_of(node)
+      local instance = instance_of(node, viewpoint)
       return instance[OF_HOSTS[field]] or instance
     end))
   elseif field == "by_host" then
@@ -97,8 +97,8 @@ function M.of(declaration, field, place)
       by_host[node.host] = all
     end
     return by_host
-  elseif declaration.by_place[place] then
-    return field_of(declaration.by_place[place], field)
+  elseif declaration.by_place[viewpoint.place] then
+    return field_of(declaration.by_place[viewpoint.place], field)
   end
   local value = nodes[1] and field_of(nodes[1], field)
   for i = 2, #nodes do

@@ -8,7 +8,7 @@ local values = require("moonherd.stack.declare.values")
 ---@field entries moonherd.StackEntry[]
 ---@field claims table<moonherd.StackEntry, moonherd.Node>
 ---@field lost table<moonherd.StackEntry, true>
----@field dealings moonherd.Supposition[] With the pool, as far as they are planned.
+---@field dealings moonherd.PlannedChange[] With the pool, as far as they are planned.
 ---@field things table<string, moonherd.StackEntry> By `key`.
 ---@field declared table<string, moonherd.Node> Likewise.
 ---@field private names table<string, table<string, moonherd.StackEntry>>

@@ -78,8 +78,9 @@ end
 ---@async
 ---@param target moonherd.Target?
 ---@param old moonherd.StackEntry?
+---@param is_tentative boolean?
 ---@return moonherd.Item
-function Node:open(target, old)
+function Node:open(target, old, is_tentative)
   local declaration = self.declaration
   ---@cast target -nil
   if declaration.resource.checked and not (old and declaration.ignored) then
@@ -89,7 +90,7 @@ function Node:open(target, old)
   if old then
     ignoring.restore(declaration, declared, old, false)
   end
-  declared = outputs.open(declared, self.place)
+  declared = outputs.open(declared, { place = self.place, is_tentative = is_tentative })
   if old then
     ignoring.restore(declaration, declared, old, true)
   end
@@ -114,7 +115,7 @@ function Node:rehearse()
   if not (target and (is_open and next(self.declared) or self.declaration.resource.checked)) then
     return nil
   end
-  local ok, item = fiber.try(fiber.with, { guessing = true }, self.open, self, target)
+  local ok, item = fiber.try(self.open, self, target, nil, true)
   if not ok and item ~= outputs.UNKNOWN and not item.details.result_set then
     error(item)
   end
@@ -138,7 +139,7 @@ function Node:resolve_in_part(old)
       value = resource.key
     end
     if is_known or type(given) == "table" and type(value) ~= "function" then
-      is_known, value = outputs.if_known(outputs.open, value, self.place)
+      is_known, value = outputs.if_known(outputs.open, value, { place = self.place })
     end
     if is_known then
       known[name], properties[name] = value, property

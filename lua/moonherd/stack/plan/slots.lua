@@ -1,5 +1,6 @@
 ---Plans a `std.hosts`. Each of its hosts is a node, so growing creates some and shrinking deletes some.
 local Hosts = require("moonherd.stack.state.hosts")
+local Lease = require("moonherd.pool.allocation.lease")
 local Ledger = require("moonherd.stack.plan.ledger")
 local Node = require("moonherd.stack.plan.node")
 local declarations = require("moonherd.resource.declare.declaration")
@@ -29,14 +30,14 @@ end
 ---time that it has too little.
 ---@async
 ---@param session moonherd.StackSession
----@param earlier moonherd.Supposition[] It gains this one.
+---@param earlier moonherd.PlannedChange[] It gains this one.
 ---@param nodes moonherd.Node[]
 local function guess(session, earlier, nodes)
-  local pool, request = session.runtime.herd.pool(), M.request(session.hosts, nodes)
+  local request = M.request(session.hosts, nodes)
   if nodes[1].deletes_first and not nodes[1].replaces.retain then
     earlier[#earlier + 1] = { owner = nodes[1].replaces.owner }
   end
-  local ok, lease = fiber.try(fiber.with, { supposing = earlier }, pool.preview, pool, request)
+  local ok, lease = fiber.try(Lease.preview, session.runtime, request, earlier)
   if not ok and not (request.wait and lease.kind == "moonherd/pool-exhausted") then
     lease.msg = ("%s: %s"):format(nodes[1].declaration.name, lease.msg)
     error(lease)
