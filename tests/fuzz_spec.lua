@@ -108,7 +108,7 @@ all:
 { description: d, private: false, parameters: { n: { type: Integer, default: 1, description: d } }, return: $a,
   steps: [{ name: a, script: s, targets: $n, arguments: [x], env_vars: { A: "${n}" }, catch_errors: true },
     { plan: p, parameters: { k: v } }, { upload: f, destination: d, targets: t }, { message: [m] }] }
-]], function(_, runtime, path) require("moonherd.plan").load(runtime, path) end },
+]], function(_, runtime, path) require("moonherd.plan").load(runtime, path, require("moonherd")) end },
   ["a task's metadata"] = { "modules/m/tasks/init.json", [[
 { "description": "d", "input_method": "both", "supports_noop": true, "files": ["m/tasks/init.sh"],
   "parameters": { "n": { "type": "Integer", "default": 1, "sensitive": true } },

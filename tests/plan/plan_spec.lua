@@ -129,7 +129,7 @@ describe("a plan", function()
     })
     herd
       .background(function()
-        require("moonherd.plan").list(require("moonherd.runtime").current())
+        require("moonherd.plan").list(require("moonherd.runtime").current(), require("moonherd"))
       end)
       :wait()
     assert.matches("move this into its function", failure("site::eager").msg)

@@ -49,7 +49,7 @@ function herd.run_plan(name, targets, params, opts)
   opts = options.check("run_plan", opts, RUN_PLAN)
   if not definition.is(name) then
     options.expect("run_plan", "the name", name, options.string)
-    plan = plans.load(runtime, name --[[@as string]])
+    plan = plans.load(runtime, name --[[@as string]], require("moonherd"))
   end
   ---@cast plan moonherd.Plan
   if targets ~= nil then

@@ -18,7 +18,7 @@ function herd.play(spec)
   if fiber.context().loading then
     errors.misuse("play: this belongs in a plan's run function, for `moonherd plan run`")
   end
-  return (require("moonherd.play").run(Runtime.current(), spec))
+  return (require("moonherd.play").run(Runtime.current(), spec, require("moonherd").facts))
 end
 
 return herd

@@ -54,8 +54,9 @@ end
 ---@param runtime moonherd.Runtime
 ---@param name string
 ---@param file string
+---@param herd moonherd.Herd
 ---@return moonherd.Plan
-local function read(runtime, name, file)
+local function read(runtime, name, file, herd)
   local cache, stat = runtime:part(plans_by_file), require("luv").fs_stat(file)
   local version = stat and ("%d.%d"):format(stat.mtime.sec, stat.mtime.nsec)
   if cache[file] and cache[file].version == version then
@@ -67,7 +68,7 @@ local function read(runtime, name, file)
       .. "docs/start/coming-from-bolt.md shows each function's Lua form"
     error(errors.new("bolt/not-supported-error", msg:format(name), { file = file }))
   elseif file:lower():find("%.ya?ml$") then
-    plan = definition.new(require("moonherd.plan.yaml").load(runtime, file))
+    plan = definition.new(require("moonherd.plan.yaml").load(runtime, file, herd))
   else
     plan = read_lua(runtime, file)
   end
@@ -83,20 +84,22 @@ end
 ---@async
 ---@param runtime moonherd.Runtime
 ---@param name string A plan's name or path.
+---@param herd moonherd.Herd The public API, for a YAML plan's steps to call. A Lua plan requires it.
 ---@return moonherd.Plan
-function M.load(runtime, name)
-  return read(runtime, name, catalog.find(runtime, name))
+function M.load(runtime, name, herd)
+  return read(runtime, name, catalog.find(runtime, name), herd)
 end
 
 ---The plans that load and are not private, by name. Each that does not load is a warning.
 ---@async
 ---@param runtime moonherd.Runtime
+---@param herd moonherd.Herd
 ---@return moonherd.Plan[]
-function M.list(runtime)
+function M.list(runtime, herd)
   local found, list = catalog.all(runtime), {}
   for _, name in ipairs(tables.sorted_keys(found)) do
     if not found[name]:find("%.pp$") then
-      local ok, plan = fiber.try(read, runtime, name, found[name])
+      local ok, plan = fiber.try(read, runtime, name, found[name], herd)
       if not ok then
         runtime.events:log("warn", tostring(plan))
       elseif not plan["private"] then

@@ -32,18 +32,21 @@ local NAMED_AFTER = 3
 ---@field lock moonherd.Lock?
 ---@field stopped string? Why it ended early.
 
+---@alias moonherd.GatherFacts async fun(target: moonherd.Target, opts: moonherd.FactsOpts)
+
 local GATHERING = { [true] = "always", [false] = "never" }
 
 ---@param runtime moonherd.Runtime
 ---@param spec moonherd.PlaySpec
+---@param gather_facts moonherd.GatherFacts
 ---@return moonherd.PlayCompiler
 ---@return moonherd.PlayBlock
-local function compile(runtime, spec)
+local function compile(runtime, spec, gather_facts)
   local gathering = GATHERING[spec.gather_facts] or spec.gather_facts or "missing"
   ---@async
   local function gather(target)
     if not transports.get(runtime, target.transport).batch then -- Those have no shell to ask.
-      runtime.herd.facts(target, { refresh = gathering == "always" })
+      gather_facts(target, { refresh = gathering == "always" })
     end
   end
   local setup = gathering ~= "never" and { name = "gather facts", gather } or nil
@@ -100,7 +103,8 @@ local function take_lock(play)
     local lock = type(given) == "string" and { name = given }
       or options.check("play: lock", given --[[@as table]], schema.LOCK)
     local opts = { wait = lock.wait, purpose = ("the play '%s'"):format(play.name) }
-    return play.runtime.herd.lock(lock.name, opts)
+    options.expect("play: lock", "the name", lock.name, options.string)
+    return require("moonherd.store.user_lock").take(play.runtime, lock.name, opts)
   end
 end
 
@@ -131,8 +135,9 @@ end
 ---@async
 ---@param runtime moonherd.Runtime
 ---@param spec moonherd.PlaySpec
+---@param gather_facts moonherd.GatherFacts Its scripts are the standard library's, a layer above.
 ---@return moonherd.Recap
-function M.run(runtime, spec)
+function M.run(runtime, spec, gather_facts)
   from_ansible("play", options.expect("play", "the definition", spec, options.table))
   options.check("play", spec, schema.PLAY)
   options.expect(
@@ -141,7 +146,7 @@ function M.run(runtime, spec)
     spec.targets,
     options.kind("a pattern, a Target or a list", options.any.accepts)
   )
-  local compiler, whole = compile(runtime, spec)
+  local compiler, whole = compile(runtime, spec, gather_facts)
   local targets, unlimited = runtime.inventory:choose(spec.targets)
   local root = selection.choose(runtime, whole)
   local batches, contexts = batching.cut(targets, spec), {}

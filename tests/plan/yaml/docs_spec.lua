@@ -15,7 +15,7 @@ describe("the manual", function()
     for _, area in ipairs({ "iteration", "data", "text", "actions", "controller" }) do
       local functions = require("moonherd.plan.puppet.functions." .. area)
       if type(functions) == "function" then
-        functions = functions(area == "actions" and herd or { herd = herd })
+        functions = area == "actions" and functions(herd) or functions({}, herd)
       end
       for name in pairs(functions) do
         assert(page:find("`" .. name .. "`", 1, true), name)

@@ -14,6 +14,7 @@ local UNDEF = values.UNDEF
 
 ---@class moonherd.Variables
 ---@field runtime moonherd.Runtime
+---@field functions moonherd.Builtins
 ---@field file string
 ---@field named table<string, any>
 ---@field groups (string|false)[]? Of the latest match: `$0`, `$1` and so on.
@@ -35,8 +36,14 @@ end
 ---@param parent moonherd.Variables
 ---@return moonherd.Variables
 local function inner_scope(parent)
-  local runtime, file, groups = parent.runtime, parent.file, parent.groups
-  return { runtime = runtime, file = file, groups = groups, named = {}, parent = parent }
+  return {
+    runtime = parent.runtime,
+    functions = parent.functions,
+    file = parent.file,
+    groups = parent.groups,
+    named = {},
+    parent = parent,
+  }
 end
 
 function RULES.literal(node)
@@ -259,7 +266,7 @@ function RULES.call(node, scope)
     return members.get(arguments[1], node.name)
   end
   local lambda = node.lambda and close_over(node.lambda, scope)
-  return functions.call(scope.runtime, node.name, arguments, lambda)
+  return functions.call(scope.functions, node.name, arguments, lambda)
 end
 
 ---A step's parameters, with its options added.

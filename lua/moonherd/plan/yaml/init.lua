@@ -65,7 +65,8 @@ end
 ---@param runtime moonherd.Runtime
 ---@param document moonherd.PlanDocument
 ---@param list moonherd.YamlStep[]
-local function check_support(runtime, document, list)
+---@param builtins moonherd.Builtins
+local function check_support(runtime, document, list, builtins)
   for _, step in ipairs(list) do
     if step.needs_puppet then
       local msg = "A resources step needs Puppet, which moonherd does not use. "
@@ -79,7 +80,7 @@ local function check_support(runtime, document, list)
     if use.kind == "type" then
       place(document.file, use.line)(values.parse_type, runtime, use.text)
     elseif not (use.dotted and members.ANY[use.name]) then
-      place(document.file, use.line)(functions.find, runtime, use.name)
+      place(document.file, use.line)(functions.find, builtins, use.name)
     end
   end
   for _, warning in ipairs(document.warnings) do
@@ -90,8 +91,9 @@ end
 ---Raises `bolt/invalid-plan`, with the file and line, for a mistake anywhere in it.
 ---@param runtime moonherd.Runtime
 ---@param file string
+---@param herd moonherd.Herd
 ---@return moonherd.PlanSpec
-function M.load(runtime, file)
+function M.load(runtime, file, herd)
   local document = Document.new(file)
   local root, _, line, cause = yaml.parse(files.read(file, SIZE_MAX))
   if not root then
@@ -114,11 +116,13 @@ function M.load(runtime, file)
   document.context = "Parse error in 'return': "
   local result = fields["return"] and document:compile(fields["return"])
 
+  local builtins -- Made at the first run, since a plan may be loaded only to be listed.
   ---@async
   local function run(params)
     local evaluate = require("moonherd.plan.puppet.evaluate")
-    check_support(runtime, document, list)
-    local scope = { runtime = runtime, file = file, named = {} }
+    builtins = builtins or require("moonherd.plan.puppet.functions").all(runtime, herd)
+    check_support(runtime, document, list, builtins)
+    local scope = { runtime = runtime, functions = builtins, file = file, named = {} }
     for name in pairs(parameters) do
       scope.named[name] = values.from_lua(params[name])
     end

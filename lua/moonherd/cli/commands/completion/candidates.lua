@@ -80,7 +80,7 @@ function SOURCES.tasks(call)
 end
 
 function SOURCES.plan_parameters(call, words)
-  return described(require("moonherd.plan").load(call.runtime, words[1]).parameters, "=")
+  return described(require("moonherd.plan").load(call.runtime, words[1], call.herd).parameters, "=")
 end
 
 function SOURCES.task_parameters(call, words)

@@ -128,7 +128,7 @@ end
 ---@async
 ---@param call moonherd.Call
 function M.run(call)
-  local plan = plans.load(call.runtime, call.arguments.plan)
+  local plan = plans.load(call.runtime, call.arguments.plan, call.herd)
   local params = M.read_parameters(call, plan)
   local typed = params[definition.targets_parameter(plan)]
   if type(typed) == "string" and require("moonherd.cli.parse.parser").is_blank(typed) then
@@ -169,9 +169,9 @@ end
 ---@param call moonherd.Call
 function M.show(call)
   if not call.arguments.plan then
-    return catalog.list(call, "plan", plans.list(call.runtime))
+    return catalog.list(call, "plan", plans.list(call.runtime, call.herd))
   end
-  local plan, shown, data = plans.load(call.runtime, call.arguments.plan), {}, {}
+  local plan, shown, data = plans.load(call.runtime, call.arguments.plan, call.herd), {}, {}
   for name, parameter in pairs(parameters_of(plan)) do
     local type, default = tostring(parameter.type or "Any"), parameter.default
     local is_secret = (definition.type_of(call.runtime, plan, parameter) or {}).sensitive or false

@@ -113,9 +113,9 @@ local function add_files(runtime, M)
 end
 
 ---@param runtime moonherd.Runtime
----@return table<string, moonherd.Builtin>
-return function(runtime)
-  local herd = runtime.herd
+---@param herd moonherd.Herd
+---@return moonherd.Builtins
+return function(runtime, herd)
   local M = {
     ["system::env"] = { "String", run = os.getenv },
     parsejson = { "String", secrets = "passed", run = herd.json.decode },

@@ -17,17 +17,20 @@ local M = {}
 ---@field secrets ("kept"|"passed")? Its value is then a secret if an argument is, or it hands
 ---them on. Otherwise only "Any" takes one.
 
+---@alias moonherd.Builtins table<string, moonherd.Builtin>
+
 ---@param runtime moonherd.Runtime
----@return table<string, moonherd.Builtin>
-local function all(runtime)
+---@param herd moonherd.Herd The public API, which does the work of Bolt's functions.
+---@return moonherd.Builtins
+function M.all(runtime, herd)
   return tables.merge(
     (require("moonherd.plan.puppet.functions.iteration")),
     (require("moonherd.plan.puppet.functions.data")),
     (require("moonherd.plan.puppet.functions.text")),
     (require("moonherd.plan.puppet.functions.conversion")),
     (require("moonherd.plan.puppet.functions.stdlib")),
-    require("moonherd.plan.puppet.functions.actions")(runtime.herd),
-    require("moonherd.plan.puppet.functions.controller")(runtime)
+    require("moonherd.plan.puppet.functions.actions")(herd),
+    require("moonherd.plan.puppet.functions.controller")(runtime, herd)
   )
 end
 
@@ -46,7 +49,7 @@ local NEEDS_PUPPET = tables.set({
   "template",
 })
 
----@param known table<string, moonherd.Builtin>
+---@param known moonherd.Builtins
 ---@param name string
 ---@param receiver any
 local function refuse(known, name, receiver)
@@ -64,12 +67,11 @@ local function refuse(known, name, receiver)
   errors.misuse("Unknown function: '%s'.%s", name, hint)
 end
 
----@param runtime moonherd.Runtime
+---@param known moonherd.Builtins
 ---@param name string
 ---@param receiver any Its first argument.
 ---@return moonherd.Builtin
-function M.find(runtime, name, receiver)
-  local known = runtime:part(all)
+function M.find(known, name, receiver)
   local found = known[name] or known[name:match("^stdlib::(.*)")]
   if not found then
     refuse(known, name, receiver)
@@ -104,13 +106,13 @@ local function check(name, builtin, arguments)
 end
 
 ---@async
----@param runtime moonherd.Runtime
+---@param known moonherd.Builtins
 ---@param name string
 ---@param arguments any[]
 ---@param lambda moonherd.Lambda?
 ---@return any
-function M.call(runtime, name, arguments, lambda)
-  local builtin = M.find(runtime, name, arguments[1])
+function M.call(known, name, arguments, lambda)
+  local builtin = M.find(known, name, arguments[1])
   check(name, builtin, arguments)
   if (lambda and not builtin.lambda) or (not lambda and builtin.lambda == "required") then
     errors.misuse("'%s' %s lambda", name, lambda and "takes no" or "needs a")
