@@ -38,7 +38,7 @@ local TEXTS = {
   end },
   ["a glob"] = { "web[a-c]?*[!0-9]", function(text)
     local glob = require("moonherd.base.glob")
-    glob.matches(glob.compile(text), "weba1.x")
+    glob.matches(text, "weba1.x")
   end },
   ["a regular expression"] = { [[\A(?m:a.)[[:alpha:]\h]+(?<n>x){1,2}\z]], call("schema.types.regexp", "compile") },
   ["a size"] = { "1,024.5 GiB", call("pool.filter.quantity", "bytes") },

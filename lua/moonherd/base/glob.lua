@@ -4,7 +4,8 @@ local M = {}
 ---@param piece string A glob with no `*`.
 ---@return string pattern
 local function lua_pattern(piece)
-  local parts, at = {}, 1
+  local parts = {}
+  local at = 1
   while at <= #piece do
     local negated, set, after = piece:match("^%[(!?)([^%]]+)%]()", at)
     local char = piece:sub(at, at)
@@ -21,7 +22,7 @@ end
 
 ---@param glob string
 ---@return string[] pieces A pattern for each part between stars.
-function M.compile(glob)
+local function compile(glob)
   local pieces = {}
   for piece in (glob .. "*"):gmatch("([^*]*)%*") do
     pieces[#pieces + 1] = lua_pattern(piece)
@@ -31,11 +32,16 @@ function M.compile(glob)
   return pieces
 end
 
----Each piece is sought once, so it never backtracks.
----@param pieces string[] From `compile`.
+---@type table<string, string[]>
+local compiled = setmetatable({}, { __mode = "v" })
+
+---Each piece is sought once, so no glob takes exponential time.
+---@param glob string
 ---@param name string
 ---@return boolean
-function M.matches(pieces, name)
+function M.matches(glob, name)
+  local pieces = compiled[glob] or compile(glob)
+  compiled[glob] = pieces
   local position = 0
   for i = 1, #pieces do
     local _, stop = name:find(pieces[i], position + 1)
@@ -45,6 +51,12 @@ function M.matches(pieces, name)
     position = stop
   end
   return true
+end
+
+---@param glob string
+---@return string glob One in which a bracket stands for itself.
+function M.without_sets(glob)
+  return (glob:gsub("%[", "[[]"))
 end
 
 return M

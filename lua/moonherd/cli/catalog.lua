@@ -14,7 +14,7 @@ M.FILTER = { name = "filter", value = "TEXT", help = "List only the names that h
 local function is_listed(name, globs)
   return not globs
     or tables.find(globs, function(pattern)
-        return glob.matches(glob.compile(pattern), name)
+        return glob.matches(pattern, name)
       end)
       ~= nil
 end

@@ -102,10 +102,13 @@ function M.put_literal(map, key, value)
   literals[map] = map._plugin ~= nil or nil
 end
 
+---Compares plain data deeply. A secret is compared by what it holds.
 ---@param left any
 ---@param right any
 ---@return boolean
 function M.equal(left, right)
+  left = sensitive.unwrap(left)
+  right = sensitive.unwrap(right)
   if left == right or not (tables.is_plain(left) and tables.is_plain(right)) then
     return left == right
   end

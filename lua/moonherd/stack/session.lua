@@ -4,9 +4,9 @@ local Lock = require("moonherd.store.lock")
 local Plan = require("moonherd.stack.plan")
 local Policies = require("moonherd.stack.plan.policies")
 local Program = require("moonherd.stack.declare.program")
+local data = require("moonherd.project.data")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
-local items = require("moonherd.resource.declare.item")
 local json = require("moonherd.core.json")
 local outputs = require("moonherd.stack.declare.output")
 local probes = require("moonherd.stack.plan.probes")
@@ -173,7 +173,7 @@ function Session:confirm()
   local confirm, versions = self.opts.confirm, sources.versions(self.runtime)
   if confirm and self.result.changed and not confirm(self.result) then
     errors.raise("moonherd/stack-declined", "Nothing was changed")
-  elseif not items.equal(versions, sources.versions(self.runtime)) then
+  elseif not data.equal(versions, sources.versions(self.runtime)) then
     local msg = "A file that the stack reads has changed since the preview. Nothing was changed"
     errors.raise("moonherd/stack-changed", msg)
   end

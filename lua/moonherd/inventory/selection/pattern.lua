@@ -172,9 +172,9 @@ end
 ---@param glob string
 ---@return fun(name: string): boolean
 function M.glob(glob)
-  local pieces = globs.compile((glob:lower():gsub("%[%^([^%]]+%])", "[!%1")))
+  local lower = glob:lower():gsub("%[%^([^%]]+%])", "[!%1")
   return function(name)
-    return globs.matches(pieces, name:lower())
+    return globs.matches(lower, name:lower())
   end
 end
 

@@ -1,5 +1,6 @@
 ---Leaves out the steps that `--tags`, `--skip-tags` and `--start-at-task` do not choose.
 local errors = require("moonherd.base.errors")
+local glob = require("moonherd.base.glob")
 local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
 
@@ -119,11 +120,11 @@ function M.choose(runtime, block)
   if not point or point.found then
     return block
   end
-  local glob = config.start_at_task:gsub("%p", "%%%0"):gsub("%%%*", ".*"):gsub("%%%?", ".")
+  local wanted = glob.without_sets(config.start_at_task)
   block = prune(block, function(step, in_rescue)
     if not (point.found or in_rescue or step.handler) then
       local own_name = step.role and step.name:sub(#step.role + #" : " + 1) or step.name
-      point.found = step.name:find("^" .. glob .. "$") or own_name:find("^" .. glob .. "$")
+      point.found = glob.matches(wanted, step.name) or glob.matches(wanted, own_name) or nil
       tables.extend(point.passed, { step.name })
     end
     return point.found ~= nil

@@ -1,7 +1,7 @@
 ---One Item on its way through a run: what to ask the target, and what follows from the answer.
 local Survey = require("moonherd.resource.converge.survey")
+local data = require("moonherd.project.data")
 local errors = require("moonherd.base.errors")
-local items = require("moonherd.resource.declare.item")
 local sensitive = require("moonherd.secrets.sensitive")
 local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
@@ -187,7 +187,7 @@ function Entry:default_diff(have)
   for name, property in pairs(self.type.properties) do
     local from, to = have and have[name], self.want[name]
     local compared = from ~= nil or not have and name ~= self.type.key and name ~= "absent"
-    if compared and to ~= nil and not items.equal(from, to) then
+    if compared and to ~= nil and not data.equal(from, to) then
       changes[name] = { from = from, to = to, text = property.content }
     end
   end

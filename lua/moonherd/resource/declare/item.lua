@@ -1,4 +1,5 @@
 ---Resources resolved for one target, and the records from which they can be had again.
+local data = require("moonherd.project.data")
 local declarations = require("moonherd.resource.declare.declaration")
 local registry = require("moonherd.resource.declare.registry")
 local sensitive = require("moonherd.secrets.sensitive")
@@ -131,23 +132,6 @@ function M.for_removal(item)
   return setmetatable(removal, Item)
 end
 
----Compares plain data, secrets included.
----@param a any
----@param b any
----@return boolean
-function M.equal(a, b)
-  a, b = sensitive.unwrap(a), sensitive.unwrap(b)
-  if type(a) ~= "table" or type(b) ~= "table" then
-    return a == b
-  end
-  for key in pairs(tables.merge(a, b)) do
-    if not M.equal(a[key], b[key]) then
-      return false
-    end
-  end
-  return true
-end
-
 ---Compares two records, without asking the target.
 ---@param old moonherd.ItemRecord
 ---@param new moonherd.ItemRecord
@@ -158,7 +142,7 @@ function M.compare(old, new)
   local properties = registry.find(new.type).properties
   for name in pairs(tables.merge(old.properties, new.properties)) do
     local from, to = old.properties[name], new.properties[name]
-    if not M.equal(from, to) then
+    if not data.equal(from, to) then
       changes[name] = { from = from, to = to }
       replacing[#replacing + 1] = properties[name] and properties[name].replace and name or nil
     end

@@ -1,10 +1,10 @@
 ---Carries out the nodes. An entry is on the disk, as pending, before its change begins.
+local data = require("moonherd.project.data")
 local decision = require("moonherd.stack.plan.decision")
 local engine = require("moonherd.resource")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local ignoring = require("moonherd.stack.declare.ignoring")
-local items = require("moonherd.resource.declare.item")
 local parents = require("moonherd.stack.plan.parents")
 local probes = require("moonherd.stack.plan.probes")
 local recording = require("moonherd.stack.apply.recording")
@@ -45,7 +45,7 @@ local function resolve_late(session, node)
     node.record = ignoring.with_content_of(node.record, old)
   end
   local changes, replacing = engine.compare(old, node.record)
-  if replacing[1] or not items.equal(node.record.identity, old.identity) then
+  if replacing[1] or not data.equal(node.record.identity, old.identity) then
     local msg = "'%s' turns out to need replacing, which the preview did not show. Run again"
     errors.raise("moonherd/stack-changed", msg:format(declaration.name))
   end

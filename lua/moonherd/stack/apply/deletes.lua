@@ -1,7 +1,7 @@
 ---Carries out the deletes. An entry is dropped only once its thing is gone, or is to stay.
+local data = require("moonherd.project.data")
 local decision = require("moonherd.stack.plan.decision")
 local engine = require("moonherd.resource")
-local items = require("moonherd.resource.declare.item")
 local recording = require("moonherd.stack.apply.recording")
 local steps = require("moonherd.stack.plan.steps")
 local tables = require("moonherd.base.tables")
@@ -56,8 +56,7 @@ end
 local function drop(session, task)
   local entry, successor = task.entry, task.successor
   if task.kept and successor and successor.record and successor.record.identity then
-    successor.inherits = items.equal(successor.record.identity, entry.identity) and entry.made
-      or nil
+    successor.inherits = data.equal(successor.record.identity, entry.identity) and entry.made or nil
   end
   session.state:drop(entry)
   session:report(steps.of_removal(task))

@@ -1,6 +1,6 @@
 ---What a declaration's outputs come to.
+local data = require("moonherd.project.data")
 local errors = require("moonherd.base.errors")
-local items = require("moonherd.resource.declare.item")
 local json = require("moonherd.core.json")
 local outputs = require("moonherd.stack.declare.output")
 local suggest = require("moonherd.base.suggest")
@@ -102,7 +102,7 @@ function M.of(declaration, field, viewpoint)
   end
   local value = nodes[1] and field_of(nodes[1], field)
   for i = 2, #nodes do
-    if not items.equal(value, field_of(nodes[i], field)) then
+    if not data.equal(value, field_of(nodes[i], field)) then
       errors.misuse("the output '%s' of '%s' differs from host to host: use by_host", field, name)
     end
   end

@@ -1,7 +1,7 @@
 ---Decides from the state alone what is to become of a node.
+local data = require("moonherd.project.data")
 local engine = require("moonherd.resource")
 local ignoring = require("moonherd.stack.declare.ignoring")
-local items = require("moonherd.resource.declare.item")
 local outputs = require("moonherd.stack.declare.output")
 local sensitive = require("moonherd.secrets.sensitive")
 local tables = require("moonherd.base.tables")
@@ -98,7 +98,7 @@ local function against(node, old, forced)
     replacing[1]
     or forced
     or tainted
-    or record and not items.equal(record.identity, old.identity)
+    or record and not data.equal(record.identity, old.identity)
   then
     node.op, node.replaces, node.replacing, node.record = "replace", old, replacing, whole
     if not (record or old.identity or forced or tainted) then
@@ -151,7 +151,7 @@ function M.decide(node, ledger, forced)
     ledger.claims[node.old] = node
   elseif old and node.replaces then
     -- Two cannot stand in one place, and a command's undoing would undo its successor too.
-    local is_one_thing = old.identity and items.equal(old.identity, identity) and node.record ~= nil
+    local is_one_thing = old.identity and data.equal(old.identity, identity) and node.record ~= nil
     local wish = declaration.opts.delete_before_replace
     node.deletes_first = is_one_thing or wish or (wish == nil and not old.identity)
   end

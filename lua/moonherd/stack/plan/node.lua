@@ -1,9 +1,9 @@
 ---One declaration on one host, on its way from the plan to the state.
+local data = require("moonherd.project.data")
 local declarations = require("moonherd.resource.declare.declaration")
 local engine = require("moonherd.resource")
 local fiber = require("moonherd.fiber")
 local ignoring = require("moonherd.stack.declare.ignoring")
-local items = require("moonherd.resource.declare.item")
 local outputs = require("moonherd.stack.declare.output")
 local sensitive = require("moonherd.secrets.sensitive")
 local tables = require("moonherd.base.tables")
@@ -209,7 +209,7 @@ function Node:is_stale()
   local old, new = assert(self.old), self:new_entry()
   new.properties = not self.changes and old.properties or new.properties
   for key, value in pairs(new) do
-    if value ~= old[key] and not items.equal(value, old[key]) then
+    if value ~= old[key] and not data.equal(value, old[key]) then
       return true
     end
   end

@@ -1,4 +1,5 @@
 ---Looks at the hosts, in one round trip for each, and changes nothing.
+local data = require("moonherd.project.data")
 local declarations = require("moonherd.resource.declare.declaration")
 local engine = require("moonherd.resource")
 local fiber = require("moonherd.fiber")
@@ -87,7 +88,7 @@ function M.read(node)
       node.outputs[name] = sensitive.composed(value)
     end
   end
-  if node.old and node.old.external and items.equal(node.old.outputs, node.outputs) then
+  if node.old and node.old.external and data.equal(node.old.outputs, node.outputs) then
     node.op, node.changes = "same", {}
   end
 end
@@ -152,7 +153,7 @@ function M.foresee(session, nodes)
     node.found = node.op == "update" and found or { content = found.content }
     node.found.exists = nil
     local old = node.old or node.replaces
-    local is_new = not (old and items.equal(old.identity, node.record.identity))
+    local is_new = not (old and data.equal(old.identity, node.record.identity))
     if is_new and outcome.existed and not node.record.properties.absent then
       node.found, node.note = found, "it is there already, so it will never be removed"
     end

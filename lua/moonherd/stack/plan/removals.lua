@@ -1,8 +1,8 @@
 ---Plans the deletes: which entries go, and what each leaves behind.
 local Ledger = require("moonherd.stack.plan.ledger")
+local data = require("moonherd.project.data")
 local engine = require("moonherd.resource")
 local errors = require("moonherd.base.errors")
-local items = require("moonherd.resource.declare.item")
 local parents = require("moonherd.stack.plan.parents")
 local probes = require("moonherd.stack.plan.probes")
 local staging = require("moonherd.stack.plan.staging")
@@ -137,7 +137,7 @@ local function successors_in(planner)
   for _, node in ipairs(planner.nodes) do
     local old = node.replaces
     local rival = old and successors[old]
-    if old and rival and node.record and items.equal(node.record.identity, old.identity) then
+    if old and rival and node.record and data.equal(node.record.identity, old.identity) then
       successors[old], node = node, rival -- The thing itself counts before its name.
     end
     if rival or old and planner.ledger.claims[old] then

@@ -95,7 +95,7 @@ end
 ---@return boolean
 local function glob_matches(name, part)
   local is_hidden = name:find("^%.") and not part:find("^%.")
-  return not is_hidden and globs.matches(globs.compile(part), name)
+  return not is_hidden and globs.matches(part, name)
 end
 
 ---@param pattern string An absolute path, with wildcards.

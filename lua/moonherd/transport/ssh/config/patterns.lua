@@ -1,31 +1,14 @@
 ---OpenSSH's patterns: `*`, `?`, and lists with `!`.
+local glob = require("moonherd.base.glob")
+
 local M = {}
 
-local STAR, QUESTION = ("*?"):byte(1, 2)
-
----It only ever returns to the last star, so no pattern takes exponential time.
+---A bracket stands for itself, as in `[host]:2222`.
 ---@param pattern string
 ---@param text string
 ---@return boolean
 function M.matches(pattern, text)
-  local p, t, star, resume = 1, 1, nil, 1
-  while t <= #text do
-    local wanted = pattern:byte(p)
-    if wanted == STAR then
-      if p == #pattern then
-        return true
-      end
-      star, resume, p = p, t, p + 1
-    elseif wanted == QUESTION or wanted == text:byte(t) then
-      p, t = p + 1, t + 1
-    elseif star then
-      resume = resume + 1
-      p, t = star + 1, resume
-    else
-      return false
-    end
-  end
-  return not pattern:find("[^*]", p)
+  return glob.matches(glob.without_sets(pattern), text)
 end
 
 ---@param list string[]

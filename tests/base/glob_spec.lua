@@ -1,0 +1,16 @@
+local glob = require("moonherd.base.glob")
+
+describe("a glob", function()
+  it("matches whole names, with stars, question marks and sets", function()
+    assert.is_true(glob.matches("w*b?.[a-c][!x]", "web1.by"))
+    assert.is_false(glob.matches("w*b?.[a-c][!x]", "web1.bx"))
+    assert.is_false(glob.matches("web", "web1"))
+    assert.is_false(glob.matches("ab*ba", "aba"))
+  end)
+
+  it("can take brackets for themselves", function()
+    local pattern = glob.without_sets("[web*]:22?")
+    assert.is_true(glob.matches(pattern, "[web1]:222"))
+    assert.is_false(glob.matches(pattern, "w:222"))
+  end)
+end)
