@@ -214,6 +214,13 @@ describe("an action's command", function()
     }, run)
   end)
 
+  it("keeps what a plan writes out of the JSON document", function()
+    project:write("plan.lua", Project.plan('io.write("a\\n") io.stdout:write("b\\n") return 1'))
+    local value, run = project:json({ "plan", "run", "plan.lua" })
+    assert.equal(1, value)
+    assert.equal("a\nb\n", run.stderr)
+  end)
+
   it("works without stdin and stderr, and fails without stdout", function()
     assert.equal(0, project:sh("moonherd command run true -t db <&- 2>&-").status)
     assert.equal(1, project:sh("moonherd command run true -t db >&-").status)

@@ -133,3 +133,18 @@ describe("flags", function()
     assert.equal(2, #instance.get_targets("web"))
   end)
 end)
+
+describe("a name that is given two values", function()
+  for line, name in pairs({
+    ["command run 'touch ran' -t db --env-var A=1 --env-var A=2"] = "environment variable 'A'",
+    ["pool add h1 --no-check --label a=1 --label a=2"] = "label 'a'",
+    ["pool label h1 a=1 --remove a"] = "label 'a'",
+    ["pool list --resource gpu=1 --resource gpu=2"] = "resource 'gpu'",
+  }) do
+    it("is refused in: " .. line, function()
+      local run = Project.new():sh("moonherd " .. line .. "; echo $?; ls ran 2>/dev/null")
+      assert.equal("1\n", run.stdout)
+      assert.matches(name .. " is given twice", run.stderr)
+    end)
+  end
+end)

@@ -117,6 +117,18 @@ describe("output that is lost", function()
     end
   end)
 
+  it("is reported by the commands that have no project too", function()
+    for _, command in ipairs({ "--version", "help", "help --man", "completion bash" }) do
+      local run = Project.new():sh(("moonherd %s >/dev/full"):format(command))
+      assert.equal(1, run.status)
+      assert.matches("^Cannot write the output: no space[^\n]*\n$", run.stderr)
+
+      run = Project.new():sh(("exec > >(:); wait $!; moonherd %s"):format(command))
+      assert.equal(141, run.status)
+      assert.equal("", run.stderr)
+    end
+  end)
+
   it("fails its target, when the spill file's disk is full #plain", function()
     needs.root()
     local small = files.directory()

@@ -115,15 +115,16 @@ describe("at scale #plain", function()
     assert.equal("100\n", process.check("ulimit -Sn 64; lua5.4 plan.lua", { cwd = directory }))
   end)
 
-  it("a result that is too large for memory fails the JSON document", function()
-    local command = "ulimit -v 700000; exec %s/bin/moonherd command run 'head -c 60000000 /dev/zero'"
-      .. " -t localhost --format json"
-    local run = process.run(command:format(files.build), { cwd = files.directory() })
-    assert.equal(1, run.status)
-    assert.matches(
-      "^Cannot write the result of localhost",
-      moonherd.json.decode(run.stdout)._error.msg
+  it("a result that is too large for memory is streamed into the JSON document", function()
+    -- Each byte is written as \u0000, in both stdout and merged_output: 720 MB in all.
+    local command = "set -o pipefail; ulimit -v 700000; %s/bin/moonherd command run"
+      .. " 'head -c 60000000 /dev/zero' -t localhost --format json | tail -c +720000000"
+    local run = process.run(
+      { "bash", "-c", command:format(files.build) },
+      { cwd = files.directory() }
     )
+    assert.equal(0, run.status, run.stderr)
+    assert.matches('u0000","exit_code":0}}%s*%],%s*"target_count": 1,', run.stdout)
   end)
 
   it("actions share a script or a tree only while it is the same", function()

@@ -26,7 +26,7 @@ local function run_cancellably(call)
   end
   signals.watch(function()
     local name = SIGNAL_NAMES[signals.received()]
-    if future.state == "running" and not future.own_scope.reason then
+    if call.display and future.state == "running" and not future.own_scope.reason then
       call.console:release()
       call.console.err:write(call.console.err.is_terminal and "\r" or "")
       call.display:note(("Stopping on %s. Ctrl-C leaves at once."):format(name), "yellow")
@@ -34,7 +34,7 @@ local function run_cancellably(call)
     cancel(name)
   end)
   function call.console.on_failure(stream)
-    if stream == call.console.out and call.runtime.config.stream then
+    if stream == call.console.out and call.runtime and call.runtime.config.stream then
       cancel("the end of its output")
     end
   end

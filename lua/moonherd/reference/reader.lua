@@ -84,7 +84,7 @@ end
 local TAGS = {}
 
 function TAGS.class(comment, rest, definitions)
-  local name, parents = rest:match("^([%w_.]+):?(.*)")
+  local name, parents = rest:gsub("^%(exact%) ", ""):match("^([%w_.]+):?(.*)")
   comment.class = define(definitions, name, comment)
   for parent in parents:gmatch("[%w_.]+") do
     table.insert(comment.class.parents, parent)

@@ -82,6 +82,21 @@ function M.resolve(call)
   end
 end
 
+---Refuses a name that is given two values, since one of them would be dropped.
+---@param assignments { name: string, value: any }[]
+---@param noun string What the error calls a name, such as "label".
+---@return table<string, any>
+function M.to_map(assignments, noun)
+  local map = {}
+  for _, it in ipairs(assignments) do
+    if map[it.name] ~= nil and map[it.name] ~= it.value then
+      parser.refuse("The %s '%s' is given twice.", noun, it.name)
+    end
+    map[it.name] = it.value
+  end
+  return map
+end
+
 ---The parameters of a command that declares `PARAMS` and `assignments`.
 ---@param call moonherd.Call
 ---@param coerce fun(texts: table<string, string>): table Gives `name=value` words their types.
@@ -103,17 +118,11 @@ function M.parameters(call, coerce)
     end
     return params
   end
-  local texts = {}
-  for i, word in ipairs(words or {}) do
-    local pair = kinds.assignment.read(word)
-    if not pair then
-      call.refuse("Parameter %d is not of the form name=value.", i)
-    elseif texts[pair.name] then
-      call.refuse("The parameter '%s' is given twice.", pair.name)
-    end
-    texts[pair.name] = pair.value
-  end
-  return coerce(texts)
+  local assignments = tables.map(words or {}, function(word, i)
+    return kinds.assignment.read(word)
+      or call.refuse("Parameter %d is not of the form name=value.", i)
+  end)
+  return coerce(M.to_map(assignments, "parameter"))
 end
 
 return M

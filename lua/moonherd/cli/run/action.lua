@@ -1,6 +1,8 @@
 ---What the commands that run one action share.
 local Tally = require("moonherd.cli.run.tally")
 local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local inputs = require("moonherd.cli.parse.inputs")
 local kinds = require("moonherd.cli.parse.kinds")
 local rerun = require("moonherd.cli.run.rerun")
 
@@ -17,16 +19,6 @@ M.ENV_VAR = {
 }
 
 ---@param call moonherd.Call
----@return table<string, string>?
-local function environment(call)
-  local variables = call.flags.env_var and {}
-  for _, pair in ipairs(call.flags.env_var or {}) do
-    variables[pair.name] = pair.value
-  end
-  return variables
-end
-
----@param call moonherd.Call
 ---@return false? capture Output that is shown only as it comes need not be kept, and may be endless.
 function M.capture(call)
   local display = call.display
@@ -41,6 +33,7 @@ end
 ---@param act async fun(targets: moonherd.Target[], opts: table): moonherd.ResultSet
 ---@return boolean succeeded
 function M.perform(call, act)
+  local env_vars = call.flags.env_var and inputs.to_map(call.flags.env_var, "environment variable")
   local targets, events = call:targets(), call.runtime.events
   if not targets[1] then
     events:log("warn", "No target was chosen")
@@ -59,9 +52,9 @@ function M.perform(call, act)
     end
   end, { "step_start", "node_result", "step_finish" })
 
-  local opts = { catch_errors = true, timeout = call.flags.timeout, env_vars = environment(call) }
+  local opts = { catch_errors = true, timeout = call.flags.timeout, env_vars = env_vars }
   local ok, outcome = xpcall(act, errors.capture, targets, opts)
-  if not ok and not (finish and require("moonherd.fiber").cancelled()) then
+  if not ok and not (finish and fiber.cancelled()) then
     error(outcome)
   end
   local set, seconds = ok and outcome or assert(finish).result, finish and finish.duration or 0

@@ -24,7 +24,8 @@ local function divert_standard_files(call)
       return write(file, ...)
     end
     call.console:draw({}) -- The text may end in the middle of a line.
-    call.console[streams[file]]:write(joined(...))
+    local stream = call.json and "err" or streams[file] -- Stdout must stay one JSON document.
+    call.console[stream]:write(joined(...))
     return file
   end
   local globals = _G --[[@as table]]

@@ -1,5 +1,7 @@
 ---What the `pool` commands do.
+local inputs = require("moonherd.cli.parse.inputs")
 local json = require("moonherd.core.json")
+local kinds = require("moonherd.cli.parse.kinds")
 local tables = require("moonherd.base.tables")
 local views = require("moonherd.output.views.pool")
 
@@ -7,21 +9,18 @@ local M = {}
 
 ---@param call moonherd.Call
 ---@param words string[]?
----@return table<string, string>
-local function assignments(call, words)
-  local map = {}
-  for _, word in ipairs(words or {}) do
-    local pair = require("moonherd.cli.parse.kinds").assignment.read(word)
-      or call.refuse("Expected NAME=VALUE, not '%s'.", word)
-    map[pair.name] = pair.value
-  end
-  return map
+---@return { name: string, value: any }[]
+local function read_assignments(call, words)
+  return tables.map(words or {}, function(word)
+    return kinds.assignment.read(word) or call.refuse("Expected NAME=VALUE, not '%s'.", word)
+  end)
 end
 
 ---@param call moonherd.Call
 ---@return table opts
 local function selection(call)
-  local given, resources = call.flags, assignments(call, call.flags.resource) --[[@as table]]
+  local given = call.flags
+  local resources = inputs.to_map(read_assignments(call, given.resource), "resource")
   for name, value in pairs(resources) do
     resources[name] = value:find("^%d+$") and tonumber(value)
       or require("moonherd.pool.allocation.capacity").split(value)
@@ -71,7 +70,7 @@ local ONLY_FOR_A_NAME = { "host", "port", "password-env", "check" }
 ---@param call moonherd.Call
 function M.add(call)
   local pool, name = call.herd.pool(), call.arguments.name
-  local labels = assignments(call, call.flags.label)
+  local labels = inputs.to_map(read_assignments(call, call.flags.label), "label")
   if (name ~= nil) == ((call.flags.targets or call.flags.rerun) ~= nil) then
     call.refuse("Give either the name of a host, or --targets.")
   end
@@ -103,10 +102,11 @@ end
 ---@async
 ---@param call moonherd.Call
 function M.label(call)
-  local labels = assignments(call, call.arguments.label) --[[@as table]]
-  for _, key in ipairs(call.flags.remove or {}) do
-    labels[key] = false
+  local assignments = read_assignments(call, call.arguments.label)
+  for _, name in ipairs(call.flags.remove or {}) do
+    table.insert(assignments, { name = name, value = false })
   end
+  local labels = inputs.to_map(assignments, "label")
   return report(call, call.herd.pool():label(call.arguments.name, labels))
 end
 
