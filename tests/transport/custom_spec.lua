@@ -115,7 +115,9 @@ describe("herd.register_transport", function()
       for name in pairs(package.loaded) do print(name) end]])
     assert.matches("transport.ssh", run.stdout)
     for name in
-      ("transport.custom transport.client winrm pcp powershell http gss xml"):gmatch("%S+")
+      ("transport.custom transport.client transport.winrm transport.pcp powershell http gss xml"):gmatch(
+        "%S+"
+      )
     do
       assert.is_nil(run.stdout:match(name))
     end

@@ -8,10 +8,12 @@ local transports = require("moonherd.transport")
 
 local M = {}
 
-local ANSWER_SECONDS, ANSWER_BYTES, COMPLAINT_BYTES = 60, 256 << 20, 2000
+local ANSWER_SECONDS = 60
+local ANSWER_BYTES = 256 << 20
+local STDERR_BYTES = 2000
 
----How to get into a target that is there now.
----@class moonherd.Entrance
+---How a client runs programs on a target that it has found.
+---@class moonherd.ClientExec
 ---@field command fun(words: string[], tty: boolean?): string[] What runs these words inside.
 ---@field user string? Whom they run as.
 
@@ -43,7 +45,7 @@ function M.output(argv)
   elseif stream:overflowed() then
     return nil, ("%s printed more than %d bytes"):format(argv[1], ANSWER_BYTES)
   elseif ending.exit_code ~= 0 then
-    return nil, ("%s failed: %s"):format(argv[1], text.trim(output:stderr():sub(-COMPLAINT_BYTES)))
+    return nil, ("%s failed: %s"):format(argv[1], text.trim(output:stderr():sub(-STDERR_BYTES)))
   end
   return output:stdout()
 end
@@ -72,8 +74,8 @@ end
 
 ---@class moonherd.ClientConnection: moonherd.Connection
 ---@field target moonherd.Target
----@field find async fun(target: moonherd.Target): moonherd.Entrance
----@field fresh moonherd.Entrance? Found on connecting, and not used yet.
+---@field find async fun(target: moonherd.Target): moonherd.ClientExec
+---@field fresh moonherd.ClientExec? Found on connecting, and not used yet.
 ---@field program string? The client that was last started.
 local Client = {}
 Client.__index = Client
@@ -84,10 +86,11 @@ Client.__index = Client
 ---@param opts { tty: boolean? }?
 ---@return moonherd.Stream
 function Client:exec(command, opts)
-  local entrance = self.fresh or self.find(self.target)
+  local exec = self.fresh or self.find(self.target)
   local words = type(command) == "string" and { "/bin/sh", "-c", command } or command
-  local argv = entrance.command(words --[[@as string[] ]], opts and opts.tty)
-  self.fresh, self.program = nil, argv[1]
+  local argv = exec.command(words --[[@as string[] ]], opts and opts.tty)
+  self.fresh = nil
+  self.program = argv[1]
   return process.spawn(argv)
 end
 
@@ -110,28 +113,25 @@ end
 
 function Client.close() end
 
----@param find async fun(target: moonherd.Target): moonherd.Entrance Raises a connect error.
----@return moonherd.Transport
-function M.transport(find)
-  return {
-    ---@async
-    connect = function(target)
-      local entrance = find(target)
-      local connection = { target = target, find = find, fresh = entrance, user = entrance.user }
-      return setmetatable(connection, Client)
-    end,
-  }
+---@async
+---@param target moonherd.Target
+---@param find async fun(target: moonherd.Target): moonherd.ClientExec Raises a connect error.
+---@return moonherd.Connection
+function M.connect(target, find)
+  local exec = find(target)
+  return setmetatable({ target = target, find = find, fresh = exec, user = exec.user }, Client)
 end
 
----@param prefix fun(target: moonherd.Target, opts: { tty: boolean? }): string[]
----@return moonherd.Transport transport One that puts those words before each program.
-function M.behind(prefix)
-  return M.transport(function(target)
-    return {
-      command = function(words, tty)
-        return tables.extend(tables.map(prefix(target, { tty = tty }), tostring), words)
-      end,
-    }
+---@async
+---@param target moonherd.Target
+---@param prefix fun(target: moonherd.Target, opts: { tty: boolean? }): string[] Gives the words to put before each program.
+---@return moonherd.Connection
+function M.connect_by_prefix(target, prefix)
+  local function command(words, tty)
+    return tables.extend(tables.map(prefix(target, { tty = tty }), tostring), words)
+  end
+  return M.connect(target, function()
+    return { command = command }
   end)
 end
 

@@ -168,7 +168,7 @@ function Connections:open(link, transport)
     error(link.failure)
   elseif not (link.shell and link.shell.connection:alive()) then
     disconnect(link)
-    local ok, connection = fiber.try(transport.connect, link.target, self.runtime)
+    local ok, connection = fiber.try(transports.connect, self.runtime, link.target)
     if not ok then
       link.failure = connection
       error(connection)
@@ -187,7 +187,7 @@ end
 ---@return any ...
 function Connections:use(target, fn, ...)
   local transport = transports.get(self.runtime, target.transport)
-  if not transport.connect then
+  if transport.batch then
     local msg = "This needs a shell on %s, and the %s transport has none"
     error(errors.new("bolt/not-supported-error", msg:format(target.safe_name, target.transport)))
   end

@@ -3,6 +3,8 @@ local client = require("moonherd.transport.client")
 local json = require("moonherd.core.json")
 local tables = require("moonherd.base.tables")
 
+local M = {}
+
 ---The clients take any start of an ID, so the name "db" could find a stranger.
 local SHORT_ID = 12
 local MISSING = "Could not find a container with name or ID matching '%s'"
@@ -22,7 +24,7 @@ end
 ---@param program string[] The client, with its own options.
 ---@return string id
 ---@return string user
-return function(target, program)
+function M.find(target, program)
   local name = target.host or target.name
   local inspect = tables.extend(tables.merge(program), { "container", "inspect", "--", name })
   local stdout, why = client.output(inspect)
@@ -42,3 +44,5 @@ return function(target, program)
   local user = (found.Config.User or ""):match("^[^:]*")
   return found.Id, (user == "" or user == "0") and "root" or user
 end
+
+return M

@@ -2,14 +2,12 @@
 local errors = require("moonherd.base.errors")
 local files = require("moonherd.base.files")
 local options = require("moonherd.schema.options")
-local tables = require("moonherd.base.tables")
 local transports = require("moonherd.transport")
 
 local M = {}
 
----It has one of `client`, `connect` and `batch`.
+---A transport of your own.
 ---@class moonherd.TransportSpec: moonherd.Transport
----@field client (fun(target: moonherd.Target, opts: { tty: boolean? }): string[])? The words that run a program on the target, with its input.
 
 local NAME = options.kind("lower-case letters and digits", function(value)
   return type(value) == "string" and value:find("^%l[%l%d]*$") and value ~= "transport"
@@ -35,8 +33,7 @@ function M.register(runtime, caller, name, spec)
   if (spec.client and 1 or 0) + (spec.connect and 1 or 0) + (spec.batch and 1 or 0) ~= 1 then
     errors.misuse("%s: a transport has exactly one of client, connect and batch", caller)
   end
-  local made = spec.client and require("moonherd.transport.client").behind(spec.client)
-  transports.register(runtime, name, tables.merge(spec, made))
+  transports.register(runtime, name, spec)
 end
 
 ---Registers what the project's `transports/NAME.lua` returns.

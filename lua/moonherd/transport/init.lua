@@ -1,12 +1,15 @@
----What a transport is, and where they are found. Each loads on first use.
+---What a transport is, and where they are found.
 local errors = require("moonherd.base.errors")
+local files = require("moonherd.base.files")
+local tables = require("moonherd.base.tables")
 
 local M = {}
 
 ---@alias moonherd.Report fun(target: moonherd.Target, outcome: moonherd.Outcome)
 
----It has either `connect` or `batch`. Its settings are in `target.transport_config`.
+---It has one of `client`, `connect` and `batch`. Its settings are in `target.transport_config`.
 ---@class moonherd.Transport
+---@field client (fun(target: moonherd.Target, opts: { tty: boolean? }): string[])? The words that run a program on the target, with its input.
 ---@field connect (async fun(target: moonherd.Target, runtime: moonherd.Runtime): moonherd.Connection)? Raises a connect error.
 ---@field shell (fun(target: moonherd.Target): "posix"|"powershell")? By default "posix".
 ---@field descriptors { connection: integer, job: integer }? The open files that each takes.
@@ -15,18 +18,46 @@ local M = {}
 ---@field available (async fun(target: moonherd.Target, runtime: moonherd.Runtime))? With `batch`: raises a connect error if the target cannot be reached.
 ---@field batch_key (fun(target: moonherd.Target): string)? Targets with the same key share a batch. Without it each is alone.
 
+---What each file of `builtin/` returns. The file's name is the transport's. Every run loads all of
+---these files, so each requires the rest of its code only inside its functions.
+---@class moonherd.BuiltinTransport: moonherd.Transport
+---@field options table<string, moonherd.Shape>? The keys of its section of `config`.
+---@field any_options true? Its section may have other keys too.
+---@field flags moonherd.Flag[]? Each sets the option of its name.
+
+---@type table<string, moonherd.BuiltinTransport>?
+local builtin
+
+---@return table<string, moonherd.BuiltinTransport> transports By name.
+function M.builtin()
+  if builtin then
+    return builtin
+  end
+  local found = {}
+  local this_file = assert(package.searchpath("moonherd.transport.init", package.path))
+  for _, file in ipairs(files.list(files.join(files.dirname(this_file), "builtin"))) do
+    local name = file:match("^(%w+)%.lua$")
+    if name then
+      found[name] = require("moonherd.transport.builtin." .. name)
+    end
+  end
+  builtin = found
+  return found
+end
+
+---@return moonherd.Flag[] flags Those that the built-in transports declare.
+function M.flags()
+  local flags = {}
+  for _, name in ipairs(tables.sorted_keys(M.builtin())) do
+    tables.extend(flags, M.builtin()[name].flags or {})
+  end
+  return flags
+end
+
 ---@return table<string, moonherd.Transport>
 local function registered()
   return {}
 end
-
----@type table<string, moonherd.Transport>
-local built_in = setmetatable({}, {
-  __index = function(loaded, name)
-    loaded[name] = require("moonherd.transport.builtin." .. name)
-    return loaded[name]
-  end,
-})
 
 ---Adds a transport to one instance, or replaces one of ours there.
 ---@param runtime moonherd.Runtime
@@ -47,7 +78,19 @@ end
 ---@param name string One that the inventory has checked.
 ---@return moonherd.Transport
 function M.get(runtime, name)
-  return M.custom(runtime, name) or built_in[name]
+  return M.custom(runtime, name) or M.builtin()[name]
+end
+
+---@async
+---@param runtime moonherd.Runtime
+---@param target moonherd.Target One whose transport has no `batch`.
+---@return moonherd.Connection
+function M.connect(runtime, target)
+  local transport = M.get(runtime, target.transport)
+  if transport.client then
+    return require("moonherd.transport.client").connect_by_prefix(target, transport.client)
+  end
+  return transport.connect(target, runtime)
 end
 
 M.CONNECT_ERROR = "puppetlabs.tasks/connect-error"

@@ -1,6 +1,7 @@
 ---The flags that commands share. Each command says in `uses` which of them it heeds.
 local kinds = require("moonherd.cli.parse.kinds")
 local tables = require("moonherd.base.tables")
+local transports = require("moonherd.transport")
 
 local M = {}
 
@@ -21,6 +22,11 @@ local M = {}
 ---@field config string? The key of `moonherd.Config` that it sets.
 ---@field transport boolean? It sets the transports' option of its name.
 ---@field attach (async fun(call: moonherd.Call, value: any))? Called before the command, if given.
+
+---The flags that single transports declare. Those that several share are in the list below.
+local TRANSPORT_FLAGS = tables.map(transports.flags(), function(flag)
+  return tables.merge(flag, { transport = true })
+end)
 
 ---Each group is a list of flags, with a name and a heading.
 ---@type { name: string, title: string, [integer]: moonherd.Flag }[]
@@ -88,8 +94,6 @@ M.GROUPS = {
       may_be_blank = true, help = "The password to log in with" },
     { name = "password-prompt",
       help = "Ask for that password" },
-    { name = "private-key", value = "FILE", complete = "files", transport = true,
-      help = "The SSH key to log in with" },
     { name = "run-as", value = "USER", transport = true,
       help = "The user to become" },
     { name = "sudo-password", value = "PASSWORD", secret = true, transport = true,
@@ -99,26 +103,17 @@ M.GROUPS = {
     { name = "sudo-executable", value = "PROGRAM", transport = true,
       help = "The program to use in place of sudo" },
     { name = "transport", value = "NAME",
-      complete = { "ssh", "winrm", "local", "docker", "podman", "lxd", "jail", "pcp", "remote" },
+      complete = tables.sorted_keys(transports.builtin()),
       help = "The transport of targets that name none (ssh)" },
     { name = "connect-timeout", value = "SECONDS", kind = kinds.count, transport = true,
       help = "How long connecting and logging in may take (10)" },
-    { name = "host-key-check", negatable = true, transport = true,
-      help = "Check SSH host keys (on); off, a changed key is accepted too" },
-    { name = "native-ssh", negatable = true, transport = true,
-      help = "Connect through the system's OpenSSH" },
-    { name = "ssh-command", value = "PROGRAM", transport = true,
-      help = "The program that --native-ssh runs" },
-    { name = "ssl", negatable = true, transport = true,
-      help = "Use HTTPS for WinRM (on)" },
-    { name = "ssl-verify", negatable = true, transport = true,
-      help = "Check WinRM's certificate (on)" },
     { name = "tty", negatable = true, transport = true,
       help = "Run on a terminal on the target" },
     { name = "tmpdir", value = "DIRECTORY", transport = true,
       help = "Where scripts and tasks are put on the target (/tmp)" },
     { name = "cleanup", negatable = true, transport = true,
       help = "Remove them afterwards (on)" },
+    table.unpack(TRANSPORT_FLAGS),
   },
   { name = "project", title = "Project",
     { name = "project", value = "DIRECTORY", complete = "directories", config = "project",

@@ -1,6 +1,5 @@
 ---Containers, through `docker exec`.
-local client = require("moonherd.transport.client")
-local find_container = require("moonherd.transport.container")
+local options = require("moonherd.transport.options")
 local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
 
@@ -16,10 +15,12 @@ local function on_terminal(argv)
 end
 
 ---@async
-return client.transport(function(target)
+---@param target moonherd.Target
+---@return moonherd.ClientExec
+local function find(target)
   local url = target.transport_config["service-url"]
   local docker = { "docker", url and "--host=" .. url }
-  local id, user = find_container(target, docker)
+  local id, user = require("moonherd.transport.container").find(target, docker)
   return {
     user = user,
     command = function(words, tty)
@@ -28,4 +29,14 @@ return client.transport(function(target)
       return tty and on_terminal(argv) or argv
     end,
   }
-end)
+end
+
+---@type moonherd.BuiltinTransport
+return {
+  options = tables.merge(options.CONTAINER, { ["service-url"] = options.TEXT }),
+
+  ---@async
+  connect = function(target)
+    return require("moonherd.transport.client").connect(target, find)
+  end,
+}

@@ -1,11 +1,15 @@
 ---FreeBSD's jails, through `jexec`.
-local client = require("moonherd.transport.client")
 local errors = require("moonherd.base.errors")
+local options = require("moonherd.transport.options")
 local tables = require("moonherd.base.tables")
 
 ---@async
-return client.transport(function(target)
-  local name, user = target.host or target.name, target.user or "root"
+---@param target moonherd.Target
+---@return moonherd.ClientExec
+local function find(target)
+  local client = require("moonherd.transport.client")
+  local name = target.host or target.name
+  local user = target.user or "root"
   local listed = client.ask(target, { "jls", "--libxo=json" })["jail-information"] or {}
   local found = tables.filter(listed.jail or {}, function(jail)
     return jail.hostname == name
@@ -24,4 +28,14 @@ return client.transport(function(target)
       return tables.extend({ "jexec", "-l", "-U", user, tostring(found[1].jid) }, words)
     end,
   }
-end)
+end
+
+---@type moonherd.BuiltinTransport
+return {
+  options = tables.merge(options.CONTAINER, { user = options.TEXT }),
+
+  ---@async
+  connect = function(target)
+    return require("moonherd.transport.client").connect(target, find)
+  end,
+}

@@ -1,6 +1,6 @@
 ---The controller itself. Programs inherit our environment and working directory.
 local errors = require("moonherd.base.errors")
-local process = require("moonherd.core.process")
+local options = require("moonherd.transport.options")
 local tables = require("moonherd.base.tables")
 local uv = require("luv")
 
@@ -26,7 +26,10 @@ function Local.exec(_, command, opts)
     error(errors.new("bolt/not-supported-error", "The local transport has no tty"))
   end
   local argv = type(command) == "table" and command or { "/bin/sh", "-c", command }
-  return process.spawn(argv, { env = opts.env and environment_with(opts.env) })
+  return require("moonherd.core.process").spawn(
+    argv,
+    { env = opts.env and environment_with(opts.env) }
+  )
 end
 
 function Local.alive()
@@ -35,8 +38,13 @@ end
 
 function Local.close() end
 
----@type moonherd.Transport
+---@type moonherd.BuiltinTransport
 return {
+  options = tables.merge(options.POSIX, {
+    ["bundled-ruby"] = options.BOOLEAN,
+    extensions = options.WORDS,
+  }),
+
   connect = function()
     local account = uv.os_get_passwd()
     return setmetatable({ user = account and account.username }, Local)

@@ -1,9 +1,12 @@
 ---LXD's instances, through `lxc exec`.
-local client = require("moonherd.transport.client")
+local options = require("moonherd.transport.options")
 local tables = require("moonherd.base.tables")
 
 ---@async
-return client.transport(function(target)
+---@param target moonherd.Target
+---@return moonherd.ClientExec
+local function find(target)
+  local client = require("moonherd.transport.client")
   local name = target.host or target.name
   local address = target.transport_config.remote .. ":" .. name
   -- The name is only a filter there, which also lets longer names through.
@@ -23,4 +26,14 @@ return client.transport(function(target)
       return tables.extend({ "lxc", "exec", mode, "--", address }, words)
     end,
   }
-end)
+end
+
+---@type moonherd.BuiltinTransport
+return {
+  options = tables.merge(options.CONTAINER, { remote = options.default(options.TEXT, "local") }),
+
+  ---@async
+  connect = function(target)
+    return require("moonherd.transport.client").connect(target, find)
+  end,
+}

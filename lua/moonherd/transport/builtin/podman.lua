@@ -1,11 +1,12 @@
 ---Containers, through `podman exec`.
-local client = require("moonherd.transport.client")
-local find_container = require("moonherd.transport.container")
+local options = require("moonherd.transport.options")
 local tables = require("moonherd.base.tables")
 
 ---@async
-return client.transport(function(target)
-  local id, user = find_container(target, { "podman" })
+---@param target moonherd.Target
+---@return moonherd.ClientExec
+local function find(target)
+  local id, user = require("moonherd.transport.container").find(target, { "podman" })
   return {
     user = user,
     command = function(words, tty)
@@ -14,4 +15,14 @@ return client.transport(function(target)
       return tables.extend(argv, words)
     end,
   }
-end)
+end
+
+---@type moonherd.BuiltinTransport
+return {
+  options = options.CONTAINER,
+
+  ---@async
+  connect = function(target)
+    return require("moonherd.transport.client").connect(target, find)
+  end,
+}

@@ -1,5 +1,6 @@
 ---Targets that run nothing themselves, such as switches and APIs. Their tasks run on a proxy.
 local errors = require("moonherd.base.errors")
+local options = require("moonherd.transport.options")
 local transports = require("moonherd.transport")
 
 ---@async
@@ -9,9 +10,12 @@ local transports = require("moonherd.transport")
 local function proxy_of(target, runtime)
   local name = target.transport_config["run-on"]
   local found = runtime.inventory:get_targets(name)
-  local why = #found ~= 1 and ("it names %d targets"):format(#found)
-    or transports.get(runtime, found[1].transport).batch
-      and ("its transport, %s, has no shell"):format(found[1].transport)
+  local why
+  if #found ~= 1 then
+    why = ("it names %d targets"):format(#found)
+  elseif transports.get(runtime, found[1].transport).batch then
+    why = ("its transport, %s, has no shell"):format(found[1].transport)
+  end
   if why then
     local msg = ("%s is not a valid run-on target for %s: %s"):format(name, target.safe_name, why)
     error(errors.new("bolt/invalid-remote-target", msg))
@@ -19,8 +23,11 @@ local function proxy_of(target, runtime)
   return found[1]
 end
 
----@type moonherd.Transport
+---@type moonherd.BuiltinTransport
 return {
+  options = { ["run-on"] = options.default(options.TEXT, "localhost"), password = options.SECRET },
+  any_options = true,
+
   ---@async
   batch = function(action, targets, job, report, runtime)
     local target = targets[1]

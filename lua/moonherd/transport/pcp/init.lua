@@ -6,6 +6,8 @@ local tables = require("moonherd.base.tables")
 local tasks = require("moonherd.transport.pcp.tasks")
 local transports = require("moonherd.transport")
 
+local M = {}
+
 ---@return table<string, moonherd.Orchestrator>
 local function by_key()
   return {}
@@ -45,34 +47,37 @@ local function run_job(action, targets, job, report, runtime)
   end
 end
 
----@type moonherd.Transport
-return {
-  own_tasks = true,
-  batch_key = settings.key,
-
+---@async
+---@param action moonherd.Action
+---@param targets moonherd.Target[]
+---@param job moonherd.Job
+---@param report moonherd.Report
+---@param runtime moonherd.Runtime
+function M.batch(action, targets, job, report, runtime)
+  if job.run_as and job.run_as ~= "root" then
+    runtime.events:log("warn", "run_as has no effect on pcp targets, whose agent runs the work")
+  end
+  if not action.per_target then
+    return run_job(action, targets, job, report, runtime)
+  end
   ---@async
-  batch = function(action, targets, job, report, runtime)
-    if job.run_as and job.run_as ~= "root" then
-      runtime.events:log("warn", "run_as has no effect on pcp targets, whose agent runs the work")
+  fiber.each(targets, runtime.executor.concurrency, function(target)
+    local ok, err = fiber.try(run_job, action, { target }, job, report, runtime)
+    if not ok then
+      report(target, { error = err })
     end
-    if not action.per_target then
-      return run_job(action, targets, job, report, runtime)
-    end
-    ---@async
-    fiber.each(targets, runtime.executor.concurrency, function(target)
-      local ok, err = fiber.try(run_job, action, { target }, job, report, runtime)
-      if not ok then
-        report(target, { error = err })
-      end
-    end)
-  end,
+  end)
+end
 
-  ---@async
-  available = function(target, runtime)
-    local body = { nodes = { node_name(target) } }
-    local items = orchestrator_of(runtime, target):request("inventory", body).items or {}
-    if not (items[1] and items[1].connected == true) then
-      error(transports.connect_error(target, "its agent is not connected to the orchestrator"))
-    end
-  end,
-}
+---@async
+---@param target moonherd.Target
+---@param runtime moonherd.Runtime
+function M.available(target, runtime)
+  local body = { nodes = { node_name(target) } }
+  local items = orchestrator_of(runtime, target):request("inventory", body).items or {}
+  if not (items[1] and items[1].connected == true) then
+    error(transports.connect_error(target, "its agent is not connected to the orchestrator"))
+  end
+end
+
+return M

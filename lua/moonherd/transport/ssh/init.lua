@@ -5,6 +5,8 @@ local fiber = require("moonherd.fiber")
 local routes = require("moonherd.transport.ssh.route")
 local transports = require("moonherd.transport")
 
+local M = {}
+
 ---@class moonherd.SshConnection: moonherd.Connection
 ---@field attempt moonherd.SshAttempt
 local Connection = { home = true, login_shell = true }
@@ -47,7 +49,7 @@ end
 ---@param target moonherd.Target
 ---@param runtime moonherd.Runtime
 ---@return moonherd.Connection
-local function connect(target, runtime)
+local function connect_either_way(target, runtime)
   local settings = target.transport_config
   local route = routes.new(runtime, settings)
   local reasons = runtime:part(left_to_openssh)
@@ -66,25 +68,21 @@ local function connect(target, runtime)
   return connection
 end
 
----@type moonherd.Transport
-return {
-  descriptors = { connection = 1, job = 0 },
+---@async
+---@param target moonherd.Target
+---@param runtime moonherd.Runtime
+---@return moonherd.Connection
+function M.connect(target, runtime)
+  local ok, outcome = fiber.try(connect_either_way, target, runtime)
+  if ok then
+    return outcome
+  elseif outcome.kind == errors.MISTAKE then
+    error(outcome)
+  end
+  local hint = outcome.msg:find("^cannot look up") and target.inventory:hint(target) or ""
+  local err = transports.connect_error(target, outcome.msg .. hint, outcome.issue_code)
+  err.details.wrong_password = outcome.details.wrong_password
+  error(err)
+end
 
-  ---@async
-  connect = function(target, runtime)
-    local ok, outcome = fiber.try(connect, target, runtime)
-    if ok then
-      return outcome
-    elseif outcome.kind == errors.MISTAKE then
-      error(outcome)
-    end
-    local hint = outcome.msg:find("^cannot look up") and target.inventory:hint(target) or ""
-    local err = transports.connect_error(target, outcome.msg .. hint, outcome.issue_code)
-    err.details.wrong_password = outcome.details.wrong_password
-    error(err)
-  end,
-
-  shell = function(target)
-    return target.transport_config["login-shell"] == "powershell" and "powershell" or "posix"
-  end,
-}
+return M

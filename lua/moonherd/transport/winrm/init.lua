@@ -9,6 +9,8 @@ local soap = require("moonherd.transport.winrm.soap")
 local transports = require("moonherd.transport")
 local wire = require("moonherd.transport.shell.powershell.wire")
 
+local M = {}
+
 ---@class moonherd.WinrmConnection: moonherd.Connection
 ---@field target moonherd.Target
 ---@field url string
@@ -168,36 +170,32 @@ local function warn_of_smb(runtime)
   return true
 end
 
----@type moonherd.Transport
-return {
-  descriptors = { connection = 2, job = 4 },
-
-  ---@async
-  connect = function(target, runtime)
-    if target.transport_config["file-protocol"] == "smb" then
-      runtime:part(warn_of_smb) -- Once, however many targets say so.
+---@async
+---@param target moonherd.Target
+---@param runtime moonherd.Runtime
+---@return moonherd.Connection
+function M.connect(target, runtime)
+  if target.transport_config["file-protocol"] == "smb" then
+    runtime:part(warn_of_smb) -- Once, however many targets say so.
+  end
+  local self = setmetatable({
+    target = target,
+    user = target.user,
+    url = endpoint(target),
+    opening = fiber.limit(1),
+    idle = {},
+    shells = {},
+    streams = setmetatable({}, { __mode = "k" }),
+    register = runtime:part(new_register),
+  }, Connection)
+  self.register[self] = true
+  local _ <close> = closer(function(err)
+    if err then
+      self:close()
     end
-    local self = setmetatable({
-      target = target,
-      user = target.user,
-      url = endpoint(target),
-      opening = fiber.limit(1),
-      idle = {},
-      shells = {},
-      streams = setmetatable({}, { __mode = "k" }),
-      register = runtime:part(new_register),
-    }, Connection)
-    self.register[self] = true
-    local _ <close> = closer(function(err)
-      if err then
-        self:close()
-      end
-    end)
-    self.shell = Shell.create(self)
-    return self
-  end,
+  end)
+  self.shell = Shell.create(self)
+  return self
+end
 
-  shell = function()
-    return "powershell"
-  end,
-}
+return M
