@@ -38,13 +38,15 @@ end
 ---@overload async fun(name: string|moonherd.Plan, params: table<string, any>?, opts: moonherd.RunPlanOpts?): any
 function herd.run_plan(name, targets, params, opts)
   if opts == nil and not is_targets(targets) and (targets ~= nil or params == nil) then
-    targets, params, opts =
-      nil,
-      targets, --[[@as table]]
-      params
+    -- The targets were left out, so each argument is one place early.
+    opts = params
+    params = targets --[[@as table]]
+    targets = nil
   end
-  local definition, plans = require("moonherd.plan.definition"), require("moonherd.plan")
-  local runtime, plan = Runtime.current(), name
+  local definition = require("moonherd.plan.definition")
+  local plans = require("moonherd.plan")
+  local runtime = Runtime.current()
+  local plan = name
   options.expect("run_plan", "the parameters", params or {}, options.table)
   opts = options.check("run_plan", opts, RUN_PLAN)
   if not definition.is(name) then

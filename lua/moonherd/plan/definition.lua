@@ -29,7 +29,9 @@ local M = {}
 ---@field description string?
 ---@field parameters moonherd.Parameter[] By name.
 ---@field run async fun(params: table): any
----@field [string] any
+---@field public private boolean?
+---@field has_no_play boolean? Its source shows that it can run no play, directly or through others.
+---@field modified string? When its file was last changed, as of reading it.
 local Plan = { __name = "moonherd.Plan" }
 
 local PLAN = {
@@ -111,14 +113,18 @@ end
 ---@param given table<string, any>
 ---@return table<string, any> params
 function M.bind(runtime, owner, given)
-  local params, known, problems = {}, {}, {}
+  local params = {}
+  local known = {}
+  local problems = {}
   for _, parameter in ipairs(owner.parameters) do
-    local name, kind = parameter.name, M.type_of(runtime, owner, parameter)
+    local name = parameter.name
+    local kind = M.type_of(runtime, owner, parameter)
     local value = present(given[name])
     if value == nil then
       value = present(parameter.default)
     end
-    local fits, why = value ~= nil or parameter.required == false, nil
+    local fits = value ~= nil or parameter.required == false
+    local why
     if kind and not (value == nil and fits) then
       fits, why = kind:check(value)
     end
@@ -127,7 +133,8 @@ function M.bind(runtime, owner, given)
     elseif not fits then
       problems[#problems + 1] = ("parameter '%s' %s"):format(name, why)
     end
-    params[name], known[name] = value, true
+    params[name] = value
+    known[name] = true
   end
   for name in pairs(given) do
     if not known[name] then

@@ -18,6 +18,23 @@ local M = {}
 
 local DEPTH_MAX = 100
 
+---A file that does not call `herd.plan` is a plain script, which must not run until it is asked to.
+---@param runtime moonherd.Runtime
+---@param chunk function
+---@return moonherd.Plan
+local function plan_of_script(runtime, chunk)
+  return definition.new({
+    ---@async
+    run = function()
+      local value = chunk()
+      if definition.is(value) then
+        return value.run(definition.bind(runtime, value, {}))
+      end
+      return value
+    end,
+  })
+end
+
 ---@async
 ---@param runtime moonherd.Runtime
 ---@param file string
@@ -25,23 +42,17 @@ local DEPTH_MAX = 100
 local function read_lua(runtime, file)
   local lua = require("moonherd.plan.lua")
   local chunk, source = lua.compile(runtime, file)
-  if not source:find("%f[%w_]plan%s*[({]") then -- A plain script, which must not run until asked.
-    return definition.new({
-      ---@async
-      run = function()
-        local value = chunk()
-        if definition.is(value) then
-          return value.run(definition.bind(runtime, value, {}))
-        end
-        return value
-      end,
-    })
+  local plan
+  if source:find("%f[%w_]plan%s*[({]") then
+    plan = lua.define(chunk, file)
+  else
+    plan = plan_of_script(runtime, chunk)
   end
-  local plan = lua.define(chunk, file)
   if not definition.is(plan) then
     local msg = "A plan's file must end with: return herd.plan({ ... })"
     error(errors.new("bolt/invalid-plan", msg, { file = file }))
   end
+  plan.has_no_play = lua.has_no_play(source)
   return plan
 end
 
@@ -57,9 +68,10 @@ end
 ---@param herd moonherd.Herd
 ---@return moonherd.Plan
 local function read(runtime, name, file, herd)
-  local cache, stat = runtime:part(plans_by_file), require("luv").fs_stat(file)
-  local version = stat and ("%d.%d"):format(stat.mtime.sec, stat.mtime.nsec)
-  if cache[file] and cache[file].version == version then
+  local cache = runtime:part(plans_by_file)
+  local stat = require("luv").fs_stat(file)
+  local modified = stat and ("%d.%d"):format(stat.mtime.sec, stat.mtime.nsec)
+  if cache[file] and cache[file].modified == modified then
     return cache[file]
   end
   local plan
@@ -68,12 +80,16 @@ local function read(runtime, name, file, herd)
       .. "docs/start/coming-from-bolt.md shows each function's Lua form"
     error(errors.new("bolt/not-supported-error", msg:format(name), { file = file }))
   elseif file:lower():find("%.ya?ml$") then
-    plan = definition.new(require("moonherd.plan.yaml").load(runtime, file, herd))
+    local spec, calls_plans = require("moonherd.plan.yaml").load(runtime, file, herd)
+    plan = definition.new(spec)
+    plan.has_no_play = not calls_plans
   else
     plan = read_lua(runtime, file)
   end
   plan.line = plan.file == file and plan.line or nil
-  plan.name, plan.file, plan.version = name, file, version
+  plan.name = name
+  plan.file = file
+  plan.modified = modified
   for _, parameter in ipairs(plan.parameters) do
     definition.type_of(runtime, plan, parameter)
   end
@@ -96,7 +112,8 @@ end
 ---@param herd moonherd.Herd
 ---@return moonherd.Plan[]
 function M.list(runtime, herd)
-  local found, list = catalog.all(runtime), {}
+  local found = catalog.all(runtime)
+  local list = {}
   for _, name in ipairs(tables.sorted_keys(found)) do
     if not found[name]:find("%.pp$") then
       local ok, plan = fiber.try(read, runtime, name, found[name], herd)
@@ -113,8 +130,9 @@ end
 ---@param value any
 ---@param seen table<table, true>
 ---@return string? fault What in the value cannot be a plan's result.
-local function unfit(value, seen)
-  local kind, meta = type(value), getmetatable(value)
+local function non_data_in(value, seen)
+  local kind = type(value)
+  local meta = getmetatable(value)
   if kind == "function" or kind == "thread" then
     return "a " .. kind
   elseif kind ~= "table" or (meta and (meta.__data or meta.__name)) then
@@ -124,7 +142,7 @@ local function unfit(value, seen)
   end
   seen[value] = true
   for _, item in pairs(value) do
-    local fault = unfit(item, seen)
+    local fault = non_data_in(item, seen)
     if fault then
       return fault
     end
@@ -146,11 +164,13 @@ end
 function M.run(runtime, plan, given, opts)
   opts = opts or {}
   local params = definition.bind(runtime, plan, given or {})
-  local events, depth = runtime.events, (fiber.context().depth or 0) + 1
+  local events = runtime.events
+  local depth = (fiber.context().depth or 0) + 1
   if depth > DEPTH_MAX then
     errors.misuse("plans call each other more than %d deep, at '%s'", DEPTH_MAX, plan.name)
   end
-  local id, began = events:next_id(), fiber.now()
+  local id = events:next_id()
+  local began = fiber.now()
   local outermost = not fiber.context().plan and { name = plan.name, parameters = params } or nil
   local context = {
     plan = outermost,
@@ -164,10 +184,11 @@ function M.run(runtime, plan, given, opts)
 
   events:publish({ type = "plan_start", id = id, plan = plan.name, parameters = params })
   local ok, value = xpcall(groups.run, errors.capture, plan.name, context, plan.run, params)
-  local fault = ok and unfit(value, {})
+  local fault = ok and non_data_in(value, {})
   if fault then
     local msg = ("Plan %s returned %s, which is not data"):format(plan.name, fault)
-    ok, value = false, errors.new("bolt/invalid-plan-result", msg, { file = plan.file })
+    ok = false
+    value = errors.new("bolt/invalid-plan-result", msg, { file = plan.file })
   end
   local finish = { type = "plan_finish", id = id, plan = plan.name, duration = fiber.now() - began }
   finish[ok and "value" or "error"] = value

@@ -2,6 +2,7 @@
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local files = require("moonherd.base.files")
+local tables = require("moonherd.base.tables")
 
 local M = {}
 
@@ -19,7 +20,9 @@ local function find_library(runtime, directory, name)
   local module, rest = name:match("^([^.]+)%.(.+)$")
   local places = { { directory, name }, { project .. "/lib", name }, { project, name } }
   local module_directory = module and runtime.modules:find(module)
-  places[4] = module_directory and { module_directory .. "/lib", rest } or nil
+  if module_directory then
+    table.insert(places, { module_directory .. "/lib", rest })
+  end
   for _, place in ipairs(places) do
     local stem = place[1] .. "/" .. place[2]:gsub("%.", "/")
     for _, file in ipairs({ stem .. ".lua", stem .. "/init.lua" }) do
@@ -64,6 +67,18 @@ function M.compile(runtime, file)
     error(errors.new("bolt/invalid-plan", err.msg, { file = file, line = err.details.line }))
   end
   return chunk, source
+end
+
+---Every way in which a file can come to run a play. One that has none of these words cannot.
+local WAYS_TO_A_PLAY = { "play%f[%W]", "run_plan", "require", "dofile", "loadfile", "load%f[%W]" }
+
+---@param source string
+---@return boolean
+function M.has_no_play(source)
+  local code = source:gsub("require[%s(]*[\"']moonherd[\"'.]", "") -- Ours runs none by itself.
+  return not tables.find(WAYS_TO_A_PLAY, function(word)
+    return code:find("%f[%w]" .. word)
+  end)
 end
 
 ---Runs a file that only defines something, and gives what it returns.

@@ -1,11 +1,11 @@
 ---Gives the value of a syntax tree. All of it is Lua, so an action may wait anywhere in it.
+local call_at = require("moonherd.plan.call_at")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local functions = require("moonherd.plan.puppet.functions")
 local json = require("moonherd.core.json")
 local members = require("moonherd.plan.puppet.members")
 local operators = require("moonherd.plan.puppet.operators")
-local place = require("moonherd.plan.puppet.place")
 local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
 local values = require("moonherd.plan.puppet.values")
@@ -19,7 +19,6 @@ local UNDEF = values.UNDEF
 ---@field named table<string, any>
 ---@field groups (string|false)[]? Of the latest match: `$0`, `$1` and so on.
 ---@field parent moonherd.Variables?
----@field sum moonherd.Sum? Of the lambda whose variables these are.
 
 ---@type table<string, async fun(node: moonherd.Expression, scope: moonherd.Variables): any>
 local RULES = {}
@@ -29,8 +28,8 @@ local RULES = {}
 ---@param scope moonherd.Variables
 ---@return any
 local function evaluate(node, scope)
-  node.at = node.at or place(scope.file, node.line)
-  return node.at(RULES[node.kind], node, scope)
+  node.call_at = node.call_at or call_at(scope.file, node.line)
+  return node.call_at(RULES[node.kind], node, scope)
 end
 
 ---@param parent moonherd.Variables
@@ -55,7 +54,7 @@ function RULES.default()
 end
 
 function RULES.regexp(node)
-  node.value = node.value or values.regexp(node.source)
+  node.value = node.value or values.regexp(node.text)
   return node.value
 end
 
@@ -69,12 +68,14 @@ function RULES.variable(node, scope)
   if group and scope.groups then
     return scope.groups[group] or UNDEF
   end
-  local visible, level = {}, scope
+  local visible = {}
+  local level = scope
   while level do
     if level.named[node.name] ~= nil then
       return level.named[node.name]
     end
-    visible[#visible + 1], level = level.named, level.parent
+    visible[#visible + 1] = level.named
+    level = level.parent
   end
   local hint = suggest.hint(node.name, tables.merge(table.unpack(visible)))
   if hint == "" and not node.name:find("%l") then
@@ -129,13 +130,14 @@ end
 
 ---@async
 function RULES.binary(node, scope)
-  local left, operator = evaluate(node[1], scope), node.operator
+  local left = evaluate(node[1], scope)
+  local operator = node.operator
   if operator == "and" then
     return values.truthy(left) and values.truthy(evaluate(node[2], scope))
   elseif operator == "or" then
     return values.truthy(left) or values.truthy(evaluate(node[2], scope))
   end
-  return operators[operator](left, evaluate(node[2], scope), scope, node.in_place and scope.sum)
+  return operators[operator](left, evaluate(node[2], scope), scope)
 end
 
 ---@param target moonherd.Expression
@@ -189,7 +191,8 @@ end
 ---@async
 function RULES.case(node, scope)
   scope = tables.merge(scope)
-  local subject, fallback = evaluate(node.subject, scope), nil
+  local subject = evaluate(node.subject, scope)
+  local fallback
   for _, branch in ipairs(node) do
     for _, option in ipairs(branch.options) do
       fallback = option.kind == "default" and branch or fallback
@@ -208,7 +211,7 @@ function RULES.case(node, scope)
 end
 
 ---@async
----@param lambda table
+---@param lambda moonherd.LambdaSyntax
 ---@param scope moonherd.Variables Its own.
 ---@param arguments any[]
 local function bind(lambda, scope, arguments)
@@ -234,15 +237,13 @@ end
 ---@field arity integer
 ---@field call async fun(...: any): any, boolean? The second value is true after `break()`.
 
----@param lambda table
+---@param lambda moonherd.LambdaSyntax
 ---@param scope moonherd.Variables
 ---@return moonherd.Lambda
 local function close_over(lambda, scope)
-  local sum = {}
   ---@async
   local function call(...)
     local own = inner_scope(scope)
-    own.sum = sum
     bind(lambda, own, { ... })
     if not lambda.escapes then
       return evaluate(lambda.body, own)
@@ -269,20 +270,20 @@ function RULES.call(node, scope)
   return functions.call(scope.functions, node.name, arguments, lambda)
 end
 
----A step's parameters, with its options added.
+---The sum of two hashes. Unlike `+`, it says by name what should have been one.
 ---@async
-function RULES.parameters(node, scope)
-  local parameters = evaluate(node[1], scope)
-  if values.kind(parameters) ~= "Hash" then
-    errors.misuse("'parameters' must be a hash, not %s", values.kind(parameters))
+function RULES.merge(node, scope)
+  local first = evaluate(node[1], scope)
+  if values.kind(first) ~= "Hash" then
+    errors.misuse("'%s' must be a hash, not %s", node.name, values.kind(first))
   end
-  return operators["+"](parameters, evaluate(node[2], scope))
+  return operators["+"](first, evaluate(node[2], scope))
 end
 
----One YAML scalar. Its variables are its own, and its mistakes are the plan's failure, which a
+---A whole piece of source. Its variables are its own, and a mistake in it becomes a failure that a
 ---calling plan may catch.
 ---@async
-function RULES.scalar(node, scope)
+function RULES.program(node, scope)
   local ok, value = fiber.try(evaluate, node[1], inner_scope(scope))
   if ok then
     return value

@@ -13,7 +13,8 @@ local ALL_ESCAPES = "trnsuL$"
 local function read_opening(scanner)
   local text, after = scanner.text:match("^([^)\n]*)%)()", scanner.position)
   local tag, slash, escapes = (text or ""):match("^([^:/]*)[^/]*(/?)(.*)$")
-  tag, escapes = trim(tag), trim(escapes)
+  tag = trim(tag)
+  escapes = trim(escapes)
   local quoted = tag:match('^"(.*)"$')
   tag = quoted and trim(quoted) or tag
   if tag == "" or escapes:find("[^" .. ALL_ESCAPES .. "]") then

@@ -80,16 +80,14 @@ end
 ---@param keys any[]
 ---@return any
 function M.index(value, keys)
-  local kind, key = values.kind(value), keys[1]
+  local kind = values.kind(value)
+  local key = keys[1]
   if kind == "Hash" and #keys > 1 then
-    return json.array(tables.map(
-      tables.filter(keys, function(wanted)
-        return values.to_lua(value[wanted]) ~= nil
-      end),
-      function(wanted)
-        return value[wanted]
-      end
-    ))
+    local found = json.array()
+    for _, wanted in ipairs(keys) do
+      found[#found + 1] = values.to_lua(value[wanted]) -- nil adds nothing.
+    end
+    return found
   elseif #keys == 0 or #keys > 2 then
     errors.misuse("[] takes an index, or a start and a count")
   elseif kind == "Hash" or kind == "Error" then

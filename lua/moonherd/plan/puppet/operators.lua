@@ -8,6 +8,7 @@ local values = require("moonherd.plan.puppet.values")
 
 local kind = values.kind
 
+---Stands in for a secret when a type is matched, so that only `Any` fits it.
 local OPAQUE = setmetatable({}, { __name = "Opaque", __index = {} })
 
 local M = {}
@@ -28,7 +29,8 @@ local function arithmetic(operator, compute, whole)
   ---@return any
   local function number(value)
     value = type(value) == "string" and grammar.to_number(value) or value
-    return math.type(value) == "integer" and value or (not whole and math.type(value) and value)
+    local is_fit = math.type(value) == "integer" or math.type(value) and not whole
+    return is_fit and value
   end
   return function(left, right)
     local a, b = number(left), number(right)
@@ -38,7 +40,8 @@ local function arithmetic(operator, compute, whole)
       errors.misuse("division by zero")
     end
     -- Lua's integers wrap around, which the same sum in floats shows.
-    local exact, rough = compute(a, b), compute(a + 0.0, b + 0.0)
+    local exact = compute(a, b)
+    local rough = compute(a + 0.0, b + 0.0)
     if not whole and (math.abs(rough) == math.huge or math.abs(exact - rough) > 2.0 ^ 62) then
       errors.misuse("the result of '%s' is too large", operator)
     end
@@ -84,32 +87,17 @@ local function operand_items(value)
   return is_collection and values.items(value) or { value }
 end
 
----The collection that a lambda's additions made last. See `sums.lua`.
----@alias moonherd.Sum { value: table?, order: any[]? }
-
----@param left table
----@param sum moonherd.Sum?
----@return table collection One that may be changed: a copy, unless it is the sum already.
----@return any[] order A hash's keys.
-local function changeable(left, sum)
-  sum = sum or {}
-  if not rawequal(sum.value, left) then
-    sum.order = kind(left) == "Hash" and json.keys(left) or nil
-    sum.value = sum.order and json.object(tables.merge(left), sum.order) or values.copy(left)
-  end
-  return assert(sum.value), sum.order or {}
-end
-
-M["+"] = function(left, right, _, sum)
+M["+"] = function(left, right)
   if kind(left) == "Hash" and kind(right) == "Hash" then
-    local hash, order = changeable(left, sum)
+    local order = json.keys(left)
     for _, key in ipairs(json.keys(right)) do
-      order[#order + 1] = hash[key] == nil and key or nil
-      hash[key] = right[key]
+      if left[key] == nil then
+        order[#order + 1] = key
+      end
     end
-    return hash
+    return json.object(tables.merge(left, right), order)
   elseif values.is_array(left) then
-    return tables.extend(changeable(left, sum), operand_items(right))
+    return tables.extend(values.copy(left), operand_items(right))
   end
   return add(left, right)
 end
@@ -127,9 +115,11 @@ M["-"] = function(left, right)
   return is_hash and values.hash(kept) or json.array(kept)
 end
 
-M["<<"] = function(left, right, _, sum)
-  return values.is_array(left) and tables.extend(changeable(left, sum), { right })
-    or shift(left, right)
+M["<<"] = function(left, right)
+  if values.is_array(left) then
+    return tables.extend(values.copy(left), { right })
+  end
+  return shift(left, right)
 end
 
 M[">>"] = function(left, right)
@@ -156,7 +146,10 @@ for operator, outcomes in pairs({
     elseif type(left) ~= "number" or type(right) ~= "number" then
       refuse(operator, left, right)
     end
-    return outcomes[left < right and "less" or left == right and "same" or "more"] or false
+    if left == right then
+      return outcomes.same or false
+    end
+    return outcomes[left < right and "less" or "more"] or false
   end
 end
 
@@ -200,9 +193,10 @@ M["in"] = function(left, right, scope)
     return right:lower():find(left:lower(), 1, true) ~= nil
   elseif kind(right) == "String" then
     return kind(left) == "Regexp" and M.fits(right, left, scope)
+  elseif kind(right) ~= "Hash" and kind(right) ~= "Array" then
+    return false
   end
-  local items = kind(right) == "Hash" and json.keys(right) or kind(right) == "Array" and right
-  for _, item in ipairs(items or {}) do
+  for _, item in ipairs(kind(right) == "Hash" and json.keys(right) or right) do
     if M.fits(item, left, scope) then
       return true
     end

@@ -5,11 +5,12 @@ local heredoc = require("moonherd.plan.puppet.heredoc")
 local json = require("moonherd.core.json")
 local lpeg = require("lpeg")
 local strings = require("moonherd.plan.puppet.strings")
-local sums = require("moonherd.plan.puppet.sums")
+local syntax = require("moonherd.plan.puppet.syntax")
 local tables = require("moonherd.base.tables")
 
 local C, P, S = lpeg.C, lpeg.P, lpeg.S
-local node, token = Scanner.node, Scanner.token
+local node = syntax.node
+local token = Scanner.token
 
 local M = {}
 
@@ -39,8 +40,10 @@ local OPERATOR = token(
       + (S("=?<>+*/%-") - "=>")
   )
 )
-local WORD, NUMBER = token(C(grammar.word)), token(grammar.number)
-local SINGLE_QUOTED, REGEXP = token(grammar.single_quoted), token(grammar.regexp)
+local WORD = token(C(grammar.word))
+local NUMBER = token(grammar.number)
+local SINGLE_QUOTED = token(grammar.single_quoted)
+local REGEXP = token(grammar.regexp)
 local TYPE = token(C(grammar.type / 0))
 local OPENING = token(S(" \t") ^ 0 * C("(")) -- On a new line it would start a statement.
 
@@ -79,13 +82,15 @@ end
 ---@param close string
 ---@return moonherd.Expression[]
 local function items(scanner, close)
-  local list, hash = {}, nil
+  local list = {}
+  local hash
   local read = scanner:list(close, function()
     return { item(scanner), scanner:accept("=>") and expression(scanner) }
   end)
   for _, pair in ipairs(read) do
     if not pair[2] then
-      list[#list + 1], hash = pair[1], nil
+      list[#list + 1] = pair[1]
+      hash = nil
     elseif hash then
       hash[#hash + 1] = pair
     else
@@ -97,7 +102,7 @@ local function items(scanner, close)
 end
 
 ---@param scanner moonherd.Scanner
----@return { name: string, type: string?, default: moonherd.Expression? }
+---@return moonherd.LambdaParameter
 local function parameter(scanner)
   local type_text = scanner:take(TYPE)
   local name = scanner:take(strings.VARIABLE) or scanner:unexpected("a parameter such as $item")
@@ -122,7 +127,6 @@ local function finish_call(scanner, call, opened)
     local escapes = scanner.escapes
     call.lambda = { parameters = scanner:list("|", parameter), body = block(scanner) }
     call.lambda.escapes = scanner.escapes > escapes
-    sums.mark(call.lambda)
   end
   return call
 end
@@ -181,12 +185,12 @@ local function after_word(scanner, word, line)
   return node("literal", line, { value = word })
 end
 
----The tokens that make an expression by themselves, or start one.
+---The tokens that make an expression alone, each with its node's kind and the field it fills.
 local TOKENS = {
   { strings.VARIABLE, "variable", "name" },
   { NUMBER, "literal", "value" },
   { SINGLE_QUOTED, "literal", "value" },
-  { REGEXP, "regexp", "source" },
+  { REGEXP, "regexp", "text" },
   { TYPE, "type", "text" },
 }
 
@@ -195,10 +199,13 @@ local TOKENS = {
 local function primary(scanner)
   local line = scanner:here()
   for _, form in ipairs(TOKENS) do
-    local capture = scanner:take(form[1])
+    local pattern, kind, field = table.unpack(form)
+    local capture = scanner:take(pattern)
     if capture then
-      local simple = node(form[2], line, { [form[3]] = capture })
-      scanner.uses[#scanner.uses + 1] = simple.kind == "type" and simple or nil
+      local simple = node(kind, line, { [field] = capture })
+      if kind == "type" then
+        table.insert(scanner.uses, simple)
+      end
       return simple
     end
   end
@@ -273,7 +280,8 @@ end
 local function climb(scanner, least, first)
   local left = first and postfix(scanner, first) or unary(scanner)
   while true do
-    local before, line = scanner.position, scanner:here()
+    local before = scanner.position
+    local line = scanner:here()
     local operator = scanner:take(OPERATOR)
     if not operator or PRECEDENCE[operator] < least then
       scanner.position = before
@@ -326,10 +334,10 @@ function M.code(scanner)
   return body
 end
 
----@param scanner moonherd.Scanner Over a double-quoted scalar.
+---@param scanner moonherd.Scanner Over text with `$name` and `${...}` in it, and no quotes.
 ---@return moonherd.Expression
 function M.text(scanner)
-  return strings.parse(scanner, scanner:here(), strings.YAML, expression)
+  return strings.parse(scanner, scanner:here(), strings.UNQUOTED, expression)
 end
 
 return M

@@ -4,7 +4,8 @@ local errors = require("moonherd.base.errors")
 local grammar = require("moonherd.schema.types.grammar")
 local lpeg = require("lpeg")
 
-local DEPTH_MAX, LINKS_MAX = 100, 5000
+local DEPTH_MAX = 100
+local LINKS_MAX = 5000
 
 ---@class moonherd.Scanner
 ---@field text string
@@ -12,34 +13,45 @@ local DEPTH_MAX, LINKS_MAX = 100, 5000
 ---@field file string
 ---@field uses moonherd.Expression[] Its calls and types, for checking before a run.
 ---@field escapes integer How many calls of `next` and `break` it has passed.
----@field private line integer Of `counted`.
----@field private counted integer
+---@field private line integer The line at the position `counted`.
+---@field private counted integer How far line breaks have been counted.
 ---@field private depth integer
----@field private links integer?
----@field private taken { from: integer, to: integer }? The lines that heredocs have taken.
+---@field private links integer
+---@field private heredocs { from: integer, to: integer }? The stretch that is their text.
 local Scanner = {}
 Scanner.__index = Scanner
 
----@param scalar moonherd.YamlNode
----@param file string
----@param uses moonherd.Expression[]
+---A piece of the language, and where it is written.
+---@class moonherd.PuppetSource
+---@field text string
+---@field file string
+---@field line integer Where it starts.
+---@field folded boolean? Its line breaks are not the file's, so all of it counts as on that line.
+
+---@param source moonherd.PuppetSource
+---@param uses moonherd.Expression[] Gets the calls and types that are read.
 ---@return moonherd.Scanner
-function Scanner.new(scalar, file, uses)
-  local self =
-    { text = scalar.text, file = file, uses = uses, position = 1, depth = 0, escapes = 0 }
-  -- Only a block's lines are the file's. It starts below its bar.
-  local is_block = scalar.style == "literal"
-  self.line, self.counted = scalar.line + (is_block and 1 or 0), is_block and 1 or #self.text
-  return setmetatable(self, Scanner)
+function Scanner.new(source, uses)
+  return setmetatable({
+    text = source.text,
+    file = source.file,
+    line = source.line,
+    counted = source.folded and #source.text or 1,
+    position = 1,
+    depth = 0,
+    links = 0,
+    escapes = 0,
+    uses = uses,
+  }, Scanner)
 end
 
 ---@param text string A heredoc's.
 ---@param line integer Where that starts.
 ---@return moonherd.Scanner
 function Scanner:over(text, line)
-  local inner = { text = text, position = 1, line = line, counted = 1, escapes = 0 }
-  inner.file, inner.uses, inner.depth = self.file, self.uses, self.depth
-  return setmetatable(inner, Scanner)
+  local inner = Scanner.new({ text = text, file = self.file, line = line }, self.uses)
+  inner.depth = self.depth
+  return inner
 end
 
 ---@param pattern any With one capture.
@@ -50,23 +62,24 @@ end
 
 ---@return integer position Of the next token.
 function Scanner:ahead()
-  local ahead, taken = grammar.space:match(self.text, self.position), self.taken
-  if taken and self.position < taken.from and ahead >= taken.from then
-    return grammar.space:match(self.text, taken.to)
+  local ahead = grammar.space:match(self.text, self.position)
+  local heredocs = self.heredocs
+  if heredocs and self.position < heredocs.from and ahead >= heredocs.from then
+    return grammar.space:match(self.text, heredocs.to)
   end
   return ahead
 end
 
 ---@return fun(): string? lines Those below the present one. The tokens go on around them.
 function Scanner:lines_below()
-  if not self.taken or self.position >= self.taken.from then
+  if not self.heredocs or self.position >= self.heredocs.from then
     local from = self.text:match("^[^\n]*\n?()", self.position)
-    self.taken = { from = from, to = from }
+    self.heredocs = { from = from, to = from }
   end
-  local taken = self.taken --[[@cast taken -nil]]
+  local heredocs = self.heredocs --[[@cast heredocs -nil]]
   return function()
-    local line = self.text:match("^[^\n]*\n?", taken.to)
-    taken.to = taken.to + #line
+    local line = self.text:match("^[^\n]*\n?", heredocs.to)
+    heredocs.to = heredocs.to + #line
     return line ~= "" and line or nil
   end
 end
@@ -104,7 +117,9 @@ end
 ---@return boolean accepted
 function Scanner:accept(symbol, touching)
   local seen = self:sees(symbol, touching)
-  self.position = seen and (touching and self.position or self:ahead()) + #symbol or self.position
+  if seen then
+    self.position = (touching and self.position or self:ahead()) + #symbol
+  end
   return seen
 end
 
@@ -143,9 +158,9 @@ function Scanner:nested(parse, ...)
   return parsed
 end
 
----Counts an operator, an index or a dotted call. A chain of them is flat here, but not when it runs.
+---Counts an operator, an index or a dotted call. Each deepens the stack when it is evaluated.
 function Scanner:count_link()
-  self.links = (self.links or 0) + 1
+  self.links = self.links + 1
   if self.links > LINKS_MAX then
     self:fail("the value has over %d operators, indexes and dots", LINKS_MAX)
   end
@@ -165,21 +180,6 @@ function Scanner:list(close, parse)
     end
   end
   return items
-end
-
----A piece of the syntax tree. `evaluate.lua` has a rule for each kind.
----@class moonherd.Expression
----@field kind string
----@field line integer
----@field [string|integer] any
-
----@param kind string
----@param line integer
----@param fields table
----@return moonherd.Expression
-function Scanner.node(kind, line, fields)
-  fields.kind, fields.line = kind, line
-  return fields
 end
 
 return Scanner

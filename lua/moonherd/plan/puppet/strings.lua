@@ -2,9 +2,11 @@
 local Scanner = require("moonherd.plan.puppet.scanner")
 local grammar = require("moonherd.schema.types.grammar")
 local lpeg = require("lpeg")
+local syntax = require("moonherd.plan.puppet.syntax")
 
 local C, P, S = lpeg.C, lpeg.P, lpeg.S
-local node, token = Scanner.node, Scanner.token
+local node = syntax.node
+local token = Scanner.token
 
 local M = {}
 
@@ -22,8 +24,9 @@ M.VARIABLE = token("$" * name)
 
 local LEADING_NAME = token(name * #(S(".[") + grammar.space * "}"))
 
----What lies between the values: in a scalar, whose escapes YAML has dealt with, and in quotes.
-M.YAML = token(C((dollar + (1 - P("$"))) ^ 1))
+---The text between two values, where there are no quotes around it and no escapes in it.
+M.UNQUOTED = token(C((dollar + (1 - P("$"))) ^ 1))
+---The same, in double quotes.
 M.QUOTED = token(lpeg.Cs((escape - "\\\n" + dollar + (1 - S('$"'))) ^ 1))
 
 ---@param escapes string The letters of those that it knows. `L` joins lines.
@@ -43,7 +46,8 @@ end
 ---@param expression moonherd.ExpressionParser
 ---@return moonherd.Expression
 function M.parse(scanner, line, between, expression)
-  local parts, quoted = node("interpolation", line, {}), between == M.QUOTED
+  local parts = node("interpolation", line, {})
+  local quoted = between == M.QUOTED
   while not (quoted and scanner:accept('"', true)) do
     local text = scanner:take(between, true)
     local variable = not text and scanner:take(M.VARIABLE, true)

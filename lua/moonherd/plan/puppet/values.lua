@@ -67,12 +67,15 @@ function M.copy(list, first, last)
   return table.move(list, first or 1, last or #list, 1, json.array())
 end
 
----@param pairs_list any[][] A key that comes again keeps its place and takes the later value.
+---@param entries any[][] A key that comes again keeps its place and takes the later value.
 ---@return table hash
-function M.hash(pairs_list)
-  local hash, order = {}, {}
-  for _, pair in ipairs(pairs_list) do
-    order[#order + 1] = hash[pair[1]] == nil and pair[1] or nil
+function M.hash(entries)
+  local hash = {}
+  local order = {}
+  for _, pair in ipairs(entries) do
+    if hash[pair[1]] == nil then
+      order[#order + 1] = pair[1]
+    end
     hash[pair[1]] = pair[2]
   end
   return json.object(hash, order)
@@ -157,8 +160,12 @@ function M.text(value)
     return "{" .. table.concat(entries, ", ") .. "}"
   elseif kind == "Result" or kind == "ResultSet" or (kind == "Float" and value - value == 0) then
     return json.encode(value)
+  elseif kind == "Undef" then
+    return ""
+  elseif kind == "Error" then
+    return value.msg
   end
-  return kind == "Undef" and "" or kind == "Error" and value.msg or tostring(value)
+  return tostring(value)
 end
 
 ---Calls `fn` with the secrets among its arguments opened. If there were any, its value is one.

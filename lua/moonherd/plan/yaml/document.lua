@@ -4,6 +4,7 @@ local errors = require("moonherd.base.errors")
 local json = require("moonherd.core.json")
 local parser = require("moonherd.plan.puppet.parser")
 local suggest = require("moonherd.base.suggest")
+local syntax = require("moonherd.plan.puppet.syntax")
 local tables = require("moonherd.base.tables")
 
 ---@class moonherd.PlanDocument
@@ -80,13 +81,19 @@ local BLOCK_HINT = ". A | block holds Puppet code; for plain text, use > or sing
 ---@return moonherd.Expression
 function Document:parse(node, parse)
   local is_block = node.style == "literal"
-  local ok, tree = pcall(parse, Scanner.new(node, self.file, self.uses))
+  local source = {
+    text = node.text,
+    file = self.file,
+    line = is_block and node.line + 1 or node.line, -- A block starts below its bar.
+    folded = not is_block,
+  }
+  local ok, tree = pcall(parse, Scanner.new(source, self.uses))
   if not ok then
     local err = errors.from(tree)
     local line = err.details.file == self.file and err.details.line or node.line
     self:refuse(line, "%s%s", err.msg, is_block and not err.msg:find("docs/") and BLOCK_HINT or "")
   end
-  return Scanner.node("scalar", node.line, { tree })
+  return syntax.node("program", node.line, { tree })
 end
 
 ---@param node moonherd.YamlNode
@@ -94,7 +101,7 @@ end
 ---@return moonherd.Expression
 function Document:compile(node, as_text)
   if node.kind == "sequence" then
-    return Scanner.node(
+    return syntax.node(
       "array",
       node.line,
       tables.map(node.items, function(item)
@@ -102,12 +109,12 @@ function Document:compile(node, as_text)
       end)
     )
   elseif node.kind == "mapping" then
-    return Scanner.node(
+    return syntax.node(
       "hash",
       node.line,
       tables.map(node.keys, function(key)
         local field = node.fields[key]
-        local name = Scanner.node("literal", node.line, { value = key })
+        local name = syntax.node("literal", node.line, { value = key })
         return { name, self:compile(field, as_text and field.kind == "scalar") }
       end)
     )
@@ -117,11 +124,11 @@ function Document:compile(node, as_text)
     return self:parse(node, parser.text)
   elseif self.names[node.text:match("^%$([%w_]+)%s*$")] then -- As a YAML formatter may leave it.
     local warning =
-      "%s:%d: %s is plain text here, not the variable; without quotes or > it would be"
+      "%s:%d: %s is plain text here, not the variable. For the variable, drop the quotes or the >"
     table.insert(self.warnings, warning:format(self.file, node.line, node.text:match("%S+")))
   end
   local value = as_text and node.value ~= json.null and node.text or node.value
-  return Scanner.node("literal", node.line, { value = value })
+  return syntax.node("literal", node.line, { value = value })
 end
 
 return Document

@@ -1,8 +1,8 @@
 ---Bolt's YAML plans.
 local Document = require("moonherd.plan.yaml.document")
+local call_at = require("moonherd.plan.call_at")
 local errors = require("moonherd.base.errors")
 local files = require("moonherd.base.files")
-local place = require("moonherd.plan.puppet.place")
 local steps = require("moonherd.plan.yaml.steps")
 local tables = require("moonherd.base.tables")
 local types = require("moonherd.schema.types")
@@ -64,23 +64,23 @@ end
 ---refused on loading, so that such a plan can still be listed and shown.
 ---@param runtime moonherd.Runtime
 ---@param document moonherd.PlanDocument
----@param list moonherd.YamlStep[]
+---@param list moonherd.YamlStatement[]
 ---@param builtins moonherd.Builtins
 local function check_support(runtime, document, list, builtins)
   for _, step in ipairs(list) do
     if step.needs_puppet then
       local msg = "A resources step needs Puppet, which moonherd does not use. "
         .. "docs/start/coming-from-bolt.md shows herd.apply, which does the same work"
-      place(document.file, step.tree.line)(errors.raise, "bolt/not-supported-error", msg)
+      call_at(document.file, step.tree.line)(errors.raise, "bolt/not-supported-error", msg)
     end
   end
   local functions = require("moonherd.plan.puppet.functions")
   local members = require("moonherd.plan.puppet.members")
   for _, use in ipairs(document.uses) do
     if use.kind == "type" then
-      place(document.file, use.line)(values.parse_type, runtime, use.text)
+      call_at(document.file, use.line)(values.parse_type, runtime, use.text)
     elseif not (use.dotted and members.ANY[use.name]) then
-      place(document.file, use.line)(functions.find, builtins, use.name)
+      call_at(document.file, use.line)(functions.find, builtins, use.name)
     end
   end
   for _, warning in ipairs(document.warnings) do
@@ -88,11 +88,18 @@ local function check_support(runtime, document, list, builtins)
   end
 end
 
+---@param expression moonherd.Expression
+---@return boolean
+local function runs_a_plan(expression)
+  return expression.name == "run_plan"
+end
+
 ---Raises `bolt/invalid-plan`, with the file and line, for a mistake anywhere in it.
 ---@param runtime moonherd.Runtime
 ---@param file string
 ---@param herd moonherd.Herd
 ---@return moonherd.PlanSpec
+---@return boolean calls_plans
 function M.load(runtime, file, herd)
   local document = Document.new(file)
   local root, _, line, cause = yaml.parse(files.read(file, SIZE_MAX))
@@ -135,12 +142,14 @@ function M.load(runtime, file, herd)
     return values.to_lua(result and evaluate(result, scope))
   end
 
-  return {
+  local calls = tables.extend(tables.pluck(list, "tree"), document.uses)
+  local spec = {
     description = description,
     private = private and private.value,
     parameters = parameters,
     run = run,
   }
+  return spec, tables.find(calls, runs_a_plan) ~= nil
 end
 
 return M

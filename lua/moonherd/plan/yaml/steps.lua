@@ -1,12 +1,13 @@
 ---Reads a step, and makes it a call of the function that it stands for.
 local Document = require("moonherd.plan.yaml.document")
-local Scanner = require("moonherd.plan.puppet.scanner")
 local suggest = require("moonherd.base.suggest")
+local syntax = require("moonherd.plan.puppet.syntax")
 local tables = require("moonherd.base.tables")
 
 local M = {}
 
----@class moonherd.StepKind
+---How the keys of one kind of step become the arguments of a call.
+---@class moonherd.YamlAction
 ---@field calls string? A function of the language.
 ---@field needs string[] The keys that give its first arguments, after the action's own.
 ---@field takes string[] The keys that go into its last argument, a hash.
@@ -14,12 +15,12 @@ local M = {}
 ---@param calls string
 ---@param needs string[]
 ---@param ... string
----@return moonherd.StepKind
+---@return moonherd.YamlAction
 local function action(calls, needs, ...)
   return { calls = calls, needs = needs, takes = { "run_as", "catch_errors", ... } }
 end
 
----@type table<string, moonherd.StepKind>
+---@type table<string, moonherd.YamlAction>
 local KINDS = {
   command = action("run_command", { "targets" }, "env_vars"),
   script = action("run_script", { "targets" }, "env_vars", "arguments", "pwsh_params"),
@@ -68,7 +69,7 @@ local function compile(document, step, key)
   local node = step.fields[key]
   local is_data = DATA[key] or (node.kind ~= "scalar" and (key == "message" or key == "verbose"))
   local tree = document:compile(node, not is_data)
-  if SHAPES[key] and node.kind ~= SHAPES[key] and tree.kind ~= "scalar" then
+  if SHAPES[key] and node.kind ~= SHAPES[key] and tree.kind ~= "program" then
     local shape = SHAPES[key] == "mapping" and "a hash" or "an array"
     document:refuse(node.line, "'%s' must be %s, or an expression that gives one", key, shape)
   end
@@ -77,10 +78,11 @@ end
 
 ---@param document moonherd.PlanDocument
 ---@param step moonherd.YamlNode
----@param kind moonherd.StepKind
+---@param kind moonherd.YamlAction
 ---@return moonherd.Expression hash Bolt's last argument: the parameters and the `_options`.
 local function last_argument(document, step, kind)
-  local options, parameters = Scanner.node("hash", step.line, {}), nil
+  local options = syntax.node("hash", step.line, {})
+  local parameters
   local given = Document.given(step.fields.parameters)
   for _, key in ipairs(kind.takes) do
     if key == "parameters" and given then
@@ -89,17 +91,18 @@ local function last_argument(document, step, kind)
       if given and given.fields and given.fields["_" .. key] then
         document:refuse(given.line, "give '%s' or the parameter '_%s', not both", key, key)
       end
-      local name = Scanner.node("literal", step.line, { value = "_" .. key })
+      local name = syntax.node("literal", step.line, { value = "_" .. key })
       options[#options + 1] = { name, compile(document, step, key) }
     end
   end
   if not parameters then
     return options
   end
-  return Scanner.node("parameters", parameters.line, { parameters, options })
+  return syntax.node("merge", parameters.line, { parameters, options, name = "parameters" })
 end
 
----@class moonherd.YamlStep
+---What a step becomes: an expression, and the variable that gets its value.
+---@class moonherd.YamlStatement
 ---@field name string?
 ---@field tree moonherd.Expression
 ---@field needs_puppet boolean
@@ -107,7 +110,7 @@ end
 ---@param document moonherd.PlanDocument
 ---@param step moonherd.YamlNode
 ---@param number integer
----@return moonherd.YamlStep
+---@return moonherd.YamlStatement
 function M.read(document, step, number)
   document.context = ("Parse error in step number %d: "):format(number)
   document:expect_mapping(step, "A step")
@@ -115,7 +118,8 @@ function M.read(document, step, number)
   document.context = name and ('Parse error in step "%s": '):format(name) or document.context
 
   local key = action_of(document, step)
-  local kind, what = KINDS[key], ("The %s step"):format(key)
+  local kind = KINDS[key]
+  local what = ("The %s step"):format(key)
   local common = tables.set({ key, "name", "description", "targets" })
   document:expect_mapping(
     step,
@@ -123,7 +127,7 @@ function M.read(document, step, number)
     tables.merge(common, tables.set(kind.needs), tables.set(kind.takes))
   )
 
-  local call = Scanner.node("call", step.line, { compile(document, step, key), name = kind.calls })
+  local call = syntax.node("call", step.line, { compile(document, step, key), name = kind.calls })
   for _, needed in ipairs(kind.needs) do
     if not Document.given(step.fields[needed]) then
       document:refuse(step.line, "%s requires '%s'", what, needed)
@@ -132,7 +136,9 @@ function M.read(document, step, number)
   end
   local optional = key == "plan" and "targets" or "description"
   if kind.takes[1] then
-    call[#call + 1] = Document.given(step.fields[optional]) and compile(document, step, optional)
+    if Document.given(step.fields[optional]) then
+      call[#call + 1] = compile(document, step, optional)
+    end
     call[#call + 1] = last_argument(document, step, kind)
   end
   if name then

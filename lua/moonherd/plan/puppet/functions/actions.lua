@@ -9,7 +9,8 @@ local values = require("moonherd.plan.puppet.values")
 ---@return table plain
 ---@return table opts
 local function split(hash)
-  local plain, opts = {}, {}
+  local plain = {}
+  local opts = {}
   for _, pair in ipairs(values.pairs(hash or {})) do
     local option = tostring(pair[1]):match("^_(.*)")
     if option then
@@ -28,7 +29,8 @@ end
 ---@return table opts
 local function trailing(description, hash)
   if type(description) ~= "string" then
-    description, hash = nil, hash or values.to_lua(description)
+    hash = hash or values.to_lua(description)
+    description = nil
   end
   local plain, opts = split(hash)
   opts.description = description
@@ -43,7 +45,7 @@ local function action(...)
 end
 
 ---@param herd moonherd.Herd
----@param M table<string, moonherd.Builtin>
+---@param M moonherd.Builtins
 local function add_actions(herd, M)
   for name, leading in pairs({
     run_command = { "Variant[String, Array]" },
@@ -56,7 +58,8 @@ local function add_actions(herd, M)
     M[name] = action(table.unpack(leading))
     ---@async
     M[name].run = function(...)
-      local arguments, count = { ... }, #leading + 2
+      local arguments = { ... }
+      local count = #leading + 2
       arguments[count] = tables.merge(trailing(select(count, ...)))
       return herd[name](table.unpack(arguments, 1, count))
     end
@@ -78,14 +81,14 @@ local function add_actions(herd, M)
   ---@async
   function M.run_plan.run(name, targets, hash)
     if not hash and values.kind(targets) == "Hash" then
-      targets, hash = nil, targets
+      return herd.run_plan(name, nil, split(targets))
     end
     return herd.run_plan(name, targets, split(hash))
   end
 end
 
 ---@param herd moonherd.Herd
----@param M table<string, moonherd.Builtin>
+---@param M moonherd.Builtins
 local function add_control(herd, M)
   M.fail_plan = { "Variant[String, Error]", "?Optional[String]", "?Optional[Hash]", "?String" }
   function M.fail_plan.run(msg, kind, details, issue_code)
@@ -123,7 +126,8 @@ local function add_control(herd, M)
   M.wait = { "*Variant[Future, Array[Future], Numeric[0], Hash]" }
   ---@async
   function M.wait.run(...)
-    local futures, opts = nil, {}
+    local futures
+    local opts = {}
     for _, argument in ipairs({ ... }) do
       if type(argument) == "number" then
         opts.timeout = argument
@@ -143,11 +147,13 @@ local function add_control(herd, M)
     lambda = "required",
     ---@async
     run = function(lambda, opts)
-      local tries, limit = 1, opts and opts.limit or 0
+      local limit = opts and opts.limit or 0
+      local tries = 1
       local outcome = lambda.call()
       while not values.truthy(outcome) and (limit == 0 or tries < limit) do
         herd.sleep(opts and opts.interval or 0)
-        tries, outcome = tries + 1, lambda.call()
+        tries = tries + 1
+        outcome = lambda.call()
       end
       return outcome
     end,
@@ -155,7 +161,7 @@ local function add_control(herd, M)
 end
 
 ---@param herd moonherd.Herd
----@param M table<string, moonherd.Builtin>
+---@param M moonherd.Builtins
 local function add_inventory(herd, M)
   for name, signature in pairs({
     get_target = { "TargetSpec" },
@@ -196,7 +202,7 @@ local function add_inventory(herd, M)
 end
 
 ---@param herd moonherd.Herd
----@return table<string, moonherd.Builtin>
+---@return moonherd.Builtins
 return function(herd)
   local M = {}
   add_actions(herd, M)

@@ -49,7 +49,8 @@ end
 
 M.reverse = { "Variant[Array, String]" }
 function M.reverse.run(value)
-  local items, reversed = values.items(value), json.array()
+  local items = values.items(value)
+  local reversed = json.array()
   for i = #items, 1, -1 do
     reversed[#reversed + 1] = items[i]
   end
@@ -89,12 +90,15 @@ local function merge_sort(lambda, items)
   end
   local left = merge_sort(lambda, values.copy(items, 1, #items // 2))
   local right = merge_sort(lambda, values.copy(items, #items // 2 + 1))
-  local merged, i, j = json.array(), 1, 1
+  local merged = json.array()
+  local i, j = 1, 1
   while i <= #left or j <= #right do
     if i > #left or (j <= #right and precedes(lambda, right[j], left[i])) then
-      merged[i + j - 1], j = right[j], j + 1
+      merged[#merged + 1] = right[j]
+      j = j + 1
     else
-      merged[i + j - 1], i = left[i], i + 1
+      merged[#merged + 1] = left[i]
+      i = i + 1
     end
   end
   return merged
@@ -119,7 +123,10 @@ end
 
 M.compare = { "Variant[Numeric, String]", "Variant[Numeric, String]" }
 function M.compare.run(left, right)
-  return operators["<"](left, right) and -1 or operators[">"](left, right) and 1 or 0
+  if operators["<"](left, right) then
+    return -1
+  end
+  return operators[">"](left, right) and 1 or 0
 end
 
 M.dig = { "Any", "*Any" }
@@ -137,7 +144,8 @@ end
 
 M.get = { "Any", "String", "?Any" }
 function M.get.run(value, path, default)
-  local keys, at = {}, 1
+  local keys = {}
+  local at = 1
   while at <= #path do
     local _, quoted, after = path:match("^(['\"])(.-)%1%.?()", at)
     local bare, after_bare = path:match("^([^.]*)%.?()", at)
@@ -172,7 +180,8 @@ M.ceiling = { "Numeric", run = math.ceil }
 M.round = { "Numeric" }
 function M.round.run(number)
   local whole, fraction = math.modf(number)
-  return math.floor(whole) + (fraction >= 0.5 and 1 or fraction <= -0.5 and -1 or 0)
+  local away_from_zero = math.modf(fraction * 2) -- -1, 0 or 1.
+  return math.floor(whole) + math.floor(away_from_zero)
 end
 
 M.assert_type = { "Type", "Any" }

@@ -14,8 +14,8 @@ local M = {}
 ---@field [integer] string
 ---@field run function? Every one has it; most define it just below their arguments.
 ---@field lambda ("required"|"optional")? `run` then gets the lambda, or nil, first.
----@field secrets ("kept"|"passed")? Its value is then a secret if an argument is, or it hands
----them on. Otherwise only "Any" takes one.
+---@field secrets ("kept"|"passed")? "kept": it gets secrets opened, and its value is then a secret.
+---"passed": it gets them as they are. Without this, only an argument of type "Any" may be a secret.
 
 ---@alias moonherd.Builtins table<string, moonherd.Builtin>
 
@@ -93,9 +93,11 @@ local function check(name, builtin, arguments)
   for i = 1, math.max(#builtin, #arguments) do
     local mark, text = builtin[math.min(i, #builtin)]:match("^([?*]?)(.*)$")
     parsed[text] = parsed[text] or types.parse(text)
-    local fits, why = mark ~= "", nil
+    local fits = mark ~= "" -- Until it is seen to be there.
+    local why
     if sensitive.is(arguments[i]) and text ~= "Any" and not builtin.secrets then
-      fits, why = false, "is sensitive; unwrap it first"
+      fits = false
+      why = "is sensitive; unwrap it first"
     elseif arguments[i] ~= nil then
       fits, why = parsed[text]:check(arguments[i])
     end

@@ -5,7 +5,8 @@ local results = require("moonherd.core.result")
 local tables = require("moonherd.base.tables")
 local values = require("moonherd.plan.puppet.values")
 
-local UNDEF, truthy = values.UNDEF, values.truthy
+local UNDEF = values.UNDEF
+local truthy = values.truthy
 
 ---@type table<string, moonherd.Builtin>
 local M = {}
@@ -20,7 +21,10 @@ local M = {}
 local function walk(lambda, collection, visit)
   local is_hash = values.kind(collection) == "Hash"
   for i, item in ipairs(values.items(collection)) do
-    local arguments = lambda.arity < 2 and { item } or is_hash and item or { i - 1, item }
+    local arguments = { item }
+    if lambda.arity >= 2 then
+      arguments = is_hash and item or { i - 1, item }
+    end
     local outcome, broke = lambda.call(table.unpack(arguments))
     if broke or visit(outcome, item) then
       return not broke
@@ -35,7 +39,8 @@ end
 ---@return any[] chosen
 ---@return any[] others
 local function partition(lambda, collection)
-  local chosen, others = json.array(), json.array()
+  local chosen = json.array()
+  local others = json.array()
   walk(lambda, collection, function(outcome, item)
     table.insert(truthy(outcome) and chosen or others, item)
   end)
@@ -85,7 +90,8 @@ end
 
 ---@async
 function over.group_by(lambda, collection)
-  local groups, by_identity = {}, {}
+  local groups = {}
+  local by_identity = {}
   walk(lambda, collection, function(key, item)
     local identity = values.identity(key)
     if not by_identity[identity] then
@@ -140,14 +146,15 @@ M.reduce = { "Iterable", "?Any", lambda = "required" }
 ---@async
 function M.reduce.run(lambda, collection, memo)
   for _, item in ipairs(values.items(collection)) do
-    local outcome, broke = item, nil
-    if memo ~= nil then
-      outcome, broke = lambda.call(memo, item)
+    if memo == nil then
+      memo = item
+    else
+      local outcome, broke = lambda.call(memo, item)
+      if broke then
+        break
+      end
+      memo = outcome
     end
-    if broke then
-      break
-    end
-    memo = outcome
   end
   return memo
 end
@@ -155,7 +162,8 @@ end
 M.slice = { "Iterable", "Integer[1]", lambda = "optional" }
 ---@async
 function M.slice.run(lambda, collection, size)
-  local items, slices = values.items(collection), json.array()
+  local items = values.items(collection)
+  local slices = json.array()
   for first = 1, #items, size do
     slices[#slices + 1] = values.copy(items, first, first + math.min(size - 1, #items - first))
   end
@@ -183,7 +191,10 @@ function M.unique.run(lambda, collection)
   local seen = {}
   ---@async
   local firsts = tables.filter(values.items(collection), function(item)
-    local identity = values.identity(not lambda and item or lambda and lambda.call(item))
+    if lambda then
+      item = lambda.call(item)
+    end
+    local identity = values.identity(item)
     local is_first = not seen[identity]
     seen[identity] = true
     return is_first

@@ -12,8 +12,8 @@ local M = {}
 
 M.range = { "Integer", "Integer", "?Integer[1]", run = values.range }
 
-for name, combine in pairs({ concat = "Array", merge = "Hash" }) do
-  M[name] = { combine, "*Any" }
+for name, first_type in pairs({ concat = "Array", merge = "Hash" }) do
+  M[name] = { first_type, "*Any" }
   M[name].run = function(sum, ...)
     for _, more in ipairs({ ... }) do
       sum = operators["+"](sum, more)
@@ -60,7 +60,7 @@ M.deep_merge = { "Hash", "*Hash" }
 function M.deep_merge.run(merged, ...)
   for _, hash in ipairs({ ... }) do
     local entries = tables.map(values.pairs(hash), function(entry)
-      local key, value = entry[1], entry[2]
+      local key, value = table.unpack(entry)
       local both = values.kind(merged[key]) == "Hash" and values.kind(value) == "Hash"
       return { key, both and M.deep_merge.run(merged[key], value) or value }
     end)

@@ -38,10 +38,8 @@ for name, fn in pairs({
     return subject:match("^.*%S") or ""
   end,
   chomp = function(subject)
-    return subject:sub(
-      1,
-      subject:sub(-2) == "\r\n" and -3 or subject:find("[\r\n]", -1) and -2 or -1
-    )
+    local ending = subject:match("\r\n$", -2) or subject:match("[\r\n]", -1) or ""
+    return subject:sub(1, #subject - #ending)
   end,
   capitalize = function(subject)
     return subject:sub(1, 1):upper() .. subject:sub(2):lower()
@@ -58,14 +56,21 @@ end
 ---Iterates over a pattern's matches, giving the first and last byte and the groups of each.
 ---@param subject string
 ---@param pattern string|moonherd.Regexp
----@return fun(): integer?, integer, (string|false)[]
+---@return function
 local function matches(subject, pattern)
-  local regex, at = values.regexp(pattern).regex, 1
+  local regex = values.regexp(pattern).regex
+  local at = 1
   return function()
     local first, last, groups = regex:find(subject, at)
-    -- After an empty match, move on by a whole character.
-    at = first and (last >= first and last + 1 or subject:match("^.?[\x80-\xBF]*()", first)) or at
-    at = first and first > #subject and #subject + 2 or at
+    if not first then
+      return
+    elseif first > #subject then
+      at = #subject + 2 -- Past the empty match at the end.
+    elseif last >= first then
+      at = last + 1
+    else
+      at = subject:match("^.?[\x80-\xBF]*()", first) -- After an empty match, a whole character on.
+    end
     return first, last, groups
   end
 end
@@ -81,9 +86,12 @@ end
 
 M.match = { "Variant[String, Array[String]]", PATTERN }
 M.match.run = each_string(function(subject, pattern)
-  local _, _, groups = matches(subject, pattern)()
-  local found = groups and json.array() or values.UNDEF
-  for i = 0, groups and #groups or -1 do
+  local _, _, groups = values.regexp(pattern).regex:find(subject)
+  if not groups then
+    return values.UNDEF
+  end
+  local found = json.array()
+  for i = 0, #groups do
     found[i + 1] = groups[i] or values.UNDEF
   end
   return found
@@ -113,7 +121,8 @@ M.regsubst = {
 M.regsubst.run = each_string(function(subject, pattern, replacement, flags)
   flags = values.to_lua(flags) or ""
   local modes = flags:gsub(".", { G = "", E = "(?x)", I = "(?i)", M = "(?m)" })
-  local pieces, at = {}, 1
+  local pieces = {}
+  local at = 1
   for first, last, groups in matches(subject, modes .. (pattern.source or pattern)) do
     pieces[#pieces + 1] = subject:sub(at, first - 1) .. expand(replacement, groups)
     at = last + 1
@@ -153,7 +162,8 @@ end
 
 M.sprintf = { "String", "*Any", secrets = "kept" }
 function M.sprintf.run(format, ...)
-  local arguments, used = { ... }, 0
+  local arguments = { ... }
+  local used = 0
   return (
     format:gsub("%%([-+ #%d.]*)(.?)", function(specification, letter)
       if letter == "%" then
@@ -171,10 +181,12 @@ end
 ---@param version string
 ---@return string[] pieces Each a dash, a dot, digits, or anything else.
 local function version_pieces(version)
-  local pieces, at = {}, 1
+  local pieces = {}
+  local at = 1
   while at <= #version do
     local piece = version:match("^%d+", at) or version:match("^[^-.%d]+", at) or version:sub(at, at)
-    pieces[#pieces + 1], at = piece, at + #piece
+    pieces[#pieces + 1] = piece
+    at = at + #piece
   end
   return pieces
 end
@@ -194,7 +206,10 @@ function M.versioncmp.run(left, right)
       return a < b and -1 or 1
     end
   end
-  return left < right and -1 or left > right and 1 or 0
+  if left == right then
+    return 0
+  end
+  return left < right and -1 or 1
 end
 
 -- From here on, the commonest functions of Puppet's stdlib module.
