@@ -14,5 +14,5 @@ typedef struct {
 /* Pushes the data that the Result at `index` serialises as. */
 void mh_result_push_data(lua_State *L, int index);
 
-/* set(results): a ResultSet of a list of Results. */
+/* set(results, on_read?): a ResultSet of a list of Results. */
 int mh_result_set_new(lua_State *L);

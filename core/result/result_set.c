@@ -3,13 +3,26 @@
 #include "result/result.h"
 #include "support/class.h"
 
-enum { RESULTS = 1, BY_NAME }; /* The uservalues. BY_NAME is made by the first `find`. */
+enum { RESULTS = 1, BY_NAME, ON_READ }; /* The uservalues. The first `find` makes BY_NAME. */
 
 typedef struct {
   lua_Integer count, failures;
 } result_set;
 
-static result_set *check_set(lua_State *L) { return luaL_checkudata(L, 1, MH_RESULT_SET); }
+static result_set *peek_set(lua_State *L) { return luaL_checkudata(L, 1, MH_RESULT_SET); }
+
+/* For whatever tells which targets are in the set. The first such use calls its `on_read`. */
+static result_set *check_set(lua_State *L) {
+  result_set *set = peek_set(L);
+  if (lua_getiuservalue(L, 1, ON_READ) == LUA_TNIL) {
+    lua_pop(L, 1);
+    return set;
+  }
+  lua_pushnil(L);
+  lua_setiuservalue(L, 1, ON_READ);
+  lua_call(L, 0, 0);
+  return set;
+}
 
 static bool is_ok(lua_State *L, int index) { return ((mh_result *)lua_touserdata(L, index))->ok; }
 
@@ -93,8 +106,8 @@ static int get_ok_set(lua_State *L) { return push_list(L, if_ok), list_to_set(L)
 static int get_error_set(lua_State *L) { return push_list(L, if_failed), list_to_set(L), 1; }
 static int get_count(lua_State *L) { return lua_pushinteger(L, check_set(L)->count), 1; }
 static int get_empty(lua_State *L) { return lua_pushboolean(L, check_set(L)->count == 0), 1; }
-static int get_ok(lua_State *L) { return lua_pushboolean(L, check_set(L)->failures == 0), 1; }
-static int get_first(lua_State *L) { return push_result(L, 1), 1; }
+static int get_ok(lua_State *L) { return lua_pushboolean(L, peek_set(L)->failures == 0), 1; }
+static int get_first(lua_State *L) { return check_set(L), push_result(L, 1), 1; }
 
 static int set_filter(lua_State *L) {
   luaL_checktype(L, 2, LUA_TFUNCTION);
@@ -180,8 +193,12 @@ static const luaL_Reg METHODS[] = {{"find", set_find},
                                    {NULL, NULL}};
 
 static int set_index(lua_State *L) {
-  check_set(L);
-  if (lua_type(L, 2) == LUA_TNUMBER) return push_result(L, lua_tointeger(L, 2)), 1;
+  peek_set(L);
+  if (lua_type(L, 2) == LUA_TNUMBER) {
+    check_set(L);
+    push_result(L, lua_tointeger(L, 2));
+    return 1;
+  }
   const char *key = luaL_checkstring(L, 2);
   for (const luaL_Reg *field = FIELDS; field->name; field++)
     if (!strcmp(field->name, key)) return field->func(L);
@@ -226,7 +243,10 @@ int mh_result_set_new(lua_State *L) {
   static const mh_class type = {MH_RESULT_SET, metamethods, NULL};
   luaL_checktype(L, 1, LUA_TTABLE);
   lua_Integer count = (lua_Integer)lua_rawlen(L, 1);
-  result_set *set = mh_object_new(L, &type, sizeof *set, BY_NAME);
+  lua_settop(L, 2);
+  result_set *set = mh_object_new(L, &type, sizeof *set, ON_READ);
+  lua_pushvalue(L, 2);
+  lua_setiuservalue(L, -2, ON_READ);
   lua_createtable(L, (int)count, 0);
   for (lua_Integer i = 1; i <= count; i++) {
     lua_rawgeti(L, 1, i);

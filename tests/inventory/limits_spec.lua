@@ -45,6 +45,9 @@ describe("limits", function()
       local function resources()
         return { std.file(path, { content = peers() }) }
       end
+      local function lookup_resources()
+        return std.file(path, { content = names(herd, herd.lookup_targets("web")) .. " " })
+      end
       for _, given in ipairs({
         std.file(path, { template = directory .. "/peers" }),
         std.file(path, { content = peers }),
@@ -56,7 +59,8 @@ describe("limits", function()
         herd.apply(lb, given)
         assert.equal("web1 web2 web3 ", files.read(path))
         os.remove(path)
-        herd.play({ targets = lb, gather_facts = false, tasks = { { given } } })
+        local step = given == resources and lookup_resources or given
+        herd.play({ targets = lb, gather_facts = false, tasks = { { step } } })
         assert.equal("web1 web2 web3 ", files.read(path))
         os.remove(path)
       end
@@ -101,11 +105,24 @@ describe("limits", function()
   it("refuse resources that an action on part of a pattern went into", function()
     local herd = open({ limit = "lb1,web1" })
     refuses("only 1 of 3", herd.render, { text = '<% herd.run_command("true", "web") %>' })
-    local function step()
-      return std.file("/tmp/never", { content = herd.run_command("true", "web").names[1] })
+    for _, list in ipairs({
+      function()
+        return herd.run_command("true", "web").names
+      end,
+      function()
+        return herd.get_targets("web")
+      end,
+    }) do
+      local calls = 0
+      local function step()
+        calls = calls + 1
+        return std.file("/tmp/never", { content = tostring(#list()) })
+      end
+      local recap = herd.play({ targets = "lb", tasks = { step }, catch_errors = true })
+      assert.equal("moonherd/cut-list", recap.result_set[1].error.kind)
+      assert.equal(1, calls)
+      assert.is_false(files.exists("/tmp/never"))
     end
-    local recap = herd.play({ targets = "lb", tasks = { step }, catch_errors = true })
-    assert.equal("moonherd/cut-list", recap.result_set[1].error.kind)
   end)
 
   local function each(convert)
@@ -119,23 +136,16 @@ describe("limits", function()
     end,
     names = each(tostring),
     addresses = each(function(target)
-      return target.host .. ":80"
-    end),
-    records = each(function(target)
-      return { address = target.vars.ip, weight = 1 }
+      return target.host
     end),
     ["a map by name"] = function(herd)
       return tables.set(each(tostring)(herd))
-    end,
-    ["a part of a wider list"] = function(herd)
-      local all = herd.get_targets("all")
-      return all[2] and { all[2] } or herd.get_targets("web")
     end,
     ["a ResultSet"] = function(herd)
       return herd.run_command("true", "web")
     end,
   }) do
-    for _, limit in ipairs({ "lb1", "lb1,web1", "!web3" }) do
+    for _, limit in ipairs({ "lb1,web1", "!web3" }) do
       it(("keep %s that %s has cut from a template"):format(title, limit), function()
         local herd = open({ limit = limit })
         local value, lb = make(herd), herd.get_target("lb1")
@@ -145,17 +155,91 @@ describe("limits", function()
     end
   end
 
-  it("keep joined names from a file, and warn of what cannot be traced", function()
-    local herd, directory, warnings = open({ limit = "lb1,web1" })
-    local function apply(vars)
-      local file = std.file(directory .. "/made", { template = directory .. "/plain", vars = vars })
-      return herd.apply("all", file, { catch_errors = true })[1]
+  it("keep a list that is cut to nothing, or to the template's own host, from it", function()
+    for _, limit in ipairs({ "lb1", "web1" }) do
+      local herd = open({ limit = limit })
+      local vars = { x = herd.get_targets("web") }
+      refuses("'x' is made from", herd.render, { text = "" }, vars, herd.get_target(limit))
     end
-    assert.is_true(apply({ port = 80 }).ok)
+  end)
+
+  for title, read in pairs({
+    ["a list"] = function(herd)
+      return names(herd, "web")
+    end,
+    ["a ResultSet"] = function(herd)
+      return #herd.run_command("true", "web")
+    end,
+    ["the Results in an error"] = function(herd)
+      return pcall(herd.run_command, "false", "web")
+    end,
+    ["a play's recap"] = function(herd)
+      return herd.play({ targets = "web", gather_facts = false, tasks = { "true" } }).names
+    end,
+    ["a play's hosts"] = function(herd)
+      local function step(_, ctx)
+        return #ctx.batch
+      end
+      herd.play({ targets = "web", gather_facts = false, tasks = { step } })
+    end,
+  }) do
+    it("warn once if resources are applied after the plan has read " .. title, function()
+      local herd, directory, warnings = open({ limit = "lb1,web1" })
+      read(herd)
+      assert.same({}, warnings)
+      herd.apply("all", std.file(directory .. "/made", { content = "text" }))
+      herd.apply("all", std.file(directory .. "/made", { template = directory .. "/plain" }))
+      assert.equal(1, #warnings)
+      assert.matches("has read a list of targets .* left out web2 and 1 more", warnings[1])
+    end)
+  end
+
+  it("warn of a var that only some peers were given", function()
+    local herd, _, warnings = open({ limit = "lb1,web1" })
+    local text = '<% for _, t in ipairs(herd.get_targets("web")) do local _ = t.vars.up end %>'
+    herd.run_command("true", "web")
+    herd.render({ text = text })
     assert.same({}, warnings)
-    assert.matches("left out web2 and 1 more", apply({ peers = names(herd, "web") }).error.msg)
-    assert.is_true(apply({ count = #herd.get_targets("web") }).ok)
-    assert.matches("plain gets vars from a plan that has had a list", warnings[1])
+    herd.set_var("web1", "up", true)
+    herd.render({ text = text })
+    assert.matches("left out web2", warnings[1])
+  end)
+
+  it("refuse content from the facts of a peer that was left ungathered", function()
+    local herd = open({ limit = "lb1,web1" })
+    herd.add_facts("web2", { rack = "r2" })
+    herd.play({ targets = "all", tasks = { "true" } })
+    for _, code in ipairs({
+      'herd.get_target("web2").facts.os',
+      'pairs(herd.get_target("web2").facts)',
+      'herd.get_targets("web", { where = "facts.os.name=*" })',
+    }) do
+      local text = ("<%% local _ = %s %%>"):format(code)
+      refuses("of web2 was not gathered", herd.render, { text = text })
+    end
+    assert.equal("r2", herd.render({ text = '<%= herd.get_target("web2").facts.rack %>' }))
+    assert.is_nil(herd.lookup_targets("web2")[1].facts.os)
+  end)
+
+  it("say nothing to a plan that only acts on patterns, or looks targets up", function()
+    local herd, directory, warnings = open({ limit = "web1" })
+    assert.is_true(herd.run_command("true", "web").ok)
+    herd.apply("web", function(target)
+      local vars = { listen = { target.host .. ":80", target.host }, literal = { "web1" } }
+      vars.peers = herd.lookup_targets("web")
+      return std.file(directory .. "/made", { template = directory .. "/plain", vars = vars })
+    end)
+    assert.same({}, warnings)
+  end)
+
+  pending("say nothing of plays that never ask who their hosts are", function()
+    local herd, directory, warnings = open({ limit = "web1" })
+    local function step(target)
+      return std.file(directory .. "/made", { content = target.name })
+    end
+    local recap = herd.play({ targets = "web", tasks = { step } })
+    assert.is_true(herd.play({ targets = recap, tasks = { step } }).ok)
+    assert.same({}, warnings)
   end)
 
   it("pass vars that no limit has cut", function()
@@ -166,6 +250,12 @@ describe("limits", function()
     vars.whole = herd.lookup_targets("web")
     vars.uncut = herd.get_targets("all", { where = "vars.role=lb" })
     assert.equal("3", herd.render({ text = "<%= #whole %>" }, vars, web1))
+  end)
+
+  it("refuse a name that is no host or group", function()
+    local herd = open({ limit = "lb1,wweb2" })
+    refuses("'wweb2' in the limit is no group, target or alias", herd.run_command, "true", "all")
+    assert.equal("b", names(support.open({}, { limit = "b,localhost" }), "a,b"))
   end)
 
   it("refuse a blank limit", function()

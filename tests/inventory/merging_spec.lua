@@ -28,6 +28,43 @@ end
 describe("several sources, and the project's own variables", function()
   after_each(support.reset)
 
+  for title, other in pairs({
+    ["Bolt's top level"] = { ["dev/hosts"] = "config: { transport: local }\ntargets: [dev1]" },
+    ["a group of the same name"] = {
+      ["dev/hosts"] = "groups: [{ name: web, targets: [dev1], config: { transport: local } }]",
+    },
+    ["Ansible's variables"] = {
+      ["dev/hosts"] = "dev1\n[all:vars]\nansible_connection=local\nansible_host=10.9.9.9",
+    },
+    ["files beside it"] = {
+      ["dev/hosts"] = "dev1",
+      ["dev/group_vars/all.yml"] = "ansible_connection: local",
+      ["dev/host_vars/h1.yml"] = "ansible_host: 10.9.9.9",
+    },
+  }) do
+    it("never let one redirect the hosts of another: " .. title, function()
+      local directory = project(tables.merge(other, {
+        ["prod/hosts"] = "config: { ssh: { user: ops } }\ngroups: [{ name: web, targets: [h1] }]",
+      }))
+      local prod, dev = directory .. "/prod/hosts", directory .. "/dev/hosts"
+      for _, paths in ipairs({ { prod, dev }, { dev, prod } }) do
+        local herd = support.open({}, { inventory = paths })
+        local h1 = herd.get_target("h1")
+        assert.same({ "ssh", "h1", "ops" }, { h1.transport, h1.host, h1.user })
+        assert.equal("local", herd.get_target("dev1").transport)
+      end
+    end)
+  end
+
+  it("reach a host by the settings of all that list it", function()
+    local directory = project({
+      one = "config: { ssh: { user: ops, port: 1 } }\ntargets: [h1]",
+      two = "h1\n[all:vars]\nansible_port=2",
+    })
+    local herd = support.open({}, { inventory = { directory .. "/one", directory .. "/two" } })
+    assert.same({ "ops", 2 }, { herd.get_target("h1").user, herd.get_target("h1").port })
+  end)
+
   local function compare_with_ansible(r)
     ---Each place sets some of the variables to its own name.
     local function vars(place, format)

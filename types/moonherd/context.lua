@@ -17,8 +17,7 @@
 ---@field loading boolean? A plan is being read, perhaps only to list it.
 ---@field depth integer? Of plans within plans.
 ---@field has_slot boolean? It is inside work that `concurrency` has counted.
----@field on_action fun()? Called when this work starts an action.
----@field on_cut fun()? Called when this work gets a list that a limit has cut.
+---@field cuts_fetched moonherd.Cut[]? Gets each list that this work asks for and a limit cuts.
 ---@field references table<table, true>? Those that this work is resolving.
 ---@field computing boolean? A resource or a template is being worked out, so lookups are whole.
 ---@field resource_observers fun(target: moonherd.Target, outcome: moonherd.ResourceOutcome)[]?

@@ -55,7 +55,7 @@ function herd.get_targets(spec, opts)
   local kept, whole = inventory:choose(spec)
   local list = filter(kept)
   if inventory.limits:any() then
-    inventory:hand_over(list, kept == whole and list or filter(whole), true)
+    inventory.cuts:note_fetched(list, kept == whole and list or filter(whole))
   end
   return list
 end
@@ -70,7 +70,7 @@ function herd.lookup_targets(spec, opts)
   local inventory = Runtime.current().inventory
   local list = filter_of("lookup_targets", opts)(inventory:lookup(spec))
   if inventory.limits:any() then
-    inventory:cuts():note_whole(list)
+    inventory.cuts:note_fetched(list, list)
   end
   return list
 end

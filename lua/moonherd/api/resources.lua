@@ -137,9 +137,7 @@ function herd.render(template, vars, target)
     name, compiled = source.path, source.template --[[@as function]]
   end
   local inventory = Runtime.current().inventory
-  if inventory.limits:any() then
-    inventory:cuts():check(name, vars, target)
-  end
+  inventory.cuts:check_vars(name, vars, target)
   return inventory.limits:computing(
     templates.render,
     compiled,

@@ -83,8 +83,35 @@ end
 ---@return moonherd.Target[]
 function M.targets(verb, spec)
   local kept, whole = choose(verb, spec)
-  Runtime.current().inventory:hand_over(kept, whole)
+  Runtime.current().inventory.cuts:note_read(kept, whole)
   return kept
+end
+
+---Runs the action that `action_for` gives on the targets that `spec` names.
+---@async
+---@param verb string
+---@param spec moonherd.TargetSpec
+---@param opts moonherd.ActionOpts Already checked.
+---@param action_for async fun(targets: moonherd.Target[]): moonherd.Action
+---@return moonherd.ResultSet
+function M.run_for(verb, spec, opts, action_for)
+  local runtime = Runtime.current()
+  local cuts = runtime.inventory.cuts
+  local kept, whole = choose(verb, spec)
+  local action = action_for(kept)
+  local cut = cuts:record(kept, whole)
+  if not cut then
+    return runtime.executor:run(action, kept, opts)
+  end
+  local has_returned = false
+  local _ <close> = closer(function()
+    if not has_returned then -- The error holds the Results.
+      cuts:note_read(kept, whole)
+    end
+  end)
+  local set = runtime.executor:run(action, kept, opts)
+  has_returned = true
+  return cuts:watch(set, cut)
 end
 
 ---Runs an action on the targets that `spec` names, in the current instance.
@@ -94,12 +121,9 @@ end
 ---@param opts moonherd.ActionOpts Already checked.
 ---@return moonherd.ResultSet
 function M.run(action, spec, opts)
-  local runtime = Runtime.current()
-  local kept, whole = choose(action.verb, spec)
-  local _ <close> = closer(function() -- Only now, or an apply's own templates would be suspected.
-    runtime.inventory:hand_over(kept, whole)
+  return M.run_for(action.verb, spec, opts, function()
+    return action
   end)
-  return runtime.executor:run(action, kept, opts)
 end
 
 ---Calls `fn` in the instance that the target belongs to, and gives the one Result of its set.

@@ -30,10 +30,11 @@ end
 local function run(verb, name, spec, given, opts)
   options.expect(verb, "the task's name", name, options.string)
   opts = options.check(verb, opts, schema())
-  local runtime, targets = Runtime.current(), support.targets(verb, spec)
-  local action =
-    require("moonherd.executor.actions.task").action(runtime, name, targets, given, opts)
-  return runtime.executor:run(action, targets, opts)
+  ---@async
+  return support.run_for(verb, spec, opts, function(targets)
+    local task = require("moonherd.executor.actions.task")
+    return task.action(Runtime.current(), name, targets, given, opts)
+  end)
 end
 
 ---Runs a module's task. Its parameters are checked before any target is touched. In a dry run, a

@@ -94,10 +94,6 @@ function Executor:run(action, targets, opts)
   for _, target in ipairs(targets) do
     target.inventory.limits:expect_allowed(target)
   end
-  local on_action = fiber.context().on_action
-  if on_action then
-    on_action()
-  end
   local set = Step.run(self, action, targets, opts)
   fiber.check()
   local left_out = fiber.context().left_out

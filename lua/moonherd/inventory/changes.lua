@@ -13,7 +13,8 @@ local M = {}
 ---@param value table
 local function change(target, key, value)
   target.changes = target.changes or {}
-  target.changes[key], target[key] = value, nil
+  target.changes[key] = value
+  targets.forget(target, key)
 end
 
 ---@param target moonherd.Target
@@ -86,6 +87,7 @@ function M.set_var(target, key, value)
   local vars = changed(target, "vars")
   data.put_literal(vars, key, value)
   change(target, "vars", vars)
+  target.inventory.cuts:note_assigned(target, "vars", key)
 end
 
 ---@param target moonherd.Target
@@ -94,6 +96,7 @@ function M.add_facts(target, facts)
   local known = changed(target, "facts")
   for key, value in pairs(facts) do
     data.put_literal(known, key, data.merge(known[key], data.literal(value)))
+    target.inventory.cuts:note_assigned(target, "facts", key)
   end
   change(target, "facts", known)
 end

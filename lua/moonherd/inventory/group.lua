@@ -6,6 +6,9 @@ local M = {}
 ---Ansible's variables as written, if any of them says how to connect. Deferred if they are encrypted.
 ---@alias moonherd.Layer.Connecting table<string, any>|moonherd.DeferredValue
 
+---Sources of an inventory, by the path that `-i` gave.
+---@alias moonherd.Origins table<string, true>
+
 ---What a group, or one definition of a target, says. Each part may be a plugin reference.
 ---@class moonherd.Layer
 ---@field config table?
@@ -13,6 +16,7 @@ local M = {}
 ---@field facts table?
 ---@field features table?
 ---@field plugin_hooks table?
+---@field origins moonherd.Origins? Its connection settings hold only for hosts that these list.
 ---@field uri moonherd.Uri? Only of a target.
 ---@field connecting moonherd.Layer.Connecting?
 
@@ -123,7 +127,7 @@ end
 ---Groups with all their ancestors, strongest first. Targets in the same groups share one.
 ---@class moonherd.Lineage
 ---@field [integer] moonherd.TargetGroup
----@field layers table<string, any[]> By key, what the groups have under it.
+---@field layers table<string, moonherd.Layer[]> By key, the groups' layers that have it.
 
 ---The lineages that are known, as a tree: each step down adds one group.
 ---@class moonherd.Lineages
@@ -166,7 +170,7 @@ end
 ---@param lineage moonherd.Lineage
 ---@param key string
 ---@param vars_files moonherd.VarsFiles?
----@return any[] values What its groups have under `key`. The list is shared.
+---@return moonherd.Layer[] layers Those of its groups that have `key`. The list is shared.
 function M.layers(lineage, key, vars_files)
   local found = lineage.layers[key]
   if not found then
@@ -175,10 +179,9 @@ function M.layers(lineage, key, vars_files)
     for _, group in ipairs(lineage) do
       tables.extend(layers, group.layers)
     end
-    found = {}
-    for _, layer in ipairs(layers) do
-      found[#found + 1] = layer[key]
-    end
+    found = tables.filter(layers, function(layer)
+      return layer[key] ~= nil
+    end)
     lineage.layers[key] = found
   end
   return found

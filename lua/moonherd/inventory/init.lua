@@ -1,4 +1,5 @@
 ---The targets and groups of one instance. They are read at first use, and plans may change them.
+local Cuts = require("moonherd.inventory.selection.cuts")
 local Limits = require("moonherd.inventory.selection.limits")
 local Sources = require("moonherd.project.sources")
 local config = require("moonherd.inventory.config")
@@ -32,7 +33,7 @@ local uv = require("luv")
 ---@field config_shape moonherd.Shape
 ---@field default_configs table[] The instance's `config`, then those of the defaults files.
 ---@field limits moonherd.Limits
----@field private known_cuts moonherd.Cuts?
+---@field cuts moonherd.Cuts
 ---@field private loading moonherd.Limit
 ---@field private loaded boolean?
 local Inventory = {}
@@ -51,6 +52,7 @@ function Inventory.new(runtime)
   )
   self.config_shape, self.lineages = config.shape(self), {}
   self.limits = Limits.new(self)
+  self.cuts = Cuts.new(self)
   ---@async
   function self.open(value)
     if data.is_reference(value) then
@@ -172,28 +174,6 @@ end
 ---@return moonherd.Target[]
 function Inventory:get_targets(spec)
   return (self:choose(spec))
-end
-
----@return moonherd.Cuts
-function Inventory:cuts()
-  self.known_cuts = self.known_cuts or require("moonherd.inventory.selection.cuts").new(self)
-  return self.known_cuts
-end
-
----To be called when a plan gets what `choose` gave, or anything that is made from it.
----@param kept moonherd.Target[]
----@param whole moonherd.Target[]
----@param listed boolean? It asked for the list itself.
-function Inventory:hand_over(kept, whole, listed)
-  if #kept < #whole then
-    self:cuts():note(kept, whole, listed)
-    local watcher = fiber.context().on_cut
-    if watcher then
-      watcher()
-    end
-  elseif listed then
-    self:cuts():note_uncut(kept)
-  end
 end
 
 ---One target, whatever the instance's `limit`, `where` and `shard`.

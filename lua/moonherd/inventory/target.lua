@@ -35,6 +35,9 @@ local M = {}
 ---@field inventory moonherd.Inventory
 ---@field address moonherd.Uri?
 ---@field source string? The first file that lists it.
+---@field origins moonherd.Origins? The sources that list it, if there are several.
+---@field cuts moonherd.Cut[]? The lists from which a limit has left it out.
+---@field unguarded table<"vars"|"facts", table>? With `cuts`, where those two are kept.
 ---@field is_named_by_host boolean? Its name is its address unless more is said, as in Ansible.
 ---@field definitions moonherd.Layer[] Strongest first.
 ---@field connecting moonherd.Layer.Connecting[] Strongest first.
@@ -63,15 +66,37 @@ local function own_layers(target)
 end
 M.own_layers = own_layers
 
+---The keys of a layer that say how a host is reached.
+local CONNECTION_KEYS = tables.set({ "config", "connecting" })
+
+---One source must never redirect the hosts of another.
+---@param layer moonherd.Layer
+---@param target moonherd.Target
+---@return boolean
+local function may_connect(layer, target)
+  if not (layer.origins and target.origins) then
+    return true
+  end
+  for origin in pairs(layer.origins) do
+    if target.origins[origin] then
+      return true
+    end
+  end
+  return false
+end
+
 ---What the target's layers have under `key`, strongest first and unresolved.
 ---@param key string
 ---@return any[]
 function methods:layers(key)
+  local inherited = groups.layers(self.lineage, key, self.inventory.vars_files)
   local found = {}
-  for _, layer in ipairs(own_layers(self)) do
-    found[#found + 1] = layer[key]
+  for _, layer in ipairs(tables.extend(own_layers(self), inherited)) do
+    if not CONNECTION_KEYS[key] or may_connect(layer, self) then
+      found[#found + 1] = layer[key]
+    end
   end
-  return tables.extend(found, groups.layers(self.lineage, key, self.inventory.vars_files))
+  return found
 end
 
 ---How many levels of each kind of data merge.
@@ -138,6 +163,10 @@ function M.peek(target, key, name, evaluation)
   local known = rawget(target, key)
   if known then
     return known[name]
+  end
+  local refusal = target.cuts and target.inventory.cuts:note_peer_read(target, key, name)[name]
+  if refusal then
+    error(refusal)
   end
   local open = target.inventory.open
   local value = layers.merge(layers.under(maps_of(target, key), name, open), open, DEPTHS[key] - 1)
@@ -234,6 +263,11 @@ function Target:__index(key)
   if not derive then
     return key == "target_alias" and json.array() or methods[key]
   end
+  local unguarded = (key == "vars" or key == "facts") and rawget(self, "unguarded")
+  if unguarded then
+    unguarded[key] = unguarded[key] or derive(self)
+    return self.inventory.cuts:guard(self, key, unguarded[key])
+  end
   local value = derive(self)
   self[key] = value
   return value
@@ -279,11 +313,48 @@ function M.detached(inventory, name, definition)
   return target
 end
 
----Drops what was worked out, after a change to the target or to its groups.
+---Notes that a file of the inventory lists the target.
+---@param target moonherd.Target
+---@param part moonherd.InventoryPart
+function M.list_in(target, part)
+  target.source = target.source or part.path
+  if target.origins and target.origins ~= part.origins then
+    target.origins = tables.merge(target.origins, part.origins)
+  else
+    target.origins = part.origins
+  end
+end
+
+---Notes that a limit has left the target out of a list. From now on each read of its vars or facts
+---passes `Cuts:guard`, as it may lack what the rest of that list is given.
+---@param target moonherd.Target
+---@param cut moonherd.Cut
+function M.exclude(target, cut)
+  if not target.cuts then
+    target.cuts = {}
+    target.unguarded = { vars = rawget(target, "vars"), facts = rawget(target, "facts") }
+    target.vars = nil
+    target.facts = nil
+  end
+  table.insert(target.cuts, cut)
+end
+
+---Drops one field that was worked out, after a change to it.
+---@param target moonherd.Target
+---@param key string
+function M.forget(target, key)
+  local unguarded = rawget(target, "unguarded")
+  if unguarded then
+    unguarded[key] = nil
+  end
+  target[key] = nil
+end
+
+---Drops all that was worked out, after a change to the target or to its groups.
 ---@param target moonherd.Target
 function M.refresh(target)
   for key in pairs(DERIVED) do
-    target[key] = nil
+    M.forget(target, key)
   end
 end
 

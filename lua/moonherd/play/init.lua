@@ -148,6 +148,7 @@ function M.run(runtime, spec, gather_facts)
   )
   local compiler, whole = compile(runtime, spec, gather_facts)
   local targets, unlimited = runtime.inventory:choose(spec.targets)
+  runtime.inventory.cuts:record(targets, unlimited)
   local root = selection.choose(runtime, whole)
   local batches, contexts = batching.cut(targets, spec), {}
   ---@type moonherd.Play
@@ -160,8 +161,7 @@ function M.run(runtime, spec, gather_facts)
     hosts = {},
     budget = Budget.new(spec),
     hand_over = function()
-      runtime.inventory:hand_over(targets, unlimited)
-      unlimited = targets -- Once is enough, however many hosts and steps ask.
+      runtime.inventory.cuts:note_read(targets, unlimited)
     end,
   }
   if runtime.config.list_tasks then

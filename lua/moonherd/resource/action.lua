@@ -1,4 +1,5 @@
 ---`herd.apply` as an action: one Result for each target, which lists its resources.
+local Cuts = require("moonherd.inventory.selection.cuts")
 local Forecast = require("moonherd.resource.converge.forecast")
 local closer = require("moonherd.base.closer")
 local declarations = require("moonherd.resource.declare.declaration")
@@ -43,6 +44,26 @@ function M.holds_resources(value)
     end
   end
   return false
+end
+
+---Calls a play's function step. Only its value tells whether it acts, and so must keep to the
+---limit, or gives resources, which must not be made from a list that the limit has cut.
+---@async
+---@param fn async fun(target: moonherd.Target, ...): any
+---@param target moonherd.Target
+---@param ... any
+---@return any value
+function M.call(fn, target, ...)
+  if not target.inventory.limits:any() then
+    return fn(target, ...)
+  end
+  local value, cut = Cuts.trace(fn, target, ...)
+  if cut and M.holds_resources(value) then
+    local msg = "The step gives resources after it has read %s. Use herd.lookup_targets for the "
+      .. "hosts that go into a file, and act on the others in a step of their own."
+    errors.raise("moonherd/cut-list", msg:format(cut))
+  end
+  return value
 end
 
 ---Raises if there is anything but resources in it.
@@ -96,6 +117,7 @@ function M.new(given, opts, seen)
   ---@return moonherd.Outcome
   local function converge(target, job)
     local list = items_for(target)
+    target.inventory.cuts:warn_if_read()
     local outcomes, noop = json.array(), opts.noop or target.runtime:is_noop()
     local _ <close> = closer(function()
       job.trace.value = M.summary(outcomes, noop) -- For a timeout or an interruption.

@@ -116,7 +116,7 @@ local function facts_of(target, herd)
   return setmetatable({}, {
     ---@async
     __index = function(_, name)
-      local known = target.facts[name]
+      local known = rawget(target.facts, name) -- One that a limit withheld is gathered now.
       if known == nil then
         return gathered()[name]
       end

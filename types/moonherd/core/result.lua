@@ -121,8 +121,9 @@ function ResultSet:to_data() end
 function result.new(target, outcome, action, object, conceal) end
 
 ---@param results moonherd.Result[]
+---@param on_read fun()? Called once, at the first use of the set other than reading `ok`.
 ---@return moonherd.ResultSet
-function result.set(results) end
+function result.set(results, on_read) end
 
 ---What was printed, without reading it if it is long. For sensitive output, an empty secret.
 ---@param of moonherd.Result|moonherd.Output

@@ -7,6 +7,7 @@ local pattern = require("moonherd.inventory.selection.pattern")
 local shape = require("moonherd.project.shape")
 local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
+local targets = require("moonherd.inventory.target")
 local uri = require("moonherd.inventory.uri")
 
 local M = {}
@@ -197,7 +198,7 @@ function M.read_target(inventory, entry)
 end
 
 ---@class moonherd.InventoryReading
----@field path string?
+---@field part moonherd.InventoryPart
 ---@field ranked moonherd.TargetGroup[] Strongest first.
 ---@field groups table<moonherd.TargetGroup, true> Those of this file. Another file may have them too.
 ---@field defined table<moonherd.Target, { count: integer, group: moonherd.TargetGroup }> How often this file has defined each, and where last.
@@ -230,7 +231,9 @@ local function read_group(inventory, reading, group, entry)
     read_group(inventory, reading, child, item)
   end)
   table.insert(reading.ranked, group)
-  table.insert(group.layers, 1, read_layer(inventory, entry))
+  local layer = read_layer(inventory, entry)
+  layer.origins = reading.part.origins
+  table.insert(group.layers, 1, layer)
 
   ---@async
   each_item(inventory, entry, "targets", function(list, index)
@@ -248,7 +251,7 @@ local function read_group(inventory, reading, group, entry)
     defined.group = group
     reading.defined[target] = defined
     target.address = definition.uri or target.address
-    target.source = target.source or reading.path
+    targets.list_in(target, reading.part)
     table.insert(target.definitions, defined.count, definition) -- Before those of earlier files.
     groups.add(group, target)
   end)
@@ -259,8 +262,8 @@ end
 ---@param list table
 ---@param index integer
 ---@param group moonherd.TargetGroup Gets the target, or all those of a range.
----@param path string?
-local function read_mention(inventory, list, index, group, path)
+---@param part moonherd.InventoryPart
+local function read_mention(inventory, list, index, group, part)
   local written = read_text(inventory, list, index, "A target") --[[@as string]]
   local texts, why = pattern.expand(written)
   if inventory.targets[written] or inventory.aliases[written] then
@@ -275,25 +278,25 @@ local function read_mention(inventory, list, index, group, path)
       check_name(inventory, list, index, name)
       target = inventory:add_target(name)
       target.address = read_uri(inventory, list, index, text)
-      target.source = path
     end
+    targets.list_in(target, part)
     groups.add(group, target)
   end
 end
 
 ---@async
 ---@param inventory moonherd.Inventory
----@param document table
----@param path string?
+---@param part moonherd.InventoryPart
 ---@return moonherd.TargetGroup[] ranked Its groups, strongest first.
-function M.load(inventory, document, path)
+function M.load(inventory, part)
+  local document = part.content
   local sources = inventory.sources
   check_keys(sources, document, M.TOP_KEYS)
   if document.version ~= nil and document.version ~= 2 then
     sources:fail(document, "version", "Only version 2 of the inventory format is supported.")
   end
   local reading = {
-    path = path,
+    part = part,
     ranked = {},
     groups = { [inventory.all] = true },
     defined = {},
@@ -301,7 +304,7 @@ function M.load(inventory, document, path)
   }
   read_group(inventory, reading, inventory.all, document)
   for _, mention in ipairs(reading.mentions) do
-    read_mention(inventory, mention.list, mention.index, mention.group, path)
+    read_mention(inventory, mention.list, mention.index, mention.group, part)
   end
   return reading.ranked
 end

@@ -13,6 +13,7 @@ local M = {}
 ---@class moonherd.InventoryPart
 ---@field format "bolt"|"yaml"|"ini"|"script"|"listing" The last is what a script prints.
 ---@field path string?
+---@field origins moonherd.Origins? The source that it is or is in, if there are several.
 ---@field content any Its data, or for INI its text.
 
 ---@class moonherd.Inventory
@@ -154,11 +155,13 @@ end
 ---@param inventory moonherd.Inventory
 ---@param parts moonherd.InventoryPart[] Weakest first.
 ---@param directories string[] Where `group_vars` and `host_vars` may be, weakest first.
-local function load_parts(inventory, parts, directories)
-  local orders, ansible = {}, nil
+---@param origins table<string, moonherd.Origins> By directory, the sources that it belongs to.
+local function load_parts(inventory, parts, directories, origins)
+  local orders = {}
+  local ansible
   for _, part in ipairs(parts) do
     if part.format == "bolt" then
-      table.insert(orders, 1, bolt.load(inventory, part.content, part.path))
+      table.insert(orders, 1, bolt.load(inventory, part))
     else
       ansible = require("moonherd.inventory.formats.ansible")
       table.insert(orders, 1, ansible.load(inventory, part))
@@ -170,9 +173,16 @@ local function load_parts(inventory, parts, directories)
   ranking.rank(inventory, orders)
 
   inventory.top = top_directory(inventory, directories)
+  if inventory.top then
+    origins[inventory.top] = nil -- The project's own files are for all hosts.
+  end
   directories = tables.filter(tables.extend(directories, { inventory.top }), has_vars_files)
   inventory.vars_files = directories[1]
-    and require("moonherd.inventory.formats.ansible.vars_files").read(inventory, directories)
+    and require("moonherd.inventory.formats.ansible.vars_files").read(
+      inventory,
+      directories,
+      origins
+    )
 
   local transports = inventory.runtime.transport_options
   for _, target in pairs(inventory.targets) do
@@ -185,25 +195,37 @@ end
 ---@param inventory moonherd.Inventory
 ---@param root any
 function M.load_data(inventory, root)
-  load_parts(inventory, { part_of_data(inventory, root) }, {})
+  load_parts(inventory, { part_of_data(inventory, root) }, {}, {})
 end
 
----Groups and hosts of one name are joined, and where two sources differ the later wins.
+---Groups and hosts of one name are joined, and where two sources differ the later wins. A host is
+---reached by the settings of those sources alone that list it.
 ---@async
 ---@param inventory moonherd.Inventory
 ---@param paths string[] Absolute paths of files and directories, in any formats.
 function M.load_paths(inventory, paths)
-  local parts, directories = {}, {}
+  local parts = {}
+  local directories = {}
+  local origins_of = {}
   for i, path in ipairs(paths) do
+    local found = {}
     if files.kind(path) == "directory" then
-      collect_parts(inventory, path, parts)
+      collect_parts(inventory, path, found)
       directories[i] = path
     else
-      table.insert(parts, part_of_file(inventory, path))
+      found[1] = part_of_file(inventory, path)
       directories[i] = files.dirname(path)
     end
+    if paths[2] then
+      local origins = { [path] = true }
+      origins_of[directories[i]] = tables.merge(origins_of[directories[i]], origins)
+      for _, part in ipairs(found) do
+        part.origins = origins
+      end
+    end
+    tables.extend(parts, found)
   end
-  load_parts(inventory, parts, directories)
+  load_parts(inventory, parts, directories, origins_of)
 end
 
 return M

@@ -1,8 +1,11 @@
----The lists of targets that a plan got after a limit had cut them, kept out of templates.
+---Keeps a `limit`, `where` or `shard` from changing the content of files unnoticed.
 ---
----Lua cannot trace what a string was made from. So vars that are seen to hold such a list are
----refused, and any other vars draw a warning once the plan has had one.
+---A *cut* is a list of targets that lost some to a limit. Content can depend on one only if the plan
+---has read it, or has read facts or vars that only the remaining hosts were given. Where that is
+---certain, it is an error. Where Lua cannot trace it, the run gets one warning.
 local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local incomplete = require("moonherd.inventory.incomplete")
 local results = require("moonherd.core.result")
 local sensitive = require("moonherd.secrets.sensitive")
 local stable = require("moonherd.core.hash").stable
@@ -12,26 +15,34 @@ local targets = require("moonherd.inventory.target")
 ---@class moonherd.Cut
 ---@field kept table<moonherd.Target, true>
 ---@field count integer Of those kept.
----@field left_out moonherd.Target[]
----@field listed boolean? The plan asked for the list. Else it only got an action's or play's outcome.
+---@field digest integer Of those kept.
+---@field excluded moonherd.Target[]
+---@field assigned table<"vars"|"facts", table<string, true>> The names that kept targets have got since.
+---@field is_read boolean? The plan has seen who was kept.
 
 ---@class moonherd.Cuts
 ---@field private inventory moonherd.Inventory
 ---@field private list moonherd.Cut[]
 ---@field private by_content table<string, moonherd.Cut>
----@field private whole table<integer, true> The digest of each list that was read whole.
----@field private uncut table<integer, true> And of each that a limit happened to leave whole.
----@field private hosts table<any, moonherd.Target>? Those of the cuts, by name and by address.
+---@field private by_value table<any, moonherd.Cut> By the lists and ResultSets that were cut.
+---@field private complete table<integer, true> The digest of each list that a plan got uncut.
+---@field private first_read moonherd.Cut?
 local Cuts = {}
 Cuts.__index = Cuts
 
-local ADVICE = "Read them with herd.lookup_targets, or in the template itself"
+local KIND = "moonherd/cut-list"
+local ADVICE = "Use herd.lookup_targets for the hosts that go into a file."
 
 ---@param inventory moonherd.Inventory
 ---@return moonherd.Cuts
 function Cuts.new(inventory)
-  local self = { inventory = inventory, list = {}, by_content = {}, whole = {}, uncut = {} }
-  return setmetatable(self, Cuts)
+  return setmetatable({
+    inventory = inventory,
+    list = {},
+    by_content = {},
+    by_value = setmetatable({}, { __mode = "k" }),
+    complete = {},
+  }, Cuts)
 end
 
 ---@param list moonherd.Target[]
@@ -44,198 +55,254 @@ local function digest(list)
   return sum
 end
 
----Notes that a plan has `kept` where, with no limit, it would have `whole`.
+---@param cut moonherd.Cut
+---@return string
+local function describe(cut)
+  local more = cut.excluded[2] and (" and %d more"):format(#cut.excluded - 1) or ""
+  local msg = "a list of targets from which the limit, filter or shard left out %s%s"
+  return msg:format(cut.excluded[1], more)
+end
+
+---Notes that work is about to be done on `kept` which, with no limit, would be done on `whole`.
 ---@param kept moonherd.Target[]
 ---@param whole moonherd.Target[]
----@param listed boolean?
-function Cuts:note(kept, whole, listed)
+---@return moonherd.Cut? cut nil if the two are the same.
+function Cuts:record(kept, whole)
+  if #kept == #whole then
+    return nil
+  elseif self.by_value[kept] then
+    return self.by_value[kept]
+  end
   local key = digest(kept) .. "/" .. digest(whole)
   local cut = self.by_content[key]
   if not cut then
-    local is_kept = tables.set(kept)
-    local left_out = tables.filter(whole, function(target)
-      return not is_kept[target]
-    end)
-    cut = { kept = is_kept, count = #kept, left_out = left_out }
+    cut = {
+      kept = tables.set(kept),
+      count = #kept,
+      digest = digest(kept),
+      excluded = {},
+      assigned = { vars = {}, facts = {} },
+    }
+    for _, target in ipairs(whole) do
+      if not cut.kept[target] then
+        table.insert(cut.excluded, target)
+        targets.exclude(target, cut)
+      end
+    end
     self.by_content[key] = cut
     table.insert(self.list, cut)
-    self.hosts = nil
   end
-  cut.listed = cut.listed or listed
+  self.by_value[kept] = cut
+  return cut
 end
 
----Notes a list that no limit has touched, so that it passes even if a cut one is the same.
----@param list moonherd.Target[]
-function Cuts:note_whole(list)
-  self.whole[digest(list)] = true
-end
-
----Notes a list that lost nothing, so that it is not taken for a part of one that did.
----@param list moonherd.Target[]
-function Cuts:note_uncut(list)
-  self.uncut[digest(list)] = true
-end
-
----@param data table? Vars or facts.
----@param target moonherd.Target
----@param hosts table<any, moonherd.Target>
-local function index_addresses(data, target, hosts)
-  for _, value in next, data or {} do -- `pairs` raises at a var that cannot be resolved.
-    if type(value) == "string" and value:find("^%d+%.%d+%.%d+%.%d+$") then
-      hosts[value] = hosts[value] or target
-    elseif tables.is_plain(value) and value[1] == nil then
-      index_addresses(value, target, hosts)
-    end
-  end
-end
-
----Only fields that have been read count: nothing was made from the rest, which may need a plugin.
 ---@private
----@return table<any, moonherd.Target>
-function Cuts:index()
-  local hosts = {}
-  local function add(target)
-    hosts[target.name] = target
-    hosts[rawget(target, "host") or target.name] = target
-    index_addresses(rawget(target, "vars"), target, hosts)
-    index_addresses(rawget(target, "facts"), target, hosts)
+---@param cut moonherd.Cut
+function Cuts:mark_read(cut)
+  cut.is_read = true
+  self.first_read = self.first_read or cut
+end
+
+---As `mark_read`, for a list that the present function asked for. See `Cuts.trace`.
+---@private
+---@param cut moonherd.Cut
+function Cuts:mark_fetched(cut)
+  self:mark_read(cut)
+  local trace = fiber.context().cuts_fetched
+  if trace then
+    table.insert(trace, cut)
   end
+end
+
+---Notes that the plan has seen who is in `kept`, as a play's hosts or as a parameter.
+---@param kept moonherd.Target[]
+---@param whole moonherd.Target[]
+function Cuts:note_read(kept, whole)
+  local cut = self:record(kept, whole)
+  if cut then
+    self:mark_read(cut)
+  end
+end
+
+---Notes that the plan asked for `whole`, and gets `kept`.
+---@param kept moonherd.Target[]
+---@param whole moonherd.Target[]
+function Cuts:note_fetched(kept, whole)
+  local cut = self:record(kept, whole)
+  if cut then
+    self:mark_fetched(cut)
+  else
+    self.complete[digest(whole)] = true
+  end
+end
+
+---Most plans drop the Results of an action, and so learn nothing from them.
+---@param set moonherd.ResultSet
+---@param cut moonherd.Cut
+---@return moonherd.ResultSet copy For the plan. The cut counts as read once this is.
+function Cuts:watch(set, cut)
+  local copy = results.set(set.results, function()
+    self:mark_fetched(cut)
+  end)
+  self.by_value[copy] = cut
+  return copy
+end
+
+---Calls a function of the plan.
+---@async
+---@param fn async fun(...): any
+---@param ... any
+---@return any value
+---@return string? cut Describes the first cut list that the call asked for.
+function Cuts.trace(fn, ...)
+  local fetched = {}
+  local value = fiber.with({ cuts_fetched = fetched }, fn, ...)
+  return value, fetched[1] and describe(fetched[1])
+end
+
+---Notes that the run has set one of a target's vars or facts.
+---@param target moonherd.Target
+---@param key "vars"|"facts"
+---@param name string
+function Cuts:note_assigned(target, key, name)
   for _, cut in ipairs(self.list) do
-    for _, target in ipairs(cut.left_out) do
-      add(target)
-    end
-    for target in pairs(cut.kept) do
-      add(target)
+    if cut.kept[target] then
+      cut.assigned[key][name] = true
     end
   end
-  return hosts
 end
 
----@param value any
----@param hosts table<any, moonherd.Target>
----@param found table<any, any> Gets the hosts that `value` names, as a list and as a set.
----@param seen table<table, true>
----@return moonherd.Target[] found
-local function named_in(value, hosts, found, seen)
-  value = sensitive.unwrap(value)
-  local host = hosts[value]
-    or targets.is(value) and value
-    or results.is_result(value) and value.target
-  if host then
-    found[#found + 1] = not found[host] and host or nil
-    found[host] = true
-  elseif type(value) == "string" then
-    for word in value:gmatch("[%w_.-]+") do
-      named_in(hosts[word] or hosts[word:match("^[^.]*")], hosts, found, seen)
-    end
-  elseif tables.is_plain(value) and not seen[value] then
-    seen[value] = true
-    for _, item in pairs(value) do
-      named_in(item, hosts, found, seen)
-    end
+---Warns, once in a run, if the content that is being made may depend on the limit.
+function Cuts:warn_if_read()
+  if self.first_read then
+    local msg = "The plan has read %s. A file that is made from that list will lack those hosts. %s"
+    self.inventory.sources:warn(nil, nil, msg, describe(self.first_read), ADVICE)
   end
-  return found
 end
 
----@param collection table|moonherd.ResultSet
----@param hosts table<any, moonherd.Target>
----@return moonherd.Target[]? members If each item of a list, or each key of a map, names a host.
-local function members_of(collection, hosts)
-  if results.is_set(collection) then
-    return collection.targets
-  end
-  local members = {}
-  for key, item in pairs(collection) do
-    local entry = math.type(key) and item or key
-    if not named_in(entry, hosts, {}, {})[1] then
-      return nil
+---To be called when the vars or facts of an excluded target are read.
+---@param target moonherd.Target
+---@param key "vars"|"facts"
+---@param only string? The one name that is read.
+---@return table<string, moonherd.Error> refusals By name, the facts that content must not read.
+function Cuts:note_peer_read(target, key, only)
+  local own = target.changes and target.changes[key] or {}
+  local is_for_content = fiber.context().computing
+  local refusals = {}
+  for _, cut in ipairs(target.cuts) do
+    for name in pairs(cut.assigned[key]) do
+      local is_missed = own[name] == nil and (only == nil or name == only)
+      if is_missed and is_for_content and key == "facts" then
+        local msg = "The fact '%s' of %s was not gathered, as the limit, filter or shard leaves "
+          .. "that host out. Include the host in the run, or keep the value in its vars."
+        refusals[name] = errors.new(KIND, msg:format(name, target))
+      elseif is_missed then
+        self:mark_read(cut)
+      end
     end
-    named_in(entry, hosts, members, {})
   end
-  return members
+  if is_for_content then
+    self:warn_if_read()
+  end
+  return refusals
+end
+
+---@param target moonherd.Target One that is excluded from a cut.
+---@param key "vars"|"facts"
+---@param map table Its vars or facts.
+---@return table map In which a fact raises that content must not read.
+function Cuts:guard(target, key, map)
+  local refusals = self:note_peer_read(target, key)
+  if next(refusals) == nil then
+    return map
+  end
+  local known = tables.merge(map)
+  for name in pairs(refusals) do
+    known[name] = nil
+  end
+  return incomplete.new(known, refusals)
+end
+
+---@param map table
+---@return any[]
+local function keys_of(map)
+  local keys = {}
+  for key in pairs(map) do
+    keys[#keys + 1] = key
+  end
+  return keys
 end
 
 ---@param cut moonherd.Cut
----@param members moonherd.Target[]
----@param value any What names them.
----@param own moonherd.Target? The template's target.
----@return boolean
-local function is_made_from(cut, members, value, own)
-  for _, member in ipairs(members) do
-    if not cut.kept[member] then
+---@param items any[]
+---@return boolean same Whether they are just the kept Targets, their names or their addresses.
+local function lists_kept(cut, items)
+  local listed = {}
+  for _, item in ipairs(items) do
+    listed[targets.is(item) and item or tostring(sensitive.unwrap(item))] = true
+  end
+  for target in pairs(cut.kept) do
+    -- Nothing was made from an address that has not been read, and it may need a plugin.
+    if not (listed[target] or listed[target.name] or listed[rawget(target, "host")]) then
       return false
     end
   end
-  local is_all = #members == cut.count
-  if type(value) == "string" then -- A host's own name is no list.
-    local is_list = members[2] or own and members[1] and members[1] ~= own
-    return cut.listed and is_all and is_list and true or false
-  elseif not members[1] then
-    return is_all and (cut.listed or results.is_set(value)) or false
-  end
-  local is_only_own = members[1] == own and not members[2]
-  return is_all or cut.listed and not is_only_own or false
+  return true
+end
+
+---A list that is empty, has the template's own target alone, or equals one that the plan also got
+---uncut, may well have been made in some other way.
+---@private
+---@param items any[]
+---@param own moonherd.Target?
+---@return moonherd.Cut? cut One that the plan has read, and that `items` equals.
+function Cuts:find_equal(items, own)
+  return tables.find(items[1] ~= nil and self.list or {}, function(cut)
+    local is_own = cut.count == 1 and cut.kept[own]
+    local is_candidate = cut.is_read and #items == cut.count and not self.complete[cut.digest]
+    return is_candidate and not is_own and lists_kept(cut, items)
+  end)
 end
 
 ---@private
 ---@param value any
 ---@param own moonherd.Target?
 ---@param seen table<table, true>
----@return moonherd.Cut? cut One that the value, or a part of it, is seen to be made from.
+---@return moonherd.Cut? cut One that the value is, or holds.
 function Cuts:find(value, own, seen)
   value = sensitive.unwrap(value)
-  local hosts, members = assert(self.hosts), nil
-  local is_plain = tables.is_plain(value) and not seen[value]
-  if type(value) == "string" then
-    members = named_in(value, hosts, {}, {})
-  elseif is_plain or results.is_set(value) then
-    seen[value] = true
-    members = members_of(value, hosts)
+  if self.by_value[value] then
+    return self.by_value[value]
+  elseif results.is_set(value) then
+    return self:find_equal(value.targets, own)
+  elseif not tables.is_plain(value) or seen[value] then
+    return nil
   end
-  if members then
-    local key = digest(members)
-    return tables.find(self.whole[key] and {} or self.list, function(cut)
-      local may_be = #members == cut.count or not self.uncut[key]
-      return may_be and is_made_from(cut, members, value, own)
-    end)
+  seen[value] = true
+  local cut = self:find_equal(value[1] ~= nil and value or keys_of(value), own)
+  for _, item in pairs(value) do
+    cut = cut or self:find(item, own, seen)
   end
-  for _, item in pairs(is_plain and value or {}) do
-    local cut = self:find(item, own, seen)
-    if cut then
-      return cut
-    end
-  end
+  return cut
 end
 
----@param cut moonherd.Cut
----@return string
-local function describe(cut)
-  local more = cut.left_out[2] and (" and %d more"):format(#cut.left_out - 1) or ""
-  return ("a list of targets from which the limit, filter or shard left out %s%s"):format(
-    cut.left_out[1],
-    more
-  )
-end
-
----Raises `moonherd/cut-list`, or warns, if what a plan gives a template may lack hosts.
+---Raises `moonherd/cut-list` if a template's vars hold a cut list.
 ---@param template string Its name.
 ---@param given table? The vars that are passed to it.
 ---@param target moonherd.Target? The vars that a plan has set on it count too.
-function Cuts:check(template, given, target)
-  local vars = self.list[1] and tables.merge(target and (target.changes or {}).vars, given)
-  if not (vars and next(vars) ~= nil) then
+function Cuts:check_vars(template, given, target)
+  if not self.list[1] then
     return
   end
-  self.hosts = self.hosts or self:index()
-  for name, value in pairs(vars) do
+  local assigned = target and target.changes and target.changes.vars
+  for name, value in pairs(tables.merge(assigned, given and incomplete.known(given))) do
     local cut = self:find(value, target, {})
     if cut then
-      local msg = "%s: the var '%s' is made from %s. %s."
-      errors.raise("moonherd/cut-list", msg:format(template, name, describe(cut), ADVICE))
+      local msg = "%s: the var '%s' is made from %s. %s"
+      errors.raise(KIND, msg:format(template, name, describe(cut), ADVICE))
     end
   end
-  local msg = "%s gets vars from a plan that has had %s. Do they depend on those hosts? %s."
-  self.inventory.sources:warn(nil, nil, msg, template, describe(self.list[1]), ADVICE)
+  self:warn_if_read()
 end
 
 return Cuts

@@ -16,10 +16,13 @@ local UNKNOWN = "moonherd/unknown-target"
 ---@param terms (string|moonherd.Target)[] Gets the words and Targets, in order.
 local function flatten(spec, terms)
   local kind = type(spec)
+  local meta = kind == "table" and getmetatable(spec)
   if targets.is(spec) then
     terms[#terms + 1] = spec
   elseif kind == "string" then
     pattern.split(spec, terms)
+  elseif meta and meta.__targets then
+    flatten(meta.__targets(spec), terms)
   elseif results.is_set(spec) or kind == "table" and rawget(spec, "targets") then
     -- Not a Result or a step's outcome, whose `targets` would be whatever a host printed.
     flatten(spec.targets, terms)
@@ -154,14 +157,14 @@ end
 ---@param word string
 ---@param list moonherd.Target[]
 ---@param seen table
----@param operator string? After one, a name must be known, or a slip would widen the run.
-local function take_word(inventory, word, list, seen, operator)
+---@param place string? Such as "after '!'". There a name must be known, or a typo would change the run.
+local function take_word(inventory, word, list, seen, place)
   local names = { word }
   if not known(inventory, word) then
     local expanded, why = pattern.expand(word, true)
     names = expanded or pattern.refuse(word, why --[[@as string]])
-    if pattern.is_host_list(word) and (inventory.is_given or operator) then
-      for _, item in ipairs(listed_in_range(inventory, word, names, operator ~= nil)) do
+    if pattern.is_host_list(word) and (inventory.is_given or place) then
+      for _, item in ipairs(listed_in_range(inventory, word, names, place ~= nil)) do
         take(item, list, seen)
       end
       return
@@ -172,7 +175,7 @@ local function take_word(inventory, word, list, seen, operator)
     if item then
       take(item, list, seen)
     elseif pattern.is_glob(name) then
-      local found = matching(inventory, pattern.glob(name), operator ~= nil)
+      local found = matching(inventory, pattern.glob(name), place ~= nil)
       if not found[1] then
         errors.raise(
           "bolt.inventory/wildcard-error",
@@ -182,11 +185,11 @@ local function take_word(inventory, word, list, seen, operator)
       for _, match in ipairs(found) do
         take(match, list, seen)
       end
-    elseif operator then
+    elseif place and name ~= "localhost" then
       local safe = uri.without_password(name)
       local hint =
         suggest.hint(safe, tables.merge(inventory.groups, inventory.targets, inventory.aliases))
-      local msg = ("'%s' after '%s' is no group, target or alias.%s"):format(safe, operator, hint)
+      local msg = ("'%s' %s is no group, target or alias.%s"):format(safe, place, hint)
       take(inventory.targets[safe] or errors.raise(UNKNOWN, msg), list, seen)
     else
       take(ad_hoc(inventory, name), list, seen)
@@ -204,7 +207,7 @@ local function compile_filters(inventory, words)
     local operator, name = word:sub(1, 1), word:sub(2)
     local seen = operator == "!" and excluded or {}
     required[#required + 1] = operator == "&" and seen or nil
-    take_word(inventory, name, {}, seen, operator)
+    take_word(inventory, name, {}, seen, ("after '%s'"):format(operator))
   end
   return function(target)
     for i = 1, #required do
@@ -219,10 +222,11 @@ end
 ---@async
 ---@param inventory moonherd.Inventory
 ---@param spec moonherd.TargetSpec
+---@param place string? As for `take_word`.
 ---@return moonherd.Target[]? named nil if it has filters alone.
 ---@return string[] filters
 ---@return table<moonherd.Target, true>? given Those that came as Targets; nil if all did.
-local function read(inventory, spec)
+local function read(inventory, spec, place)
   local terms, list, seen, filters, given, words = {}, {}, {}, {}, {}, 0
   flatten(spec, terms)
   for _, term in ipairs(terms) do
@@ -233,19 +237,19 @@ local function read(inventory, spec)
       filters[#filters + 1] = inventory:load() and term
     else
       words = words + 1
-      take_word(inventory:load(), term, list, seen)
+      take_word(inventory:load(), term, list, seen, place)
     end
   end
   return (#filters == 0 or #filters < #terms) and list or nil, filters, words > 0 and given or nil
 end
 
----Unlike a choice of targets, it may consist of `&name` and `!name` alone.
+---Unlike a choice of targets, a limit may consist of `&name` and `!name` alone, and makes no target.
 ---@async
 ---@param inventory moonherd.Inventory
 ---@param spec moonherd.TargetSpec
 ---@return fun(target: moonherd.Target): boolean is_named
-function M.test(inventory, spec)
-  local named, filters = read(inventory, spec)
+function M.compile_limit(inventory, spec)
+  local named, filters = read(inventory, spec, "in the limit")
   local listed, passes = named and tables.set(named), compile_filters(inventory, filters)
   return function(target)
     return (not listed or listed[target] or false) and passes(target)

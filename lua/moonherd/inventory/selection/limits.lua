@@ -33,7 +33,7 @@ function Limits:allows(target)
   if not self.config.limit or target.detached then -- No pattern can name a detached one.
     return true
   end
-  self.within = self.within or selection.test(self.inventory, self.config.limit)
+  self.within = self.within or selection.compile_limit(self.inventory, self.config.limit)
   return not self.barred[target] and self.within(target)
 end
 

@@ -33,39 +33,6 @@ local function act(run, step, body, targets, env_vars)
   return run.play.runtime.executor:run(commands.command(body, opts), targets, opts)
 end
 
----Only its value tells whether a function acts, and so keeps to the limit, or computes resources,
----and so sees the whole inventory. One that made resources from a cut list is called again.
----@async
----@param step moonherd.PlayStep
----@param host moonherd.PlayHost
----@param place moonherd.Target
----@return any value
-local function value_of(step, host, place)
-  local limits = place.inventory.limits
-  if not limits:any() then
-    return step.body(place, host.ctx)
-  end
-  local was_cut, has_acted = false, false
-  local watchers = {
-    on_cut = function()
-      was_cut = true
-    end,
-    on_action = function()
-      has_acted = true
-    end,
-  }
-  local value = fiber.with(watchers, step.body, place, host.ctx)
-  if not (was_cut and applying.holds_resources(value)) then
-    return value
-  elseif has_acted then
-    local msg = "The step acts, and gives resources after the limit, filter or shard has cut a "
-      .. "list of targets. Split it in two, or read them with herd.lookup_targets."
-    errors.raise("moonherd/cut-list", msg)
-  end
-  host.asked = { notify = {}, steps = {} }
-  return limits:computing(step.body, place, host.ctx)
-end
-
 ---@async
 ---@param run moonherd.PlayRun
 ---@param step moonherd.PlayStep
@@ -81,7 +48,7 @@ local function call(run, step, host, place, env_vars)
   ---@async
   ---@return moonherd.StepOutcome
   local function body()
-    local value = value_of(step, host, place)
+    local value = applying.call(step.body, place, host.ctx)
     if applying.holds_resources(value) then
       return judging.of_result(step, host, act(run, step, value, { place }, env_vars)[1])
     end

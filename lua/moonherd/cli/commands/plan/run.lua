@@ -50,7 +50,7 @@ local function fill_targets(call, plan, params)
   local targets = call:targets()
   if call.flags.rerun then
     local inventory = call.runtime.inventory
-    inventory:hand_over(targets, inventory:lookup(rerun.read(call, call.flags.rerun)), true)
+    inventory.cuts:note_read(targets, inventory:lookup(rerun.read(call, call.flags.rerun)))
   end
   -- As in Bolt, the plan gets the text.
   params[name] = call.flags.targets and table.concat(call.flags.targets, ",") or targets

@@ -4,6 +4,7 @@ local connection = require("moonherd.inventory.formats.ansible.connection")
 local groups = require("moonherd.inventory.group")
 local layer = require("moonherd.inventory.formats.ansible.layer")
 local tables = require("moonherd.base.tables")
+local targets = require("moonherd.inventory.target")
 
 local M = {}
 
@@ -12,8 +13,9 @@ local PRIORITY = "ansible_group_priority"
 
 ---@param inventory moonherd.Inventory
 ---@param model moonherd.AnsibleModel
+---@param part moonherd.InventoryPart
 ---@return moonherd.GroupOrder
-local function add_groups(inventory, model)
+local function add_groups(inventory, model, part)
   ---@type moonherd.GroupOrder
   local added = { by_ansible = true }
   for i, name in ipairs(model.group_names) do
@@ -29,6 +31,7 @@ local function add_groups(inventory, model)
       local made = layer.new(inventory.sources, vars)
       group.priority = tonumber(vars[PRIORITY]) or group.priority
       made.vars[PRIORITY] = nil
+      made.origins = part.origins
       table.insert(group.layers, 1, made)
     end
   end
@@ -37,37 +40,36 @@ end
 
 ---@param inventory moonherd.Inventory
 ---@param name string
----@param path string?
+---@param part moonherd.InventoryPart
 ---@return moonherd.Target target It is made if no earlier file has it.
-local function host_named(inventory, name, path)
+local function host_named(inventory, name, part)
   local target = inventory.targets[name] or inventory.aliases[name]
-  if target then
-    return target
+  if not target then
+    target = inventory:add_target(name)
+    target.is_named_by_host = true
+    if name == "localhost" then -- Even its groups' variables beat the default for that name.
+      target.definitions[1] = { config = { transport = connection.TRANSPORT } }
+    end
   end
-  target = inventory:add_target(name)
-  target.source = path
-  target.is_named_by_host = true
-  if name == "localhost" then -- Even its groups' variables beat the default for that name.
-    target.definitions[1] = { config = { transport = connection.TRANSPORT } }
-  end
+  targets.list_in(target, part)
   return target
 end
 
 ---@param inventory moonherd.Inventory
 ---@param model moonherd.AnsibleModel
----@param path string?
-local function add_hosts(inventory, model, path)
+---@param part moonherd.InventoryPart
+local function add_hosts(inventory, model, part)
   for _, group_name in ipairs(model.group_names) do
     local group = inventory.groups[group_name]
     for _, name in ipairs(model.groups[group_name].hosts) do
-      groups.add(group, host_named(inventory, name, path))
+      groups.add(group, host_named(inventory, name, part))
     end
   end
   local made = {} -- The hosts of a range share their variables.
   for name, all_vars in pairs(model.hosts) do
     for _, vars in ipairs(all_vars) do
       made[vars] = made[vars] or layer.new(inventory.sources, vars)
-      table.insert(host_named(inventory, name, path).definitions, 1, made[vars])
+      table.insert(host_named(inventory, name, part).definitions, 1, made[vars])
     end
   end
 end
@@ -81,8 +83,8 @@ function M.load(inventory, part)
   local model = Model.new(inventory)
   local reader = require("moonherd.inventory.formats.ansible." .. READERS[part.format])
   reader.read(inventory.sources, model, part)
-  local added = add_groups(inventory, model)
-  add_hosts(inventory, model, part.path)
+  local added = add_groups(inventory, model, part)
+  add_hosts(inventory, model, part)
   return added
 end
 

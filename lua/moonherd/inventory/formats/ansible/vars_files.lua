@@ -45,15 +45,21 @@ end
 
 ---@param sources moonherd.Sources
 ---@param directory string
+---@param origins moonherd.Origins?
 ---@return moonherd.VarsDirectory
-local function open_directory(sources, directory)
-  local present, known, none = tables.set(files.list(directory)), {}, {}
+local function open_directory(sources, directory, origins)
+  local present = tables.set(files.list(directory))
+  local known = {}
+  local none = {}
   return function(name)
     for _, suffix in ipairs(next(present) and SUFFIXES or none) do
       local file = name .. suffix
       if present[file] and not known[file] then
         local layers = {}
         read_path(sources, files.join(directory, file), layers)
+        for _, found in ipairs(layers) do
+          found.origins = origins
+        end
         known[file] = layers
       end
       if known[file] then
@@ -67,13 +73,15 @@ end
 ---Reads the files of all listed groups and hosts now, so that a mistake stops a run at its start.
 ---@param inventory moonherd.Inventory
 ---@param directories string[] Weakest first.
+---@param origins table<string, moonherd.Origins> By directory, the sources that it belongs to.
 ---@return moonherd.VarsFiles
-function VarsFiles.read(inventory, directories)
+function VarsFiles.read(inventory, directories, origins)
   local self, seen = setmetatable({ group_vars = {}, host_vars = {} }, VarsFiles), {}
   for i = #directories, 1, -1 do
     local directory = directories[i]
     for _, kind in ipairs(seen[directory] and {} or { "group_vars", "host_vars" }) do
-      table.insert(self[kind], open_directory(inventory.sources, files.join(directory, kind)))
+      local path = files.join(directory, kind)
+      table.insert(self[kind], open_directory(inventory.sources, path, origins[directory]))
     end
     seen[directory] = true
   end
