@@ -5,21 +5,12 @@
 #include <sys/ioctl.h>
 #include <termios.h>
 #include <unistd.h>
-#include <uv.h>
 
 #include "support/class.h"
 #include "terminal/text.h"
 #include "terminal/writer.h"
 
 static int check_fd(lua_State *L) { return (int)luaL_checkinteger(L, 1); }
-
-static int push_failure(lua_State *L) {
-  int code = uv_translate_sys_error(errno);
-  lua_pushnil(L);
-  lua_pushstring(L, uv_strerror(code));
-  lua_pushstring(L, uv_err_name(code));
-  return 3;
-}
 
 /* size(fd): columns and rows, or nothing if it is no terminal. */
 static int size(lua_State *L) {
@@ -41,17 +32,18 @@ static int reopen(lua_State *L) {
   char path[PATH_MAX];
   int fd = ttyname_r(check_fd(L), path, sizeof path) == 0 ? open(path, flags) : -1;
   if (fd < 0) fd = open("/dev/tty", flags); /* After su, the device is still the old user's. */
-  return fd < 0 ? push_failure(L) : (lua_pushinteger(L, fd), 1);
+  return fd < 0 ? mh_push_errno(L, errno) : (lua_pushinteger(L, fd), 1);
 }
 
 /* set_echo(fd, on): returns whether it was on. */
 static int set_echo(lua_State *L) {
   int fd = check_fd(L);
   struct termios mode;
-  if (tcgetattr(fd, &mode) != 0) return push_failure(L);
+  if (tcgetattr(fd, &mode) != 0) return mh_push_errno(L, errno);
   bool was_on = mode.c_lflag & ECHO;
   mode.c_lflag = lua_toboolean(L, 2) ? mode.c_lflag | ECHO : mode.c_lflag & ~(tcflag_t)ECHO;
-  return tcsetattr(fd, TCSANOW, &mode) != 0 ? push_failure(L) : (lua_pushboolean(L, was_on), 1);
+  return tcsetattr(fd, TCSANOW, &mode) != 0 ? mh_push_errno(L, errno)
+                                            : (lua_pushboolean(L, was_on), 1);
 }
 
 /* discard_input(fd): forgets what has been typed and not read. */
@@ -59,7 +51,7 @@ static int discard_input(lua_State *L) { return tcflush(check_fd(L), TCIFLUSH), 
 
 MH_EXPORT int luaopen_moonherd_core_terminal(lua_State *L) {
   static const luaL_Reg functions[] = {{"clean", mh_terminal_clean},
-                                       {"write", mh_write_all},
+
                                        {"writer", mh_writer_new},
                                        {"size", size},
                                        {"in_background", in_background},

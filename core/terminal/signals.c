@@ -12,8 +12,8 @@
 #include "support/waker.h"
 
 /* How long a plan that never waits may keep SIGTERM or SIGHUP from being heard. */
-enum { DEAF_SECONDS = 5 };
-enum { ECHO_NS = 50 * 1000 * 1000 };
+enum { UNANSWERED_SECONDS = 5 };
+enum { DUPLICATE_NS = 50 * 1000 * 1000 };
 
 static struct {
   atomic_int received;
@@ -39,11 +39,11 @@ static void leave(int number) {
 }
 
 /* timeout(1) sends its one signal twice: to its child, and then to the child's group. */
-static bool is_echo(const siginfo_t *info) {
+static bool is_duplicate(const siginfo_t *info) {
   uint64_t now = uv_hrtime();
-  bool echo = info->si_code == SI_USER && now - state.last_signal < ECHO_NS;
-  if (!echo) state.last_signal = now;
-  return echo;
+  bool duplicate = info->si_code == SI_USER && now - state.last_signal < DUPLICATE_NS;
+  if (!duplicate) state.last_signal = now;
+  return duplicate;
 }
 
 /* Only SIGINT insists: SIGHUP comes from both the kernel and the shell when a terminal closes. */
@@ -52,8 +52,8 @@ static void on_signal(int number, siginfo_t *info, void *context) {
   int saved = errno, none = 0;
   bool first = atomic_compare_exchange_strong(&state.received, &none, number);
   if (number == SIGALRM || !state.listening) leave(state.received);
-  if (number == SIGINT && !is_echo(info) && !first) leave(number);
-  if (number != SIGINT) alarm(DEAF_SECONDS);
+  if (number == SIGINT && !is_duplicate(info) && !first) leave(number);
+  if (number != SIGINT) alarm(UNANSWERED_SECONDS);
   uv_async_send(&state.bell);
   errno = saved;
 }

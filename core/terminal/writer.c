@@ -49,19 +49,12 @@ static int write_all(int fd, const char *text, size_t size) {
   return 0;
 }
 
-static int push_outcome(lua_State *L, int error) {
-  if (!error) return lua_pushboolean(L, true), 1;
+int mh_push_errno(lua_State *L, int error) {
   int code = uv_translate_sys_error(error);
   lua_pushnil(L);
   lua_pushstring(L, uv_strerror(code));
   lua_pushstring(L, uv_err_name(code));
   return 3;
-}
-
-int mh_write_all(lua_State *L) {
-  size_t size;
-  const char *text = luaL_checklstring(L, 2, &size);
-  return push_outcome(L, write_all((int)luaL_checkinteger(L, 1), text, size));
 }
 
 /* Whichever of the thread and the loop is the last to let go frees it. */
@@ -148,7 +141,9 @@ static int writer_outcome(lua_State *L) {
   bool busy = w->busy;
   int error = w->error;
   uv_mutex_unlock(&w->lock);
-  return busy ? (lua_pushboolean(L, false), 1) : push_outcome(L, error);
+  if (!busy && error) return mh_push_errno(L, error);
+  lua_pushboolean(L, !busy);
+  return 1;
 }
 
 static int writer_watch(lua_State *L) {

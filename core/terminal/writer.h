@@ -5,5 +5,5 @@
 /* writer(fd): a Writer, whose writes do not hold up the loop. */
 int mh_writer_new(lua_State *L);
 
-/* write(fd, text): blocks until all of it is written. */
-int mh_write_all(lua_State *L);
+/* Pushes nil, a message and a code such as "EPIPE", as luv does. Returns 3. */
+int mh_push_errno(lua_State *L, int error);

@@ -21,4 +21,3 @@
 ---@field references table<table, true>? Those that this work is resolving.
 ---@field computing boolean? A resource or a template is being worked out, so lookups are whole.
 ---@field resource_observers fun(target: moonherd.Target, outcome: moonherd.ResourceOutcome)[]?
----@field under_test boolean? A plan is running against the stand-ins of `moonherd.testing`.

@@ -158,7 +158,8 @@ function herd.retry(fn, opts)
   end
   options.expect("retry", "the work", fn, options.func)
   opts = options.check("retry", opts, RETRY)
-  local attempts, delay = opts.attempts or 3, opts.delay or 1
+  local attempts = opts.attempts or 3
+  local delay = opts.delay or 1
   for attempt = 1, attempts do
     local outcome = table.pack(fiber.try(fn, attempt))
     if outcome[1] and (not opts.done or opts.done(table.unpack(outcome, 2, outcome.n))) then

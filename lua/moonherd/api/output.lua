@@ -78,15 +78,20 @@ local PROMPT = { sensitive = options.boolean, default = options.any, menu = opti
 ---@param default any
 ---@return any choice
 local function choose(text, menu, default)
-  local keys, choices, lines, default_key = tables.sorted_keys(menu), {}, {}, nil
+  local keys = tables.sorted_keys(menu)
+  local choices = {}
+  local lines = {}
+  local default_key
   for i, key in ipairs(keys) do
-    choices[tostring(key)], lines[i] = menu[key], ("(%s) %s\n"):format(key, menu[key])
+    choices[tostring(key)] = menu[key]
+    lines[i] = ("(%s) %s\n"):format(key, menu[key])
     default_key = default_key or (menu[key] == default and tostring(key) or nil)
   end
   if not keys[1] or (default ~= nil and not default_key) then
     errors.misuse("prompt: the menu needs a choice, and the default must be one of them")
   end
-  local ask, question = require("moonherd.io.terminal").ask, table.concat(lines) .. text
+  local ask = require("moonherd.io.terminal").ask
+  local question = table.concat(lines) .. text
   while true do
     local answer = ask(Runtime.current().events, question, { default = default_key })
     local choice = choices[require("moonherd.base.text").trim(answer)]

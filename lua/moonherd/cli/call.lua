@@ -2,7 +2,9 @@
 local Console = require("moonherd.output.console")
 local errors = require("moonherd.base.errors")
 local flags = require("moonherd.cli.parse.flags")
+local format = require("moonherd.output.format")
 local parser = require("moonherd.cli.parse.parser")
+local printable = require("moonherd.output.printable")
 local tables = require("moonherd.base.tables")
 
 ---@class moonherd.Call: moonherd.CommandLine
@@ -17,9 +19,9 @@ local tables = require("moonherd.base.tables")
 ---@field failed boolean?
 ---@field failure moonherd.Error? The first that was raised.
 ---@field parameters table? Of the task, plan or stack, with its secrets wrapped.
----@field intended (async fun(): moonherd.Target[])? The plan's own targets, if they are known.
+---@field plan_targets (async fun(): moonherd.Target[])? The plan's own targets, if they are known.
 ---@field tally moonherd.Tally? How the targets fared in the end.
----@field private endings fun()[]
+---@field private finalizers fun()[]
 local Call = { refuse = parser.refuse }
 Call.__index = Call
 
@@ -27,15 +29,16 @@ Call.__index = Call
 ---@return moonherd.Call
 function Call.new(line)
   local self = setmetatable(line, Call) --[[@as moonherd.Call]]
-  self.console, self.endings = Console.new(line.flags.color), {}
+  self.console = Console.new(line.flags.color)
+  self.finalizers = {}
   self:choose_format(line.flags.format)
   return self
 end
 
 ---@private
----@param format string?
-function Call:choose_format(format)
-  self.json = format == "json" and require("moonherd.output.json").new(self.console.out) or nil
+---@param name string?
+function Call:choose_format(name)
+  self.json = name == "json" and require("moonherd.output.json").new(self.console.out) or nil
 end
 
 ---@param name string The setting's, and the flag's.
@@ -69,7 +72,8 @@ end
 
 ---@private
 function Call:open_display()
-  local given, console_log = self.flags, (self.runtime.project.settings.log or {}).console
+  local given = self.flags
+  local console_log = (self.runtime.project.settings.log or {}).console
   if given.color == nil and self:setting("color") == false then
     self.console = Console.new(false)
   end
@@ -95,8 +99,9 @@ function Call:prepare()
     return
   end
   self:open_runtime()
-  local runtime, early = self.runtime, {}
-  ---The project says how to log, and reading it may already warn.
+  local runtime = self.runtime
+  local early = {}
+  ---Reading the project may warn, before its settings have said where logs go.
   ---@param event moonherd.Event
   local function keep(event)
     early[#early + 1] = event
@@ -166,15 +171,15 @@ end
 ---Has `fn` called at the very end, after the instance has closed and published its last event.
 ---@param fn fun()
 function Call:finally(fn)
-  table.insert(self.endings, 1, fn)
+  table.insert(self.finalizers, 1, fn)
 end
 
 ---@async
 ---@return boolean succeeded
 function Call:close()
   local succeeded = not self.runtime or self:attempt(self.runtime.close, self.runtime)
-  for _, ending in ipairs(self.endings) do
-    succeeded = self:attempt(ending) and succeeded
+  for _, finalizer in ipairs(self.finalizers) do
+    succeeded = self:attempt(finalizer) and succeeded
   end
   local lost = self.runtime and self.runtime.events.failure
   if lost then
@@ -189,18 +194,21 @@ end
 
 ---The targets that the flags choose.
 ---@async
----@param default string? The pattern to use without `--targets` or `--rerun`, which else are needed.
+---@param default string? Without it, `--targets` or `--rerun` must be given.
 ---@return moonherd.Target[]
 function Call:targets(default)
   local given = self.flags
   if given.targets and given.rerun then
     self.refuse("Only one targeting option can be given: '--targets' or '--rerun'.")
   end
+  local spec = default ---@type (string|string[])?
+  if given.rerun then
+    spec = require("moonherd.cli.run.rerun").read(self, given.rerun)
+  elseif given.targets then
+    spec = table.concat(given.targets, ",")
+  end
   return self.runtime.inventory:get_targets(
-    given.rerun and require("moonherd.cli.run.rerun").read(self, given.rerun)
-      or given.targets and table.concat(given.targets, ",")
-      or default
-      or self.refuse("Command requires a targeting option: '--targets' or '--rerun'.")
+    spec or self.refuse("Command requires a targeting option: '--targets' or '--rerun'.")
   )
 end
 
@@ -219,17 +227,19 @@ function Call:show(data, sections)
   if self.json then
     return self.json:value(data)
   end
-  local format, out, parts = require("moonherd.output.format"), self.console.out, {}
+  local out = self.console.out
+  local parts = {}
   local columns = out:size() or (self.command.standalone and 80 or nil)
   for i, section in ipairs(sections) do
-    local heading, body = format.line(section[1]), section[2]
+    local heading = format.line(section[1])
+    local body = section[2]
     if type(body) == "table" then
       body = format.columns(body, columns)
     else
-      body = require("moonherd.output.printable").clean(body, heading ~= "" and "  " or "")
+      body = printable.clean(body, heading ~= "" and "  " or "")
     end
     heading = heading ~= "" and out.paint("bold", heading) .. "\n" or ""
-    parts[i] = heading .. (body:find(" \n", 1, true) and body:gsub("\n +\n", "\n\n") or body)
+    parts[i] = heading .. body:gsub("\n +\n", "\n\n")
   end
   out:write(table.concat(parts, "\n"))
 end

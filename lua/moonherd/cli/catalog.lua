@@ -1,29 +1,33 @@
----What `task show` and `plan show` share.
+---What the commands that name, list and describe tasks and plans share.
 local glob = require("moonherd.base.glob")
 local json = require("moonherd.core.json")
 local tables = require("moonherd.base.tables")
 
 local M = {}
 
+---Of a project, and of each part of a plan's name.
+M.NAME = "^[a-z][a-z0-9_]*$"
+M.NAME_RULE = "a lower-case letter, followed by those, digits and underscores"
+
 ---@type moonherd.Flag
 M.FILTER = { name = "filter", value = "TEXT", help = "List only the names that hold this text" }
 
 ---@param name string
 ---@param globs string[]?
----@return boolean
+---@return any is_listed
 local function is_listed(name, globs)
   return not globs
     or tables.find(globs, function(pattern)
-        return glob.matches(pattern, name)
-      end)
-      ~= nil
+      return glob.matches(pattern, name)
+    end)
 end
 
 ---@param call moonherd.Call
 ---@param noun "task"|"plan"
 ---@param items { name: string, description: string?, private: boolean? }[]
 function M.list(call, noun, items)
-  local rows, data = {}, json.array()
+  local rows = {}
+  local data = json.array()
   for _, item in ipairs(items) do
     local listed = is_listed(item.name, call.runtime.project.settings[noun .. "s"])
     if listed and not item.private and item.name:find(call.flags.filter or "", 1, true) then
@@ -45,20 +49,21 @@ end
 ---@class moonherd.Signature
 ---@field name string
 ---@field description string?
----@field command string How to run it, up to the parameters.
+---@field command string How to run signature, up to the parameters.
 ---@field parameters table<string, { type: string?, description: string?, default: any }>
----@field place moonherd.Section Where it comes from.
+---@field place moonherd.Section Where signature comes from.
 
 ---@param call moonherd.Call
 ---@param data table
----@param it moonherd.Signature
-function M.describe(call, data, it)
+---@param signature moonherd.Signature
+function M.describe(call, data, signature)
   if call.flags.filter then
     call.refuse("Give a name or --filter, not both.")
   end
-  local usage, lines = { it.command }, {}
-  for _, name in ipairs(tables.sorted_keys(it.parameters)) do
-    local parameter = it.parameters[name]
+  local usage = { signature.command }
+  local lines = {}
+  for _, name in ipairs(tables.sorted_keys(signature.parameters)) do
+    local parameter = signature.parameters[name]
     local type = parameter.type or "Any"
     local optional = parameter.default ~= nil or type:find("^Optional%[")
     usage[#usage + 1] = (optional and "[%s=<value>]" or "%s=<value>"):format(name)
@@ -66,13 +71,16 @@ function M.describe(call, data, it)
     if parameter.description then
       lines[#lines + 1] = "  " .. parameter.description:gsub("%s+$", ""):gsub("\n", "\n  ")
     end
-    lines[#lines + 1] = parameter.default ~= nil and "  Default: " .. json.encode(parameter.default)
-      or nil
+    if parameter.default ~= nil then
+      lines[#lines + 1] = "  Default: " .. json.encode(parameter.default)
+    end
   end
-  local sections =
-    { { it.name, it.description or "No description" }, { "Usage", table.concat(usage, " ") } }
+  local sections = {
+    { signature.name, signature.description or "No description" },
+    { "Usage", table.concat(usage, " ") },
+  }
   sections[#sections + 1] = lines[1] and { "Parameters", table.concat(lines, "\n") } or nil
-  sections[#sections + 1] = it.place
+  sections[#sections + 1] = signature.place
   call:show(data, sections)
 end
 

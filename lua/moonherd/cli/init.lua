@@ -10,11 +10,13 @@ local signals = require("moonherd.core.signals")
 
 local M = {}
 
-local FAILURE, SIGNALLED, SIGPIPE = 1, 128, 13
+local FAILURE = 1
+local SIGNALLED = 128
+local SIGPIPE = 13
 local SIGNAL_NAMES = { [1] = "SIGHUP", [2] = "SIGINT", [15] = "SIGTERM" }
 
 ---Runs the command in a fiber, which a signal cancels. So does a closed pipe under `--stream`,
----where the output is the point; other work is not cut short for the want of a reader.
+---where the output is the point. Other work goes on without a reader.
 ---@async
 ---@param call moonherd.Call
 ---@return boolean? succeeded
@@ -68,8 +70,10 @@ local function exit_status(call, succeeded, lost)
     return SIGNALLED + signal
   elseif not succeeded or lost and lost.code ~= "EPIPE" then
     return FAILURE
+  elseif lost then
+    return SIGNALLED + SIGPIPE
   end
-  return lost and SIGNALLED + SIGPIPE or call.success_status or 0
+  return call.success_status or 0
 end
 
 ---@async
@@ -89,8 +93,8 @@ end
 ---@param conceal fun(index: integer, from: integer?) Wipes an argument from the process list.
 ---@return integer status
 function M.main(args, conceal)
-  local understood, line = xpcall(parser.parse, errors.capture, args, conceal)
-  if not understood then
+  local parsed, line = xpcall(parser.parse, errors.capture, args, conceal)
+  if not parsed then
     local err = Console.new().err
     err:write(require("moonherd.output.printable").clean(tostring(line), ""))
     return FAILURE
@@ -99,17 +103,17 @@ function M.main(args, conceal)
   call.console.out.outlet.blocks = false
   call.console.err.outlet.blocks = false
   local succeeded = call:attempt(run, call)
-  signals.watch(Outlet.hurry)
+  signals.watch(Outlet.begin_shutdown)
   if signals.received() then
-    Outlet.hurry()
+    Outlet.begin_shutdown()
   end
   succeeded = call:attempt(call.close, call) and succeeded
   if call.display then
     call.display:close()
   end
   local lost = finish_output(call)
-  local cut_off = call.console.out.failure and call.cancelled
-  return exit_status(call, succeeded or cut_off or false, lost)
+  local stopped_by_reader = call.console.out.failure and call.cancelled
+  return exit_status(call, succeeded or stopped_by_reader or false, lost)
 end
 
 return M

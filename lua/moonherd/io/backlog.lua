@@ -1,4 +1,4 @@
----Text that waits to be written, in order. Strings are kept as output is, so they may go to disk.
+---Text that waits to be written, in order. Strings are kept in an Output, which spills to disk.
 local results = require("moonherd.core.result")
 
 ---A text, or a function that makes one piece by piece, and then gives nil.
@@ -30,7 +30,9 @@ function Backlog:reader_of(output)
   local next_piece
   return function()
     if not next_piece then
-      self.open = self.open ~= output and self.open or nil
+      if self.open == output then
+        self.open = nil
+      end
       local text = results.printed(output, "stdout")
       if type(text) == "string" then
         next_piece = text:gmatch(".+")

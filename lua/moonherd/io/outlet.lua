@@ -14,7 +14,7 @@ local uv = require("luv")
 ---@field package writer moonherd.Writer
 ---@field private backlog moonherd.Backlog
 ---@field private held moonherd.Backlog?
----@field private room integer Bytes of backlog past which `pace` waits.
+---@field private capacity integer Bytes of backlog past which `pace` waits.
 ---@field private writing boolean? The writer has not finished.
 ---@field private broken boolean? The descriptor takes no more.
 ---@field private writes integer How many have ended.
@@ -22,21 +22,24 @@ local uv = require("luv")
 local Outlet = {}
 Outlet.__index = Outlet
 
-local STDOUT, STDERR = 1, 2
+local STDOUT = 1
+local STDERR = 2
 ---The loop waits this long for a write, so that a reader who keeps up has the text at once.
 local GRACE_SECONDS = 0.02
-local TURN_NANOSECONDS, WRITE_BYTES = 10e6, 256 << 10
+local TURN_NANOSECONDS = 10e6
+local WRITE_BYTES = 256 << 10
 ---A person who presses Ctrl-C should not have to watch much more go by.
-local TERMINAL_ROOM, ROOM = 1 << 20, 256 << 20
-local HURRIED_SECONDS = 5
+local TERMINAL_CAPACITY = 1 << 20
+local CAPACITY = 256 << 20
+local STOPPING_SECONDS = 5
 
 ---@type table<integer, moonherd.Outlet>
 local standard = {}
 ---@type table<moonherd.Fiber, moonherd.Outlet> The fibers that have written to a full outlet.
-local overfilled = setmetatable({}, { __mode = "k" })
+local filled_by = setmetatable({}, { __mode = "k" })
 ---@type table<moonherd.Fiber, true> Those that wait for any outlet.
 local waiting = {}
-local hurried = false
+local is_stopping = false
 
 local function wake_waiting()
   for waiter in pairs(waiting) do
@@ -57,7 +60,7 @@ local function new(fd)
   local self = setmetatable({
     writer = device.writer(fd),
     backlog = Backlog.new(),
-    room = device.size(fd) and TERMINAL_ROOM or ROOM,
+    capacity = device.size(fd) and TERMINAL_CAPACITY or CAPACITY,
     writes = 0,
     listeners = {},
   }, Outlet)
@@ -71,7 +74,8 @@ end
 ---@param other integer
 ---@return boolean
 local function is_same_file(fd, other)
-  local a, b = uv.fs_fstat(fd), uv.fs_fstat(other)
+  local a = uv.fs_fstat(fd)
+  local b = uv.fs_fstat(other)
   return a ~= nil and b ~= nil and a.dev == b.dev and a.ino == b.ino
 end
 
@@ -116,7 +120,7 @@ end
 ---@private
 ---@param why string
 ---@param code string?
-function Outlet:break_off(why, code)
+function Outlet:abandon(why, code)
   self.broken = true
   self.writing = false
   self.backlog = Backlog.new()
@@ -132,13 +136,14 @@ function Outlet:finish_write(seconds)
   if ok then
     self.writes = self.writes + 1
   elseif why then
-    self:break_off(why, code)
+    self:abandon(why, code)
   end
 end
 
 ---@private
 function Outlet:write_from_backlog()
-  local pieces, size = {}, 0
+  local pieces = {}
+  local size = 0
   while size < WRITE_BYTES and not self.backlog:is_empty() do
     local piece = self.backlog:take() or ""
     pieces[#pieces + 1] = piece
@@ -186,18 +191,18 @@ end
 ---@private
 ---@return boolean
 function Outlet:is_full()
-  return self.backlog.size + (self.held and self.held.size or 0) > self.room
+  return self.backlog.size + (self.held and self.held.size or 0) > self.capacity
 end
 
 ---@private
 ---@param backlog moonherd.Backlog
 ---@param text moonherd.Printable
-function Outlet:keep(backlog, text)
+function Outlet:enqueue(backlog, text)
   local ok, why = pcall(backlog.add, backlog, text)
   if not ok then
     self:fail(why)
   elseif self:is_full() then
-    overfilled[scheduler.current] = self
+    filled_by[scheduler.current] = self
   end
 end
 
@@ -210,7 +215,7 @@ function Outlet:write(text)
     self.writer:start(text)
     self:finish_write(GRACE_SECONDS)
   else
-    self:keep(self.backlog, text)
+    self:enqueue(self.backlog, text)
     if not self.writing then
       self.writer:ring()
     end
@@ -225,7 +230,7 @@ end
 function Outlet:write_later(text)
   if not self.broken then
     self.held = self.held or Backlog.new()
-    self:keep(self.held, text)
+    self:enqueue(self.held, text)
   end
 end
 
@@ -242,30 +247,31 @@ end
 ---Waits until all is written, or lost.
 ---@async
 function Outlet:settle()
-  local writes, since = self.writes, fiber.now()
+  local writes = self.writes
+  local since = fiber.now()
   while not self:is_idle() do
-    if not hurried or writes ~= self.writes then
+    if not is_stopping or writes ~= self.writes then
       writes = self.writes
       since = fiber.now()
-    elseif fiber.now() - since >= HURRIED_SECONDS then
-      return self:break_off("its reader took no more, and a signal asked us to stop")
+    elseif fiber.now() - since >= STOPPING_SECONDS then
+      return self:abandon("its reader took no more, and a signal asked us to stop")
     end
-    local _ <close> = hurried and fiber.after(1, wake_waiting) or nil
+    local _ <close> = is_stopping and fiber.after(1, wake_waiting) or nil
     await_progress()
   end
 end
 
 ---From now on, `settle` gives up on a reader that stays paused.
-function Outlet.hurry()
-  hurried = true
+function Outlet.begin_shutdown()
+  is_stopping = true
   wake_waiting()
 end
 
----For what passes on endless output: waits while an outlet that this fiber has filled is full.
+---Back-pressure: waits while an outlet that this fiber has filled is still full.
 ---@async
 function Outlet.pace()
-  local outlet = overfilled[scheduler.current]
-  overfilled[scheduler.current] = nil
+  local outlet = filled_by[scheduler.current]
+  filled_by[scheduler.current] = nil
   while outlet and outlet:is_full() do
     await_progress()
   end

@@ -10,7 +10,8 @@ local uv = require("luv")
 
 local M = {}
 
-local STDIN, STDERR = 0, 2
+local STDIN = 0
+local STDERR = 2
 local LINE_BYTES = 4096
 
 -- There is one keyboard, however many instances ask.
@@ -48,11 +49,12 @@ end
 ---@param question string
 ---@param hidden boolean?
 ---@return string? line
-local function converse(events, fd, question, hidden)
+local function read_answer(events, fd, question, hidden)
   local _ <close> = turn:acquire()
   events:publish({ type = "prompt_start" })
   local screen = Outlet.of(STDERR)
-  local echoed, line = device.set_echo(fd, not hidden), nil
+  local echoed = device.set_echo(fd, not hidden)
+  local line
   local _ <close> = closer(function()
     if not line then -- Half a password must not reach the shell.
       device.discard_input(fd)
@@ -64,6 +66,13 @@ local function converse(events, fd, question, hidden)
   screen:write(known_secrets.hide(device.clean(question)))
   line = read_line(fd)
   return line
+end
+
+---@param answer string To a question that ends in "[y/N]".
+---@return boolean
+function M.is_yes(answer)
+  answer = require("moonherd.base.text").trim(answer):lower()
+  return answer == "y" or answer == "yes"
 end
 
 ---@return boolean possible Whether a question without a default can be asked.
@@ -91,7 +100,7 @@ function M.ask(events, text, opts)
     uv.fs_close(fd)
   end)
   local offer = default and not opts.sensitive and (" [%s]"):format(opts.default) or ""
-  local line = converse(events, fd, text .. offer .. ": ", opts.sensitive)
+  local line = read_answer(events, fd, text .. offer .. ": ", opts.sensitive)
   if not line then
     errors.raise("bolt/no-tty-error", "The input ended before there was an answer")
   end

@@ -24,16 +24,17 @@ Stream.__index = Stream
 ---@field marks table<string, string> Signs that the locale can show.
 ---@field can_draw boolean Whether live progress is possible.
 ---@field on_failure fun(stream: moonherd.ConsoleStream)?
----@field make_room fun()? Set while a line is edited: it runs before each write, and no progress is drawn.
+---@field before_write fun()? Set while a line is edited: it runs before each write, and no progress is drawn.
 ---@field live string The sequence that draws the present progress.
 ---@field holding boolean?
 local Console = {}
 Console.__index = Console
 
 local CODES = { bold = 1, dim = 2, red = 31, green = 32, yellow = 33, cyan = 36 }
--- It erases down from the second column: from the top left, tmux would keep the screen as history.
+-- Erases downwards from the second column. From the top left, tmux would save the screen as history.
 local ERASE = "\r\27[C\27[J\r\27[K"
-local NO_WRAP, WRAP = "\27[?7l", "\27[?7h"
+local NO_WRAP = "\27[?7l"
+local WRAP = "\27[?7h"
 
 local UNICODE =
   { ok = "✓", failed = "✗", skipped = "○", full = "━", empty = "─", dot = "·" }
@@ -46,7 +47,7 @@ local function in_colour(colour, text)
 end
 
 ---@param text string
-local function as_it_is(_, text)
+local function without_colour(_, text)
   return text
 end
 
@@ -66,7 +67,7 @@ function Console.new(color)
     local is_terminal = device.size(fd) ~= nil
     local painted = color
       or (color == nil and is_terminal and capable and not environment.get("NO_COLOR"))
-    local paint = painted and in_colour or as_it_is
+    local paint = painted and in_colour or without_colour
     local stream = setmetatable(
       { console = self, fd = fd, outlet = Outlet.of(fd), is_terminal = is_terminal, paint = paint },
       Stream
@@ -104,8 +105,8 @@ function Stream:write_masked(text)
   local console = self.console
   if console.holding then
     return self.outlet:write_later(text)
-  elseif console.make_room then
-    console.make_room()
+  elseif console.before_write then
+    console.before_write()
   end
   if console.live ~= "" and self.is_terminal and type(text) == "string" then
     text = ERASE .. text .. console.live
@@ -119,7 +120,7 @@ end
 ---whatever is typed and however the window is resized.
 ---@param lines string[]
 function Console:draw(lines)
-  local is_busy = self.holding or self.make_room or not self.err.outlet:is_idle()
+  local is_busy = self.holding or self.before_write or not self.err.outlet:is_idle()
   local live = ""
   if lines[1] and not is_busy and not device.in_background(self.err.fd) then
     live = ("%s\n%s%s\27[%dA\r"):format(
@@ -149,8 +150,8 @@ end
 
 ---Writes what came since `hold`.
 function Console:release()
-  if self.holding and self.make_room then
-    self.make_room()
+  if self.holding and self.before_write then
+    self.before_write()
   end
   self.holding = false
   self.out.outlet:release()

@@ -18,7 +18,7 @@ local RENDERERS = {
   "stack",
 }
 
----Gives a display's handlers by event type, and perhaps `close`; or nil if it has no part to play.
+---Gives a display's handlers by event type, and perhaps `close`; or nil if it shows nothing.
 ---@alias moonherd.Renderer fun(display: moonherd.Display): table<string, function>?
 
 ---@class moonherd.DisplayOpts: moonherd.ShowOpts
@@ -47,7 +47,8 @@ Display.__index = Display
 ---@param opts moonherd.DisplayOpts
 ---@return moonherd.Display
 function Display.new(events, opts)
-  local console, handlers = opts.console or Console.new(opts.color), {}
+  local console = opts.console or Console.new(opts.color)
+  local handlers = {}
   local self = setmetatable({
     console = console,
     out = opts.json and console.err or console.out,
@@ -74,6 +75,20 @@ function Display.new(events, opts)
   end
   events:subscribe(self.notify, tables.sorted_keys(handlers))
   return self
+end
+
+---For a renderer: wraps its handlers so that they skip what `without_default_logging` hides.
+---@param handlers moonherd.EventHandlers
+---@param is_skipped (fun(event: any): any)? Skips more.
+---@return moonherd.EventHandlers
+function Display.unless_quiet(handlers, is_skipped)
+  return tables.convert(handlers, function(handler)
+    return function(event)
+      if not (event.quiet or is_skipped and is_skipped(event)) then
+        handler(event)
+      end
+    end
+  end)
 end
 
 function Display:close()
@@ -157,14 +172,14 @@ end
 ---@param err moonherd.Error
 ---@param failed moonherd.Result[] Gets the failed Results behind it.
 ---@param causes moonherd.Error[] Gets the other errors behind it.
-local function gather(err, failed, causes)
+local function collect_causes(err, failed, causes)
   for _, item in pairs(err.kind == "bolt/parallel-failure" and err.details.results or {}) do
     local set = errors.is(item) and item.details.result_set
     if set then
       tables.extend(failed, set.error_set.results)
     elseif errors.is(item) then
       causes[#causes + 1] = item
-      gather(item, failed, causes)
+      collect_causes(item, failed, causes)
     end
   end
   causes[#causes + 1] = err.details.cleanup_error
@@ -173,8 +188,10 @@ end
 ---Shows a failure: the Results behind it, and then where it happened and why.
 ---@param err moonherd.Error
 function Display:error(err)
-  local failed, causes, counts = {}, {}, {}
-  gather(err, failed, causes)
+  local failed = {}
+  local causes = {}
+  local counts = {}
+  collect_causes(err, failed, causes)
   if err.details.result_set and not self.opts.json then
     self:results(err.details.result_set)
   elseif failed[1] and not self.opts.json then

@@ -1,27 +1,28 @@
 ---Values, times, sizes and names as people read them.
 local clean = require("moonherd.output.printable").clean
 local errors = require("moonherd.base.errors")
+local json = require("moonherd.core.json")
+local tables = require("moonherd.base.tables")
 
 local M = {}
 
 ---@param value any
 ---@return string text Safe to show, on one line.
 function M.line(value)
-  local text = clean(tostring(value))
-  local is_one_line = not (text:find("\n", 1, true) or text:find("\t", 1, true))
-  return is_one_line and text or (text:gsub("\n$", ""):gsub("[\n\t]", " "))
+  return (clean(tostring(value)):gsub("\n$", ""):gsub("[\n\t]", " "))
 end
 
 ---@param value any
 ---@return string text Data as indented JSON, and the rest as it reads in Lua.
 function M.value(value)
-  local kind, meta = type(value), getmetatable(value)
+  local kind = type(value)
+  local meta = getmetatable(value)
   local results = require("moonherd.core.result")
   local is_data = results.is_result(value)
     or results.is_set(value)
     or not (meta and meta.__tostring)
   if (kind == "table" or kind == "userdata") and is_data and not errors.is(value) then
-    return require("moonherd.core.json").encode(value, { pretty = true })
+    return json.encode(value, { pretty = true })
   end
   return tostring(value)
 end
@@ -52,7 +53,8 @@ local UNITS = { "KiB", "MiB", "GiB", "TiB" }
 function M.bytes(count)
   local unit = 0
   while count >= 1024 and unit < #UNITS do
-    count, unit = count / 1024, unit + 1
+    count = count / 1024
+    unit = unit + 1
   end
   return unit == 0 and ("%.0f B"):format(count) or ("%.1f %s"):format(count, UNITS[unit])
 end
@@ -73,21 +75,32 @@ end
 ---@param names string[]
 ---@return string[] patterns
 function M.ranges(names)
-  local patterns, first = {}, 1
+  local patterns = {}
+  local first = 1
   while names[first] do
     local before, digits, after = split_number(names[first])
-    local last, number, padded = first, tonumber(digits), "%s%0" .. #digits .. "d%s"
+    local last = first
+    local number = tonumber(digits)
+    local padded = "%s%0" .. #digits .. "d%s"
     while before and names[last + 1] == padded:format(before, number + 1, after) do
-      last, number = last + 1, number + 1
+      last = last + 1
+      number = number + 1
     end
     if last - first >= 2 then
       patterns[#patterns + 1] = padded:format(before .. "[" .. digits .. ":", number, "]" .. after)
       first = last + 1
     else
-      patterns[#patterns + 1], first = names[first], first + 1
+      patterns[#patterns + 1] = names[first]
+      first = first + 1
     end
   end
   return patterns
+end
+
+---@param names string[]
+---@return string text Such as "db1, web[1:3]", safe to show.
+function M.names(names)
+  return M.line(table.concat(M.ranges(names), ", "))
 end
 
 ---@param text string
@@ -109,7 +122,8 @@ function M.wrap(text, columns)
     local line
     for word in paragraph:gmatch("%S+") do
       if line and #line + 1 + #word > columns then
-        lines[#lines + 1], line = line, nil
+        lines[#lines + 1] = line
+        line = nil
       end
       line = line and line .. " " .. word or word
     end
@@ -118,10 +132,23 @@ function M.wrap(text, columns)
   return lines
 end
 
+---@param map table<string, any>
+---@return string[][] rows Of a key and its value, for `columns`.
+function M.rows(map)
+  return tables.map(tables.sorted_keys(map), function(key)
+    local value = map[key]
+    if type(value) == "table" then
+      value = value._stored and "(encrypted)" or json.encode(value)
+    end
+    return { key, tostring(value) }
+  end)
+end
+
 ---@param rows any[][]
 ---@return string lines With the cells in line, and safe to show.
 function M.grid(rows)
-  local widths, lines = {}, {}
+  local widths = {}
+  local lines = {}
   for _, row in ipairs(rows) do
     for column, cell in ipairs(row) do
       widths[column] = math.max(widths[column] or 0, utf8.len(M.line(cell)) or 0)
@@ -145,18 +172,22 @@ local WIDEST_TERM = 36
 ---@param columns integer? The width to wrap the texts to.
 ---@return string
 function M.columns(rows, columns)
-  local width, lines = 0, {}
+  local width = 0
+  local lines = {}
   for _, row in ipairs(rows) do
     width = #row[1] <= WIDEST_TERM and math.max(width, #row[1]) or width
   end
   for _, row in ipairs(rows) do
-    local term, text = M.line(row[1]), M.line(row[2] or "")
+    local term = M.line(row[1])
+    local text = M.line(row[2] or "")
     if #term > width and text ~= "" then
-      lines[#lines + 1], term = "  " .. term .. "\n", ""
+      lines[#lines + 1] = "  " .. term .. "\n"
+      term = ""
     end
     for _, part in ipairs(columns and M.wrap(text, math.max(columns - width - 5, 20)) or { text }) do
       local gap = part == "" and "" or (" "):rep(width - #term + 3)
-      lines[#lines + 1], term = "  " .. term .. gap .. part .. "\n", ""
+      lines[#lines + 1] = "  " .. term .. gap .. part .. "\n"
+      term = ""
     end
   end
   return table.concat(lines)

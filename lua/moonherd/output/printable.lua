@@ -7,14 +7,14 @@ local redact = require("moonherd.secrets.redact")
 
 local M = {}
 
----Up to this size a text is made at once, and else only as fast as it is written.
-M.MOST_AT_ONCE = 64 << 10
+---A longer text is made piece by piece, only as fast as it is written.
+M.MAX_WHOLE_BYTES = 64 << 10
 
 local TAIL_BYTES = 256
 local CUT_CHARACTER = "[\xC2-\xF4][\x80-\xBF]?[\x80-\xBF]?$"
----The ends of a piece that mean something else once more has come.
-local OPEN_ENDS = { "\r+$", "\27%[?[0-;]*$", CUT_CHARACTER }
-local OPEN_URL = { ":/?$", "://[^/@%s]*$" }
+---Ends of a piece that the next one may complete: a line ending, a colour code, a character.
+local INCOMPLETE_ENDS = { "\r+$", "\27%[?[0-;]*$", CUT_CHARACTER }
+local INCOMPLETE_URL = { ":/?$", "://[^/@%s]*$" }
 
 ---As `terminal.clean`, with secrets masked. Dropping a colour code may join two halves of one.
 ---@param text string
@@ -55,16 +55,16 @@ local function masked(next_piece)
 end
 
 ---@param next_piece fun(): string?
----@param open_ends string[]
+---@param incomplete_ends string[]
 ---@return fun(): string? next_piece Of pieces that have none of those ends.
-local function recut(next_piece, open_ends)
+local function rechunk(next_piece, incomplete_ends)
   local held = ""
   return converted(next_piece, function(piece)
     local text = held .. piece
     local tail = text:sub(-TAIL_BYTES)
     held = ""
-    for _, open_end in ipairs(open_ends) do
-      held = tail:match(open_end) or held
+    for _, pattern in ipairs(incomplete_ends) do
+      held = tail:match(pattern) or held
     end
     return held == "" and text or text:sub(1, -#held - 1)
   end, function()
@@ -78,13 +78,13 @@ end
 ---@return moonherd.Printable
 function M.lines(text, prefix)
   local is_in_pieces = type(text) == "function"
-  if not is_in_pieces and (type(text) == "string" or #text <= M.MOST_AT_ONCE) then
+  if not is_in_pieces and (type(text) == "string" or #text <= M.MAX_WHOLE_BYTES) then
     return M.clean(tostring(text), prefix)
   end
   ---@cast text any
   local next_piece = is_in_pieces and text or text:pieces()
   local in_line = false
-  return masked(converted(recut(masked(next_piece), OPEN_ENDS), function(piece)
+  return masked(converted(rechunk(masked(next_piece), INCOMPLETE_ENDS), function(piece)
     if piece == "" then
       return ""
     end
@@ -111,7 +111,7 @@ local function json_pieces(parts)
     local part = parts[index]
     if type(part) == "userdata" then
       ---@cast part moonherd.LongText
-      next_of_text = recut(masked(part:pieces()), OPEN_ENDS)
+      next_of_text = rechunk(masked(part:pieces()), INCOMPLETE_ENDS)
       return ""
     end
     return part --[[@as string?]]
@@ -133,7 +133,7 @@ function M.json(value, opts)
   for _, part in ipairs(parts) do
     size = size + #part
   end
-  if size > M.MOST_AT_ONCE then
+  if size > M.MAX_WHOLE_BYTES then
     return json_pieces(parts)
   end
   local pieces = {}
@@ -149,7 +149,7 @@ function M.without_url_passwords(text)
   if type(text) == "string" then
     return redact.without_url_passwords(text)
   end
-  local next_piece = recut(text, OPEN_URL)
+  local next_piece = rechunk(text, INCOMPLETE_URL)
   return function()
     local piece = next_piece()
     return piece and redact.without_url_passwords(piece)

@@ -6,7 +6,8 @@ local tables = require("moonherd.base.tables")
 
 local M = {}
 
-M.HERD, M.STDLIB = "moonherd.Herd", "moonherd.Stdlib"
+M.HERD = "moonherd.Herd"
+M.STDLIB = "moonherd.Stdlib"
 
 ---Classes and members that several of our files share, so that they cannot be marked private.
 ---A member whose type names such a class is left out too.
@@ -108,7 +109,8 @@ local loaded
 ---@return table<string, moonherd.Definition> definitions By their full names.
 function M.definitions()
   if not loaded then
-    local all, public = {}, {}
+    local all = {}
+    local public = {}
     read_tree(all, files.dirname(assert(package.searchpath("moonherd.init", package.path))), "")
     for _, root in ipairs({ M.HERD, M.STDLIB, "moonherd.Testing" }) do
       publish(all, public, root)
@@ -121,12 +123,16 @@ end
 ---@param type string
 ---@return moonherd.Definition[] definitions The classes and aliases that it names, through aliases.
 function M.named_by(type)
-  local found, seen, pending = {}, {}, { type }
+  local found = {}
+  local seen = {}
+  local pending = { type }
   for _, text in ipairs(pending) do
     for name in names_in((text:gsub("fun%b():? ?[%w_.]*", ""))) do
       local definition = not seen[name] and M.definitions()[name]
       if definition then
-        seen[name], found[#found + 1], pending[#pending + 1] = true, definition, definition.type
+        seen[name] = true
+        found[#found + 1] = definition
+        pending[#pending + 1] = definition.type
       end
     end
   end
@@ -136,7 +142,8 @@ end
 ---@param class moonherd.Definition
 ---@return moonherd.Member[] members Its own, and then those that it inherits.
 function M.members(class)
-  local all, seen = tables.merge(class.members), {}
+  local all = tables.merge(class.members)
+  local seen = {}
   for _, parent in ipairs(class.parents) do
     tables.extend(all, M.members(M.definitions()[parent]))
   end
@@ -160,9 +167,12 @@ end
 ---@return moonherd.Definition?
 function M.class_of(value)
   local meta = getmetatable(value)
-  local name = rawequal(value, package.loaded.moonherd) and M.HERD
-    or rawequal(value, package.loaded["moonherd.stdlib"] or M) and M.STDLIB
-    or type(meta) == "table" and rawget(meta, "__name")
+  local name = type(meta) == "table" and rawget(meta, "__name")
+  if rawequal(value, package.loaded.moonherd) then
+    name = M.HERD
+  elseif value and rawequal(value, package.loaded["moonherd.stdlib"]) then
+    name = M.STDLIB
+  end
   return M.definitions()[name]
 end
 
@@ -204,7 +214,8 @@ end
 ---The members of `herd`, by the file that they are in.
 ---@return { name: string, text: string, [integer]: moonherd.Member }[]
 function M.areas()
-  local areas, by_name = {}, {}
+  local areas = {}
+  local by_name = {}
   for _, member in ipairs(M.definitions()[M.HERD].members) do
     local name = (member.file or ""):match("^api/(.*)%.lua$") or "instances"
     if not by_name[name] then
@@ -223,10 +234,13 @@ end
 function M.properties(resource_type)
   return tables.map(tables.sorted_keys(resource_type.properties), function(name)
     local property = resource_type.properties[name]
-    local text = name == resource_type.key and "The first argument."
-      or property.default ~= nil
-        and ("By default %s."):format(require("moonherd.core.json").encode(property.default))
-    return { name = name, type = property.type, text = text or "" }
+    local text = ""
+    if name == resource_type.key then
+      text = "The first argument."
+    elseif property.default ~= nil then
+      text = ("By default %s."):format(require("moonherd.core.json").encode(property.default))
+    end
+    return { name = name, type = property.type, text = text }
   end)
 end
 

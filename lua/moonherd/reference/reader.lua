@@ -35,9 +35,11 @@ end
 ---@return string type
 ---@return string rest
 local function split_type(text)
-  local depth, quoted = 0, false
+  local depth = 0
+  local quoted = false
   for at, char in text:gmatch('()([][(){}<>" ])') do
-    depth, quoted = depth + (NESTING[char] or 0), quoted ~= (char == '"')
+    depth = depth + (NESTING[char] or 0)
+    quoted = quoted ~= (char == '"')
     local so_far = char == " " and depth == 0 and not quoted and text:sub(1, at - 1)
     if so_far and not (so_far:find("[:,|]$") or so_far:find("async$")) then
       return so_far, trim(text:sub(#so_far + 1))
@@ -52,7 +54,8 @@ local function named(text)
   local name, rest = split_type(text)
   local type, description = split_type(rest)
   if name:find("%?$") then
-    name, type = name:sub(1, -2), type .. "?"
+    name = name:sub(1, -2)
+    type = type .. "?"
   end
   return { name = name, type = type, text = description }
 end
@@ -76,7 +79,8 @@ local function define(definitions, name, comment)
   local it = definitions[name] or { name = name, text = "", parents = {}, members = {} }
   definitions[name] = it
   -- A class is opened again wherever it gets more members, and described where it gets its fields.
-  it.text, comment.text = it.text == "" and comment.text or it.text, ""
+  it.text = it.text == "" and comment.text or it.text
+  comment.text = ""
   return it
 end
 
@@ -94,7 +98,8 @@ end
 function TAGS.alias(comment, rest, definitions)
   local alias = named(rest)
   local it = define(definitions, alias.name, comment)
-  it.type, it.text = alias.type, trim(it.text .. " " .. alias.text)
+  it.type = alias.type
+  it.text = trim(it.text .. " " .. alias.text)
 end
 
 function TAGS.field(comment, rest)
@@ -123,13 +128,16 @@ end
 function TAGS.private(comment)
   comment.hidden = true
 end
-TAGS.protected, TAGS.package = TAGS.private, TAGS.private
+TAGS.protected = TAGS.private
+TAGS.package = TAGS.private
 
 ---Makes a function of a value whose type is a method's.
 ---@param member moonherd.Member
 local function unfold_method(member)
   local params, returned = member.type:match("fun%(self: [%w_.]+,? ?(.-)%):? ?([^()]*)$")
-  member.params, member.returns, member.is_method = params and {}, params and {}, params ~= nil
+  member.params = params and {}
+  member.returns = params and {}
+  member.is_method = params ~= nil
   while params and params ~= "" do
     local name, rest = params:match("^([%w_.]+): (.*)")
     local type, more = rest:match("^(.-), ([%w_.]+: .*)")
@@ -151,7 +159,8 @@ local function attach(comment, code, owners)
   end
   local owner, separator, name = code:match("^function ([%w_]+)([.:])([%w_.]+)")
   if owner then
-    comment.type, comment.is_method = "function", separator == ":"
+    comment.type = "function"
+    comment.is_method = separator == ":"
   else
     owner, name = code:match("^([%w_]+)%.([%w_]+) = ")
     unfold_method(comment)
@@ -167,7 +176,9 @@ end
 ---@param source string
 ---@param file string
 function M.read(definitions, source, file)
-  local owners, number, comment = {}, 0, nil
+  local owners = {}
+  local number = 0
+  local comment
   local area = source:match("^%-%-%-([^@\n][^\n]*)")
   for line in (source .. "\n"):gmatch("([^\n]*)\n") do
     number = number + 1
@@ -180,7 +191,9 @@ function M.read(definitions, source, file)
         TAGS[tag](comment, rest, definitions)
       end
     elseif comment then
-      comment.file, comment.line, comment.area = file, number, area
+      comment.file = file
+      comment.line = number
+      comment.area = area
       attach(comment, line, owners)
       comment = nil
     end

@@ -18,7 +18,7 @@ local STDIN = 0
 ---@param lines string[]
 ---@param nesting moonherd.Nesting
 ---@return boolean
-local function goes_on(lines, nesting)
+local function is_incomplete(lines, nesting)
   local line = lines[#lines]
   if lines[1]:find("^%s*!") then
     return line:sub(-1) == "\\"
@@ -33,7 +33,9 @@ end
 ---@param source moonherd.LineSource
 ---@return string? entry nil at the end of the input.
 local function read_entry(session, source)
-  local prompt, lines, nesting = session:prompt(), {}, { depth = 0 }
+  local prompt = session:prompt()
+  local lines = {}
+  local nesting = { depth = 0 }
   repeat
     local line, abandoned = source:read_line(prompt, lines)
     if abandoned then
@@ -43,7 +45,7 @@ local function read_entry(session, source)
     end
     lines[#lines + 1] = line
     prompt = { label = ("."):rep(utf8.len(prompt.label) or 0), colour = "dim", mark = "> " }
-  until not goes_on(lines, nesting)
+  until not is_incomplete(lines, nesting)
   return table.concat(lines, "\n")
 end
 
@@ -63,9 +65,9 @@ end
 ---@param session moonherd.ReplSession
 ---@param source moonherd.LineSource
 ---@param remember fun(entry: string)
-local function converse(session, source, remember)
+local function loop(session, source, remember)
   local warned = false
-  while not (session:heed_signal() or session.call.console.out.failure) do
+  while not (session:is_ended_by_signal() or session.call.console.out.failure) do
     local entry = read_entry(session, source)
     if entry and entry:find("%S") then
       session:enter(entry)
@@ -75,14 +77,16 @@ local function converse(session, source, remember)
     if leaving and (warned or not warn_of_futures(session)) then
       return
     end
-    warned, session.leaving = leaving, false
+    warned = leaving
+    session.leaving = false
   end
 end
 
 ---@async
 ---@param session moonherd.ReplSession
 local function at_terminal(session)
-  local keyboard, history = require("moonherd.repl.read.keyboard").new(session), session.history
+  local keyboard = require("moonherd.repl.read.keyboard").new(session)
+  local history = session.history
   ---@async
   local _ <close> = fiber.defer(function()
     keyboard:close()
@@ -93,7 +97,7 @@ local function at_terminal(session)
   end
   local greeting = "moonherd %s. Type Lua, or :help. Tab completes, and Ctrl-D leaves."
   session.display:note(greeting:format(session.call.herd.version), "dim")
-  converse(session, keyboard, function(entry)
+  loop(session, keyboard, function(entry)
     if history:add(entry) then
       keyboard.editor:remember(entry)
     end
@@ -109,7 +113,7 @@ local function from_stream(session)
   local _ <close> = fiber.defer(function()
     input:close()
   end)
-  converse(session, input, function() end)
+  loop(session, input, function() end)
   if not signals.received() then
     session:attempt(groups.settle, session.call.runtime.group)
   end
@@ -123,7 +127,8 @@ function M.run(call)
     call.refuse("The REPL has no JSON output. Use herd.json.encode(value) in it.")
   end
   local interactive = device.size(STDIN) ~= nil and call.console.out.is_terminal
-  local session, wake = Session.new(call, interactive), fiber.waker()
+  local session = Session.new(call, interactive)
+  local wake = fiber.waker()
   signals.watch(function()
     session:interrupt()
     wake()

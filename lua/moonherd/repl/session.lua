@@ -8,7 +8,9 @@ local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local futures = require("moonherd.fiber.future")
 local groups = require("moonherd.fiber.group")
+local results = require("moonherd.core.result")
 local scopes = require("moonherd.fiber.scope")
+local show = require("moonherd.repl.print.show")
 local signals = require("moonherd.core.signals")
 local tables = require("moonherd.base.tables")
 
@@ -28,7 +30,7 @@ local Session = {}
 Session.__index = Session
 
 local SIGINT = 2
-local INSTRUCTIONS_PER_LOOK = 100000
+local INSTRUCTIONS_PER_CHECK = 100000
 
 ---@param call moonherd.Call
 ---@param interactive boolean
@@ -42,7 +44,8 @@ function Session.new(call, interactive)
     transcript = Transcript.new(),
   }, Session)
   local globals = require("moonherd.plan.lua").environment(call.runtime, ".")
-  globals.herd, globals.std = call.herd, require("moonherd.stdlib")
+  globals.herd = call.herd
+  globals.std = require("moonherd.stdlib")
   function globals.help(...)
     require("moonherd.repl.print.help").show(self, ...)
   end
@@ -60,14 +63,19 @@ end
 ---@return moonherd.ReplPrompt
 function Session:prompt()
   local label, is_root = self.hosts:describe()
-  local colour = is_root and "red" or self.hosts.targets[1] and "green" or "cyan"
+  local colour = "cyan"
+  if is_root then
+    colour = "red"
+  elseif self.hosts.targets[1] then
+    colour = "green"
+  end
   label = self.call.runtime:is_noop() and label .. " [dry run]" or label
   return { label = label, colour = colour, mark = is_root and "# " or "> " }
 end
 
 ---Ctrl-C at a terminal only stops the entry. Any other signal, or any in a pipe, ends the session.
 ---@return boolean ending
-function Session:heed_signal()
+function Session:is_ended_by_signal()
   if self.interactive and signals.received() == SIGINT then
     signals.forget()
   end
@@ -83,7 +91,8 @@ end
 
 ---After a signal, cancels the entry that is running, with the futures that it started.
 function Session:interrupt()
-  local running, console = self.running, self.call.console
+  local running = self.running
+  local console = self.call.console
   if not (running and signals.received()) then
     return
   end
@@ -91,7 +100,7 @@ function Session:interrupt()
   console.err:write(console.err.is_terminal and "\r" or "")
   if not running.reason then
     scopes.cancel(running, errors.new(scopes.CANCELLED, "Cancelled"))
-    self:heed_signal()
+    self:is_ended_by_signal()
   elseif self.interactive then -- The signal is not forgotten, so the next ends the process.
     self:save_history()
     self.display:note("Still stopping. One more Ctrl-C leaves the REPL at once.", "yellow")
@@ -121,7 +130,7 @@ end
 function Session:keep(value)
   self.scope:set("_", value)
   local set = type(value) == "table" and rawget(value, "result_set") or value
-  if require("moonherd.core.result").is_set(set) then
+  if results.is_set(set) then
     self.last_set = set
   end
 end
@@ -135,7 +144,9 @@ function Session:attempt(fn, ...)
   local scope <close> = scopes.enter()
   local stopped ---@type moonherd.ResultSet?
   local function note_stopped(event)
-    stopped = scope.reason and fiber.cancelled() and event.result or stopped
+    if scope.reason and fiber.cancelled() then
+      stopped = event.result
+    end
   end
   self.running = scope
   self.call.runtime.events:subscribe(note_stopped, { "step_finish" })
@@ -147,13 +158,13 @@ function Session:attempt(fn, ...)
     local set = err.details.result_set or err.details.recap or stopped
     self.failed = true
     self:keep(set or err)
-    require("moonherd.repl.print.show").failure(self.display, err, set)
+    show.failure(self.display, err, set)
   end
   return ok
 end
 
----Code that never waits cannot be cancelled, so it is looked in on. Only the user's own is
----stopped, as ours may be in the middle of a change.
+---Code that never waits cannot be cancelled, so a hook checks for signals. It stops only the
+---user's own code, as ours may be in the middle of a change.
 ---@private
 ---@return table closer
 function Session:watch_busy_code()
@@ -162,7 +173,7 @@ function Session:watch_busy_code()
       self:interrupt()
       error(assert(self.running).reason)
     end
-  end, "", INSTRUCTIONS_PER_LOOK)
+  end, "", INSTRUCTIONS_PER_CHECK)
   return closer(function()
     debug.sethook()
   end)
@@ -181,7 +192,9 @@ function Session:evaluate(source)
   self.transcript:add_lua(source, declared, self.hosts.run_as)
   for _, name in ipairs(declared) do
     local value = self.scope:get(name)
-    self.last_set = require("moonherd.core.result").is_set(value) and value or self.last_set
+    if results.is_set(value) then
+      self.last_set = value
+    end
   end
   if values.n > 0 then
     self:keep(values[1])
@@ -190,12 +203,12 @@ function Session:evaluate(source)
     if rawequal(values[i], self.call.herd) then
       require("moonherd.repl.print.help").show(self, values[i])
     else
-      require("moonherd.repl.print.show").value(self.display, values[i])
+      show.value(self.display, values[i])
     end
   end
 end
 
----Lua has little to say to `uptime` or `ls -la`.
+---Lua's own error would not help someone who types `uptime` or `ls -la`.
 ---@private
 ---@param entry string
 ---@param worked boolean

@@ -75,7 +75,8 @@ function ACTIONS.run_task.describe(call, action)
 end
 
 function ACTIONS.upload_file.describe(call, action)
-  call.subject, call.source = action.delivery.destination, action.source
+  call.subject = action.delivery.destination
+  call.source = action.source
 end
 
 function ACTIONS.write_file.describe(call, action)
@@ -94,9 +95,11 @@ end
 
 ---@async
 function ACTIONS.apply.describe(call, action)
-  local titles, properties = {}, {}
+  local titles = {}
+  local properties = {}
   for i, item in ipairs(action.items_for(call.target)) do
-    titles[i], properties[item.title] = item.title, sensitive.reveal(item.properties)
+    titles[i] = item.title
+    properties[item.title] = sensitive.reveal(item.properties)
   end
   call.resources = json.object(properties, titles)
 end
@@ -149,14 +152,19 @@ function M.fake(script, action, opts, place)
   ---@async
   function fake.attend(target, job)
     local call = { action = name, target = target, options = sensitive.reveal(opts) }
-    call.options.run_as, call.subject = job.run_as, sensitive.unwrap(action.object)
+    call.options.run_as = job.run_as
+    call.subject = sensitive.unwrap(action.object)
     if kind.describe then
       kind.describe(call, action)
     end
-    local shown = (name == "run_command" or name == "start") and tostring(action.object)
-      or is_about_job and M.describe_job(script, call, action.object)
-      or call.resources and table.concat(json.keys(call.resources), "', '")
-      or call.subject
+    local shown = call.subject
+    if name == "run_command" or name == "start" then
+      shown = tostring(action.object)
+    elseif is_about_job then
+      shown = M.describe_job(script, call, action.object)
+    elseif call.resources then
+      shown = table.concat(json.keys(call.resources), "', '")
+    end
     if name == "start" then
       script.jobs[action.id] = { subject = call.subject, shown = shown }
     end

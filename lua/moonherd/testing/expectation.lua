@@ -172,7 +172,7 @@ end
 ---@param it moonherd.Expectation
 ---@param call moonherd.FakeCall
 ---@return "answers"|"forbids"|"spent"|nil
-function M.verdict(it, call)
+function M.match(it, call)
   if it.action ~= call.action or it.chosen and not it.chosen[call.target] then
     return nil
   end
@@ -180,7 +180,10 @@ function M.verdict(it, call)
   local given = tables.merge(call.options, call.params, inputs)
   if has_subject(it, call) and fits(it.fields or {}, given) then
     local is_spent = it.count and (it.seen[it.chosen and call.target or "all"] or 0) >= it.count
-    return it.count == 0 and "forbids" or is_spent and "spent" or "answers"
+    if it.count == 0 then
+      return "forbids"
+    end
+    return is_spent and "spent" or "answers"
   end
 end
 
@@ -190,8 +193,10 @@ end
 ---@param call moonherd.FakeCall
 ---@return any
 function M.answer(it, call)
-  local counted, asker = it.chosen and call.target or "all", call.target or "all"
-  it.seen[counted], it.turns[asker] = (it.seen[counted] or 0) + 1, (it.turns[asker] or 0) + 1
+  local counted = it.chosen and call.target or "all"
+  local asker = call.target or "all"
+  it.seen[counted] = (it.seen[counted] or 0) + 1
+  it.turns[asker] = (it.turns[asker] or 0) + 1
   local answer = it.answers[math.min(it.turns[asker], it.answers.n)]
   fiber.sleep(it.seconds or 0)
   if type(answer) == "function" then
@@ -207,9 +212,13 @@ function M.describe(it, action)
   if action and action ~= it.action then
     return nil
   end
-  local subject, words = it.subject, { it.action }
-  words[2] = type(subject) == "string" and ("'%s'"):format(subject)
-    or subject and (labels[subject] or "that passes a test")
+  local subject = it.subject
+  local words = { it.action }
+  if type(subject) == "string" then
+    words[2] = ("'%s'"):format(subject)
+  elseif subject then
+    words[2] = labels[subject] or "that passes a test"
+  end
   words[#words + 1] = it.targets and "on " .. table.concat(tables.map(it.targets, tostring), ", ")
   words[#words + 1] = it.fields and "with " .. table.concat(tables.sorted_keys(it.fields), ", ")
   words[#words + 1] = it.count and text.count(it.count, "time")
@@ -217,8 +226,8 @@ function M.describe(it, action)
 end
 
 ---@param it moonherd.Expectation
----@return string? shortfall
-function M.shortfall(it)
+---@return string? unmet_message
+function M.unmet_message(it)
   local short = {}
   for _, key in ipairs(it.required and (it.targets or { "all" }) or {}) do
     local seen = it.seen[key] or 0

@@ -3,7 +3,6 @@ local Runtime = require("moonherd.runtime")
 local Script = require("moonherd.testing.script")
 local errors = require("moonherd.base.errors")
 local expectations = require("moonherd.testing.expectation")
-local fiber = require("moonherd.fiber")
 local files = require("moonherd.base.files")
 local groups = require("moonherd.fiber.group")
 local options = require("moonherd.schema.options")
@@ -73,7 +72,8 @@ function testing.fleet(opts)
   elseif open then
     open:close()
   end
-  config.inventory, config.targets = config.inventory or { targets = config.targets }, nil
+  config.inventory = config.inventory or { targets = config.targets }
+  config.targets = nil
 
   local directory = assert(uv.fs_mkdtemp(uv.os_tmpdir() .. "/moonherd-testing-XXXXXX"))
   local script = Script.new()
@@ -148,9 +148,9 @@ end
 
 ---Raises if an action was unexpected or an expected one has not happened.
 function Fleet:verify()
-  local complaint = self.script:complaint()
-  if complaint then
-    error(complaint, 0)
+  local failure_message = self.script:failure_message()
+  if failure_message then
+    error(failure_message, 0)
   end
 end
 
@@ -169,12 +169,13 @@ function Fleet:run(fn)
   local context = { runtime = self.runtime }
   local ok, value = xpcall(groups.run, errors.capture, "the test", context, fn, self.herd)
   self.script.running = nil
+  self.script.is_next_plan_under_test = false
   local failure = not (ok or self.script.violation) and value
-  local complaint = self.script:complaint()
+  local failure_message = self.script:failure_message()
   if failure and failure.kind == errors.MISTAKE then
     error(tostring(failure), 0)
-  elseif complaint then
-    error(complaint .. (failure and "\nThe plan failed: " .. tostring(failure) or ""), 0)
+  elseif failure_message then
+    error(failure_message .. (failure and "\nThe plan failed: " .. tostring(failure) or ""), 0)
   elseif failure then
     return nil, failure
   end
@@ -190,7 +191,8 @@ end
 function Fleet:run_plan(name, params)
   ---@async
   return self:run(function(herd)
-    return fiber.with({ under_test = true }, herd.run_plan, name, nil, params or {}, {})
+    self.script.is_next_plan_under_test = true
+    return herd.run_plan(name, nil, params or {}, {})
   end)
 end
 
@@ -205,7 +207,8 @@ end
 function Fleet:close()
   local undo = self.undo
   if undo then
-    self.undo, open = nil, nil
+    self.undo = nil
+    open = nil
     local ok, err = pcall(self.runtime.close, self.runtime)
     undo()
     if not ok then

@@ -41,7 +41,8 @@ function M.change(action)
   return function(script)
     ---@async
     return function(target, list, opts)
-      local held, outcomes = held_by(script, target), opts.outcomes or {}
+      local held = held_by(script, target)
+      local outcomes = opts.outcomes or {}
       for i, item in ipairs(list) do
         outcomes[i] = outcome_of(item, opts.noop and "changed" or "skipped", held)
       end
@@ -57,7 +58,8 @@ function M.change(action)
         end)
         outcomes[i] = outcome
         if not ok then
-          outcome.status, outcome.error = "failed", err
+          outcome.status = "failed"
+          outcome.error = err
           return outcomes, err
         end
         held[item.title] = action == "apply" and not item.properties.absent or nil

@@ -9,6 +9,7 @@ local tables = require("moonherd.base.tables")
 ---@field calls moonherd.FakeCall[]
 ---@field violation string? The first thing that should not have happened.
 ---@field running moonherd.Scope? The plan's, which a violation cancels.
+---@field is_next_plan_under_test boolean? The next plan to start is the tested one, and never a stub.
 ---@field held table<string, table<string, true>> By host, the titles of what stacks have put there.
 ---@field jobs table<string, { subject: string, shown: string }> The commands of long jobs, by id.
 ---@field private expectations moonherd.Expectation[] The latest first.
@@ -41,21 +42,21 @@ end
 
 ---@param call moonherd.FakeCall
 ---@return moonherd.Expectation? expectation The one that answers it.
----@return string? objection Of those that match it otherwise.
+---@return string? rejection Of those that match it otherwise.
 function Script:find(call)
-  local objection
+  local rejection
   for _, it in ipairs(self.expectations) do
-    local verdict = expectations.verdict(it, call)
-    if verdict == "answers" then
+    local match = expectations.match(it, call)
+    if match == "answers" then
       return it
-    elseif verdict then
-      objection = objection or ("It is once too often for " .. expectations.describe(it))
+    elseif match then
+      rejection = rejection or ("It is once too often for " .. expectations.describe(it))
     end
-    if verdict == "forbids" then
+    if match == "forbids" then
       break
     end
   end
-  return nil, objection
+  return nil, rejection
 end
 
 ---@private
@@ -79,7 +80,7 @@ end
 function Script:answer(call, shown, place)
   call.time = fiber.now()
   table.insert(self.calls, call)
-  local expectation, objection = self:find(call)
+  local expectation, rejection = self:find(call)
   if not expectation then
     return self:violate(
       ("Unexpected %s%s%s%s\n%s"):format(
@@ -87,7 +88,7 @@ function Script:answer(call, shown, place)
         shown and (" '%s'"):format(shown) or "",
         call.target and " on " .. call.target.name or "",
         place and " at " .. place or "",
-        objection or self:alternatives(call)
+        rejection or self:alternatives(call)
       )
     )
   end
@@ -100,11 +101,11 @@ function Script:answer(call, shown, place)
   return answer
 end
 
----@return string? complaint
-function Script:complaint()
+---@return string? failure_message
+function Script:failure_message()
   local unmet = {}
   for i = #self.expectations, 1, -1 do
-    unmet[#unmet + 1] = expectations.shortfall(self.expectations[i])
+    unmet[#unmet + 1] = expectations.unmet_message(self.expectations[i])
   end
   return self.violation or unmet[1] and table.concat(unmet, "\n")
 end

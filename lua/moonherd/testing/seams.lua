@@ -3,7 +3,6 @@
 local Runtime = require("moonherd.runtime")
 local actions = require("moonherd.testing.actions")
 local errors = require("moonherd.base.errors")
-local fiber = require("moonherd.fiber")
 local resources = require("moonherd.testing.resources")
 local sensitive = require("moonherd.secrets.sensitive")
 local tables = require("moonherd.base.tables")
@@ -30,20 +29,21 @@ end
 ---@type moonherd.Seam
 local function run_plan(script, real)
   return function(runtime, plan, given, opts)
-    local context = fiber.context() --[[@as table]]
-    if context.under_test and not context.depth then
+    if script.is_next_plan_under_test then
+      script.is_next_plan_under_test = false
       return real(runtime, plan, given, opts)
     end
     local params = require("moonherd.plan.definition").bind(runtime, plan, given or {})
     local call = { action = "run_plan", subject = plan.name, options = opts or {} }
     call.params = sensitive.reveal(params)
-    local expectation, objection = script:find(call)
-    local stub, called_at = tables.merge(plan), place()
+    local expectation, rejection = script:find(call)
+    local stub = tables.merge(plan)
+    local called_at = place()
     ---@async
     function stub.run()
       return script:answer(call, plan.name, called_at)
     end
-    return real(runtime, (expectation or objection) and stub or plan, given, opts)
+    return real(runtime, (expectation or rejection) and stub or plan, given, opts)
   end
 end
 
@@ -51,7 +51,8 @@ end
 local function ask(script)
   ---@async
   return function(_, text, opts)
-    local question, correction = text:match("[^\n]*$"), text:match("^Type one of [^\n]*")
+    local question = text:match("[^\n]*$")
+    local correction = text:match("^Type one of [^\n]*")
     if correction then -- The same answer would be given for ever.
       script:violate(("The answer to '%s' is not in its menu. %s"):format(question, correction))
     end
@@ -98,14 +99,16 @@ end
 
 ---Its targets outlive the test, and must not come alive when the seams are put back.
 ---@param runtime moonherd.Runtime
-local function retire(runtime)
-  local dead = setmetatable({}, {
+local function disable(runtime)
+  local closed = setmetatable({}, {
     __index = function()
       errors.misuse("This fake fleet is closed")
     end,
   })
   local fields = runtime --[[@as table]]
-  fields.executor, fields.plugins, fields.close = dead, dead, function() end
+  fields.executor = closed
+  fields.plugins = closed
+  fields.close = function() end
 end
 
 ---@param script moonherd.TestScript
@@ -145,7 +148,7 @@ function M.install(script, store)
   return function()
     for _, runtime in ipairs(made) do
       pcall(runtime.close, runtime)
-      retire(runtime)
+      disable(runtime)
     end
     for i, seam in ipairs(seams) do
       seam[1][seam[2]] = reals[i]

@@ -8,14 +8,6 @@ local terminal = {}
 ---@return string
 function terminal.clean(text, prefix) end
 
----Writes all of the text, unbuffered.
----@param fd integer
----@param text string
----@return true? ok
----@return string? why
----@return string? code Such as "EPIPE".
-function terminal.write(fd, text) end
-
 ---Writes one text at a time to a descriptor, and never waits for its reader unasked.
 ---@class moonherd.Writer
 local Writer = {}

@@ -7,7 +7,8 @@ local rerun = require("moonherd.cli.run.rerun")
 local function run(call)
   local command = call.arguments.command
   return action.perform(call, function(targets, opts)
-    opts.raw, opts.capture = call.flags.raw, action.capture(call)
+    opts.raw = call.flags.raw
+    opts.capture = action.capture(call)
     return call.herd.run_command(command, targets, opts)
   end)
 end

@@ -9,7 +9,9 @@ local NOT_FOR_FILES = { "--detailed-exitcodes", "--stream" }
 local function upload(call)
   local given = call.flags
   return action.perform(call, function(targets, opts)
-    opts.mode, opts.owner, opts.group = given.mode, given.owner, given.group
+    opts.mode = given.mode
+    opts.owner = given.owner
+    opts.group = given.group
     return call.herd.upload_file(call.arguments.source, call.arguments.destination, targets, opts)
   end)
 end

@@ -1,5 +1,5 @@
----The commands. Each family is one file here, and parsing, help, completion and the man page are
----all made from it.
+---The commands. Each is a file or a folder here that returns a `moonherd.CliCommand`. Parsing, help,
+---completion and the man page are all made from those.
 local tables = require("moonherd.base.tables")
 
 local M = {}
@@ -72,9 +72,9 @@ M.UNSUPPORTED = {
 ---@field actions moonherd.CliCommand[]?
 ---@field arguments moonherd.Argument[]?
 ---@field flags moonherd.Flag[]? Its own.
----@field uses string[]? What it heeds of `cli/parse/flags.lua`: groups, and flags such as "--noop".
----@field except string[]? The flags of those groups that it does not heed.
----@field why_not table<string, string>? By a flag's name: what its refusal says.
+---@field uses string[]? What it accepts of `cli/parse/flags.lua`: groups, and flags such as "--noop".
+---@field except string[]? The flags of those groups that it does not accept.
+---@field why_not table<string, string>? By a flag's name: why it is refused.
 ---@field examples string[][]? Each what it does, and the command line.
 ---@field run (async fun(call: moonherd.Call): boolean?)? It fails by raising or returning false.
 ---@field steps boolean? Show steps as for a plan, and each target's result only under `--verbose`.
@@ -87,7 +87,8 @@ M.UNSUPPORTED = {
 ---@param words string[]
 ---@return moonherd.CliCommand
 local function named(command, words)
-  command.name, command.words = words[#words], words
+  command.name = words[#words]
+  command.words = words
   command.title = "moonherd " .. table.concat(words, " ")
   for _, action in ipairs(command.actions or {}) do
     named(action, tables.extend(tables.merge(words), { action.name }))

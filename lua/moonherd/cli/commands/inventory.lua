@@ -1,7 +1,8 @@
 ---@async
 ---@param call moonherd.Call
 local function show(call)
-  local inventory, detail = call.runtime.inventory, call.flags.detail
+  local inventory = call.runtime.inventory
+  local detail = call.flags.detail
   if not (detail or call.flags.where) and call.runtime.config.config then
     call.refuse("Flags for connecting have an effect here only with --detail or --where.")
   end

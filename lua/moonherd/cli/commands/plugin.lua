@@ -2,7 +2,9 @@ local tables = require("moonherd.base.tables")
 
 ---@param call moonherd.Call
 local function show(call)
-  local plugins, by_hook, sections = call.runtime.plugins, {}, {}
+  local plugins = call.runtime.plugins
+  local by_hook = {}
+  local sections = {}
   local loaded = {}
   for _, name in ipairs(plugins:names()) do
     local ok, plugin = pcall(plugins.get, plugins, name)

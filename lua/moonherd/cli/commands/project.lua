@@ -1,3 +1,48 @@
+local catalog = require("moonherd.cli.catalog")
+local files = require("moonherd.base.files")
+local uv = require("luv")
+
+local INVENTORY = [[
+# The hosts of this project. For example:
+#
+# groups:
+#   - name: web
+#     targets: [web1.example.com, web2.example.com]
+# config:
+#   ssh:
+#     user: deploy
+]]
+
+local IGNORED = ".rerun.json*\n.moonherd/\nkeys/private_key.pkcs7.pem\n"
+
+---Overwrites nothing.
+---@param call moonherd.Call
+local function init(call)
+  local directory = files.absolute(call.flags.project or ".")
+  local name = call.arguments.name or files.basename(directory)
+  local path = directory .. "/bolt-project.yaml"
+  if uv.fs_lstat(path) then
+    call.refuse("There is a project here already: %s", path)
+  elseif not name:find(catalog.NAME) then
+    call.refuse(
+      "'%s' cannot name a project. Give 'moonherd project init' a name: %s.",
+      name,
+      catalog.NAME_RULE
+    )
+  end
+  files.make_directories(directory)
+  for file, text in pairs({ ["inventory.yaml"] = INVENTORY, [".gitignore"] = IGNORED }) do
+    if not uv.fs_lstat(files.join(directory, file)) then
+      files.write(files.join(directory, file), text)
+    end
+  end
+  files.write(path, ("name: %q\n"):format(name))
+  call:show({ name = name, path = directory }, {
+    { "", ("Created the project '%s' in %s"):format(name, directory) },
+    { "Next", ("Add hosts to inventory.yaml, then: moonherd plan new %s::deploy"):format(name) },
+  })
+end
+
 return {
   summary = "Create a project",
   actions = {
@@ -10,9 +55,7 @@ return {
       why_not = { noop = "it has no dry run" },
       standalone = true,
       examples = { { "Start a project", "moonherd project init shop" } },
-      run = function(call)
-        return require("moonherd.cli.commands.plan.new").project(call)
-      end,
+      run = init,
     },
   },
 }

@@ -26,7 +26,9 @@ end
 ---@async
 ---@param call moonherd.Call
 local function prune(call)
-  local keep, age, noop = call.flags.keep, call.flags.older_than, call.flags.noop
+  local keep = call.flags.keep
+  local age = call.flags.older_than
+  local noop = call.flags.noop
   if not (keep or age) then
     call.refuse("Say which runs to remove, with --keep or --older-than.")
   end

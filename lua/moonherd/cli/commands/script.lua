@@ -6,7 +6,8 @@ local rerun = require("moonherd.cli.run.rerun")
 ---@param call moonherd.Call
 local function run(call)
   return action.perform(call, function(targets, opts)
-    opts.arguments, opts.capture = call.arguments.argument, action.capture(call)
+    opts.arguments = call.arguments.argument
+    opts.capture = action.capture(call)
     return call.herd.run_script(call.arguments.script, targets, opts)
   end)
 end

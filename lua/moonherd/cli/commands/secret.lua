@@ -6,7 +6,7 @@ local PLUGIN = { name = "plugin", value = "NAME", help = "The plugin to use; by 
 ---@param hook moonherd.Hook
 ---@param key string? What the plugin calls the command's argument.
 ---@return async fun(call: moonherd.Call)
-local function calling(hook, key)
+local function hook_runner(hook, key)
   ---@async
   return function(call)
     local arguments = { force = call.flags.force }
@@ -36,7 +36,7 @@ return {
       examples = { { "Make keys/*.pkcs7.pem", "moonherd secret createkeys" } },
       uses = USES,
       why_not = { noop = "it has no dry run" },
-      run = calling("secret_createkeys"),
+      run = hook_runner("secret_createkeys"),
     },
     {
       name = "encrypt",
@@ -46,7 +46,7 @@ return {
       flags = { PLUGIN },
       uses = USES,
       examples = { { "Type a password, and get it encrypted", "moonherd secret encrypt" } },
-      run = calling("secret_encrypt", "plaintext_value"),
+      run = hook_runner("secret_encrypt", "plaintext_value"),
     },
     {
       name = "decrypt",
@@ -57,7 +57,7 @@ return {
       examples = {
         { "Show a value from the inventory", "moonherd secret decrypt 'ENC[PKCS7,MIIB...]'" },
       },
-      run = calling("secret_decrypt", "encrypted_value"),
+      run = hook_runner("secret_decrypt", "encrypted_value"),
     },
   },
 }

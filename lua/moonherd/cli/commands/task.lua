@@ -23,7 +23,11 @@ local function run(call)
     local is_plain = declared
       and not declared.sensitive
       and not tostring(declared.type):find("Sensitive")
-    call.parameters[key] = is_plain and value or not is_plain and sensitive.composed(value)
+    if is_plain then
+      call.parameters[key] = value
+    else
+      call.parameters[key] = sensitive.composed(value)
+    end
   end
   return action.perform(call, function(targets, opts)
     opts.noop = call.flags.noop
@@ -37,7 +41,8 @@ local function show(call)
   if not call.arguments.task then
     return catalog.list(call, "task", loader.list(call.runtime))
   end
-  local task, parameters = loader.load(call.runtime, call.arguments.task), {}
+  local task = loader.load(call.runtime, call.arguments.task)
+  local parameters = {}
   for name, parameter in pairs(task.parameters or {}) do
     local hidden = parameter.sensitive and parameter.default ~= nil
     parameters[name] =

@@ -41,9 +41,12 @@ end
 ---@param word string
 ---@return string
 local function read(word)
-  return word == "-" and read_stdin()
-    or word:find("^@.") and files.read_text(files.expand(word:sub(2)))
-    or word
+  if word == "-" then
+    return read_stdin()
+  elseif word:find("^@.") then
+    return files.read_text(files.expand(word:sub(2)))
+  end
+  return word
 end
 
 ---Replaces `@FILE` and `-` by the text, wherever they are allowed.
@@ -68,18 +71,23 @@ function M.resolve(call)
     end
     return text
   end
-  local lists = { [call.flags] = flags.of(call.command), [call.arguments] = call.command.arguments }
-  for values, list in pairs(lists) do
+  ---@param list (moonherd.Flag|moonherd.Argument)[]
+  ---@param values table<string, any>
+  local function resolve_all(list, values)
     for _, declared in ipairs(list) do
       local key = flags.key(declared)
-      if declared.indirect and values[key] then
-        values[key] = not declared.many and text_of(declared, values[key])
-          or tables.map(values[key], function(word)
-            return text_of(declared, word)
-          end)
+      local given = declared.indirect and values[key]
+      if given and declared.many then
+        values[key] = tables.map(given, function(word)
+          return text_of(declared, word)
+        end)
+      elseif given then
+        values[key] = text_of(declared, given)
       end
     end
   end
+  resolve_all(flags.of(call.command), call.flags)
+  resolve_all(call.command.arguments or {}, call.arguments)
 end
 
 ---Refuses a name that is given two values, since one of them would be dropped.
@@ -102,7 +110,8 @@ end
 ---@param coerce fun(texts: table<string, string>): table Gives `name=value` words their types.
 ---@return table<string, any>
 function M.parameters(call, coerce)
-  local words, text = call.arguments[ASSIGNMENTS], call.flags.params
+  local words = call.arguments[ASSIGNMENTS]
+  local text = call.flags.params
   if words and text then
     call.refuse("Give parameters as name=value or with --params, not both.")
   elseif text then

@@ -13,7 +13,7 @@ local M = {}
 ---@field from integer The byte of that argument at which the value starts.
 ---@field value (string|boolean)?
 ---@field flag moonherd.Flag?
----@field unknown string? The spelling of a flag that is none, or could be several.
+---@field unknown string? The spelling of a flag that is unknown or ambiguous.
 ---@field argument moonherd.Argument?
 
 ---@class moonherd.CommandLine
@@ -56,15 +56,19 @@ local function read_flag(args, index, spellings)
   local from = #name + (name:find("^%-%-") and 2 or 1)
   local token = { first = index, last = index, from = from }
   local candidates = spellings[name] and { name } or starting_with(spellings, name)
-  local flag = #candidates == 1 and spellings[candidates[1]]
-  if not flag then
+  if #candidates ~= 1 then
     token.unknown = name
-  elseif #word > #name then
-    token.flag, token.value = flag, word:sub(from)
-  elseif flag.value then
-    token.flag, token.value, token.last, token.from = flag, args[index + 1], index + 1, 1
+    return token
+  end
+  token.flag = spellings[candidates[1]]
+  if #word > #name then
+    token.value = word:sub(from)
+  elseif token.flag.value then
+    token.value = args[index + 1]
+    token.last = index + 1
+    token.from = 1
   else
-    token.flag, token.value = flag, candidates[1] ~= "--no-" .. flag.name
+    token.value = candidates[1] ~= "--no-" .. token.flag.name
   end
   return token
 end
@@ -75,27 +79,33 @@ end
 ---@return moonherd.Token[] words Those that are not flags.
 function M.scan(args, command)
   local spellings = flags.spellings(command)
-  local tokens, words, index, ended = {}, {}, 1, false
+  local tokens = {}
+  local words = {}
+  local index = 1
+  local ended = false
   while args[index] do
     local token = { first = index, last = index, from = 1, value = args[index] }
     if not ended and args[index] == "--" then
-      token.value, ended = nil, true
+      token.value = nil
+      ended = true
     elseif not ended and args[index]:find("^%-.") then
       token = read_flag(args, index, spellings)
     else
       words[#words + 1] = token
     end
-    tokens[#tokens + 1], index = token, token.last + 1
+    tokens[#tokens + 1] = token
+    index = token.last + 1
   end
   return tokens, words
 end
 
----Looks for the command's words. Its own flags are not known yet, so their values are passed over.
+---Looks for the command's words. Its own flags are not known yet, so their values are skipped.
 ---@param args string[]
 ---@return moonherd.CliCommand? command A family, if no action of it is named.
----@return string? stray The word that stands where a command or an action should.
+---@return string? unknown_word The word that stands where a command or an action should.
 function M.find_command(args)
-  local tokens, found = M.scan(args), nil
+  local tokens = M.scan(args)
+  local found
   for i, token in ipairs(tokens) do
     local word = not token.flag and token.value --[[@as string]]
     local command = word and commands.find(word, found)
@@ -113,7 +123,8 @@ end
 ---@param token moonherd.Token
 ---@return integer? from Where the secret in the token's value starts.
 function M.secret_start(token)
-  local value, declared = token.value, token.flag or token.argument
+  local value = token.value
+  local declared = token.flag or token.argument
   if type(value) ~= "string" then
     return nil
   elseif declared and declared.secret then
@@ -136,7 +147,8 @@ end
 ---@param token moonherd.Token
 ---@param command moonherd.CliCommand
 local function refuse_flag(token, command)
-  local name, spellings = assert(token.unknown), flags.spellings(command)
+  local name = assert(token.unknown)
+  local spellings = flags.spellings(command)
   local candidates = starting_with(spellings, name)
   if candidates[2] then
     M.refuse("'%s' could be %s.", name, table.concat(candidates, " or "))
@@ -151,7 +163,7 @@ local function refuse_flag(token, command)
   )
 end
 
----As an unset shell variable leaves a value, or several between commas.
+---Whether it has only spaces and commas, as when shell variables were unset.
 ---@param text string
 ---@return boolean
 function M.is_blank(text)
@@ -161,7 +173,8 @@ end
 ---@param token moonherd.Token
 ---@return any
 local function flag_value(token)
-  local flag, value = assert(token.flag), token.value --[[@as string]]
+  local flag = assert(token.flag)
+  local value = token.value --[[@as string]]
   if value == nil then
     M.refuse("--%s needs a value: %s.", flag.name, flag.value)
   elseif not flag.value and type(value) == "string" then
@@ -197,7 +210,7 @@ end
 local function store_flag(values, flag, value)
   local earlier = values[flags.key(flag)]
   if flag.value and not flag.many and earlier ~= nil and earlier ~= value then
-    M.refuse("--%s is given twice, and only one could count.", flag.name)
+    M.refuse("--%s is given twice. Give it once.", flag.name)
   end
   M.store(values, flag, value)
 end
@@ -212,15 +225,10 @@ function M.refuse_command(family, word)
     local nearest = hint(word --[[@as string]], commands.NAMES)
     M.refuse("'%s' is not a moonherd command.%s See 'moonherd help'.", word, nearest)
   end
-  local actions = tables.pluck(assert(family).actions, "name")
-  local problem = word and ("'%s' is not a moonherd command.%s"):format(name, hint(word, actions))
-  local choices = table.concat(actions, ", ")
-  M.refuse(
-    "%s'%s' needs one of: %s.",
-    problem and problem .. " " or "",
-    assert(family).title,
-    choices
-  )
+  ---@cast family -nil
+  local actions = tables.pluck(family.actions, "name")
+  local problem = word and ("'%s' is not a moonherd command.%s "):format(name, hint(word, actions))
+  M.refuse("%s'%s' needs one of: %s.", problem or "", family.title, table.concat(actions, ", "))
 end
 
 ---@param line moonherd.CommandLine
@@ -247,7 +255,8 @@ end
 
 ---@param line moonherd.CommandLine
 local function refuse_ignored_flags(line)
-  local command, heeded = line.command, flags.heeded(line.command)
+  local command = line.command
+  local heeded = flags.heeded(line.command)
   for _, token in ipairs(line.tokens) do
     local flag = token.flag
     if flag and not heeded[flag] then
@@ -264,7 +273,7 @@ end
 ---@param conceal fun(index: integer, from: integer?)
 ---@return moonherd.CommandLine
 function M.parse(args, conceal)
-  local found, stray = M.find_command(args)
+  local found, unknown_word = M.find_command(args)
   local command = found or commands.find("help") --[[@as moonherd.CliCommand]]
   local tokens, words = M.scan(args, command)
   M.assign(command, words)
@@ -274,8 +283,8 @@ function M.parse(args, conceal)
       conceal(token.last, token.from + start - 1)
     end
   end
-  if stray then
-    M.refuse_command(found, stray)
+  if unknown_word then
+    M.refuse_command(found, unknown_word)
   end
 
   local line = { args = args, tokens = tokens, command = command, flags = {}, arguments = {} }
@@ -287,7 +296,8 @@ function M.parse(args, conceal)
     end
   end
   if line.flags.help or line.flags.version or not found then
-    line.command, line.arguments = commands.find("help"), { command = found and found.words }
+    line.command = commands.find("help")
+    line.arguments = { command = found and found.words }
   elseif command.actions then
     M.refuse_command(command)
   else

@@ -34,7 +34,8 @@ end
 ---@return boolean succeeded
 function M.perform(call, act)
   local env_vars = call.flags.env_var and inputs.to_map(call.flags.env_var, "environment variable")
-  local targets, events = call:targets(), call.runtime.events
+  local targets = call:targets()
+  local events = call.runtime.events
   if not targets[1] then
     events:log("warn", "No target was chosen")
   end
@@ -57,7 +58,8 @@ function M.perform(call, act)
   if not ok and not (finish and fiber.cancelled()) then
     error(outcome)
   end
-  local set, seconds = ok and outcome or assert(finish).result, finish and finish.duration or 0
+  local set = ok and outcome or assert(finish).result
+  local seconds = finish and finish.duration or 0
   if call.json then
     call.json:close_items(seconds)
   else

@@ -14,18 +14,23 @@ local M = {}
 local ID_DIGITS = 12
 local HIDDEN = "..."
 ---Flags that name a file. Each has a module of `output/exporters/` with `follow(events, write)`.
-local FILES = { "events", "otlp", "report" }
+local EXPORTERS = { "events", "otlp", "report" }
 
 ---@param call moonherd.Call
 ---@return string
 local function command_line(call)
   local words = tables.merge(call.args)
   for _, token in ipairs(call.tokens) do
-    local start, declared = parser.secret_start(token), token.flag or token.argument or {}
+    local start = parser.secret_start(token)
+    local declared = token.flag or token.argument or {}
     if start then
-      local word, at = words[token.last], token.from + start - 1
-      words[token.last] = declared.secret and word:sub(1, at - 1) .. HIDDEN
-        or word:sub(1, token.from - 1) .. redact.parameters({ token.value })[1]
+      local word = words[token.last]
+      local at = token.from + start - 1
+      if declared.secret then
+        words[token.last] = word:sub(1, at - 1) .. HIDDEN
+      else
+        words[token.last] = word:sub(1, token.from - 1) .. redact.parameters({ token.value })[1]
+      end
     end
   end
   return "moonherd " .. text.shell_join(tables.map(words, redact.text))
@@ -34,13 +39,15 @@ end
 ---@param call moonherd.Call
 ---@return moonherd.RunRecord
 local function describe(call)
-  local account, seconds, microseconds = uv.os_get_passwd(), uv.gettimeofday()
-  local user, behind = account and account.username or tostring(uv.getuid()), os.getenv("SUDO_USER")
+  local account = uv.os_get_passwd()
+  local seconds, microseconds = uv.gettimeofday()
+  local user = account and account.username or tostring(uv.getuid())
+  local sudo_user = os.getenv("SUDO_USER")
   return {
     id = require("moonherd.core.system").token():sub(1, ID_DIGITS),
     status = "running",
     command = command_line(call),
-    user = behind and behind ~= user and ("%s as %s"):format(behind, user) or user,
+    user = sudo_user and sudo_user ~= user and ("%s as %s"):format(sudo_user, user) or user,
     machine = uv.os_gethostname(),
     directory = uv.cwd() or "",
     noop = call.runtime:is_noop(),
@@ -57,8 +64,9 @@ end
 ---A file that cannot be opened stops the run before any host is touched.
 ---@param call moonherd.Call
 local function open_outputs(call)
-  local events, flag_of = call.runtime.events, {}
-  for _, name in ipairs(FILES) do
+  local events = call.runtime.events
+  local flag_of = {}
+  for _, name in ipairs(EXPORTERS) do
     if call.flags[name] then
       local path = require("moonherd.base.files").absolute(call.flags[name])
       if flag_of[path] then
@@ -84,7 +92,7 @@ end
 local function start_recorder(call, run, progress)
   local runtime = Runtime.new({ store = call.runtime.config.store })
   runtime.project = call.runtime.project
-  local parameters -- They may be large. The last record works them out anew, knowing more secrets.
+  local parameters -- Redacted once, as they may be large. The last record redacts them again.
   return require("moonherd.history.recorder").start(runtime, run.id, {
     is_shard = call.runtime.config.shard ~= nil,
     changed = function()
@@ -94,7 +102,7 @@ local function start_recorder(call, run, progress)
     snapshot = function()
       progress.changed = false
       local hosts = progress:hosts({})
-      hosts = hosts[1] and call.intended and progress:hosts(call.intended()) or hosts
+      hosts = hosts[1] and call.plan_targets and progress:hosts(call.plan_targets()) or hosts
       parameters = parameters or parameters_of(call)
       local command = command_line(call)
       return tables.merge(run, { command = command, hosts = hosts, parameters = parameters })
@@ -106,10 +114,16 @@ end
 ---@param progress moonherd.RunProgress
 ---@param duration number
 ---@return table fields Those of a record that are known at the end.
-local function ending_of(call, progress, duration)
+local function final_fields(call, progress, duration)
   local failure = call.failure
+  local status = "success"
+  if call.cancelled then
+    status = "cancelled"
+  elseif call.failed then
+    status = "failure"
+  end
   return {
-    status = call.cancelled and "cancelled" or call.failed and "failure" or "success",
+    status = status,
     duration = duration,
     parameters = parameters_of(call),
     error = failure and redact.data({ kind = failure.kind, msg = tostring(failure) }),
@@ -120,22 +134,25 @@ end
 ---Other commands write the files too if they are asked to, but stay out of the history.
 ---@param call moonherd.Call
 function M.begin(call)
-  local is_work = tables.set(call.command.uses or {})["record"]
-  local wants_file = tables.find(FILES, function(name)
+  local works_on_targets = tables.set(call.command.uses or {})["record"]
+  local wants_file = tables.find(EXPORTERS, function(name)
     return call.flags[name]
   end)
-  if not (is_work or wants_file or call.flags.stats) then
+  if not (works_on_targets or wants_file or call.flags.stats) then
     return
   end
-  local events, run, began = call.runtime.events, describe(call), fiber.now()
+  local events = call.runtime.events
+  local run = describe(call)
+  local began = fiber.now()
   open_outputs(call)
   local progress = Progress.follow(events)
-  local is_kept, recorder = is_work and call:setting("save-history") ~= false, nil
+  local saves_history = works_on_targets and call:setting("save-history") ~= false
+  local recorder
   call.runtime.run_id = run.id
   events:subscribe(function(event) -- A command that is refused before any work is no run.
     if not (event.parent or event.quiet) then
       call.parameters = event.parameters or call.parameters
-      recorder = recorder or is_kept and start_recorder(call, run, progress)
+      recorder = recorder or saves_history and start_recorder(call, run, progress)
     end
   end, { "plan_start", "stack_start", "step_start" })
   events:publish({
@@ -150,7 +167,7 @@ function M.begin(call)
 
   ---@async
   call:finally(function()
-    local ending = ending_of(call, progress, fiber.now() - began)
+    local ending = final_fields(call, progress, fiber.now() - began)
     local warning = recorder
       and recorder:finish(tables.merge(run, ending, { command = command_line(call) }))
     if warning then

@@ -15,7 +15,7 @@ end
 
 ---@param target moonherd.Target
 ---@param ok boolean
-function Tally:note(target, ok)
+function Tally:record(target, ok)
   local name = target.safe_name
   if self.ok[name] == nil then
     self.names[#self.names + 1] = name
@@ -27,25 +27,25 @@ end
 ---@return moonherd.Tally self
 function Tally:add(results)
   for _, result in ipairs(results) do
-    self:note(result.target, result.ok)
+    self:record(result.target, result.ok)
   end
   return self
 end
 
 ---Leaves out the hosts that a plan only called on, such as a load balancer: a rerun would make
 ---them its targets. If the plan failed, those that it never reached count as failures.
----@param intended moonherd.Target[] The plan's targets, if they are known.
+---@param plan_targets moonherd.Target[] The plan's targets, if they are known.
 ---@param failed boolean
 ---@return moonherd.Tally
-function Tally:within(intended, failed)
-  if not (intended[1] and self.names[1]) then
+function Tally:within(plan_targets, failed)
+  if not (plan_targets[1] and self.names[1]) then
     return self
   end
   local narrowed = Tally.new()
-  for _, target in ipairs(intended) do
+  for _, target in ipairs(plan_targets) do
     local ok = self.ok[target.safe_name]
     if ok ~= nil or failed then
-      narrowed:note(target, ok or false)
+      narrowed:record(target, ok or false)
     end
   end
   return narrowed
@@ -54,12 +54,12 @@ end
 ---Marks the targets that a plan's error blames, even if cleanup succeeded on them later.
 ---@param err any
 ---@return moonherd.Tally self
-function Tally:blame(err)
+function Tally:add_failures_of(err)
   if errors.is(err) and err.kind == "bolt/run-failure" and err.details.result_set then
     self:add(err.details.result_set.error_set)
   elseif errors.is(err) and err.kind == "bolt/parallel-failure" then
     for _, item in pairs(err.details.results or {}) do
-      self:blame(item)
+      self:add_failures_of(item)
     end
   end
   return self

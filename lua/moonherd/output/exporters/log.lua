@@ -2,6 +2,7 @@
 local clean = require("moonherd.core.terminal").clean
 local format = require("moonherd.output.format")
 local redact = require("moonherd.secrets.redact")
+local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
 
 local M = {}
@@ -13,58 +14,63 @@ for rank, level in ipairs(M.LEVELS) do
   RANKS[level] = rank
 end
 
----The level and the text of each event that is logged.
----@type table<string, [moonherd.LogLevel, fun(event: moonherd.Event): string]>
-local ENTRIES = {
-  plan_start = {
-    "info",
-    function(event)
-      return "Starting: plan " .. event.plan
-    end,
-  },
-  plan_finish = {
-    "info",
-    function(event)
-      return ("Finished: plan %s in %s"):format(event.plan, format.duration(event.duration))
-    end,
-  },
-  step_start = {
-    "info",
-    function(event)
-      local names = {}
-      for i = 1, math.min(#event.targets, 5) do
-        names[i] = event.targets[i].safe_name
-      end
-      local who = #event.targets > 5 and #event.targets .. " targets" or table.concat(names, ", ")
-      return ("Starting: %s on %s"):format(event.description, who)
-    end,
-  },
-  step_finish = {
-    "info",
-    function(event)
-      local failures = text.count(#event.result.error_set, "failure")
-      local time = format.duration(event.duration)
-      return ("Finished: %s with %s in %s"):format(event.description, failures, time)
-    end,
-  },
-  node_start = {
-    "debug",
-    function(event)
-      return ("Started on %s..."):format(event.target.safe_name)
-    end,
-  },
-  node_result = {
-    "debug",
-    function(event)
-      return tostring(event.result)
-    end,
-  },
+---The events that have a line in the log, and its level.
+---@type table<string, moonherd.LogLevel>
+local LEVEL_OF = {
+  plan_start = "info",
+  plan_finish = "info",
+  step_start = "info",
+  step_finish = "info",
+  node_start = "debug",
+  node_result = "debug",
 }
+
+local MOST_NAMES = 5
+local LINES = {}
+
+---@param event moonherd.PlanStartEvent
+function LINES.plan_start(event)
+  return "Starting: plan " .. event.plan
+end
+
+---@param event moonherd.PlanFinishEvent
+function LINES.plan_finish(event)
+  return ("Finished: plan %s in %s"):format(event.plan, format.duration(event.duration))
+end
+
+---@param event moonherd.StepStartEvent
+function LINES.step_start(event)
+  local who = #event.targets .. " targets"
+  if #event.targets <= MOST_NAMES then
+    who = table.concat(tables.pluck(event.targets, "safe_name"), ", ")
+  end
+  return ("Starting: %s on %s"):format(event.description, who)
+end
+
+---@param event moonherd.StepFinishEvent
+function LINES.step_finish(event)
+  local failures = text.count(#event.result.error_set, "failure")
+  return ("Finished: %s with %s in %s"):format(
+    event.description,
+    failures,
+    format.duration(event.duration)
+  )
+end
+
+---@param event moonherd.NodeStartEvent
+function LINES.node_start(event)
+  return ("Started on %s..."):format(event.target.safe_name)
+end
+
+---@param event moonherd.NodeResultEvent
+function LINES.node_result(event)
+  return tostring(event.result)
+end
 
 ---@param event moonherd.Event Of a plan, a step or a target.
 ---@return string line As Bolt words it.
 function M.describe(event)
-  return ENTRIES[event.type][2](event)
+  return LINES[event.type](event)
 end
 
 ---@param threshold moonherd.LogLevel
@@ -77,10 +83,10 @@ function M.handlers(threshold, write)
       write(event.level, tostring(event.message), event.time)
     end
   end
-  for type, entry in pairs(ENTRIES) do
-    if RANKS[entry[1]] >= RANKS[threshold] then
+  for type, level in pairs(LEVEL_OF) do
+    if RANKS[level] >= RANKS[threshold] then
       handlers[type] = function(event)
-        write(entry[1], M.describe(event), event.time)
+        write(level, M.describe(event), event.time)
       end
     end
   end

@@ -5,8 +5,9 @@ local system = require("moonherd.core.system")
 
 local M = {}
 
-local INTERNAL, CLIENT = 1, 3 -- Kinds of span.
-local ERROR = 2 -- A status code.
+local SPAN_KIND_INTERNAL = 1
+local SPAN_KIND_CLIENT = 3
+local STATUS_CODE_ERROR = 2
 local SPANS_PER_WRITE = 256
 local MASKED = { masked = true }
 
@@ -26,12 +27,13 @@ local VALUES = {
 ---@param ... string|integer|boolean|nil Keys and values in turn. A nil value is left out.
 ---@return string
 local function attributes(...)
-  local list, parts = { ... }, {}
+  local list = { ... }
+  local parts = {}
   for i = 1, select("#", ...), 2 do
     local value = list[i + 1]
-    parts[#parts + 1] = value ~= nil
-        and VALUES[type(value)]:format(list[i], json.encode(value, MASKED))
-      or nil
+    if value ~= nil then
+      parts[#parts + 1] = VALUES[type(value)]:format(list[i], json.encode(value, MASKED))
+    end
   end
   return table.concat(parts, ",")
 end
@@ -39,7 +41,8 @@ end
 ---@param span moonherd.Span
 ---@return string
 local function attributes_of(span)
-  local result, start = span.result, span.start or {}
+  local result = span.result
+  local start = span.start or {}
   -- stylua: ignore
   if result then
     return attributes(
@@ -82,14 +85,16 @@ end
 ---@param events moonherd.Events
 ---@param write fun(text: string)
 function M.follow(events, write)
-  local given, random = os.getenv("TRACEPARENT") or "", system.token() .. system.token()
+  local given = os.getenv("TRACEPARENT") or ""
+  local random = system.token() .. system.token()
   local trace, caller = read_traceparent(given)
   if given ~= "" and not trace then
     events:log("warn", "TRACEPARENT is not of the form 00-TRACE-SPAN-FLAGS, so this is a new trace")
   end
   local state = trace and os.getenv("TRACESTATE")
   state = state and ',"traceState":' .. json.encode(state) or ""
-  local prefix, pending = random:sub(33, 40), {}
+  local prefix = random:sub(33, 40)
+  local pending = {}
   trace = trace or random:sub(1, 32)
 
   -- stylua: ignore
@@ -106,11 +111,11 @@ function M.follow(events, write)
       span.number,
       span.parent and ("%s%08x"):format(prefix, span.parent.number) or caller or "",
       json.encode(span.name, MASKED),
-      span.target and CLIENT or INTERNAL,
+      span.target and SPAN_KIND_CLIENT or SPAN_KIND_INTERNAL,
       span.began * 1e6,
       span.ended * 1e6,
       attributes_of(span),
-      span.failure and json.encode({ code = ERROR, message = span.failure }) or "{}",
+      span.failure and json.encode({ code = STATUS_CODE_ERROR, message = span.failure }) or "{}",
       state
     )
     if is_last or #pending == SPANS_PER_WRITE then

@@ -24,17 +24,21 @@ local LONGEST_NAME = 200
 ---@param event moonherd.Event
 ---@return string
 local function name_of(kind, event)
-  local own = event.description or event.command or event.name
-  local name = kind == "play" and "play " .. own
-    or own
+  local name = event.description
+    or event.command
+    or event.name
     or kind .. " " .. tostring(event[kind] or "")
+  if kind == "play" then
+    name = "play " .. name
+  end
   return redact.excerpt(redact.text(tostring(name)), LONGEST_NAME)
 end
 
 ---@param event moonherd.Event That ends a span.
 ---@return string?
 local function failure_of(event)
-  local err, set = event.error, event.result
+  local err = event.error
+  local set = event.result
   if err then
     return redact.text(type(err) == "table" and err.msg or errors.from(err).msg)
   elseif set and set.ok == false then
@@ -78,7 +82,9 @@ end
 ---@param span moonherd.Span
 ---@param event moonherd.Event
 function Tree:finish(span, event)
-  span.finish, span.ended, span.failure = event, event.time, failure_of(event) or span.failure
+  span.finish = event
+  span.ended = event.time
+  span.failure = failure_of(event) or span.failure
   self.on_end(span)
 end
 
@@ -87,7 +93,9 @@ end
 ---@param ended number
 ---@param began number? If no event said so.
 function Tree:add_target(id, result, ended, began)
-  local target, err, times = result.target, result.error, self.began[id]
+  local target = result.target
+  local err = result.error
+  local times = self.began[id]
   self.count = self.count + 1
   self.on_end({
     number = self.count,
@@ -104,39 +112,41 @@ function Tree:add_target(id, result, ended, began)
 end
 
 ---What each type of event means.
-local ON = {}
+local HANDLERS = {}
 
 ---@param self moonherd.SpanTree
-function ON.run_start(self, event)
+function HANDLERS.run_start(self, event)
   self.root = self:begin("run", event)
 end
 
 ---@param self moonherd.SpanTree
-function ON.run_finish(self, event)
+function HANDLERS.run_finish(self, event)
   for _, span in pairs(self.open) do
-    span.ended, span.failure = event.time, "It had not ended when the run did"
+    span.ended = event.time
+    span.failure = "It had not ended when the run did"
     self.on_end(span)
   end
   self:finish(self.root, event)
 end
 
 ---@param self moonherd.SpanTree
-function ON.step_start(self, event)
-  self.open[event.id], self.began[event.id] = self:begin("step", event), {}
+function HANDLERS.step_start(self, event)
+  self.open[event.id] = self:begin("step", event)
+  self.began[event.id] = {}
 end
 
 ---@param self moonherd.SpanTree
-function ON.node_start(self, event)
+function HANDLERS.node_start(self, event)
   self.began[event.step][event.target] = event.time
 end
 
 ---@param self moonherd.SpanTree
-function ON.node_result(self, event)
+function HANDLERS.node_result(self, event)
   self:add_target(event.step, event.result, event.time)
 end
 
 ---@param self moonherd.SpanTree
-function ON.step_finish(self, event)
+function HANDLERS.step_finish(self, event)
   local id = event.id --[[@as integer]]
   local step = self.open[id]
   for _, result in ipairs(event.result) do
@@ -144,12 +154,13 @@ function ON.step_finish(self, event)
       self:add_target(id, result, event.time, step.began)
     end
   end
-  self.open[id], self.began[id] = nil, nil
+  self.open[id] = nil
+  self.began[id] = nil
   self:finish(step, event)
 end
 
 ---@param self moonherd.SpanTree
-function ON.stack_step_finish(self, event)
+function HANDLERS.stack_step_finish(self, event)
   local batch = self.open[event.parent]
   if event.error and batch and not batch.failure then
     batch.failure = redact.text(("%s: %s"):format(event.step.name, event.error.msg))
@@ -157,10 +168,10 @@ function ON.stack_step_finish(self, event)
 end
 
 ---@param event moonherd.Event
-function Tree:take(event)
+function Tree:handle(event)
   local id = event.id
-  if ON[event.type] then
-    ON[event.type](self, event)
+  if HANDLERS[event.type] then
+    HANDLERS[event.type](self, event)
   elseif id and event.type:find("_start$") then
     self.open[id] = self:begin(event.type:match("^(.*)_"), event)
   elseif id and self.open[id] and event.type:find("_finish$") then
@@ -175,7 +186,7 @@ end
 function M.follow(events, on_end)
   local tree = setmetatable({ on_end = on_end, count = 0, open = {}, began = {} }, Tree)
   events:subscribe(function(event)
-    tree:take(event)
+    tree:handle(event)
   end)
 end
 

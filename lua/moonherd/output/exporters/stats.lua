@@ -15,14 +15,15 @@ local M = {}
 
 ---@param seconds number?
 ---@return string
-local function shown(seconds)
+local function seconds_text(seconds)
   return seconds and ("%.3fs"):format(seconds) or "-"
 end
 
 ---@param group moonherd.StatsGroup
 ---@return string[]
 local function row_of(group)
-  local times, total = group.times, 0
+  local times = group.times
+  local total = 0
   table.sort(times)
   for _, seconds in ipairs(times) do
     total = total + seconds
@@ -33,10 +34,10 @@ local function row_of(group)
     #times,
     group.failed,
     group.skipped,
-    shown(total),
-    shown(times[math.ceil(#times * 0.5)]),
-    shown(times[math.ceil(#times * 0.95)]),
-    shown(times[#times]),
+    seconds_text(total),
+    seconds_text(times[math.ceil(#times * 0.5)]),
+    seconds_text(times[math.ceil(#times * 0.95)]),
+    seconds_text(times[#times]),
     group.slowest and group.slowest.target.safe_name or "-",
   }
 end
@@ -44,14 +45,18 @@ end
 ---@param group moonherd.StatsGroup
 ---@param span moonherd.Span
 local function count(group, span)
-  local result, seconds, slowest = span.result or {}, span.ended - span.began, group.slowest
+  local result = span.result or {}
+  local seconds = span.ended - span.began
+  local slowest = group.slowest
   if result.skipped or result.error and result.error.kind == "moonherd/not-started" then
     group.skipped = group.skipped + 1
     return
   end
   table.insert(group.times, seconds)
   group.failed = group.failed + (span.failure and 1 or 0)
-  group.slowest = slowest and slowest.ended - slowest.began >= seconds and slowest or span
+  if not slowest or seconds > slowest.ended - slowest.began then
+    group.slowest = span
+  end
 end
 
 ---@param events moonherd.Events
@@ -60,8 +65,8 @@ function M.follow(events, write)
   local groups = {}
   spans.follow(events, function(span)
     if span.target then
-      local action, transport =
-        span.result and span.result.action or span.kind, span.target.transport
+      local action = span.result and span.result.action or span.kind
+      local transport = span.target.transport
       local key = action .. " " .. transport
       groups[key] = groups[key]
         or { action = action, transport = transport, failed = 0, skipped = 0, times = {} }

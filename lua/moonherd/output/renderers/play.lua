@@ -5,7 +5,7 @@ local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
 
 local COUNTERS = { "ok", "changed", "failed", "rescued", "ignored", "skipped", "unreachable" }
-local FATES = tables.extend(tables.merge(COUNTERS), { "stopped" })
+local STATUSES = tables.extend(tables.merge(COUNTERS), { "stopped" })
 local COLOURS = {
   ok = "green",
   changed = "yellow",
@@ -18,20 +18,21 @@ local COLOURS = {
   never_started = "yellow",
 }
 local MARKS = { red = "failed", cyan = "skipped" }
-local NAMES_SHOWN, NAME_COLUMNS = 5, 14
+local NAMES_SHOWN = 5
+local NAME_COLUMNS = 14
 
 ---@param names string[]
 ---@return string
 local function who(names)
-  local ranges = format.ranges(names)
-  return #ranges > NAMES_SHOWN and text.count(#names, "host")
-    or format.line(table.concat(ranges, ", "))
+  return #format.ranges(names) > NAMES_SHOWN and text.count(#names, "host") or format.names(names)
 end
 
 ---@param display moonherd.Display
 ---@param event moonherd.Event
 local function headline(display, event)
-  local names, parts, worst = {}, {}, "cyan"
+  local names = {}
+  local parts = {}
+  local worst = "cyan"
   for _, outcome in ipairs(event.outcomes) do
     tables.file_under(names, outcome.handled or outcome.status, outcome.target.safe_name)
   end
@@ -39,14 +40,18 @@ local function headline(display, event)
     tables.file_under(names, "stopped", target.safe_name)
   end
   local paint = display.err.paint
-  for _, fate in ipairs(FATES) do
-    if names[fate] then
-      local word = event.noop and fate == "changed" and "would change" or fate
-      parts[#parts + 1] = paint(COLOURS[fate], word .. ": " .. who(names[fate]))
-      worst = fate ~= "skipped" and worst ~= "red" and COLOURS[fate] or worst
+  for _, status in ipairs(STATUSES) do
+    if names[status] then
+      local word = event.noop and status == "changed" and "would change" or status
+      parts[#parts + 1] = paint(COLOURS[status], word .. ": " .. who(names[status]))
+      if status ~= "skipped" and worst ~= "red" then
+        worst = COLOURS[status]
+      end
     end
   end
-  worst = (names.rescued or names.stopped) and "red" or worst
+  if names.rescued or names.stopped then
+    worst = "red"
+  end
   local mark = paint(worst, display.console.marks[MARKS[worst] or "ok"])
   local name = (event.handler and "handler " or "") .. format.shorten(format.line(event.name), 60)
   name = name .. (" "):rep(display.fold and NAME_COLUMNS - #name or 0)
@@ -58,16 +63,20 @@ end
 ---@param outcomes moonherd.StepOutcome[]
 ---@param blocks moonherd.Result[] Those to show in any case.
 local function details(display, outcomes, blocks)
-  local core, causes, listed = require("moonherd.core.result"), {}, tables.set(blocks)
+  local core = require("moonherd.core.result")
+  local causes = {}
+  local listed = tables.set(blocks)
   for _, outcome in ipairs(outcomes) do
     local err = outcome.failed and outcome.handled ~= "ignored" and outcome.error
     if err then
-      local result, set = outcome.result, err.details.result_set
-      local behind = set and set.error_set or core.is_result(result) and { result } or {}
-      for _, it in ipairs(behind) do
-        blocks[#blocks + 1], listed[it] = not listed[it] and it or nil, true
+      local result = outcome.result
+      local set = err.details.result_set
+      local failed_results = set and set.error_set or tables.filter({ result }, core.is_result)
+      for _, it in ipairs(failed_results) do
+        blocks[#blocks + 1] = not listed[it] and it or nil
+        listed[it] = true
       end
-      if not (set or behind[1] and result.error == err) then
+      if not (set or failed_results[1] and result.error == err) then
         tables.file_under(causes, tostring(err), outcome.target.safe_name)
       end
     end
@@ -82,8 +91,12 @@ end
 ---@param display moonherd.Display
 ---@param recap moonherd.Recap
 local function show_recap(display, recap)
-  local rows, by_text, width, paint = {}, {}, 0, display.out.paint
-  local used, status_width = { ok = true, changed = true, failed = true }, 0
+  local rows = {}
+  local by_text = {}
+  local width = 0
+  local paint = display.out.paint
+  local used = { ok = true, changed = true, failed = true }
+  local status_width = 0
   for _, line in pairs(recap.hosts) do
     status_width = math.max(status_width, #line.status)
     for _, counter in ipairs(COUNTERS) do
@@ -102,20 +115,21 @@ local function show_recap(display, recap)
       )
     end)
     local status = line.status:gsub("_", " ") .. (" "):rep(status_width - #line.status)
-    local said = paint(COLOURS[line.status], status) .. "  " .. table.concat(cells, " ")
-    local row = display.fold and by_text[said] or nil
+    local summary = paint(COLOURS[line.status], status) .. "  " .. table.concat(cells, " ")
+    local row = display.fold and by_text[summary] or nil
     if not row then
-      row = { said = said }
-      rows[#rows + 1], by_text[said] = row, row
+      row = { summary = summary }
+      rows[#rows + 1] = row
+      by_text[summary] = row
     end
     row[#row + 1] = name
   end
   for _, row in ipairs(rows) do
-    row.who = format.line(table.concat(format.ranges(row), ", "))
+    row.who = format.names(row)
     width = math.max(width, math.min(#row.who, 30))
   end
   display.out:write(paint("bold", "Recap") .. "\n" .. table.concat(tables.map(rows, function(row)
-    return ("  %s%s  %s\n"):format(row.who, (" "):rep(width - #row.who), row.said)
+    return ("  %s%s  %s\n"):format(row.who, (" "):rep(width - #row.who), row.summary)
   end)))
 end
 
@@ -181,12 +195,5 @@ return function(display)
     end)))
   end
 
-  for type, handler in pairs(handlers) do
-    handlers[type] = function(event)
-      if not event.quiet then
-        handler(event)
-      end
-    end
-  end
-  return handlers
+  return display.unless_quiet(handlers)
 end

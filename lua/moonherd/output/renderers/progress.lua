@@ -2,8 +2,11 @@
 local format = require("moonherd.output.format")
 local timers = require("moonherd.fiber.timers")
 
-local FIRST_SECONDS, EVERY_SECONDS = 0.25, 0.1
-local BAR_COLUMNS, MOST_ACTIVITIES, MOST_TARGETS = 20, 4, 3
+local FIRST_SECONDS = 0.25
+local EVERY_SECONDS = 0.1
+local BAR_COLUMNS = 20
+local MOST_ACTIVITIES = 4
+local MOST_TARGETS = 3
 
 ---The running steps that have one description.
 ---@class moonherd.Activity
@@ -17,7 +20,7 @@ local BAR_COLUMNS, MOST_ACTIVITIES, MOST_TARGETS = 20, 4, 3
 ---@field bytes integer Moved so far.
 ---@field running table<moonherd.Target, { name: string, began: number, done: integer?, total: integer? }>
 
----Only a few are shown of what may be tens of thousands, ten times a second, so it does not sort.
+---Picks the first few without sorting: there may be tens of thousands, ten times a second.
 ---@generic T
 ---@param map table<any, T>
 ---@param most integer
@@ -25,7 +28,8 @@ local BAR_COLUMNS, MOST_ACTIVITIES, MOST_TARGETS = 20, 4, 3
 ---@return T[] first In order.
 ---@return integer count Of them all.
 local function first_of(map, most, precedes)
-  local first, count = {}, 0
+  local first = {}
+  local count = 0
   for _, item in pairs(map) do
     local place = #first + 1
     while place > 1 and precedes(item, first[place - 1]) do
@@ -56,11 +60,14 @@ end
 ---@param lines string[]
 ---@param columns integer
 local function describe(console, activity, lines, columns)
-  local paint, marks, time = console.err.paint, console.marks, timers.now()
+  local paint = console.err.paint
+  local marks = console.marks
+  local time = timers.now()
   local oldest, running = first_of(activity.running, MOST_TARGETS, function(a, b)
     return a.began < b.began or (a.began == b.began and a.name < b.name)
   end)
-  local dot, clock = paint("dim", " " .. marks.dot .. " "), format.clock(time - activity.began)
+  local dot = paint("dim", " " .. marks.dot .. " ")
+  local clock = format.clock(time - activity.began)
   local title = format.shorten(format.line(activity.description), columns - #clock - 3)
   lines[#lines + 1] = paint("bold", title) .. "  " .. paint("dim", clock)
 
@@ -86,7 +93,8 @@ end
 ---@param activities table<string, moonherd.Activity>
 local function draw(console, activities)
   local columns, rows = console.err:size()
-  local room, lines = math.min(MOST_ACTIVITIES, ((rows or 0) - 3) // 3), {}
+  local room = math.min(MOST_ACTIVITIES, ((rows or 0) - 3) // 3)
+  local lines = {}
   local shown, count = first_of(activities, room, function(a, b)
     return a.id < b.id
   end)
@@ -106,9 +114,12 @@ return function(display)
   if not console.can_draw or display.opts.spinner == false then
     return nil
   end
-  ---@type table<string, moonherd.Activity>, table<integer, moonherd.Activity>
-  local activities, of_step = {}, {}
-  local handlers, timer = {}, nil
+  ---@type table<string, moonherd.Activity> By description.
+  local activities = {}
+  ---@type table<integer, moonherd.Activity>
+  local of_step = {}
+  local handlers = {}
+  local timer
 
   local function redraw()
     draw(console, activities)
@@ -129,13 +140,22 @@ return function(display)
       timer = timers.after(FIRST_SECONDS, redraw, true)
     end
     local key = tostring(event.description)
-    local activity = activities[key] or { description = key, id = event.id, began = timers.now() }
-    if not activities[key] then
-      activity.open, activity.total, activity.done, activity.failed = 0, 0, 0, 0
-      activity.bytes, activity.running = 0, {}
-    end
-    activity.open, activity.total = activity.open + 1, activity.total + #event.targets
-    activities[key], of_step[event.id] = activity, activity
+    local activity = activities[key]
+      or {
+        description = key,
+        id = event.id,
+        began = timers.now(),
+        open = 0,
+        total = 0,
+        done = 0,
+        failed = 0,
+        bytes = 0,
+        running = {},
+      }
+    activity.open = activity.open + 1
+    activity.total = activity.total + #event.targets
+    activities[key] = activity
+    of_step[event.id] = activity
   end
 
   function handlers.node_start(event)
@@ -150,14 +170,17 @@ return function(display)
     local it = activity and activity.running[event.target]
     if it then
       activity.bytes = activity.bytes + event.done - (it.done or 0)
-      it.done, it.total = event.done, event.total
+      it.done = event.done
+      it.total = event.total
     end
   end
 
   function handlers.node_result(event)
-    local activity, tally = of_step[event.step], event.result.ok and "done" or "failed"
+    local activity = of_step[event.step]
+    local counter = event.result.ok and "done" or "failed"
     if activity then
-      activity[tally], activity.running[event.result.target] = activity[tally] + 1, nil
+      activity[counter] = activity[counter] + 1
+      activity.running[event.result.target] = nil
     end
   end
 

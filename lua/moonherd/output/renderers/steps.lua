@@ -54,7 +54,8 @@ local function folded(display)
 
   function handlers.plan_finish(event)
     if display.steps then
-      local colour, mark = event.error and "red" or "green", event.error and "failed" or "ok"
+      local colour = event.error and "red" or "green"
+      local mark = event.error and "failed" or "ok"
       headline(display, colour, mark, "plan " .. event.plan, format.duration(event.duration))
     end
   end
@@ -125,12 +126,7 @@ return function(display)
     return nil
   end
   local handlers = (display.fold and folded or plain)(display)
-  for type, handler in pairs(handlers) do
-    handlers[type] = function(event)
-      if not (event.quiet or event.play) then -- Plays have a renderer of their own.
-        handler(event)
-      end
-    end
-  end
-  return handlers
+  return display.unless_quiet(handlers, function(event)
+    return event.play -- Plays have a renderer of their own.
+  end)
 end

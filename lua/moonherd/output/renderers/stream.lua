@@ -20,10 +20,11 @@ end
 ---@param display moonherd.Display
 ---@return table<string, function>
 return function(display)
-  local handlers, out = {}, display.out
+  local handlers = {}
+  local out = display.out
   ---By step, target and channel: the line that has not ended yet, and what masks the output.
   ---@type table<integer, table<moonherd.Target, table<moonherd.Channel, { text: string, masker: moonherd.Masker }>>>
-  local unended = {}
+  local partial_lines = {}
 
   ---@param target moonherd.Target
   ---@param channel moonherd.Channel
@@ -39,10 +40,11 @@ return function(display)
     if event.quiet then
       return
     end
-    local step, target = event.step, event.target
-    unended[step] = unended[step] or {}
-    local lines = unended[step][target] or {}
-    unended[step][target] = lines
+    local step = event.step
+    local target = event.target
+    partial_lines[step] = partial_lines[step] or {}
+    local lines = partial_lines[step][target] or {}
+    partial_lines[step][target] = lines
     local line = lines[event.channel] or { text = "", masker = known_secrets.masker() }
     lines[event.channel] = line
     local text = line.text .. line.masker:feed(event.bytes)
@@ -53,19 +55,19 @@ return function(display)
 
   function handlers.node_result(event)
     local target = event.result.target
-    local lines = unended[event.step] and unended[event.step][target]
+    local lines = partial_lines[event.step] and partial_lines[event.step][target]
     if lines then
       for _, channel in ipairs(CHANNELS) do
         local line = lines[channel]
         show(target, channel, line and line.text .. line.masker:finish() or "")
       end
-      unended[event.step][target] = nil
+      partial_lines[event.step][target] = nil
       display.streamed[event.result] = event.result.action ~= "task" or nil
     end
   end
 
   function handlers.step_finish(event)
-    unended[event.id] = nil
+    partial_lines[event.id] = nil
   end
 
   return handlers

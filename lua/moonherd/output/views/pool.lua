@@ -1,23 +1,12 @@
 ---The pool's hosts, as sections for a person to read.
+local format = require("moonherd.output.format")
 local tables = require("moonherd.base.tables")
 
 local M = {}
 
----@param map table<string, any>
----@return string[][] rows
-function M.rows(map)
-  return tables.map(tables.sorted_keys(map), function(key)
-    local value = map[key]
-    if type(value) == "table" then
-      value = value._stored and "(encrypted)" or require("moonherd.core.json").encode(value)
-    end
-    return { key, tostring(value) }
-  end)
-end
-
 ---@param seconds number
 ---@return string
-local function moment(seconds)
+local function timestamp(seconds)
   return os.date("!%Y-%m-%dT%H:%M:%SZ", math.floor(seconds)) --[[@as string]]
 end
 
@@ -32,7 +21,7 @@ end
 
 ---@param sections moonherd.Section[]
 ---@return moonherd.Section[] sections Those with something to say.
-local function filled(sections)
+local function without_empty(sections)
   return tables.filter(sections, function(section)
     return #section[2] > 0
   end)
@@ -56,14 +45,15 @@ function M.host(host)
     labels[key] = ("%s (%s left)"):format(labels[key], left ~= "" and left or "none")
   end
   local allocations = tables.map(host.allocations, function(it)
-    local kind, ending = it.shareable and "shared" or "exclusive", it.expires and moment(it.expires)
-    local text = ("%s, %s, by %s since %s"):format(it.state, kind, it.holder, moment(it.since))
+    local kind = it.shareable and "shared" or "exclusive"
+    local ending = it.expires and timestamp(it.expires)
+    local text = ("%s, %s, by %s since %s"):format(it.state, kind, it.holder, timestamp(it.since))
     return { it.owner, ending and text .. ", until " .. ending or text }
   end)
-  return filled({
+  return without_empty({
     { host.name, status(host) },
-    { "Connection", M.rows(host.connection) },
-    { "Labels", M.rows(labels) },
+    { "Connection", format.rows(host.connection) },
+    { "Labels", format.rows(labels) },
     { "Allocations", allocations },
   })
 end
@@ -71,11 +61,11 @@ end
 ---@param changes moonherd.CheckedChanges
 ---@return moonherd.Section[]
 function M.changes(changes)
-  local sections = filled({
+  local sections = without_empty({
     { "Added", table.concat(changes.added, "\n") },
     { "Changed", table.concat(changes.changed, "\n") },
     { "Removed", table.concat(changes.removed, "\n") },
-    { "Unreachable", M.rows(changes.unreachable or {}) },
+    { "Unreachable", format.rows(changes.unreachable or {}) },
   })
   return sections[1] and sections or { { "", "Nothing to change" } }
 end

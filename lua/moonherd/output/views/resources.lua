@@ -13,7 +13,7 @@ local STATUSES = { "changed", "unchanged", "failed", "skipped" }
 
 ---@param value any
 ---@return string
-local function shown(value)
+local function value_text(value)
   if type(value) == "table" then
     return require("moonherd.core.json").encode(value)
   end
@@ -24,8 +24,9 @@ end
 ---@param diff string
 ---@param indent string
 ---@return string
-local function painted(stream, diff, indent)
-  local lines, count = {}, 0
+local function painted_diff(stream, diff, indent)
+  local lines = {}
+  local count = 0
   for line in clean(known_secrets.hide(diff):gsub("\r", "^M"), ""):gmatch("[^\n]+") do
     local colour = DIFF_COLOURS[line:sub(1, 1)]
     count = count + 1
@@ -43,17 +44,19 @@ end
 ---@param indent string
 ---@return string lines One for each property, and then any diffs.
 function M.changes(stream, changes, indent)
-  local lines, diffs = {}, {}
+  local lines = {}
+  local diffs = {}
   for _, name in ipairs(tables.sorted_keys(changes)) do
-    local change, line = changes[name], nil
+    local change = changes[name]
+    local line
     if change.diff then
-      diffs[#diffs + 1] = painted(stream, change.diff, indent)
+      diffs[#diffs + 1] = painted_diff(stream, change.diff, indent)
     elseif change.hidden then
       line = ("%s (not shown: %s)"):format(name, change.hidden)
     elseif change.from ~= nil and name ~= "exists" then
-      line = ("%s: %s -> %s"):format(name, shown(change.from), shown(change.to))
+      line = ("%s: %s -> %s"):format(name, value_text(change.from), value_text(change.to))
     elseif change.to ~= nil and name ~= "exists" then
-      line = change.to == true and name or ("%s: %s"):format(name, shown(change.to))
+      line = change.to == true and name or ("%s: %s"):format(name, value_text(change.to))
     end
     lines[#lines + 1] = line and indent .. format.line(line) .. "\n"
   end
@@ -69,8 +72,10 @@ local function mark_of(outcome)
     return "!", "red"
   elseif outcome.status ~= "changed" then
     return " ", "dim"
+  elseif exists and exists.to then
+    return "+", "green"
   elseif exists then
-    return exists.to and "+" or "-", exists.to and "green" or "red"
+    return "-", "red"
   end
   return "~", "yellow"
 end
@@ -89,9 +94,8 @@ function M.outcome(stream, outcome)
     stream.paint(colour, ("%s %s"):format(mark, format.shorten(format.line(outcome.resource), 200)))
   local note = notes[1] and " " .. stream.paint("dim", "(" .. table.concat(notes, "; ") .. ")")
     or ""
-  local output = outcome.status == "changed" and type(outcome.output) == "string" and outcome.output
-    or ""
-  local is_brief = #output > 0 and #output <= BRIEF_OUTPUT
+  local output = outcome.status == "changed" and outcome.output
+  local is_brief = type(output) == "string" and #output > 0 and #output <= BRIEF_OUTPUT
   return ("  %s%s\n"):format(title, note)
     .. M.changes(stream, outcome.changes or {}, "      ")
     .. (is_brief and clean(tostring(output), "      | ") or "")
@@ -102,7 +106,9 @@ end
 ---@param result moonherd.Result Of an apply.
 ---@return string
 function M.describe(stream, result)
-  local value, parts, counts = result.value, {}, {}
+  local value = result.value
+  local parts = {}
+  local counts = {}
   if not value.resources then
     return ""
   end
@@ -112,10 +118,11 @@ function M.describe(stream, result)
     end
   end
   for _, status in ipairs(STATUSES) do
-    local count, word =
-      value.counts[status], value.noop and status == "changed" and "would change" or status
-    counts[#counts + 1] = (count > 0 or status == "changed") and ("%d %s"):format(count, word)
-      or nil
+    local count = value.counts[status]
+    local word = value.noop and status == "changed" and "would change" or status
+    if count > 0 or status == "changed" then
+      counts[#counts + 1] = ("%d %s"):format(count, word)
+    end
   end
   return ("%s  %s\n"):format(table.concat(parts), table.concat(counts, ", "))
 end

@@ -9,8 +9,8 @@ local text = require("moonherd.base.text")
 
 local M = {}
 
----How a target fared.
----@class moonherd.Fate
+---The heading that a Result is shown and counted under.
+---@class moonherd.Category
 ---@field heading string
 ---@field total string How the summary says it.
 ---@field colour moonherd.Colour
@@ -22,12 +22,12 @@ local INTERRUPTED = { heading = "Interrupted", total = "Interrupted", colour = "
 local FAILED = { heading = "Failed", total = "Failed", colour = "red" }
 
 ---In the order shown: what needs attention is last, nearest to the prompt.
-local FATES = { FINISHED, SKIPPED, NOT_STARTED, INTERRUPTED, FAILED }
+local CATEGORIES = { FINISHED, SKIPPED, NOT_STARTED, INTERRUPTED, FAILED }
 local STOPPED = { ["moonherd/interrupted"] = INTERRUPTED, ["moonherd/not-started"] = NOT_STARTED }
 
 ---@param result moonherd.Result
----@return moonherd.Fate
-local function fate_of(result)
+---@return moonherd.Category
+local function category_of(result)
   if result.ok then
     return result.skipped and SKIPPED or FINISHED
   end
@@ -37,7 +37,7 @@ end
 ---@param result moonherd.Result
 ---@return boolean stopped Whether it was interrupted or never started.
 function M.is_stopped(result)
-  return not result.ok and fate_of(result) ~= FAILED
+  return not result.ok and category_of(result) ~= FAILED
 end
 
 ---@param value any
@@ -61,7 +61,7 @@ end
 ---@param stream moonherd.ConsoleStream
 ---@param result moonherd.Result
 ---@return string output What it printed or returned, indented.
----@return moonherd.LongText? long What comes before that, and has not been read.
+---@return moonherd.LongText? long Output too long to read at once. It comes first.
 local function output_of(stream, result)
   if result.skipped then
     local object = redact.excerpt(tostring(result.object or ""))
@@ -75,7 +75,8 @@ local function output_of(stream, result)
   end
   local message = value._output
   local rest = setmetatable(tables.merge(value), getmetatable(value))
-  rest._output, rest._error = nil, nil
+  rest._output = nil
+  rest._error = nil
   if result.ok and not message and not next(rest) then
     local action = result.action:gsub("_", " "):gsub("^%l", string.upper)
     return indented(action .. " completed successfully with no result")
@@ -86,10 +87,11 @@ end
 
 ---@param stream moonherd.ConsoleStream
 ---@param who string
----@param what { fate: moonherd.Fate, reason: string?, long: moonherd.LongText?, output: string }
+---@param what { category: moonherd.Category, reason: string?, long: moonherd.LongText?, output: string }
 local function write_block(stream, who, what)
-  local colour, reason = what.fate.colour, what.reason
-  local heading = stream.paint(colour, ("%s on %s"):format(what.fate.heading, who)) .. "\n"
+  local colour = what.category.colour
+  local reason = what.reason
+  local heading = stream.paint(colour, ("%s on %s"):format(what.category.heading, who)) .. "\n"
   local why = reason and stream.paint(colour, indented(reason):sub(1, -2)) .. "\n" or ""
   if not what.long then
     return stream:write(heading .. why .. what.output)
@@ -104,26 +106,20 @@ end
 function M.write_block(stream, result)
   local output, long = output_of(stream, result)
   write_block(stream, format.line(result.target.safe_name) .. ":", {
-    fate = fate_of(result),
+    category = category_of(result),
     reason = result.error and tostring(result.error.msg),
     long = long,
     output = output,
   })
 end
 
----@param names string[]
----@return string
-local function in_ranges(names)
-  return format.line(table.concat(format.ranges(names), ", "))
-end
-
 local TRANSFERS = tables.set({ "upload", "download" })
 
----Our own messages often name their target, and are otherwise the same.
+---Lets messages fold that differ only in the target that they name.
 ---@param message string
 ---@param target moonherd.Target
 ---@return string
-local function anonymous(message, target)
+local function without_target_name(message, target)
   local settings = rawget(target, "transport_config") or {} -- Working them out might wait.
   for _, name in ipairs({ target.safe_name, settings.host }) do
     if message:find(name, 1, true) then
@@ -137,18 +133,17 @@ end
 ---@param result moonherd.Result
 ---@return string? reason Without a start that the heading says already.
 local function short_reason(result)
-  return result.error
-    and (
-      known_secrets
-        .hide(tostring(result.error.msg))
-        :gsub("^" .. fate_of(result).heading .. ": ", "")
-    )
+  if result.error then
+    local reason = known_secrets.hide(tostring(result.error.msg))
+    return (reason:gsub("^" .. category_of(result).heading .. ": ", ""))
+  end
 end
 
 ---@param long moonherd.LongText
 ---@return string
 local function digest_of(long)
-  local sha256, digest = require("moonherd.core.hash").sha256, ""
+  local sha256 = require("moonherd.core.hash").sha256
+  local digest = ""
   for piece in long:pieces() do
     digest = sha256(digest .. sha256(piece))
   end
@@ -158,7 +153,7 @@ end
 ---The names of the targets that fared the same.
 ---@class moonherd.Fold
 ---@field [integer] string
----@field fate moonherd.Fate
+---@field category moonherd.Category
 ---@field reason string?
 ---@field long moonherd.LongText? As it was printed. It comes before `output`.
 ---@field output string Clean and indented.
@@ -169,29 +164,35 @@ end
 ---@param streamed table<moonherd.Result, true> Those whose output has been shown already.
 ---@return moonherd.Fold[] folds The commonest first, and failures last.
 function M.folds(stream, results, streamed)
-  local by_fate, by_content = {}, {}
+  local by_category = {}
+  local by_content = {}
   for i, result in ipairs(results) do
-    local fate, reason, target = fate_of(result), short_reason(result), result.target
-    local output, long = "", nil
+    local category = category_of(result)
+    local reason = short_reason(result)
+    local target = result.target
+    local output = ""
+    local long
     if not streamed[result] then
       output, long = output_of(stream, result)
     end
     local digest = long and #results > 1 and digest_of(long) or ""
-    local common_reason = reason and anonymous(reason, target)
-    local common_output = TRANSFERS[result.action] and anonymous(output, target) or output
-    local key = table.concat({ fate.heading, common_reason or "", digest, common_output }, "\0")
+    local common_reason = reason and without_target_name(reason, target)
+    local common_output = TRANSFERS[result.action] and without_target_name(output, target) or output
+    local key = table.concat({ category.heading, common_reason or "", digest, common_output }, "\0")
     local fold = by_content[key]
     if not fold then
-      by_content[key] = { fate = fate, reason = reason, long = long, output = output, first = i }
-      tables.file_under(by_fate, fate, by_content[key])
+      by_content[key] =
+        { category = category, reason = reason, long = long, output = output, first = i }
+      tables.file_under(by_category, category, by_content[key])
     elseif reason ~= fold.reason or output ~= fold.output then
-      fold.reason, fold.output = common_reason, common_output
+      fold.reason = common_reason
+      fold.output = common_output
     end
     table.insert(by_content[key], result.target.safe_name)
   end
   local all = {}
-  for _, fate in ipairs(FATES) do
-    local folds = by_fate[fate] or {}
+  for _, category in ipairs(CATEGORIES) do
+    local folds = by_category[category] or {}
     table.sort(folds, function(a, b)
       return #a > #b or (#a == #b and a.first < b.first)
     end)
@@ -206,7 +207,7 @@ end
 ---@param streamed table<moonherd.Result, true>
 function M.write_folded(stream, results, streamed)
   for _, fold in ipairs(M.folds(stream, results, streamed)) do
-    local who = in_ranges(fold) .. (fold[2] and (" (%d)"):format(#fold) or "")
+    local who = format.names(fold) .. (fold[2] and (" (%d)"):format(#fold) or "")
     local is_bare = not (fold.reason or fold.long) and fold.output == ""
     write_block(stream, who .. (is_bare and "" or ":"), fold)
   end
@@ -218,17 +219,21 @@ end
 ---@param folded boolean? Keep each line to the terminal's width.
 ---@return string
 function M.summary(stream, results, seconds, folded)
-  local names, lines = {}, { folded and "\n" or "" }
+  local names = {}
+  local lines = { folded and "\n" or "" }
   for _, result in ipairs(results) do
-    tables.file_under(names, fate_of(result), result.target.safe_name)
+    tables.file_under(names, category_of(result), result.target.safe_name)
   end
-  for _, fate in ipairs(FATES) do
-    if names[fate] then
-      local total = ("%s on %s:"):format(fate.total, text.count(#names[fate], "target"))
-      local who = folded
-          and format.shorten(in_ranges(names[fate]), (stream:size() or 80) - #total - 1)
-        or format.line(table.concat(names[fate], ","))
-      lines[#lines + 1] = stream.paint(fate.colour, total) .. " " .. who .. "\n"
+  for _, category in ipairs(CATEGORIES) do
+    if names[category] then
+      local total = ("%s on %s:"):format(category.total, text.count(#names[category], "target"))
+      local who
+      if folded then
+        who = format.shorten(format.names(names[category]), (stream:size() or 80) - #total - 1)
+      else
+        who = format.line(table.concat(names[category], ","))
+      end
+      lines[#lines + 1] = stream.paint(category.colour, total) .. " " .. who .. "\n"
     end
   end
   local ran = #results - #(names[NOT_STARTED] or {}) - #(names[SKIPPED] or {})

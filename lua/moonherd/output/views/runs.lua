@@ -60,8 +60,7 @@ function M.one(run)
     },
   }
   sections[#sections + 1] = run.error and { "Error", run.error.msg }
-  sections[#sections + 1] = run.parameters
-    and { "Parameters", require("moonherd.output.views.pool").rows(run.parameters) }
+  sections[#sections + 1] = run.parameters and { "Parameters", format.rows(run.parameters) }
   for _, status in ipairs(STATUSES) do
     local names = {}
     for _, host in ipairs(run.hosts) do

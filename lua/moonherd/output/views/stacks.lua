@@ -4,29 +4,29 @@ local resources = require("moonherd.output.views.resources")
 
 local M = {}
 
----Each op with its mark, its colour, and its word once it is done.
+---@type table<string, { mark: string, colour: moonherd.Colour, done: string? }>
 local OPS = {
-  { "create", "+", "green", "created" },
-  { "update", "~", "yellow", "updated" },
-  { "replace", "+-", "cyan", "replaced" },
-  { "delete", "-", "red", "deleted" },
-  { "read", ">", "cyan", "read" },
-  { "discard", "<", "dim", "discarded" },
-  { "delete-replaced", "--", "red" },
-  { "same", "", "dim", "unchanged" },
+  create = { mark = "+", colour = "green", done = "created" },
+  update = { mark = "~", colour = "yellow", done = "updated" },
+  replace = { mark = "+-", colour = "cyan", done = "replaced" },
+  delete = { mark = "-", colour = "red", done = "deleted" },
+  read = { mark = ">", colour = "cyan", done = "read" },
+  discard = { mark = "<", colour = "dim", done = "discarded" },
+  ["delete-replaced"] = { mark = "--", colour = "red" },
+  same = { mark = "", colour = "dim", done = "unchanged" },
 }
-for _, op in ipairs(OPS) do
-  OPS[op[1]] = op
-end
+local FAILED = { mark = "!", colour = "red" }
+local ORDER =
+  { "create", "update", "replace", "delete", "read", "discard", "delete-replaced", "same" }
 
 ---@param counts moonherd.StackCounts
 ---@param planned boolean?
 ---@return string text Such as "2 created, 1 unchanged".
 function M.counts(counts, planned)
   local parts = {}
-  for _, op in ipairs(OPS) do
-    local word = planned and op[1] ~= "same" and "to " .. op[1] or op[4]
-    parts[#parts + 1] = counts[op[1]] and ("%d %s"):format(counts[op[1]], word)
+  for _, op in ipairs(ORDER) do
+    local word = planned and op ~= "same" and "to " .. op or OPS[op].done
+    parts[#parts + 1] = counts[op] and ("%d %s"):format(counts[op], word)
   end
   return table.concat(parts, ", ")
 end
@@ -49,7 +49,8 @@ end
 ---@param failed boolean?
 ---@return string line
 function M.headline(stream, step, failed)
-  local op, notes = failed and { "", "!", "red" } or OPS[step.op], {}
+  local op = failed and FAILED or OPS[step.op]
+  local notes = {}
   local because = step.replacing and table.concat(step.replacing, ", ") or ""
   notes[#notes + 1] = failed and "failed" or step.note
   notes[#notes + 1] = because ~= "" and "for its " .. because or nil
@@ -57,7 +58,10 @@ function M.headline(stream, step, failed)
   notes[#notes + 1] = step.kept and "kept: " .. step.kept
   local note = notes[1]
     and " " .. stream.paint("dim", format.line("(" .. table.concat(notes, "; ") .. ")"))
-  return ("%s%s\n"):format(stream.paint(op[3], ("%3s %s"):format(op[2], M.title(step))), note or "")
+  return ("%s%s\n"):format(
+    stream.paint(op.colour, ("%3s %s"):format(op.mark, M.title(step))),
+    note or ""
+  )
 end
 
 ---@param stream moonherd.ConsoleStream

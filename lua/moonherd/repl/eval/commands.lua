@@ -1,6 +1,7 @@
 ---The commands that start with a colon.
 local errors = require("moonherd.base.errors")
 local files = require("moonherd.base.files")
+local show = require("moonherd.repl.print.show")
 local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
@@ -17,7 +18,7 @@ local M = {}
 ---@param session moonherd.ReplSession
 ---@param pattern string?
 local function use(session, pattern)
-  session.hosts:clear() -- After a slip, the next command must not go to the hosts of before.
+  session.hosts:clear() -- If the pattern is wrong, the next command must not go to the old hosts.
   if not pattern then
     return
   end
@@ -96,7 +97,7 @@ local function show_list(session, list, otherwise)
   if not list[1] then
     return session.display:note(otherwise, "dim")
   end
-  require("moonherd.repl.print.show").value(session.display, list)
+  show.value(session.display, list)
 end
 
 ---@type moonherd.ReplCommand[]

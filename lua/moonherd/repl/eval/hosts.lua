@@ -2,6 +2,7 @@
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local format = require("moonherd.output.format")
+local show = require("moonherd.repl.print.show")
 local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
 
@@ -13,12 +14,12 @@ local text = require("moonherd.base.text")
 ---@field private label string?
 ---@field private limit integer?
 ---@field private user string? As the prompt shows it.
----@field private agreed boolean? To commands on these hosts, as this user.
+---@field private confirmed boolean? To commands on these hosts, as this user.
 local Hosts = {}
 Hosts.__index = Hosts
 
 ---From this many hosts on, the first command asks.
-local MANY = 5
+local CONFIRM_FROM = 5
 local LABEL_COLUMNS = 30
 
 ---@param session moonherd.ReplSession
@@ -44,7 +45,8 @@ end
 ---@private
 function Hosts:update()
   local count = math.min(self.limit or math.huge, #self.chosen)
-  self.targets, self.agreed = table.move(self.chosen, 1, count, 1, {}), false
+  self.targets = table.move(self.chosen, 1, count, 1, {})
+  self.confirmed = false
   self.session.scope:set("targets", tables.merge(self.targets))
   self.user = self.run_as
   if not self.run_as then
@@ -59,7 +61,11 @@ function Hosts:update()
 end
 
 function Hosts:clear()
-  self.chosen, self.targets, self.label, self.limit, self.user = {}, {}, nil, nil, self.run_as
+  self.chosen = {}
+  self.targets = {}
+  self.label = nil
+  self.limit = nil
+  self.user = self.run_as
   self.session.scope:set("targets", {})
 end
 
@@ -68,7 +74,9 @@ end
 ---@param label string
 function Hosts:choose(targets, label)
   label = require("moonherd.inventory.uri").without_password(label)
-  self.chosen, self.label, self.limit = targets, format.line(label), nil
+  self.chosen = targets
+  self.label = format.line(label)
+  self.limit = nil
   self:update()
 end
 
@@ -113,14 +121,13 @@ end
 ---@return boolean
 function Hosts:confirm()
   local session = self.session
-  if self.agreed or #self.targets < MANY or not session.interactive then
+  if self.confirmed or #self.targets < CONFIRM_FROM or not session.interactive then
     return true
   end
   local who = self.user and " as " .. self.user or ""
   local answer = session.call.herd.prompt(("Run on %d hosts%s? [y/N]"):format(#self.targets, who))
-  answer = text.trim(answer):lower()
-  self.agreed = answer == "y" or answer == "yes"
-  return self.agreed
+  self.confirmed = require("moonherd.io.terminal").is_yes(answer)
+  return self.confirmed
 end
 
 ---@async
@@ -141,7 +148,7 @@ function Hosts:run(command)
   session.failed = session.failed or not set.ok
   session:keep(set)
   session.transcript:add_command(command, set, self.run_as)
-  require("moonherd.repl.print.show").value(session.display, set)
+  show.value(session.display, set)
   for _, result in ipairs(set.error_set) do
     if result.error.issue_code == "NO_PASSWORD" and session.interactive then
       return session.display:note("Here, :sudo asks for the password.", "yellow")

@@ -70,7 +70,8 @@ end
 ---@param name string
 ---@param value any
 function Scope:set(name, value)
-  self.cells[name], self.globals[name] = nil, value
+  self.cells[name] = nil
+  self.globals[name] = value
 end
 
 ---@return string[] names Of all variables.
@@ -84,16 +85,20 @@ function Scope:names()
 end
 
 ---@private
----@param witness function It reads each of the words, and gives their values.
+---@param closure function It reads each of the words, and gives their values.
 ---@param words string[]
 ---@return string[] declared
-function Scope:keep(witness, words)
-  local indices, values, declared = upvalues(witness), witness(), {}
+function Scope:keep(closure, words)
+  local indices = upvalues(closure)
+  local values = closure()
+  local declared = {}
   for i, name in ipairs(words) do
-    local index, old = indices[name], self.cells[name]
+    local index = indices[name]
+    local old = self.cells[name]
     if index then
-      local is_old = old and debug.upvalueid(old[1], old[2]) == debug.upvalueid(witness, index)
-      self.cells[name], declared[#declared + 1] = { witness, index }, not is_old and name or nil
+      local is_old = old and debug.upvalueid(old[1], old[2]) == debug.upvalueid(closure, index)
+      self.cells[name] = { closure, index }
+      declared[#declared + 1] = not is_old and name or nil
     elseif not rawequal(values[i], self:get(name)) and values[i] == values[i] then
       self:set(name, values[i]) -- A <const> that the compiler folded away.
       declared[#declared + 1] = name
@@ -131,15 +136,16 @@ function Scope:run(source)
   if why then
     error(errors.from(why))
   end
-  local words, declared = Scope.words(source), {}
+  local words = Scope.words(source)
+  local declared = {}
   local ending = ("\n;(...)(function() return {%s} end)"):format(table.concat(words, ","))
   -- Nothing can follow a `return`, so such an entry does without the ending.
   local entry = form == "expression" and self:compile("return " .. source, words)
     or self:compile(source .. ending, words)
     or self:compile(source, words)
     or errors.misuse("this entry uses more local variables than Lua allows")
-  local values = table.pack(entry(form == "statements" and function(witness)
-    declared = self:keep(witness, words)
+  local values = table.pack(entry(form == "statements" and function(closure)
+    declared = self:keep(closure, words)
   end or nil))
   return values, declared
 end

@@ -66,12 +66,13 @@ function Transcript:add_lua(source, declared, run_as)
   local step = { code = code, typed = source, declared = declared, run_as = run_as }
   step.is_expression = Scope.form(code) == "expression"
   if not (step.is_expression or load(source .. "\nlocal _")) then -- It ends with a `return`.
-    step.code, step.is_expression = ("(function()\n%s\nend)()"):format(source), true
+    step.code = ("(function()\n%s\nend)()"):format(source)
+    step.is_expression = true
   end
   table.insert(self.steps, step)
 end
 
----One that failed everywhere is left out, as a slip.
+---One that failed everywhere is left out, as a mistake.
 ---@param command string
 ---@param set moonherd.ResultSet
 ---@param run_as string?
@@ -103,7 +104,8 @@ end
 ---@param set moonherd.ResultSet
 function Transcript:add_failed(set)
   if self.step_of[set] then
-    self.step_of[set].is_kept, self.choice = true, "attempt.error_set.targets"
+    self.step_of[set].is_kept = true
+    self.choice = "attempt.error_set.targets"
     return self:add_limit(nil)
   end
   self:add_choice(set.error_set.targets)
@@ -163,14 +165,17 @@ end
 ---@return string plan
 ---@return integer left_out
 function Transcript:plan(history)
-  local lines, left_out, is_read = {}, 0, false
+  local lines = {}
+  local left_out = 0
+  local is_read = false
   for i = #self.steps, 1, -1 do
     local step = self.steps[i]
     local code = statement(step, is_read)
     local own_use = code and reads((step.code:gsub("for%s+_%s*,", "")), "_")
     is_read = own_use or is_read and not step.is_expression
     if code and step.typed and history:is_secret(step.typed) then
-      code, left_out = LEFT_OUT, left_out + 1
+      code = LEFT_OUT
+      left_out = left_out + 1
     elseif code and step.run_as then
       code = as_user(code, step)
     end

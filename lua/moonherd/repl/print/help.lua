@@ -67,7 +67,8 @@ end
 ---@param class moonherd.Definition
 ---@return moonherd.Section[]
 local function about_class(class)
-  local fields, methods = {}, {}
+  local fields = {}
+  local methods = {}
   for _, member in ipairs(reference.members(class)) do
     table.insert(member.params and methods or fields, member)
   end
@@ -95,7 +96,8 @@ end
 ---@param name string? One area's; by default all.
 ---@return moonherd.Section[]
 local function about_areas(name)
-  local herd, sections = reference.definitions()[reference.HERD], {}
+  local herd = reference.definitions()[reference.HERD]
+  local sections = {}
   for _, area in ipairs(reference.areas()) do
     if area.name == (name or area.name) then
       sections[#sections + 1] = { area.name .. ": " .. area.text, summaries(herd, area) }
@@ -126,7 +128,8 @@ end
 
 ---@return table<string, fun(): moonherd.Section[]> topics By each name that they go by.
 function M.topics()
-  local topics, definitions = {}, reference.definitions()
+  local topics = {}
+  local definitions = reference.definitions()
   for _, area in ipairs(reference.areas()) do
     topics[area.name] = function()
       return about_areas(area.name)
@@ -138,16 +141,18 @@ function M.topics()
     end
     for _, member in ipairs(class.members) do
       local function topic()
-        return name == reference.STDLIB
-            and not member.params
-            and about_resource(require("moonherd.stdlib")[member.name])
-          or about_member(class, member)
+        if name == reference.STDLIB and not member.params then
+          return about_resource(require("moonherd.stdlib")[member.name])
+        end
+        return about_member(class, member)
       end
       topics[reference.title(class, member)] = topic
       topics[(name == reference.HERD and "" or short(name) .. ".") .. member.name] = topic
     end
   end
-  topics.herd, topics.Herd, topics.std = about_areas, about_areas, topics.Stdlib
+  topics.herd = about_areas
+  topics.Herd = about_areas
+  topics.std = topics.Stdlib
   return topics
 end
 
@@ -163,10 +168,10 @@ local function about(session, value)
   elseif type(value) == "function" then
     local class, member = reference.find_function(value)
     local last = session.scope:get("_") -- C's methods have no place in a file, but may be this one's.
-    for _, other in ipairs(not class and type(last) == "userdata" and { last } or {}) do
-      class = assert(reference.class_of(other))
+    if not class and type(last) == "userdata" then
+      class = assert(reference.class_of(last))
       member = tables.find(class.members, function(it)
-        return it.params and other[it.name] == value
+        return it.params and last[it.name] == value
       end)
     end
     return class and member and about_member(class, member)
@@ -184,10 +189,12 @@ local function about(session, value)
   local class = reference.class_of(value)
   if not class then
     return errors.misuse("There is no help on a %s value. Try help(herd)", type(value))
+  elseif class.name == reference.HERD then
+    return about_areas()
+  elseif class.name == "moonherd.ResourceType" then
+    return about_resource(value)
   end
-  return class.name == reference.HERD and about_areas()
-    or class.name == "moonherd.ResourceType" and about_resource(value)
-    or about_class(class)
+  return about_class(class)
 end
 
 ---@param session moonherd.ReplSession

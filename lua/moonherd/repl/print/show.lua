@@ -12,36 +12,47 @@ local text = require("moonherd.base.text")
 
 local M = {}
 
-local DEPTH_MAX, ITEMS_MAX, NAMES_COLUMNS = 6, 200, 32
+local DEPTH_MAX = 6
+local ITEMS_MAX = 200
+local NAMES_COLUMNS = 32
 
 ---Cells are clean already, and may have several lines. A row's `colour` is for all but the last.
 ---Its `long` output goes on in the last column.
 ---@param stream moonherd.ConsoleStream
 ---@param rows { colour: moonherd.Colour?, long: moonherd.LongText?, [integer]: string }[] The first has the headings.
 local function write_grid(stream, rows)
-  local widths, lines, count = {}, {}, #rows[1]
+  local widths = {}
+  local lines = {}
+  local count = #rows[1]
   local split = tables.map(rows, function(row)
     local cells = { height = 1 }
     for column = 1, count - 1 do
       local parts = {}
       for part in (row[column] .. "\n"):gmatch("([^\n]*)\n") do
-        parts[#parts + 1], widths[column] = part, math.max(widths[column] or 0, text.length(part))
+        parts[#parts + 1] = part
+        widths[column] = math.max(widths[column] or 0, text.length(part))
       end
-      cells[column], cells.height = parts, math.max(cells.height, #parts)
+      cells[column] = parts
+      cells.height = math.max(cells.height, #parts)
     end
     return cells
   end)
   for i, cells in ipairs(split) do
-    local rest, at, indent = rows[i][count] .. "\n", 1, 0
+    local rest = rows[i][count] .. "\n"
+    local at = 1
+    local indent = 0
     for line = 1, cells.height do
-      local lead, last = "", rest:match("^[^\n]*", at) or ""
+      local lead = ""
+      local last = rest:match("^[^\n]*", at) or ""
       for column = 1, count - 1 do
         local part = cells[column][line] or ""
         lead = lead .. part .. (" "):rep(widths[column] - text.length(part) + 2)
       end
-      at, indent = at + #last + 1, text.length(lead)
+      at = at + #last + 1
+      indent = text.length(lead)
       if i == 1 then
-        lead, last = lead .. last, ""
+        lead = lead .. last
+        last = ""
       end
       lead = last == "" and lead:match("^.*%S") or lead
       local colour = i == 1 and "dim" or rows[i].colour
@@ -63,38 +74,40 @@ end
 local function status_of(result)
   if result.ok then
     return result.skipped and "skipped" or "ok"
+  elseif results.is_stopped(result) then
+    return "stopped"
   end
-  return results.is_stopped(result) and "stopped"
-    or result.exit_code and "exit " .. result.exit_code
-    or "failed"
+  return result.exit_code and "exit " .. result.exit_code or "failed"
 end
 
 ---Hosts that fared the same share a row.
 ---@param display moonherd.Display
 ---@param list moonherd.Result[]|moonherd.ResultSet
 local function show_results(display, list)
-  local is_news = #list == 0
+  local has_unshown = #list == 0
   for _, result in ipairs(list) do -- A renderer may just have shown them, as it does an apply's.
-    is_news, display.shown[result] = is_news or not display.shown[result], nil
+    has_unshown = has_unshown or not display.shown[result]
+    display.shown[result] = nil
   end
-  if not is_news then
+  if not has_unshown then
     return
   end
   local rows = { { "TARGET", "STATUS", "OUTPUT" } }
   for i, fold in ipairs(results.folds(display.out, list, display.streamed)) do
-    local names = format.line(table.concat(format.ranges(fold), ", "))
+    local names = format.names(fold)
     local who = format.wrap(names .. (fold[2] and (" (%d)"):format(#fold) or ""), NAMES_COLUMNS)
     local result = list[fold.first]
     local is_plain = (fold.reason or ""):find("^The command failed with exit code %d+$")
     local reason = fold.reason and not is_plain and printable.clean(fold.reason, "") or ""
     local output = ("\n" .. fold.output):gsub("\n  ", "\n"):sub(2)
     local long = fold.long
-    if long and #long <= printable.MOST_AT_ONCE then
+    if long and #long <= printable.MAX_WHOLE_BYTES then
       output = printable.lines(long, "") .. output
       long = nil
     end
     output = (reason .. output):gsub("\n$", "")
-    local names_cell, colour = table.concat(who, "\n"), fold.fate.colour
+    local names_cell = table.concat(who, "\n")
+    local colour = fold.category.colour
     rows[i + 1] = { names_cell, status_of(result), output, colour = colour, long = long }
   end
   if rows[2] then
@@ -115,7 +128,8 @@ end
 ---@param value table
 ---@return any[] keys Those of its `__order`, then the rest by type.
 local function keys_of(value)
-  local meta, by_type = getmetatable(value), {}
+  local meta = getmetatable(value)
+  local by_type = {}
   local keys = tables.filter(type(meta) == "table" and meta.__order or {}, function(key)
     return rawget(value, key) ~= nil
   end)
@@ -126,7 +140,8 @@ local function keys_of(value)
     end
   end
   for _, kind in ipairs(KEY_TYPES) do
-    local list, is_ordered = by_type[kind] or {}, kind == "number" or kind == "string"
+    local list = by_type[kind] or {}
+    local is_ordered = kind == "number" or kind == "string"
     table.sort(list, not is_ordered and by_text or nil)
     tables.extend(keys, list)
   end
@@ -135,7 +150,7 @@ end
 
 ---@param value any
 ---@return string? text nil for a table that is shown by its contents.
-local function atom(value)
+local function scalar_text(value)
   local meta = getmetatable(value)
   if type(value) == "string" then
     return (("%q"):format(known_secrets.hide(value)):gsub("\\\n", "\\n"):gsub("\\9", "\\t"))
@@ -162,7 +177,8 @@ local function public_part(value)
   if not class then
     return "", value
   end
-  local reference, fields = require("moonherd.reference"), {}
+  local reference = require("moonherd.reference")
+  local fields = {}
   local definition = reference.class_of(value)
   for _, member in ipairs(definition and reference.members(definition) or {}) do
     if not member.params then
@@ -177,24 +193,30 @@ end
 ---@param within table The tables around it, as a list and as a set.
 ---@return string
 local function as_lua(value, room, within)
-  local plain = atom(value)
+  local plain = scalar_text(value)
   if plain then
     return plain
   elseif within[value] or #within >= DEPTH_MAX then
     return "{...}"
   end
-  within[value], within[#within + 1] = true, value
+  within[value] = true
+  within[#within + 1] = value
   local class, fields = public_part(value)
-  local keys, items = keys_of(fields), {}
+  local keys = keys_of(fields)
+  local items = {}
   for i = 1, math.min(#keys, ITEMS_MAX) do
     local key = keys[i]
-    local label = key == i and ""
-      or type(key) == "string" and key:find("^[%a_][%w_]*$") and key .. " = "
-      or ("[%s] = "):format(atom(key) or tostring(key))
+    local label = ""
+    if type(key) == "string" and key:find("^[%a_][%w_]*$") then
+      label = key .. " = "
+    elseif key ~= i then
+      label = ("[%s] = "):format(scalar_text(key) or tostring(key))
+    end
     items[i] = label .. as_lua(rawget(fields, key), room - 2 - #label, within)
   end
   items[#items + 1] = #keys > ITEMS_MAX and ("-- and %d more"):format(#keys - ITEMS_MAX) or nil
-  within[value], within[#within] = nil, nil
+  within[value] = nil
+  within[#within] = nil
   local line = items[1] and "{ " .. table.concat(items, ", ") .. " }" or "{}"
   if not items[1] or #line <= room and #keys <= ITEMS_MAX and not line:find("\n") then
     return class .. line
@@ -206,8 +228,13 @@ end
 ---@param target moonherd.Target
 ---@return table
 local function record_of_target(target)
-  local record = { name = target.name, transport = target.transport, host = target.host }
-  record.user, record.groups = target.user, table.concat(target.groups, ", ", 1, #target.groups - 1)
+  local record = {
+    name = target.name,
+    transport = target.transport,
+    host = target.host,
+    user = target.user,
+    groups = table.concat(target.groups, ", ", 1, #target.groups - 1),
+  }
   return json.object(record, { "name", "transport", "host", "user", "groups" })
 end
 
@@ -215,24 +242,27 @@ end
 ---@param list any[]
 ---@return string[][]? rows nil unless each item is a Target, or a record of simple values.
 local function record_rows(list)
-  local names, seen, records = {}, {}, {}
+  local names = {}
+  local seen = {}
+  local records = {}
   for i, item in ipairs(list) do
     records[i] = targets.is(item) and record_of_target(item) or item
-    if atom(records[i]) or public_part(records[i]) ~= "" then
+    if scalar_text(records[i]) or public_part(records[i]) ~= "" then
       return nil
     end
     for _, key in ipairs(keys_of(records[i])) do
-      if type(key) ~= "string" or not atom(records[i][key]) then
+      if type(key) ~= "string" or not scalar_text(records[i][key]) then
         return nil
       elseif not seen[key] then
-        seen[key], names[#names + 1] = true, key
+        seen[key] = true
+        names[#names + 1] = key
       end
     end
   end
   local rows = tables.map(records, function(record)
     return tables.map(names, function(name)
       local cell = record[name]
-      return format.line(cell == nil and "" or type(cell) == "string" and cell or atom(cell))
+      return format.line(cell == nil and "" or type(cell) == "string" and cell or scalar_text(cell))
     end)
   end)
   table.insert(rows, 1, tables.map(tables.map(names, format.line), string.upper))
@@ -268,7 +298,8 @@ end
 ---@param set any The results behind it, if it has any.
 function M.failure(display, err, set)
   if err.details.file == "repl" and err.details.line == 1 then -- The line just above.
-    err.details.file, err.details.line = nil, nil
+    err.details.file = nil
+    err.details.line = nil
   end
   if core.is_set(set) and not err.details.recap then
     show_results(display, set)

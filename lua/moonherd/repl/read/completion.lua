@@ -10,7 +10,8 @@ local tables = require("moonherd.base.tables")
 
 local M = {}
 
-local PATIENCE_SECONDS, LISTED_MAX = 3, 120
+local TIMEOUT_SECONDS = 3
+local LISTED_MAX = 120
 
 ---@param name string
 ---@param value any
@@ -20,26 +21,26 @@ local function with_suffix(name, value)
 end
 
 ---@async
----@param guess moonherd.Guess
+---@param inferred moonherd.Inferred
 ---@param methods boolean After a colon.
 ---@return string[]
-local function members_of(guess, methods)
-  local words, value = {}, guess.value
-  for _, member in ipairs(guess.class and reference.members(guess.class) or {}) do
+local function members_of(inferred, methods)
+  local words = {}
+  local value = inferred.value
+  for _, member in ipairs(inferred.class and reference.members(inferred.class) or {}) do
     if (member.is_method or false) == methods and member.name:find("^[%w_]+$") then
       words[#words + 1] = member.name .. (member.params and "(" or "")
     end
   end
   local meta = getmetatable(value)
   local inherited = type(meta) == "table" and meta.__index
-  local is_open = not guess.class or guess.class.name == reference.HERD
+  local is_open = not inferred.class or inferred.class.name == reference.HERD
   for _, holder in ipairs(is_open and { value or false, inherited or false } or {}) do
     for key, item in next, type(holder) == "table" and holder or {} do
       local fits = type(key) == "string" and key:find("^%a[%w_]*$")
-      words[#words + 1] = fits
-          and (type(item) == "function" or not methods)
-          and with_suffix(key, item)
-        or nil
+      if fits and (type(item) == "function" or not methods) then
+        words[#words + 1] = with_suffix(key, item)
+      end
     end
   end
   return words
@@ -47,7 +48,7 @@ end
 
 ---@param rows string[][]
 ---@return string[]
-local function firsts(rows)
+local function words_of(rows)
   return tables.map(rows, function(row)
     return (row[1]:gsub("=$", " = "))
   end)
@@ -69,15 +70,15 @@ end
 ---@return string typed Its last name.
 ---@return string[] words
 local function target_names(session, pattern)
-  return pattern:match("[^%s,&!]*$"), firsts(SOURCES.targets(session.call, {}))
+  return pattern:match("[^%s,&!]*$"), words_of(SOURCES.targets(session.call, {}))
 end
 
 ---The argument or the field that is being typed.
----@class moonherd.Slot
+---@class moonherd.ArgumentSlot
 ---@field name string
 ---@field type string
 ---@field call moonherd.Frame
----@field callee moonherd.Guess
+---@field callee moonherd.Inferred
 ---@field depth integer How many tables deep in the argument it is.
 
 ---@param type string
@@ -100,7 +101,7 @@ end
 ---@async
 ---@param session moonherd.ReplSession
 ---@param frames moonherd.Frame[]
----@return moonherd.Slot?
+---@return moonherd.ArgumentSlot?
 local function slot_of(session, frames)
   local first = #frames
   while frames[first] and frames[first].bracket == "{" do
@@ -113,7 +114,8 @@ local function slot_of(session, frames)
   local callee = resolve(session, call.callee)
   local param = callee.member and callee.member.params and callee.member.params[#call.arguments]
   local slot = { call = call, callee = callee, depth = #frames - first }
-  slot.name, slot.type = param and param.name or "", param and param.type or ""
+  slot.name = param and param.name or ""
+  slot.type = param and param.type or ""
   for i = first + 1, #frames do
     local key = frames[i].arguments[#frames[i].arguments]:match("^%s*([%w_]+)%s*=")
     local field = key
@@ -121,22 +123,23 @@ local function slot_of(session, frames)
         return it.name == key
       end)
     if key then
-      slot.name, slot.type = key, field and field.type or ""
+      slot.name = key
+      slot.type = field and field.type or ""
     end
   end
   return slot
 end
 
----@param slot moonherd.Slot
+---@param slot moonherd.ArgumentSlot
 ---@return string? kind "plan" or "task", if the call runs one.
-local function runs(slot)
-  return slot.callee.member and slot.callee.member.name:match("^run_(plan)$")
-    or slot.callee.member and slot.callee.member.name:match("^run_(task)")
+local function kind_run_by(slot)
+  local name = slot.callee.member and slot.callee.member.name or ""
+  return name:match("^run_(plan)$") or name:match("^run_(task)")
 end
 
 ---@async
 ---@param session moonherd.ReplSession
----@param slot moonherd.Slot
+---@param slot moonherd.ArgumentSlot
 ---@param quoted string
 ---@return string typed
 ---@return string[] words
@@ -145,8 +148,8 @@ local function in_string(session, slot, quoted)
     return quoted, tables.sorted_keys(require("moonherd.repl.print.help").topics())
   elseif slot.type:find("TargetSpec") or slot.name == "group" and slot.depth == 0 then
     return target_names(session, quoted)
-  elseif runs(slot) and #slot.call.arguments == 1 then
-    return quoted, firsts(SOURCES[runs(slot) .. "s"](session.call, {}))
+  elseif kind_run_by(slot) and #slot.call.arguments == 1 then
+    return quoted, words_of(SOURCES[kind_run_by(slot) .. "s"](session.call, {}))
   end
   local words = {}
   for literal in slot.type:gmatch('"([^"]*)"') do
@@ -159,13 +162,15 @@ end
 
 ---@async
 ---@param session moonherd.ReplSession
----@param slot moonherd.Slot
+---@param slot moonherd.ArgumentSlot
 ---@return string[]
 local function keys_for(session, slot)
-  local class, name = slot.callee.class, slot.call.arguments[1]:match("^%s*[\"'](.*)[\"']%s*$")
-  local takes_parameters = slot.name == "params" or runs(slot) == "plan" and slot.name == "targets"
-  if name and runs(slot) and takes_parameters then
-    return firsts(SOURCES[runs(slot) .. "_parameters"](session.call, { name }))
+  local class = slot.callee.class
+  local name = slot.call.arguments[1]:match("^%s*[\"'](.*)[\"']%s*$")
+  local takes_parameters = slot.name == "params"
+    or kind_run_by(slot) == "plan" and slot.name == "targets"
+  if name and kind_run_by(slot) and takes_parameters then
+    return words_of(SOURCES[kind_run_by(slot) .. "_parameters"](session.call, { name }))
   end
   local is_resource = class and class.name == "moonherd.ResourceType" and slot.depth == 1
   local fields = is_resource and reference.properties(slot.callee.value) or fields_of(slot.type)
@@ -239,12 +244,13 @@ end
 ---@return string[] choices
 function M.complete(session, text)
   -- An inventory may be slow or broken, which is for the entry to report when it runs.
-  local ok, in_time, typed, words = pcall(fiber.within, PATIENCE_SECONDS, candidates, session, text)
+  local ok, in_time, typed, words = pcall(fiber.within, TIMEOUT_SECONDS, candidates, session, text)
   local choices = tables.filter(ok and in_time and words or {}, function(word)
     return word:sub(1, #typed) == typed and not word:find("%c")
   end)
   choices = tables.sorted_keys(tables.set(choices))
-  local first, last = choices[1], choices[#choices] --[[@as string]]
+  local first = choices[1]
+  local last = choices[#choices] --[[@as string]]
   if not first then
     return "", choices
   end
@@ -260,12 +266,14 @@ end
 ---@param columns integer
 ---@return string text The choices side by side.
 function M.listing(choices, columns)
-  local names, width = {}, 0
+  local names = {}
+  local width = 0
   for i = 1, math.min(#choices, LISTED_MAX) do
     names[i] = format.line((choices[i]:gsub("[( =]+$", "")))
     width = math.max(width, #names[i] + 2)
   end
-  local rows, lines = math.ceil(#names / math.max(columns // width, 1)), {}
+  local rows = math.ceil(#names / math.max(columns // width, 1))
+  local lines = {}
   for i, name in ipairs(names) do
     local row = (i - 1) % rows + 1
     lines[row] = (lines[row] or "")

@@ -1,5 +1,5 @@
----What was typed, less whatever may hold a secret. It reaches the disk when the session ends, since
----a later entry can show that an earlier one held a secret.
+---What was typed, without entries that may hold secrets. It is saved when the session ends,
+---since a later entry can show that an earlier one held a secret.
 local Scope = require("moonherd.repl.eval.scope")
 local environment = require("moonherd.base.environment")
 local files = require("moonherd.base.files")
@@ -16,19 +16,19 @@ History.__index = History
 local KEPT = 1000
 
 -- stylua: ignore
-local TELLTALES = {
+local SECRET_PATTERNS = {
   "sensitive", "secret", "password", "passphrase", "chpasswd", "sshpass", "passwd%s*=", "token",
   "credential", "api.?key", "access.?key", "private.?key", "authorization", "bearer ", "env_vars",
   "%f[%a]pass%f[%A]", "%f[%a]pwd?%s*=", ":[^%s/@:]+@", "|%s*sudo %-s",
   "mysql.* %-p%S", "curl.* %-u ?%S+:",
 }
 ---These get a secret without spelling it.
-local HARMLESS = { "herd%.prompt%s*%b()", "herd%.secret%s*%b()", "sensitive%s*=%s*true" }
+local SAFE_PATTERNS = { "herd%.prompt%s*%b()", "herd%.secret%s*%b()", "sensitive%s*=%s*true" }
 
 ---@param entry string
 ---@return boolean
-local function speaks_of_secrets(entry)
-  return tables.find(TELLTALES, function(pattern)
+local function mentions_secret(entry)
+  return tables.find(SECRET_PATTERNS, function(pattern)
     return entry:find(pattern)
   end) ~= nil
 end
@@ -40,7 +40,8 @@ end
 
 ---@return string[] entries Of earlier sessions. The file has one JSON string on each line.
 function History.saved()
-  local entries, file <close> = {}, io.open(environment.state_path("history"))
+  local entries = {}
+  local file <close> = io.open(environment.state_path("history"))
   for line in (file and file:read("a") or ""):gmatch("[^\n]+") do
     local entry = json.decode((files.to_text(line)))
     entries[#entries + 1] = type(entry) == "string" and entry or nil
@@ -57,11 +58,11 @@ function History:is_secret(entry)
     end
   end
   local rest = entry:lower()
-  for _, pattern in ipairs(HARMLESS) do
+  for _, pattern in ipairs(SAFE_PATTERNS) do
     rest = rest:gsub(pattern, "")
   end
   local has_literal = rest:find("^%s*[!:]") or rest:find("[\"']") or rest:find("%[=*%[")
-  return (has_literal or rest:find("[=(]%s*%d")) ~= nil and speaks_of_secrets(rest)
+  return (has_literal or rest:find("[=(]%s*%d")) ~= nil and mentions_secret(rest)
 end
 
 ---Notes the secrets among the variables that an entry used, such as `x` in `herd.sensitive(x)`.
@@ -73,7 +74,7 @@ function History:learn(entry, scope)
     wrapped = wrapped .. arguments
   end
   for name, value in entry:gmatch("([%w_]+)%s*=%s*([%a_][%w_]*)") do
-    wrapped = wrapped .. (speaks_of_secrets(name:lower()) and " " .. value or "")
+    wrapped = wrapped .. (mentions_secret(name:lower()) and " " .. value or "")
   end
   local is_wrapped = tables.set(Scope.words(wrapped))
   for _, name in ipairs(Scope.words(entry)) do

@@ -4,7 +4,7 @@ local tables = require("moonherd.base.tables")
 
 local M = {}
 
----@class moonherd.Guess
+---@class moonherd.Inferred
 ---@field value any
 ---@field class moonherd.Definition?
 ---@field member moonherd.Member?
@@ -18,13 +18,13 @@ local function class_in(type)
 end
 
 ---@async
----@param guess moonherd.Guess
+---@param inferred moonherd.Inferred
 ---@param key any
----@return moonherd.Guess
-local function index(guess, key)
-  local member = reference.member(guess.class, math.type(key) and "[integer]" or key)
+---@return moonherd.Inferred
+local function index(inferred, key)
+  local member = reference.member(inferred.class, math.type(key) and "[integer]" or key)
   local _, value = pcall(function()
-    return guess.value ~= nil and guess.value[key] or nil
+    return inferred.value ~= nil and inferred.value[key] or nil
   end)
   if not member and type(value) == "function" then -- Such as herd.json.encode, or a copy.
     member = select(2, reference.find_function(value))
@@ -36,23 +36,25 @@ end
 ---@async
 ---@param session moonherd.ReplSession
 ---@param expression string
----@return moonherd.Guess
+---@return moonherd.Inferred
 function M.resolve(session, expression)
   local name, rest = expression:match("^([%w_]*)(.*)")
-  local guess = index({ value = { [name] = session.scope:get(name) } }, name)
+  local inferred = index({ value = { [name] = session.scope:get(name) } }, name)
   while rest ~= "" do
     local part = rest:match("^[.:][%w_]+") or rest:match("^%b[]") or rest:match("^%b()") or rest
     if part:find("^%(") then
-      local returned = guess.member and guess.member.returns and guess.member.returns[1]
-      guess = { class = class_in(returned and returned.type) }
+      local returned = inferred.member and inferred.member.returns and inferred.member.returns[1]
+      inferred = { class = class_in(returned and returned.type) }
     else
       local key = part:match("^[.:](.*)") or part:match("^%[[\"'](.*).%]$")
-      local item = not key and guess.value == nil and not reference.member(guess.class, "[integer]")
-      guess = item and guess or index(guess, key or tonumber(part:sub(2, -2)) or 1)
+      local item = not key
+        and inferred.value == nil
+        and not reference.member(inferred.class, "[integer]")
+      inferred = item and inferred or index(inferred, key or tonumber(part:sub(2, -2)) or 1)
     end
     rest = rest:sub(#part + 1)
   end
-  return guess
+  return inferred
 end
 
 return M

@@ -50,19 +50,23 @@ end
 function Input:read_line()
   while not signals.received() do
     if self.after_return and self.position <= #self.buffer then -- CRLF may come in two pieces.
-      self.position, self.after_return = self.buffer:match("^\n?()", self.position), false
+      self.position = self.buffer:match("^\n?()", self.position)
+      self.after_return = false
     end
     local last = self.buffer:find("[\r\n]", self.position)
     if last then
       local line = self.buffer:sub(self.position, last - 1)
-      self.position, self.after_return = last + 1, self.buffer:sub(last, last) == "\r"
+      self.position = last + 1
+      self.after_return = self.buffer:sub(last, last) == "\r"
       return (line:gsub("^\xEF\xBB\xBF", ""))
     end
-    local bytes, rest = self:take(CHUNK_BYTES), self.buffer:sub(self.position)
+    local bytes = self:take(CHUNK_BYTES)
+    local rest = self.buffer:sub(self.position)
     if bytes == false then
       self:wait()
     elseif bytes or rest ~= "" then
-      self.buffer, self.position = rest .. (bytes or "\n"), 1
+      self.buffer = rest .. (bytes or "\n")
+      self.position = 1
     else
       return nil
     end

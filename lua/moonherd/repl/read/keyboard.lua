@@ -26,8 +26,10 @@ local uv = require("luv")
 local Keyboard = {}
 Keyboard.__index = Keyboard
 
-local STDIN, STDOUT = 0, 1
-local CTRL_C, CTRL_Z = "\3", "\26"
+local STDIN = 0
+local STDOUT = 1
+local CTRL_C = "\3"
+local CTRL_Z = "\26"
 
 ---@param session moonherd.ReplSession
 ---@return moonherd.Keyboard
@@ -43,14 +45,14 @@ function Keyboard.new(session)
     wake = fiber.waker(),
   }, Keyboard)
   session.call.runtime.events:subscribe(function(event)
-    self:yield_to_question(event.type == "prompt_start")
+    self:pause_for_prompt(event.type == "prompt_start")
   end, { "prompt_start", "prompt_finish" })
   return self
 end
 
 ---@package
 ---@param asking boolean
-function Keyboard:yield_to_question(asking)
+function Keyboard:pause_for_prompt(asking)
   self.asking = asking
   if asking then
     self:erase()
@@ -126,7 +128,8 @@ end
 ---@param earlier string[]
 ---@return string? addition
 function Keyboard:complete(earlier)
-  local completion, before = require("moonherd.repl.read.completion"), self.editor:text()
+  local completion = require("moonherd.repl.read.completion")
+  local before = self.editor:text()
   if not before:find("%S") then -- Indentation, typed or pasted.
     return "  "
   end
@@ -154,13 +157,15 @@ function Keyboard:read_line(prompt, earlier)
   self.prompt = painted
   console:draw({})
   console:settle()
-  self.width, self.abandoned = utf8.len(prompt.label .. prompt.mark) or 0, false
+  self.width = utf8.len(prompt.label .. prompt.mark) or 0
+  self.abandoned = false
   self.columns = device.size(STDOUT)
-  function console.make_room()
+  function console.before_write()
     self:erase()
   end
   local _ <close> = closer(function()
-    console.make_room, self.columns = nil, nil
+    console.before_write = nil
+    self.columns = nil
   end)
   ---@async
   local line = self.editor:read(painted:gsub("\27%[%d*m", "\1%0\1"), function()

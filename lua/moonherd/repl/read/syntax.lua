@@ -13,7 +13,8 @@ local CLOSING = { [")"] = "(", ["]"] = "[", ["}"] = "{" }
 ---@param text string
 ---@return string expression The chain of names, indices and calls that `text` ends with.
 function M.last_expression(text)
-  local reversed, at = text:reverse(), 1
+  local reversed = text:reverse()
+  local at = 1
   repeat
     local _, last = reversed:find("^[%w_]+", at)
     for _, pattern in ipairs({ "^%b)(", "^%b][", "^[.:]%f[^.:]" }) do
@@ -41,13 +42,16 @@ end
 ---@return moonherd.Frame[] frames The outermost first.
 ---@return string? quoted What an open string holds so far.
 function M.scan(text)
-  local frames, quoted = {}, nil
+  local frames = {}
+  local quoted
   local at = text:find("[][(){},\"']")
   while at do
-    local char, top = text:sub(at, at), frames[#frames]
+    local char = text:sub(at, at)
+    local top = frames[#frames]
     if char == '"' or char == "'" then
       local closing = end_of_string(text, at)
-      quoted, at = not closing and text:sub(at + 1) or nil, closing or #text
+      quoted = not closing and text:sub(at + 1) or nil
+      at = closing or #text
     elseif char == "," and top then
       table.insert(top.arguments, text:sub(top.start, at - 1))
       top.start = at + 1

@@ -9,7 +9,7 @@ local tables = require("moonherd.base.tables")
 local M = {}
 
 ---An inventory's plugins may be slow, and the shell is frozen meanwhile.
-local PATIENCE_SECONDS = 3
+local TIMEOUT_SECONDS = 3
 
 local PROJECT_FLAGS = tables.set({ "project", "inventoryfile", "modulepath", "store" })
 
@@ -17,16 +17,22 @@ local PROJECT_FLAGS = tables.set({ "project", "inventoryfile", "modulepath", "st
 ---@param line string
 ---@return string[] words The last is the one being typed, and may be empty.
 local function split(line)
-  local words, word, quote, escaped = {}, nil, nil, false
+  local words = {}
+  local word
+  local quote
+  local escaped = false
   for char in line:gmatch(".") do
     if escaped then
-      word, escaped = (word or "") .. char, false
+      word = (word or "") .. char
+      escaped = false
     elseif char == "\\" and quote ~= "'" then
       escaped = true
     elseif char == quote or (not quote and char:find("['\"]")) then
-      word, quote = word or "", not quote and char or nil
+      word = word or ""
+      quote = not quote and char or nil
     elseif not quote and char:find("%s") then
-      words[#words + 1], word = word, nil
+      words[#words + 1] = word
+      word = nil
     else
       word = (word or "") .. char
     end
@@ -84,8 +90,8 @@ function SOURCES.plan_parameters(call, words)
 end
 
 function SOURCES.task_parameters(call, words)
-  local rows, task =
-    {}, require("moonherd.executor.actions.task.loader").load(call.runtime, words[1])
+  local rows = {}
+  local task = require("moonherd.executor.actions.task.loader").load(call.runtime, words[1])
   for i, name in ipairs(tables.sorted_keys(task.parameters or {})) do
     rows[i] = { name .. "=", task.parameters[name].description }
   end
@@ -95,7 +101,8 @@ end
 ---@param command moonherd.CliCommand?
 ---@return string[][]
 local function flag_rows(command)
-  local rows, spellings = {}, flags.spellings(command)
+  local rows = {}
+  local spellings = flags.spellings(command)
   local heeded = command and not command.actions and flags.heeded(command)
   for _, spelling in ipairs(tables.sorted_keys(spellings)) do
     local flag = spellings[spelling]
@@ -114,7 +121,8 @@ end
 local function classify(call, args)
   local command = parser.find_command({ table.unpack(args, 1, #args - 1) })
   local tokens, words = parser.scan(args, command)
-  local last, before = tokens[#tokens], {}
+  local last = tokens[#tokens]
+  local before = {}
   for _, token in ipairs(tokens) do
     if token ~= last and token.flag and PROJECT_FLAGS[token.flag.name] then
       parser.store(call.flags, token.flag, token.value)
@@ -153,7 +161,7 @@ local function candidates(call, completion, words)
     return {}
   end
   call:open_runtime()
-  local ok, in_time, rows = fiber.try(fiber.within, PATIENCE_SECONDS, source, call, words)
+  local ok, in_time, rows = fiber.try(fiber.within, TIMEOUT_SECONDS, source, call, words)
   return ok and in_time and rows or {}
 end
 
@@ -164,13 +172,15 @@ function M.answer(call, request)
   local line, replaced = request:match("^([^\0]*)\0(.*)$")
   local args = split(line or request)
   table.remove(args, args[2] and 1 or 2)
-  local current, completion, from, words = args[#args], classify(call, args)
+  local current = args[#args]
+  local completion, from, words = classify(call, args)
   if completion == "targets" then -- Only the last term of a pattern.
     from = math.max(from, current:match("^.*[,&!]()") or 1)
     completion = current:sub(from, from) == "@" and "files" or completion
   end
-  local stem, typed = current:sub(1, from - 1), current:sub(from)
-  local is_path = completion == "files" or completion == "directories"
+  local stem = current:sub(1, from - 1)
+  local typed = current:sub(from)
+
   local lines = {}
   for _, row in ipairs(candidates(call, completion, words)) do
     -- Bash inserts a candidate as it is, so none may hold anything that a shell acts on.
@@ -180,9 +190,12 @@ function M.answer(call, request)
       lines[#lines + 1] = ("%s\t%s\n"):format(candidate, format.line(row[2] or ""))
     end
   end
-  local kind = is_path and completion
-    or (completion == "plans" and not lines[1] and "files")
-    or "words"
+  local kind = "words"
+  if completion == "files" or completion == "directories" then
+    kind = completion --[[@as string]]
+  elseif completion == "plans" and not lines[1] then
+    kind = "files"
+  end
   call.console.out:write(kind .. "\n" .. table.concat(lines))
 end
 

@@ -1,7 +1,8 @@
 ---@async
 ---@param call moonherd.Call
 local function run(call)
-  local scripts, shell = require("moonherd.cli.commands.completion.scripts"), call.arguments.shell
+  local scripts = require("moonherd.cli.commands.completion.scripts")
+  local shell = call.arguments.shell
   if call.flags.candidates then
     return require("moonherd.cli.commands.completion.candidates").answer(call, io.read("a"))
   elseif not scripts[shell] then

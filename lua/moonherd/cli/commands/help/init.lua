@@ -4,17 +4,17 @@ local function run(call)
   if call.flags.version then
     return out:write(require("moonherd.core.system").version .. "\n")
   end
-  local help, parser =
-    require("moonherd.cli.commands.help.pages"), require("moonherd.cli.parse.parser")
+  local pages = require("moonherd.cli.commands.help.pages")
+  local parser = require("moonherd.cli.parse.parser")
   if call.flags.man then
-    return out:write(help.manual())
+    return out:write(pages.manual())
   end
-  local command, stray = parser.find_command(call.arguments.command or {})
-  if stray then
-    parser.refuse_command(command, stray)
+  local command, unknown_word = parser.find_command(call.arguments.command or {})
+  if unknown_word then
+    parser.refuse_command(command, unknown_word)
   end
   call.json = nil
-  call:show(nil, help.sections(command, math.min(out:size() or 80, 100)))
+  call:show(nil, pages.sections(command, math.min(out:size() or 80, 100)))
 end
 
 return {

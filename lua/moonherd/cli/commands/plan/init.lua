@@ -1,10 +1,10 @@
 local inputs = require("moonherd.cli.parse.inputs")
 
----@param name string Of a function in `cli/commands/plan/run.lua`, which help and completion need not load.
+---@param name string Of a file beside this one, which help and completion need not load.
 ---@return fun(call: moonherd.Call): boolean?
-local function deferred(name)
+local function loaded_when_run(name)
   return function(call)
-    return require("moonherd.cli.commands.plan.run")[name](call)
+    return require("moonherd.cli.commands.plan." .. name)(call)
   end
 end
 
@@ -25,7 +25,7 @@ return {
         { "Run a file", "moonherd plan run deploy.lua version=1.4 -t web" },
         { "See what a project's plan would do", "moonherd plan run shop::deploy -t web --noop" },
       },
-      run = require("moonherd.cli.run.rerun").marking(deferred("run")),
+      run = require("moonherd.cli.run.rerun").marking(loaded_when_run("run")),
     },
     {
       name = "show",
@@ -34,7 +34,7 @@ return {
       flags = { require("moonherd.cli.catalog").FILTER },
       uses = { "--modulepath" },
       examples = { { "See a plan's parameters", "moonherd plan show shop::deploy" } },
-      run = deferred("show"),
+      run = loaded_when_run("show"),
     },
     {
       name = "new",
@@ -47,9 +47,7 @@ return {
       },
       why_not = { noop = "it has no dry run" },
       examples = { { "Create plans/deploy.lua", "moonherd plan new shop::deploy" } },
-      run = function(call)
-        return require("moonherd.cli.commands.plan.new").plan(call)
-      end,
+      run = loaded_when_run("new"),
     },
   },
 }

@@ -1,26 +1,14 @@
----`plan run` and `plan show`.
+---`plan run`.
 local Tally = require("moonherd.cli.run.tally")
-local catalog = require("moonherd.cli.catalog")
 local definition = require("moonherd.plan.definition")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
-local inputs = require("moonherd.cli.parse.inputs")
+local parser = require("moonherd.cli.parse.parser")
 local plans = require("moonherd.plan")
+local read_parameters = require("moonherd.cli.commands.plan.parameters")
 local rerun = require("moonherd.cli.run.rerun")
 local results = require("moonherd.core.result")
 local tables = require("moonherd.base.tables")
-
-local M = {}
-
----@param plan moonherd.Plan|moonherd.Stack
----@return table<string, table> parameters By name.
-local function parameters_of(plan)
-  local by_name = {}
-  for _, parameter in ipairs(plan.parameters) do
-    by_name[parameter.name] = parameter
-  end
-  return by_name
-end
 
 ---Gives the chosen targets to the parameter that takes them.
 ---@async
@@ -33,7 +21,7 @@ local function fill_targets(call, plan, params)
   if not name and not call.flags.targets then -- It names its own, so a rerun can only narrow them.
     local targets = call:targets()
     local is_chosen = tables.set(targets)
-    -- Not as the limit, which would bar the load balancer that the failed run had called on.
+    -- A limit would also forbid the other hosts that the plan needs, such as a load balancer.
     function call.runtime.config.where(target)
       return is_chosen[target]
     end
@@ -71,30 +59,7 @@ local function named_targets(call, plan, params)
   return known and targets or {}
 end
 
----@param call moonherd.Call
----@param plan moonherd.Plan|moonherd.Stack
----@return table<string, any>
-function M.read_parameters(call, plan)
-  local declared = parameters_of(plan)
-  ---@param name string
-  local function type_of(name)
-    return definition.type_of(call.runtime, plan, declared[name] or {})
-  end
-  local params = inputs.parameters(call, function(texts)
-    for name, text in pairs(texts) do
-      texts[name] = require("moonherd.schema.types").from_cli(text, type_of(name))
-    end
-    return texts
-  end)
-  for name, value in pairs(params) do
-    if value ~= call.herd.null and (type_of(name) or {}).sensitive then
-      params[name] = call.herd.sensitive(value)
-    end
-  end
-  return params
-end
-
----Runs the plan under `--timeout`. If it is cut short, the error has the Results of the steps that
+---Runs the plan under `--timeout`. If it is cancelled, the error gets the Results of the steps that
 ---were running, to say how far they had come.
 ---@async
 ---@param call moonherd.Call
@@ -102,42 +67,44 @@ end
 ---@param params table
 ---@return any value
 local function run_in_time(call, plan, params)
-  local runtime, timeout, cut = call.runtime, call.flags.timeout, {}
-  local plan_reason
+  local runtime = call.runtime
+  local timeout = call.flags.timeout
+  local interrupted = {}
+  local cancellation
   runtime.events:subscribe(function(event)
     local reason = fiber.cancelled()
     if reason then
-      cut[reason] = tables.extend(cut[reason] or {}, event.result.results)
+      interrupted[reason] = tables.extend(interrupted[reason] or {}, event.result.results)
     end
   end, { "step_finish" })
   ---@async
   local in_time, ok, value = fiber.within_clock(timeout, function()
     local succeeded, outcome = xpcall(plans.run, errors.capture, runtime, plan, params)
-    plan_reason = fiber.cancelled()
+    cancellation = fiber.cancelled()
     return succeeded, outcome
   end)
-  if cut[plan_reason] then
-    plan_reason.details.result_set = results.set(cut[plan_reason])
+  if interrupted[cancellation] then
+    cancellation.details.result_set = results.set(interrupted[cancellation])
   end
   if not (in_time and ok) then
-    error(plan_reason or value)
+    error(cancellation or value)
   end
   return value
 end
 
 ---@async
 ---@param call moonherd.Call
-function M.run(call)
+return function(call)
   local plan = plans.load(call.runtime, call.arguments.plan, call.herd)
-  local params = M.read_parameters(call, plan)
+  local params = read_parameters(call, plan)
   local typed = params[definition.targets_parameter(plan)]
-  if type(typed) == "string" and require("moonherd.cli.parse.parser").is_blank(typed) then
+  if type(typed) == "string" and parser.is_blank(typed) then
     call.refuse("The plan's targets are blank.")
   end
   local targets = (call.flags.targets or call.flags.rerun) and fill_targets(call, plan, params)
 
   ---@async
-  function call.intended()
+  function call.plan_targets()
     return targets or named_targets(call, plan, params)
   end
 
@@ -146,9 +113,9 @@ function M.run(call)
     tally:add(event.result)
   end, { "step_finish", "play_finish" })
   local ok, value = xpcall(run_in_time, errors.capture, call, plan, params)
-  tally = tally:within(call.intended(), not ok)
+  tally = tally:within(call.plan_targets(), not ok)
   if not ok then
-    rerun.save(call, tally:blame(value), targets)
+    rerun.save(call, tally:add_failures_of(value), targets)
     error(value)
   elseif results.is_set(value) then
     rerun.save(call, Tally.new():add(value), targets)
@@ -164,33 +131,3 @@ function M.run(call)
     call.display:value(value)
   end
 end
-
----@async
----@param call moonherd.Call
-function M.show(call)
-  if not call.arguments.plan then
-    return catalog.list(call, "plan", plans.list(call.runtime, call.herd))
-  end
-  local plan, shown, data = plans.load(call.runtime, call.arguments.plan, call.herd), {}, {}
-  for name, parameter in pairs(parameters_of(plan)) do
-    local type, default = tostring(parameter.type or "Any"), parameter.default
-    local is_secret = (definition.type_of(call.runtime, plan, parameter) or {}).sensitive or false
-    default = is_secret and default ~= nil and call.herd.sensitive(default) or default
-    shown[name] = { type = type, description = parameter.description, default = default }
-    data[name] = { type = type, description = parameter.description, sensitive = is_secret }
-    data[name].default_value = default
-  end
-  local module_dir = plan.file:match("^(.*)/plans/")
-  local about = { name = plan.name, description = plan.description or call.herd.null }
-  about.docstring, about.summary = about.description, call.herd.null
-  about.parameters, about.private, about.module_dir = data, plan.private or false, module_dir
-  catalog.describe(call, about, {
-    name = plan.name,
-    description = plan.description,
-    command = "moonherd plan run " .. call.arguments.plan,
-    parameters = shown,
-    place = module_dir and { "Module", module_dir } or { "File", plan.file },
-  })
-end
-
-return M

@@ -1,4 +1,5 @@
 ---What the `pool` commands do.
+local format = require("moonherd.output.format")
 local inputs = require("moonherd.cli.parse.inputs")
 local json = require("moonherd.core.json")
 local kinds = require("moonherd.cli.parse.kinds")
@@ -37,18 +38,25 @@ local function selection(call)
   }
 end
 
----The shared flags for connecting are here the host's own settings.
+---For these commands, flags such as --user become the settings of the pool's host.
 ---@param call moonherd.Call
 ---@return moonherd.PoolConnection
 local function connection(call)
-  local given, config = call.flags, call.runtime.config.config or {}
+  local given = call.flags
+  local config = call.runtime.config.config or {}
   local transport = config.transport or "ssh"
   local rest = tables.merge(config[transport])
   local variable = given.password_env and { _plugin = "env_var", var = given.password_env }
-  local settings = { host = given.host, port = given.port, user = rest.user }
-  settings.password = variable or rest.password
-  settings.private_key = given.private_key == "-" and "-" or rest["private-key"]
-  rest.user, rest.password, rest["private-key"] = nil, nil, nil
+  local settings = {
+    host = given.host,
+    port = given.port,
+    user = rest.user,
+    password = variable or rest.password,
+    private_key = given.private_key == "-" and "-" or rest["private-key"],
+  }
+  rest.user = nil
+  rest.password = nil
+  rest["private-key"] = nil
   if next(rest) or config.transport then
     settings.config = { transport = config.transport, [transport] = next(rest) and rest }
   end
@@ -69,7 +77,8 @@ local ONLY_FOR_A_NAME = { "host", "port", "password-env", "check" }
 ---@async
 ---@param call moonherd.Call
 function M.add(call)
-  local pool, name = call.herd.pool(), call.arguments.name
+  local pool = call.herd.pool()
+  local name = call.arguments.name
   local labels = inputs.to_map(read_assignments(call, call.flags.label), "label")
   if (name ~= nil) == ((call.flags.targets or call.flags.rerun) ~= nil) then
     call.refuse("Give either the name of a host, or --targets.")
@@ -147,7 +156,7 @@ end
 ---@param call moonherd.Call
 function M.check(call)
   local unreachable = call.herd.pool():check(call.arguments.name)
-  local rows = views.rows(unreachable)
+  local rows = format.rows(unreachable)
   call:show({ unreachable = unreachable }, { { "Unreachable", rows[1] and rows or "None" } })
   return not rows[1]
 end
@@ -180,7 +189,8 @@ end
 ---@async
 ---@param call moonherd.Call
 function M.release(call)
-  local pool, owner = call.herd.pool(), call.arguments.owner
+  local pool = call.herd.pool()
+  local owner = call.arguments.owner
   local names = pool:release(owner, { hosts = call.arguments.host, check = call.flags.check })
   local section = { "Released", table.concat(names, "\n") }
   if not names[1] then

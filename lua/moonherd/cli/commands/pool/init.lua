@@ -1,3 +1,4 @@
+local actions = require("moonherd.cli.commands.pool.actions")
 local kinds = require("moonherd.cli.parse.kinds")
 local tables = require("moonherd.base.tables")
 
@@ -112,10 +113,7 @@ local ACTIONS = {
 }
 
 for _, action in ipairs(ACTIONS) do
-  ---@async
-  function action.run(call)
-    return require("moonherd.cli.commands.pool.actions")[action.name](call)
-  end
+  action.run = actions[action.name]
 end
 
 return { summary = "Lend out a fixed set of hosts", actions = ACTIONS }

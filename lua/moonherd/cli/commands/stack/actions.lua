@@ -1,4 +1,4 @@
----The `stack` commands.
+---What the `stack` commands do.
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local files = require("moonherd.base.files")
@@ -7,52 +7,54 @@ local json = require("moonherd.core.json")
 local sensitive = require("moonherd.secrets.sensitive")
 local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
-local text = require("moonherd.base.text")
+local terminal = require("moonherd.io.terminal")
 
-local M = {}
+---@alias moonherd.StackAction async fun(call: moonherd.Call, stack: moonherd.Stack, opts: table)
 
----@type table<string, async fun(call: moonherd.Call, stack: moonherd.Stack, opts: table, name: string)>
+---The actions that only read or replace the state. Any other is an update.
+---@type table<string, moonherd.StackAction>
 local ACTIONS = {}
 
-local PASSED_ON =
+local UPDATE_OPTIONS =
   { "target", "target_dependents", "replace", "refresh", "expect_no_changes", "parallel", "wait" }
 
 ---@async
 ---@param call moonherd.Call
 ---@return boolean
-local function ask(call)
-  local terminal = require("moonherd.io.terminal")
+local function confirm(call)
   local ok, answer = fiber.try(terminal.ask, call.runtime.events, "Go ahead? [y/N]")
   if not ok then
     errors.raise(answer.kind, "Nothing was changed: there is no terminal to ask on, so give --yes")
   end
-  answer = text.trim(answer):lower()
-  return answer == "y" or answer == "yes"
+  return terminal.is_yes(answer)
 end
 
 ---@async
 ---@param call moonherd.Call
 ---@param stack moonherd.Stack
 ---@param opts table
----@param name string
-local function update(call, stack, opts, name)
+local function update(call, stack, opts)
+  local name = call.command.name
   local given = call.flags
-  for _, key in ipairs(PASSED_ON) do
+  for _, key in ipairs(UPDATE_OPTIONS) do
     opts[key] = given[key]
   end
   if name == "up" or name == "preview" then
-    opts.params = require("moonherd.cli.commands.plan.run").read_parameters(call, stack)
+    opts.params = require("moonherd.cli.commands.plan.parameters")(call, stack)
     opts.policy_packs = tables.map(given.policy_pack or {}, function(path)
       return files.kind(path) and files.absolute(path) or path
     end)
   end
   ---@async
   function opts.confirm()
-    return given.yes or ask(call)
+    return given.yes or confirm(call)
   end
   ---@async
   local in_time, result = fiber.within_clock(given.timeout, function()
-    return name == "forget" and stack:forget(call.arguments.host, opts) or stack[name](stack, opts)
+    if name == "forget" then
+      return stack:forget(call.arguments.host, opts)
+    end
+    return stack[name](stack, opts)
   end)
   if not in_time then
     errors.raise("moonherd/timeout", ("Timed out after %g seconds"):format(given.timeout))
@@ -65,7 +67,8 @@ end
 
 ---@async
 function ACTIONS.output(call, stack, opts)
-  local value, name = stack:output(opts), call.arguments.name
+  local value = stack:output(opts)
+  local name = call.arguments.name
   if name and value[name] == nil then
     call.refuse("The stack has no output '%s'.%s", name, suggest.hint(name, value))
   elseif name then
@@ -127,11 +130,7 @@ end
 
 ---@async
 ---@param call moonherd.Call
----@param name string
-function M.run(call, name)
-  local stack = call.herd.load_stack(call.arguments.file)
-  local action = ACTIONS[name] or update
-  action(call, stack, { stack = call.flags.stack }, name)
+return function(call)
+  local action = ACTIONS[call.command.name] or update
+  action(call, call.herd.load_stack(call.arguments.file), { stack = call.flags.stack })
 end
-
-return M

@@ -1,5 +1,6 @@
 local inputs = require("moonherd.cli.parse.inputs")
 local kinds = require("moonherd.cli.parse.kinds")
+local run = require("moonherd.cli.commands.stack.actions")
 local tables = require("moonherd.base.tables")
 
 local FILE = { name = "file", complete = "files" }
@@ -21,21 +22,19 @@ local WAIT = {
   help = "Wait this long for another update",
 }
 local REFRESH = { name = "refresh", help = "Look for drift first" }
+local REPLACE = { name = "replace", value = "NAME", many = true, help = "Replace this declaration" }
+local POLICY_PACK = {
+  name = "policy-pack",
+  value = "FILE",
+  many = true,
+  complete = "files",
+  help = "Rules that the plan must pass",
+}
 
 ---@param ... moonherd.Flag
 ---@return moonherd.Flag[]
 local function flags(...)
   return tables.extend(tables.merge(COMMON), { ... })
-end
-
----@param ... moonherd.Flag
----@return moonherd.Flag[]
-local function update_flags(...)
-  local replace =
-    { name = "replace", value = "NAME", many = true, help = "Replace this declaration" }
-  local pack = { name = "policy-pack", value = "FILE", many = true, complete = "files" }
-  pack.help = "Rules that the plan must pass"
-  return flags(REFRESH, replace, pack, inputs.PARAMS, ...)
 end
 
 local USES = { "run", "record", "connection", "project", "progress" }
@@ -44,11 +43,13 @@ local STATE_ONLY = { "--modulepath", "--store" }
 -- stylua: ignore
 local ACTIONS = {
   { name = "preview", summary = "Show what an update would do",
-    arguments = { FILE, inputs.assignments({}) }, flags = update_flags(), uses = USES,
+    arguments = { FILE, inputs.assignments({}) }, uses = USES,
+    flags = flags(REFRESH, REPLACE, POLICY_PACK, inputs.PARAMS),
     examples = { { "Check for drift", "moonherd stack preview site.lua --refresh" } } },
   { name = "up", summary = "Show the preview, ask, and update",
     description = "Parameters are saved for the instance's next update.",
-    arguments = { FILE, inputs.assignments({}) }, flags = update_flags(WAIT, YES), uses = USES,
+    arguments = { FILE, inputs.assignments({}) }, uses = USES,
+    flags = flags(REFRESH, REPLACE, POLICY_PACK, inputs.PARAMS, WAIT, YES),
     examples = { { "Grow one instance", "moonherd stack up site.lua size=5 --stack prod" } } },
   { name = "refresh", summary = "Note in the state what has drifted or is gone",
     arguments = { FILE }, flags = flags(WAIT, YES), uses = USES,
@@ -82,8 +83,9 @@ local ACTIONS = {
 }
 
 local BY_PATTERN = "a stack's hosts are in its file. To update only some declarations, use --target"
-local NARROWING = "the hosts that it leaves out would count as deleted"
-local WHY_NOT = {
+local NARROWING = "a stack would delete what it has on the hosts that are left out. "
+  .. "To update only some declarations, use --target"
+local REFUSALS = {
   targets = BY_PATTERN,
   rerun = BY_PATTERN,
   limit = NARROWING,
@@ -94,12 +96,9 @@ local WHY_NOT = {
 for _, action in ipairs(ACTIONS) do
   action.uses = action.uses or STATE_ONLY
   action.except = { "--save-rerun" }
-  action.why_not = WHY_NOT
+  action.why_not = REFUSALS
   action.steps = tables.set(action.uses)["record"]
-  ---@async
-  function action.run(call)
-    return require("moonherd.cli.commands.stack.actions").run(call, action.name)
-  end
+  action.run = run
 end
 
 return { summary = "Preview changes, apply them, and remember what was made", actions = ACTIONS }

@@ -9,9 +9,11 @@ local tables = require("moonherd.base.tables")
 
 local M = {}
 
----Bytes of each text that are kept. Once the page has its share of those of good work, or of
----failures, later ones are cut much shorter.
-local LONGEST_TEXT, SHORTEST_TEXT, SHARE = 32 << 10, 256, 16 << 20
+---Bytes of each text that are kept. Successes and failures each have a budget, and once that is
+---spent, their texts are cut much shorter.
+local LONGEST_TEXT = 32 << 10
+local SHORTEST_TEXT = 256
+local BUDGET = 16 << 20
 local MARGIN = 64
 local MOST_MESSAGES = 2000
 local SHOWN_LEVELS = tables.set({ "warn", "error", "fatal" })
@@ -54,11 +56,12 @@ end
 ---@param value any
 ---@param of_failure boolean
 ---@return integer index
-function Report:keep(value, of_failure)
-  local half = (self.spent[of_failure] < SHARE and LONGEST_TEXT or SHORTEST_TEXT) // 2
+function Report:intern(value, of_failure)
+  local half = (self.spent[of_failure] < BUDGET and LONGEST_TEXT or SHORTEST_TEXT) // 2
   local text = ends_of(results.is_long_text(value) and value or tostring(value), half)
   if not self.indexes[text] then
-    self.indexes[text], self.spent[of_failure] = #self.texts, self.spent[of_failure] + #text
+    self.indexes[text] = #self.texts
+    self.spent[of_failure] = self.spent[of_failure] + #text
     table.insert(self.texts, text)
   end
   return self.indexes[text]
@@ -87,11 +90,11 @@ end
 ---@param parts [string, any][] Labels and texts. Empty ones are left out.
 function Report:add(target, step, span, state, parts)
   local began = self:offset(span.began)
-  local entry = { self:keep(step, true), began, self:offset(span.ended) - began, state }
+  local entry = { self:intern(step, true), began, self:offset(span.ended) - began, state }
   for _, part in ipairs(parts) do
     if part[2] and part[2] ~= "" then
       entry[#entry + 1] = part[1]
-      entry[#entry + 1] = self:keep(part[2], state == "failed")
+      entry[#entry + 1] = self:intern(part[2], state == "failed")
     end
   end
   table.insert(self:host(target.safe_name).entries, entry)
@@ -121,16 +124,25 @@ local function output_of(result)
   }
 end
 
+---@param failed any
+---@param changed any
+---@return "failed"|"changed"|"ok"
+local function state_of(failed, changed)
+  if failed then
+    return "failed"
+  end
+  return changed and "changed" or "ok"
+end
+
 ---@param span moonherd.Span A target's.
 function Report:add_result(span)
-  local result, step = assert(span.result), assert(span.parent)
+  local result = assert(span.result)
+  local step = assert(span.parent)
   local changed = self.changes[step.start.id] or {}
-  local changes, outer = changed[result.target], assert(step.parent)
+  local changes = changed[result.target]
+  local outer = assert(step.parent)
   local never_ran = result.skipped or result.error and result.error.kind == "moonherd/not-started"
-  local state = never_ran and "skipped"
-    or span.failure and "failed"
-    or changes and "changed"
-    or "ok"
+  local state = never_ran and "skipped" or state_of(span.failure, changes)
   local is_named = outer.kind == "play_step"
   changed[result.target] = nil
   local parts = {
@@ -147,17 +159,18 @@ function Report:add_result(span)
   )
 end
 
----Adds what no action's Result has told: a step of a play may fail, and resources change, without one.
+---Adds the failures and changes that have no action's Result, such as those of a play's own steps.
 ---@param span moonherd.Span
-function Report:add_rest(span)
-  local moment, id = { began = span.ended, ended = span.ended }, span.start.id or 0
+function Report:add_without_result(span)
+  local moment = { began = span.ended, ended = span.ended }
+  local id = span.start.id or 0
   local changed = self.changes[id] or {}
   if span.target then
     changed[span.target] = changed[span.target] or {}
   end
   for target, changes in pairs(changed) do
     local failure = span.target and span.failure
-    local state = failure and "failed" or changes[1] and "changed" or "ok"
+    local state = state_of(failure, changes[1])
     local parts = { { "error", failure }, { "changes", table.concat(changes) } }
     self:add(
       target,
@@ -183,15 +196,17 @@ function Report:add_rest(span)
 end
 
 ---@param event moonherd.Event
-function Report:take(event)
+function Report:handle(event)
   if event.type == "run_start" then
     self.began = event.time
   elseif event.type == "stack_step" then
     table.insert(self.planned, require("moonherd.output.views.stacks").step(PLAIN, event.step))
   elseif event.type == "resource_changed" then
-    local id, target = event.parent or 0, event.target
+    local id = event.parent or 0
+    local target = event.target
     local changed = self.changes[id] or {}
-    self.changes[id], changed[target] = changed, changed[target] or {}
+    self.changes[id] = changed
+    changed[target] = changed[target] or {}
     table.insert(
       changed[target],
       require("moonherd.output.views.resources").outcome(PLAIN, event.outcome)
@@ -202,7 +217,7 @@ function Report:take(event)
     local text = #self.messages < MOST_MESSAGES and event.message or "Later messages are left out."
     table.insert(
       self.messages,
-      { self:offset(event.time), event.level or "", self:keep(text, false) }
+      { self:offset(event.time), event.level or "", self:intern(text, false) }
     )
   end
 end
@@ -210,7 +225,8 @@ end
 ---@param run moonherd.Span
 ---@return table data What the page's script draws.
 function Report:data(run)
-  local start, finish = assert(run.start), assert(run.finish)
+  local start = assert(run.start)
+  local finish = assert(run.finish)
   for _, host in ipairs(finish.hosts) do
     self:host(host.target).status = host.status
   end
@@ -222,9 +238,9 @@ function Report:data(run)
     started = start.time,
     took = self:offset(finish.time),
     status = finish.status,
-    error = finish.error and self:keep(finish.error.msg, true),
+    error = finish.error and self:intern(finish.error.msg, true),
     parameters = finish.parameters
-      and self:keep(json.encode(finish.parameters, { pretty = true }), true),
+      and self:intern(json.encode(finish.parameters, { pretty = true }), true),
     planned = self.planned[1] and redact.shown(table.concat(self.planned)),
     hosts = self.hosts,
     messages = self.messages,
@@ -248,7 +264,7 @@ function M.follow(events, write)
   events:subscribe(
     function(event)
       if event.type ~= "step_start" and event.type ~= "play_start" then
-        return report:take(event)
+        return report:handle(event)
       end
       for _, target in ipairs(event.targets) do -- In their own order, not that of their answers.
         report:host(target.safe_name)
@@ -260,7 +276,7 @@ function M.follow(events, write)
     if span.result then
       return report:add_result(span)
     end
-    report:add_rest(span)
+    report:add_without_result(span)
     if span.kind == "run" then
       write(page(report:data(span)))
     end

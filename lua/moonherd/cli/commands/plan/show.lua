@@ -1,0 +1,50 @@
+---`plan show`.
+local catalog = require("moonherd.cli.catalog")
+local definition = require("moonherd.plan.definition")
+local json = require("moonherd.core.json")
+local plans = require("moonherd.plan")
+
+---@async
+---@param call moonherd.Call
+return function(call)
+  if not call.arguments.plan then
+    return catalog.list(call, "plan", plans.list(call.runtime))
+  end
+  local plan = plans.load(call.runtime, call.arguments.plan)
+  local for_people = {}
+  local for_json = {}
+  for _, parameter in ipairs(plan.parameters) do
+    local type = tostring(parameter.type or "Any")
+    local default = parameter.default
+    local is_secret = (definition.type_of(call.runtime, plan, parameter) or {}).sensitive or false
+    if is_secret and default ~= nil then
+      default = call.herd.sensitive(default)
+    end
+    for_people[parameter.name] =
+      { type = type, description = parameter.description, default = default }
+    for_json[parameter.name] = {
+      type = type,
+      description = parameter.description,
+      sensitive = is_secret,
+      default_value = default,
+    }
+  end
+  local module_dir = plan.file:match("^(.*)/plans/")
+  local description = plan.description or json.null
+  local data = {
+    name = plan.name,
+    description = description,
+    docstring = description,
+    summary = json.null,
+    parameters = for_json,
+    private = plan.private or false,
+    module_dir = module_dir,
+  }
+  catalog.describe(call, data, {
+    name = plan.name,
+    description = plan.description,
+    command = "moonherd plan run " .. call.arguments.plan,
+    parameters = for_people,
+    place = module_dir and { "Module", module_dir } or { "File", plan.file },
+  })
+end
