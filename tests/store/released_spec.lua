@@ -5,7 +5,8 @@ local process = require("tests.support.process")
 local tables = require("moonherd.base.tables")
 local uv = require("luv")
 
-local SQL = files.read(debug.getinfo(1, "S").source:match("^@(.*)_spec%.lua$") .. ".sql")
+local RELEASED = uv.fs_realpath("tests/store") .. "/released"
+local SQL = files.read(RELEASED .. ".sql")
 local OUT = "/tmp/released/out"
 
 local SITE = [[
@@ -18,6 +19,7 @@ return herd.stack({
     stack:add("directory", std.directory("/tmp/released/out/made"), on)
     stack:add("secret", std.file("/tmp/released/out/made/\xE9", { content = params.key }), on)
     stack:add("found", std.file("/tmp/released/out/found", { content = "ours" }), { on = "a" })
+    stack:add("deep", std.directory("/tmp/released/out/above/deep"), on)
     local said = stack:add("said", std.command("echo $WORD", {
       env_vars = { WORD = "moon" }, on_destroy = "echo $WORD >/tmp/released/out/undone" }), on)
     return { said = said.output, key = params.key, names = web.names, db = params.db_password }
@@ -72,24 +74,42 @@ postgres.on_both(describe, function(new_place, database)
       local document = pool:export()
       assert.is_nil(herd.json.encode(document):find("hunter"))
       assert.same({}, pool:apply(document, { check = false }).changed)
+      local applied = pool:apply(RELEASED .. ".pool.yaml", { check = false })
+      assert.same({ {}, {}, {} }, { applied.added, applied.changed, applied.removed })
       pool:restore("h3")
       pool:label("h5", { kind = "device" })
       local device = pool:preview({ filters = "kind" }).targets[1].transport_config
       assert.same({ "hunter3", "hunter4" }, { device.api_key:unwrap(), device["db-pass"]:unwrap() })
+      assert.equal(1234, device.token:unwrap())
       assert.equal("hunter2", pool:preview().targets[1].password:unwrap())
+    end)
+
+    it("has a stack whose export holds all of its state", function()
+      local site = herd.load_stack("site.lua")
+      local function state_of(instance)
+        local state = require("moonherd.stack.state").open(site.runtime, "shop::site@" .. instance)
+        state:read()
+        local whole = { state:list(), state.parameters, state.outputs }
+        return require("moonherd.secrets.sensitive").reveal(whole)
+      end
+      site:import(RELEASED .. ".stack.json", { stack = "copy", force = true })
+      assert.equal(7, #state_of("copy")[1])
+      assert.same(state_of("default"), state_of("copy"))
     end)
 
     it("has a stack that is up to date, and can be destroyed", function()
       process.check({ "rm", "-rf", OUT })
       files.write_tree(OUT, { ["made/\xE9"] = "hunter5", found = "ours" })
+      files.make_directories(OUT .. "/above/deep")
       local site = herd.load_stack("site.lua")
-      assert.same({ create = 5 }, site:history()[1].counts)
+      assert.same({ create = 6 }, site:history()[1].counts)
       assert.equal("hunter5", site:output().key:unwrap())
       local result = site:up({ refresh = true })
-      assert.same({ same = 5 }, result.counts)
+      assert.same({ same = 6 }, result.counts)
       assert.same({ "moon", "hunter6" }, { result.outputs.said, result.outputs.db })
-      assert.same({ delete = 5 }, site:destroy().counts)
+      assert.same({ delete = 7 }, site:destroy().counts)
       assert.same({ found = "ours", undone = "moon\n" }, files.read_tree(OUT))
+      assert.is_nil(uv.fs_stat(OUT .. "/above"))
       assert.equal("free", herd.pool():show("h1").status)
     end)
 

@@ -33,39 +33,30 @@ local function address_of(runtime, name, connection)
   end
 end
 
----@async
----@param runtime moonherd.Runtime
----@param hosts moonherd.HostDefinition[] With their connections complete.
----@param before table<string, moonherd.PoolHost>
----@return table<string, string> arrivals The names of those whose address is new, by that.
-function M.arrivals(runtime, hosts, before)
-  local arrivals = {}
-  for _, host in ipairs(hosts) do
-    local address, old = address_of(runtime, host.name, host.connection or {}), before[host.name]
-    if address and not (old and address == address_of(runtime, old.name, old.connection)) then
-      arrivals[address] = host.name
-    end
-  end
-  return arrivals
-end
-
----Raises `moonherd/pool-refused` if another host has the address of one that has arrived.
+---Raises `moonherd/pool-refused` if another host has the address of one of these.
 ---@async
 ---@param runtime moonherd.Runtime
 ---@param transaction moonherd.Transaction With the change in it.
----@param arrivals table<string, string>
-function M.refuse(runtime, transaction, arrivals)
-  local first = next(arrivals)
+---@param hosts moonherd.HostDefinition[] With their connections complete.
+function M.refuse(runtime, transaction, hosts)
+  local names = {} -- By address.
+  for _, host in ipairs(hosts) do
+    local address = address_of(runtime, host.name, host.connection)
+    if address then
+      names[address] = host.name
+    end
+  end
+  local first = next(names)
   if not first then
     return
   end
-  local host = next(arrivals, first) and "" or first:match("%S*")
+  local host = next(names, first) and "" or first:match("%S*")
   for _, row in ipairs(transaction:query(CANDIDATES, "%" .. host .. "%")) do
     local address = address_of(runtime, row.name, json.decode(row.connection))
-    if (arrivals[address] or row.name) ~= row.name then
+    if (names[address] or row.name) ~= row.name then
       local msg = "'%s' and '%s' are one machine, at %s, which could then have two owners. "
         .. "Nothing was changed"
-      errors.raise("moonherd/pool-refused", msg:format(row.name, arrivals[address], address))
+      errors.raise("moonherd/pool-refused", msg:format(row.name, names[address], address))
     end
   end
 end

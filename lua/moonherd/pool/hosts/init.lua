@@ -2,11 +2,11 @@
 local books = require("moonherd.pool.database")
 local connections = require("moonherd.pool.hosts.connection")
 local definition = require("moonherd.pool.hosts.definition")
+local duplicates = require("moonherd.pool.hosts.duplicates")
 local errors = require("moonherd.base.errors")
 local json = require("moonherd.core.json")
 local records = require("moonherd.pool.hosts.records")
 local tables = require("moonherd.base.tables")
-local twins = require("moonherd.pool.hosts.duplicates")
 
 local M = {}
 
@@ -35,29 +35,36 @@ local function cipher_for(runtime, hosts)
   end
 end
 
----Queues what turns `old` into `host`.
 ---@async
 ---@param transaction moonherd.Transaction
 ---@param host moonherd.HostDefinition With its connection complete.
 ---@param old moonherd.PoolHost?
 ---@param cipher moonherd.StoreCipher?
 ---@return boolean differs
-local function write(transaction, host, old, cipher)
-  local sealed, missing = connections.seal(host.connection or {}, old and old.connection, cipher)
+local function write_connection(transaction, host, old, cipher)
+  local sealed, missing = connections.seal(host.connection, old and old.connection, cipher)
   if missing then
-    refuse(
-      "This pool has no stored %s for '%s'; give it, or a plugin reference",
-      missing,
-      host.name
-    )
+    local msg = "This pool has no stored %s for '%s'; give it, or a plugin reference"
+    refuse(msg, missing, host.name)
   end
-  local name, labels, connection = host.name, host.labels or {}, json.encode(sealed)
+  local connection = json.encode(sealed)
   local differs = not old or connection ~= json.encode(old.connection)
   if differs then
     local upsert = [[INSERT INTO pool_hosts (name, connection) VALUES (?, ?)
       ON CONFLICT (name) DO UPDATE SET connection = excluded.connection]]
-    transaction:queue(upsert, name, connection)
+    transaction:queue(upsert, host.name, connection)
   end
+  return differs
+end
+
+---@param transaction moonherd.Transaction
+---@param host moonherd.HostDefinition
+---@param old moonherd.PoolHost?
+---@return boolean differs
+local function write_labels(transaction, host, old)
+  local name = host.name
+  local labels = host.labels or {}
+  local differs = false
   local old_labels = old and old.labels or {}
   for key, value in pairs(old_labels) do
     if labels[key] == nil or tostring(labels[key]) ~= value then
@@ -86,18 +93,23 @@ end
 
 ---@async
 ---@param runtime moonherd.Runtime
----@param given moonherd.HostDefinition[] What may hold new secrets.
----@param plan async fun(transaction: moonherd.Transaction): moonherd.HostDefinition[], table<string, moonherd.PoolHost> Gives what is to be in place of what.
+---@param given moonherd.HostDefinition[] The definitions that may hold new secrets.
+---@param plan async fun(transaction: moonherd.Transaction): moonherd.HostDefinition[], table<string, moonherd.PoolHost> Gives the new hosts, and the old ones that they replace.
 ---@return moonherd.PoolChanges
 local function replace(runtime, given, plan)
   local cipher = cipher_for(runtime, given)
   local changes = books.change(runtime, function(transaction)
     local hosts, before = plan(transaction)
-    local arrivals = twins.arrivals(runtime, hosts, before)
+    local reconnected = {}
     local added, changed, removed = json.array(), json.array(), json.array()
     for _, host in ipairs(hosts) do
-      if write(transaction, host, before[host.name], cipher) then
-        table.insert(before[host.name] and changed or added, host.name)
+      local old = before[host.name]
+      local has_new_connection = write_connection(transaction, host, old, cipher)
+      if has_new_connection then
+        table.insert(reconnected, host)
+      end
+      if write_labels(transaction, host, old) or has_new_connection then
+        table.insert(old and changed or added, host.name)
       end
       before[host.name] = nil
     end
@@ -105,15 +117,17 @@ local function replace(runtime, given, plan)
       remove(transaction, before[name])
       removed[i] = name
     end
-    twins.refuse(runtime, transaction, arrivals)
+    duplicates.refuse(runtime, transaction, reconnected)
     local step = (added[1] or changed[1] or removed[1]) and 1 or 0
     local advance = "UPDATE pool_checkpoint SET number = number + ? RETURNING number"
     local checkpoint = transaction:query(advance, step)[1].number
     return { added = added, changed = changed, removed = removed, checkpoint = checkpoint }
   end)
-  for _, it in ipairs({ { "add", "added" }, { "change", "changed" }, { "remove", "removed" } }) do
-    if runtime:is_noop() and changes[it[2]][1] then
-      books.show_skipped(runtime, ("%s %s"):format(it[1], table.concat(changes[it[2]], ", ")))
+  local names_by_verb = { add = changes.added, change = changes.changed, remove = changes.removed }
+  for _, verb in ipairs(tables.sorted_keys(names_by_verb)) do
+    local names = names_by_verb[verb]
+    if runtime:is_noop() and names[1] then
+      books.show_skipped(runtime, verb .. " " .. table.concat(names, ", "))
     end
   end
   return changes
