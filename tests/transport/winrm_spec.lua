@@ -64,7 +64,6 @@ link.close_shell(shell)
 local KERBEROS = { realm = "EXAMPLE.TEST" }
 local BASIC = { ["basic-auth-only"] = true, user = "admin" }
 
--- Specs that use NTLM are #plain, since gss-ntlmssp leaks a digest for each password.
 describe("winrm", function()
   local plain, plain_server, secure, secure_server
 
@@ -112,7 +111,7 @@ describe("winrm", function()
     )
   end)
 
-  it("logs in over TLS with NTLM that is bound to the certificate, or with Basic #plain", function()
+  it("logs in over TLS with NTLM that is bound to the certificate, or with Basic", function()
     assert.equal("ü\n", outcome(secure))
     assert.equal("ü\n", outcome(secure, BASIC))
   end)
@@ -127,13 +126,13 @@ describe("winrm", function()
     assert.matches("^AUTH_ERROR: .*kinit", without)
   end)
 
-  it("says when the password is wrong #plain", function()
+  it("says when the password is wrong", function()
     local expected = "^AUTH_ERROR: .*Authentication failed for https?://localhost:%d+/wsman"
     assert.matches(expected, outcome(plain, { password = "wrong" }))
     assert.matches(expected, outcome(secure, { password = "wrong", ["basic-auth-only"] = true }))
   end)
 
-  it("sends a wrong password once in a run #plain", function()
+  it("sends a wrong password once in a run", function()
     for _, is_basic in ipairs({ false, true }) do
       local settings = { password = "wrong", ["basic-auth-only"] = is_basic }
       local target, _ <close> = target_with(secure, settings)

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "threads/job.h"
-#include "transport/ssh/bcrypt.h"
+#include "transport/ssh/keys/bcrypt.h"
 #include "transport/ssh/module.h"
 
 static const mh_job_class JOB;
@@ -85,12 +85,16 @@ int mh_ssh_resolve(lua_State *L) { return start(L, resolve, 1); }
 /* The tag of an AEAD cipher is left unchecked: the text has check words of its own. */
 static void decrypt(mh_work *work) {
   job *it = (job *)work;
-  const mh_buffer *name = &it->texts[0], *passphrase = name + 1, *salt = name + 2, *data = name + 3;
+  const mh_buffer *name = &it->texts[0];
+  const mh_buffer *passphrase = &it->texts[1];
+  const mh_buffer *salt = &it->texts[2];
+  const mh_buffer *data = &it->texts[3];
   unsigned char key[EVP_MAX_KEY_LENGTH + EVP_MAX_IV_LENGTH];
   EVP_CIPHER *cipher = EVP_CIPHER_fetch(NULL, mh_buffer_bytes(name), NULL);
   EVP_CIPHER_CTX *context = EVP_CIPHER_CTX_new();
   unsigned char *plain = (unsigned char *)mh_buffer_reserve(&it->result, data->size + TAG_SIZE);
-  int key_size = cipher ? EVP_CIPHER_get_key_length(cipher) : 0, size = 0;
+  int key_size = cipher ? EVP_CIPHER_get_key_length(cipher) : 0;
+  int size = 0;
   bool ok = cipher && context && plain &&
             mh_bcrypt_pbkdf(passphrase, salt, (unsigned)it->number, key,
                             (size_t)key_size + (size_t)EVP_CIPHER_get_iv_length(cipher)) &&

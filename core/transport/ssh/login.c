@@ -3,8 +3,9 @@
 #include <openssl/evp.h>
 #include <string.h>
 
-#include "transport/ssh/key.h"
-#include "transport/ssh/session.h"
+#include "transport/ssh/keys/key.h"
+#include "transport/ssh/module.h"
+#include "transport/ssh/session/session.h"
 
 /* Where a step's callbacks find their arguments. */
 enum { USER = 2, SECRET = 3, SIGNATURE = 5 };
@@ -25,18 +26,19 @@ static mh_ssh *check_session(lua_State *L) {
   return ssh;
 }
 
-/* Gets the verdict of `step`: now, or after a worker has taken it. Returns false until then. */
-static bool compute(mh_ssh *ssh, mh_ssh_step *step, bool heavy, int *verdict) {
-  if (ssh->verdict == LIBSSH2_ERROR_EAGAIN) {
+/* Gets the result of `step`: now, or after a worker has taken it. Returns false until then. */
+static bool compute(mh_ssh *ssh, mh_ssh_step *step, bool heavy, int *result) {
+  if (ssh->result == LIBSSH2_ERROR_EAGAIN) {
     if (heavy && mh_ssh_lend(ssh, step)) return false;
     step(ssh);
   }
-  *verdict = ssh->verdict;
-  ssh->verdict = LIBSSH2_ERROR_EAGAIN;
+  *result = ssh->result;
+  ssh->result = LIBSSH2_ERROR_EAGAIN;
   return true;
 }
 
-/* Gives true or false for a verdict, and nothing while there is none or if the session failed. */
+/* Gives true or false once the host has answered. Gives nothing before, or if the session failed.
+ */
 static int conclude(lua_State *L, mh_ssh *ssh, int rc) {
   if (rc == LIBSSH2_ERROR_EAGAIN && *ssh->wire.ended) mh_ssh_fail(ssh, ssh->wire.ended);
   mh_wire_flush(&ssh->wire);
@@ -62,9 +64,9 @@ static int prefer(lua_State *L) {
 }
 
 static void exchange_keys(mh_ssh *ssh) {
-  ssh->verdict = libssh2_session_handshake(ssh->lib, NO_SOCKET);
-  if (ssh->verdict == 0) ssh->phase = MH_SSH_AGREED;
-  if (ssh->verdict != LIBSSH2_ERROR_KEX_FAILURE) mh_ssh_done(ssh, ssh->verdict);
+  ssh->result = libssh2_session_handshake(ssh->lib, NO_SOCKET);
+  if (ssh->result == 0) ssh->phase = MH_SSH_AGREED;
+  if (ssh->result != LIBSSH2_ERROR_KEX_FAILURE) mh_ssh_done(ssh, ssh->result);
 }
 
 static int handshake(lua_State *L) {
@@ -96,7 +98,10 @@ static int binding(lua_State *L) {
   /* No worker writes it once keys are agreed, so it may be read during a loan. */
   size_t size;
   const char *bytes = ssh->lib && ssh->has_keys ? libssh2_session_binding(ssh->lib, &size) : NULL;
-  if (bytes) return lua_pushlstring(L, bytes, size), 1;
+  if (bytes) {
+    lua_pushlstring(L, bytes, size);
+    return 1;
+  }
   const char *why = ssh->lib ? "no keys have been exchanged" : ssh->failure;
 #else
   (void)ssh;
@@ -150,7 +155,7 @@ static LIBSSH2_USERAUTH_KBDINT_RESPONSE_FUNC(on_prompts) {
   for (int i = 0; i < num_prompts; i++) {
     size_t size;
     if (prompts[i].echo || ssh->answers++ > 0) {
-      ssh->muted = true;
+      ssh->disconnected = true;
       return mh_ssh_fail(ssh, "the host asked for more than a password");
     }
     responses[i].text = copy_argument(abstract, SECRET, &size);
@@ -168,8 +173,7 @@ static int interactive(lua_State *L) {
       L, ssh, libssh2_userauth_keyboard_interactive_ex(ssh->lib, user, (unsigned)size, on_prompts));
 }
 
-/* Without a signature it leaves what is to be signed in `ssh->signing.data`, and has libssh2 wait.
- */
+/* With no signature yet, it keeps the data in `ssh->signing.data` and has libssh2 wait. */
 static LIBSSH2_USERAUTH_PUBLICKEY_SIGN_FUNC(on_sign) {
   (void)session;
   mh_ssh *ssh = *abstract;
@@ -201,7 +205,7 @@ static int public_key(lua_State *L) {
 static void make_signature(mh_ssh *ssh) {
   bool ok = mh_ssh_key_sign(ssh->signing.key, ssh->signing.digest, &ssh->signing.data,
                             &ssh->signing.signature);
-  ssh->verdict = ok ? 0 : LIBSSH2_ERROR_PUBLICKEY_UNVERIFIED;
+  ssh->result = ok ? 0 : LIBSSH2_ERROR_PUBLICKEY_UNVERIFIED;
 }
 
 static int sign(lua_State *L) {

@@ -2,9 +2,9 @@
 #include "transport/ssh/module.h"
 
 #include "support/class.h"
-#include "transport/ssh/channel.h"
-#include "transport/ssh/exit_status.h"
-#include "transport/ssh/key.h"
+#include "transport/ssh/channel/channel.h"
+#include "transport/ssh/channel/exit_status.h"
+#include "transport/ssh/keys/key.h"
 
 /* Servers need not take a larger packet, and a request cannot be split. */
 enum { COMMAND_MAX = 32000 };
@@ -32,7 +32,8 @@ static int session_adopt(lua_State *L) {
 }
 
 static int session_tunnel(lua_State *L) {
-  mh_ssh *ssh = check_unconnected(L), *jump = luaL_checkudata(L, 2, MH_SSH_SESSION);
+  mh_ssh *ssh = check_unconnected(L);
+  mh_ssh *jump = luaL_checkudata(L, 2, MH_SSH_SESSION);
   size_t size;
   const char *request = luaL_checklstring(L, 3, &size);
   luaL_argcheck(L, jump->phase == MH_SSH_READY, 2, "not logged in");
@@ -47,7 +48,10 @@ static int session_tunnel(lua_State *L) {
 
 static int session_connected(lua_State *L) {
   mh_ssh *ssh = check_session(L);
-  if (ssh->wire.connected || !*ssh->wire.ended) return lua_pushboolean(L, ssh->wire.connected), 1;
+  if (ssh->wire.connected || !*ssh->wire.ended) {
+    lua_pushboolean(L, ssh->wire.connected);
+    return 1;
+  }
   mh_ssh_fail(ssh, ssh->wire.ended);
   mh_ssh_pump(ssh, NULL);
   return 0;
@@ -66,7 +70,8 @@ static int session_lent(lua_State *L) {
 
 static int session_start(lua_State *L) {
   mh_ssh *ssh = check_session(L);
-  lua_Integer interval = luaL_checkinteger(L, 2), limit = luaL_checkinteger(L, 3);
+  lua_Integer interval = luaL_checkinteger(L, 2);
+  lua_Integer limit = luaL_checkinteger(L, 3);
   bool logged_in = !ssh->loan.out && (!ssh->lib || libssh2_userauth_authenticated(ssh->lib));
   luaL_argcheck(L, logged_in, 1, "not logged in");
   size_t size;
@@ -79,7 +84,7 @@ static int session_start(lua_State *L) {
   return 0;
 }
 
-/* Making it may run a finalizer, and that the pump, so the session is recalled only afterwards. */
+/* Making the stream may run a finalizer that lends the session, so it is recalled afterwards. */
 static mh_stream *push_stream(lua_State *L, mh_ssh *ssh) {
   mh_stream *stream = mh_stream_new(L);
   lua_pushvalue(L, 1);

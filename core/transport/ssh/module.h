@@ -1,7 +1,9 @@
-/* The functions of moonherd.core.ssh that have files of their own. */
+/* The methods and functions of moonherd.core.ssh that are in other files than module.c. */
 #pragma once
 
 #include <lauxlib.h>
+
+extern const luaL_Reg mh_ssh_login_methods[];
 
 int mh_ssh_resolve(lua_State *L);
 int mh_ssh_decrypt(lua_State *L);

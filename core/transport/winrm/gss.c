@@ -70,7 +70,8 @@ static int session_bind(lua_State *L) {
   if (certificate) X509_get_signature_info(certificate, &algorithm, NULL, NULL, NULL);
   const EVP_MD *digest = EVP_get_digestbynid(algorithm);
   if (!digest || algorithm == NID_md5 || algorithm == NID_sha1) digest = EVP_sha256();
-  unsigned size = 0, prefix = sizeof END_POINT - 1;
+  unsigned size = 0;
+  unsigned prefix = sizeof END_POINT - 1;
   memcpy(self->binding, END_POINT, sizeof END_POINT);
   bool ok = certificate && X509_digest(certificate, digest, self->binding + prefix, &size);
   self->binding_size = ok ? prefix + size : 0;
@@ -111,7 +112,8 @@ static int seal_kerberos(lua_State *L, session *self) {
   gss_iov_buffer_desc parts[] = {{GSS_IOV_BUFFER_TYPE_HEADER, {0}},
                                  {GSS_IOV_BUFFER_TYPE_DATA, copy_buffer(L, 2)},
                                  {GSS_IOV_BUFFER_TYPE_PADDING, {0}}};
-  OM_uint32 minor, major = gss_wrap_iov_length(&minor, self->context, 1, 0, NULL, parts, 3);
+  OM_uint32 minor;
+  OM_uint32 major = gss_wrap_iov_length(&minor, self->context, 1, 0, NULL, parts, 3);
   if (GSS_ERROR(major)) return fail(L, self, major, minor);
   parts[0].buffer.value = lua_newuserdatauv(L, parts[0].buffer.length, 0);
   parts[2].buffer.value = lua_newuserdatauv(L, parts[2].buffer.length, 0);
@@ -127,7 +129,8 @@ static int session_seal(lua_State *L) {
   session *self = check_session(L);
   if (self->mechanism != &NTLM) return seal_kerberos(L, self);
   gss_buffer_desc plain = check_buffer(L, 2);
-  OM_uint32 minor, major = gss_wrap(&minor, self->context, 1, 0, &plain, NULL, &self->result);
+  OM_uint32 minor;
+  OM_uint32 major = gss_wrap(&minor, self->context, 1, 0, &plain, NULL, &self->result);
   if (GSS_ERROR(major)) return fail(L, self, major, minor);
   push_result(L, self);
   lua_pushinteger(L, NTLM_SIGNATURE_SIZE);

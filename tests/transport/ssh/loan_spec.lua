@@ -178,7 +178,7 @@ describe("lending a session to a worker", function()
     assert.same({ nil, false }, { ending.exit_code, ending.unstarted })
   end)
 
-  it("closes or loses a jump host or its rider meanwhile", function()
+  it("closes or loses a jump host or a session through it meanwhile", function()
     local herd <close> = fleet:herd(jump)
     local function connect(name)
       local target = herd.get_targets(name)[1]

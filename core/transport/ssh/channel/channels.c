@@ -3,14 +3,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "transport/ssh/channel.h"
+#include "transport/ssh/channel/channel.h"
 
 /* Every turn walks all of a session's channels, so a host may not open them without end. */
 enum { AGENT_CHANNELS_MAX = 1000 };
 
 static mh_ssh_channel *add(mh_ssh *ssh, const char *request, size_t size) {
-  mh_ssh_channel *channel = calloc(1, sizeof *channel + size), **end = &ssh->channels;
+  mh_ssh_channel *channel = calloc(1, sizeof *channel + size);
   if (!channel) return NULL;
+  mh_ssh_channel **end = &ssh->channels;
   while (*end) end = &(*end)->next;
   *end = channel;
   channel->back = end;
@@ -22,7 +23,7 @@ static mh_ssh_channel *add(mh_ssh *ssh, const char *request, size_t size) {
 
 static void step_all(mh_ssh *ssh) {
   /* All that came is sorted first, so that no channel's step brings news for an earlier one. */
-  LIBSSH2_CHANNEL *any = ssh->relic;
+  LIBSSH2_CHANNEL *any = ssh->last_closed;
   for (mh_ssh_channel *it = ssh->channels; it && !any; it = it->next) any = it->lib;
   /* Under chacha20-poly1305 one call stops after a packet or two. */
   for (size_t had = SIZE_MAX; any && ssh->wire.in.size < had && !*ssh->failure;) {
@@ -58,7 +59,7 @@ static void resume(void *link) { mh_ssh_pump(((mh_ssh_channel *)link)->ssh, link
 static void abandon(void *link) {
   mh_ssh_channel *channel = link;
   channel->stream = NULL;
-  channel->rider = NULL;
+  channel->tunneled = NULL;
   resume(channel);
 }
 
@@ -85,14 +86,14 @@ bool mh_ssh_exec(mh_ssh *ssh, mh_stream *stream, const char *command, size_t siz
   return true;
 }
 
-bool mh_ssh_tunnel(mh_ssh *ssh, mh_ssh *rider, const char *request, size_t size) {
+bool mh_ssh_tunnel(mh_ssh *ssh, mh_ssh *tunneled, const char *request, size_t size) {
   static const mh_tunnel_ops ops = {resume, abandon};
   mh_ssh_channel *channel = add(ssh, request, size);
   if (!channel) return false;
   channel->is_tunnel = true;
-  channel->rider = rider;
-  rider->wire.tunnel = channel;
-  rider->wire.tunnel_ops = &ops;
+  channel->tunneled = tunneled;
+  tunneled->wire.tunnel = channel;
+  tunneled->wire.tunnel_ops = &ops;
   resume(channel);
   return true;
 }
@@ -113,11 +114,11 @@ static LIBSSH2_AUTHAGENT_FUNC(on_agent_channel) {
     open += !it->is_program && !it->is_tunnel;
   if (open >= AGENT_CHANNELS_MAX)
     return mh_ssh_fail(ssh, "the host opened too many connections to the agent");
-  mh_ssh_channel *added = ssh->muted ? NULL : add(ssh, "", 0);
+  mh_ssh_channel *added = ssh->disconnected ? NULL : add(ssh, "", 0);
   if (!added) return mh_ssh_fail(ssh, "out of memory");
   added->lib = channel;
   added->stage = UNCLAIMED;
-  ssh->again = true; /* Its step wakes Lua, which a worker must not. */
+  ssh->pump_again = true; /* Its step wakes Lua, which a worker must not. */
 }
 
 void mh_ssh_forward_agent(mh_ssh *ssh) {

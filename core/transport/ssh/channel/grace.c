@@ -1,5 +1,5 @@
 /* The time that a channel gets to end. */
-#include "transport/ssh/channel.h"
+#include "transport/ssh/channel/channel.h"
 
 enum { GRACE_TICK_MS = 200 };
 

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "transport/ssh/channel.h"
-#include "transport/ssh/exit_status.h"
+#include "transport/ssh/channel/channel.h"
+#include "transport/ssh/channel/exit_status.h"
 
 enum {
   READ_SIZE = 64 << 10,
@@ -12,7 +12,7 @@ enum {
   GRACE_TICKS = 2,
 };
 
-static void forget(mh_ssh_channel *channel) {
+static void free_channel(mh_ssh_channel *channel) {
   *channel->back = channel->next;
   if (channel->next) channel->next->back = channel->back;
   mh_buffer_free(&channel->input);
@@ -21,15 +21,15 @@ static void forget(mh_ssh_channel *channel) {
 
 /* Tells whoever uses the channel, and lets go of them. */
 static void finish(mh_ssh_channel *channel, mh_ending ending) {
-  mh_ssh *rider = channel->rider;
+  mh_ssh *tunneled = channel->tunneled;
   if (channel->stream) mh_stream_end(channel->stream, ending);
   channel->stream = NULL;
-  channel->rider = NULL;
-  if (!rider) return;
-  mh_ssh_recall(rider);
-  rider->wire.tunnel = NULL;
-  mh_wire_end(&rider->wire, ending.failure ? ending.failure : "the host closed the connection");
-  mh_ssh_pump(rider, NULL);
+  channel->tunneled = NULL;
+  if (!tunneled) return;
+  mh_ssh_recall(tunneled);
+  tunneled->wire.tunnel = NULL;
+  mh_wire_end(&tunneled->wire, ending.failure ? ending.failure : "the host closed the connection");
+  mh_ssh_pump(tunneled, NULL);
 }
 
 static void fail_to_start(mh_ssh_channel *channel, const char *why, bool refused) {
@@ -56,7 +56,7 @@ static LIBSSH2_CHANNEL *try_open(mh_ssh_channel *channel) {
 
 /* When a program ends, Dropbear 2022 closes each session that has none yet, runs its command all
  * the same, and aborts at the first output. So none opens there while one is about to end. */
-static bool awaits_an_exit(mh_ssh *ssh) {
+static bool must_wait_for_exit(mh_ssh *ssh) {
   const char *banner = libssh2_session_banner_get(ssh->lib);
   if (!banner || !strstr(banner, "-dropbear")) return false;
   for (const mh_ssh_channel *it = ssh->channels; it; it = it->next) {
@@ -72,7 +72,7 @@ static bool may_open(const mh_ssh_channel *channel) {
   for (const mh_ssh_channel *it = channel->ssh->channels; it; it = it->next)
     if (it != channel && it->stage == OPENING && it->open_sent) return false;
 #endif
-  return channel->stage == OPENING && (channel->open_sent || !awaits_an_exit(channel->ssh));
+  return channel->stage == OPENING && (channel->open_sent || !must_wait_for_exit(channel->ssh));
 }
 
 /* Returns false if the channel is gone. */
@@ -82,19 +82,19 @@ static bool step_open(mh_ssh_channel *channel) {
   char *why;
   int rc = channel->lib ? 0 : libssh2_session_last_error(ssh->lib, &why, NULL, 0);
   if (rc != LIBSSH2_ERROR_CHANNEL_FAILURE && !mh_ssh_done(ssh, rc)) return true;
-  ssh->again = true; /* libssh2 stopped reading at the reply. */
+  ssh->pump_again = true; /* libssh2 stopped reading at the reply. */
   if (channel->lib) {
     mh_ssh_preset_status(channel->lib);
     channel->stage = channel->is_tunnel ? RUNNING : ASKING_TTY;
-    if (channel->rider) {
-      channel->rider->wire.connected = true;
-      mh_ssh_pump(channel->rider, NULL);
+    if (channel->tunneled) {
+      channel->tunneled->wire.connected = true;
+      mh_ssh_pump(channel->tunneled, NULL);
     }
   } else if (ssh->slot_freed && !channel->is_tunnel) {
     ssh->slot_freed = false;
   } else {
     fail_to_start(channel, channel->is_tunnel ? why : "the host allows no more sessions", true);
-    forget(channel);
+    free_channel(channel);
     return false;
   }
   return true;
@@ -171,8 +171,8 @@ static bool read_output(mh_ssh_channel *channel) {
       if (channel->stream)
         mh_stream_receive(channel->stream, from, bytes, (size_t)count);
       else
-        mh_ssh_check_room(channel->rider,
-                          mh_wire_receive(&channel->rider->wire, bytes, (size_t)count));
+        mh_ssh_check_room(channel->tunneled,
+                          mh_wire_receive(&channel->tunneled->wire, bytes, (size_t)count));
     }
   }
   return came;
@@ -199,7 +199,7 @@ static bool read_ending(mh_ssh_channel *channel, mh_ending *ending,
 
 /* A daemon may hold the output open after the program has exited. Silence alone might be a slow
  * network, so it takes a request that is answered with no output before the answer. */
-static bool output_has_dried_up(mh_ssh_channel *channel) {
+static bool output_is_complete(mh_ssh_channel *channel) {
   if (!channel->exited) mh_ssh_start_grace(channel->ssh);
   channel->exited = true;
   if (!channel->checking && channel->quiet_ticks < GRACE_TICKS) return false;
@@ -208,10 +208,11 @@ static bool output_has_dried_up(mh_ssh_channel *channel) {
 }
 
 static void step_run(mh_ssh_channel *channel) {
-  if (channel->rider && channel->rider->loan.out) return; /* Its return resumes us. */
-  bool came = read_output(channel), took = mh_ssh_send_input(channel);
+  if (channel->tunneled && channel->tunneled->loan.out) return; /* Its return resumes us. */
+  bool came = read_output(channel);
+  bool took = mh_ssh_send_input(channel);
   if (came || !has_room(channel)) channel->quiet_ticks = 0;
-  if (channel->rider && (came || took)) mh_ssh_pump(channel->rider, NULL);
+  if (channel->tunneled && (came || took)) mh_ssh_pump(channel->tunneled, NULL);
 
   mh_ending ending;
   char signal[MH_SSH_SIGNAL_MAX];
@@ -219,7 +220,7 @@ static void step_run(mh_ssh_channel *channel) {
   bool eof = libssh2_channel_eof(channel->lib) == 1;
   /* Only a program has a status, which may come long after the end of its output. */
   if (eof ? exited || !channel->is_program || libssh2_channel_wait_closed(channel->lib) == 0
-          : exited && output_has_dried_up(channel))
+          : exited && output_is_complete(channel))
     finish(channel, ending);
 }
 
@@ -230,18 +231,18 @@ static void step_close(mh_ssh_channel *channel) {
   channel->stage = CLOSING;
   mh_buffer_free(&channel->input);
   if (!mh_ssh_done(ssh, libssh2_channel_close(channel->lib))) return;
-  if (ssh->relic) libssh2_channel_free(ssh->relic);
-  ssh->relic = channel->lib;
+  if (ssh->last_closed) libssh2_channel_free(ssh->last_closed);
+  ssh->last_closed = channel->lib;
   ssh->slot_freed = true;
-  ssh->again = true; /* Another may have been waiting for this. */
-  forget(channel);
+  ssh->pump_again = true; /* Another may have been waiting for this. */
+  free_channel(channel);
 }
 
-static bool is_used(const mh_ssh_channel *channel) { return channel->stream || channel->rider; }
+static bool is_used(const mh_ssh_channel *channel) { return channel->stream || channel->tunneled; }
 
 void mh_ssh_channel_step(mh_ssh_channel *channel) {
   if (channel->stage == UNCLAIMED) return mh_wake(&channel->ssh->waker);
-  if (!channel->lib && !channel->open_sent && !is_used(channel)) return forget(channel);
+  if (!channel->lib && !channel->open_sent && !is_used(channel)) return free_channel(channel);
   if (!channel->lib && may_open(channel) && !step_open(channel)) return;
   if (!channel->lib) return;
   if (is_used(channel) && channel->stage < RUNNING) step_start(channel);
@@ -255,5 +256,5 @@ void mh_ssh_channel_lose(mh_ssh_channel *channel) {
            channel->ssh->failure);
   finish(channel,
          (mh_ending){.exit_code = -1, .failure = why, .unstarted = channel->stage < STARTING});
-  forget(channel);
+  free_channel(channel);
 }

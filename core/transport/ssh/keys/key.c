@@ -1,4 +1,4 @@
-#include "transport/ssh/key.h"
+#include "transport/ssh/keys/key.h"
 
 #include <openssl/core_names.h>
 #include <openssl/err.h>

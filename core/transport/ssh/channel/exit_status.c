@@ -1,4 +1,4 @@
-#include "transport/ssh/exit_status.h"
+#include "transport/ssh/channel/exit_status.h"
 
 #include <threads.h>
 

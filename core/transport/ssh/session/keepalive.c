@@ -1,5 +1,5 @@
 /* Finds out that a host has gone silent. */
-#include "transport/ssh/session.h"
+#include "transport/ssh/session/session.h"
 
 /* It counts intervals rather than time, so a loop that stood still does not blame the host. */
 static void on_keepalive(uv_timer_t *timer) {

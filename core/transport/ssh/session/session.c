@@ -1,5 +1,5 @@
 /* A session's life: libssh2's callbacks, the pump, and its end. */
-#include "transport/ssh/session.h"
+#include "transport/ssh/session/session.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -18,7 +18,7 @@ enum {
 static LIBSSH2_SEND_FUNC(on_send) {
   (void)socket, (void)flags;
   mh_ssh *ssh = *abstract;
-  if (ssh->muted) return (ssize_t)length;
+  if (ssh->disconnected) return (ssize_t)length;
   /* libssh2 says nothing after its NEWKEYS until the exchange is complete and verified. */
   if (ssh->phase == MH_SSH_KEYS_SENT) ssh->phase = MH_SSH_ENCRYPTED;
   const char *bytes = buffer;
@@ -32,7 +32,7 @@ static LIBSSH2_RECV_FUNC(on_receive) {
   (void)socket, (void)flags;
   mh_ssh *ssh = *abstract;
   mh_buffer *in = &ssh->wire.in;
-  if (ssh->muted) return -ECONNRESET;
+  if (ssh->disconnected) return -ECONNRESET;
   if (in->size == 0) return -EAGAIN;
   size_t size = length < in->size ? length : in->size;
   memcpy(buffer, mh_buffer_bytes(in), size);
@@ -54,7 +54,7 @@ static LIBSSH2_MACERROR_FUNC(on_bad_mac) {
   (void)session, (void)packet, (void)packet_len;
   mh_ssh *ssh = *abstract;
   mh_ssh_fail_with_code(ssh, LIBSSH2_ERROR_DECRYPT, "Invalid MAC");
-  ssh->muted = true;
+  ssh->disconnected = true;
   return -1;
 }
 
@@ -69,7 +69,7 @@ static void destroy(mh_ssh *ssh) {
     ssh->channel_ops->hang_up(ssh);
     libssh2_session_disconnect(ssh->lib, "Done");
   }
-  ssh->muted = true;
+  ssh->disconnected = true;
   mh_wire_close(&ssh->wire);
   ssh->channel_ops->lose_all(ssh);
   libssh2_session_free(ssh->lib);
@@ -87,8 +87,8 @@ static void destroy(mh_ssh *ssh) {
 }
 
 static void step_until_idle(mh_ssh *ssh, mh_ssh_channel *only) {
-  while (ssh->again && !*ssh->failure) {
-    ssh->again = false;
+  while (ssh->pump_again && !*ssh->failure) {
+    ssh->pump_again = false;
     if (ssh->phase != MH_SSH_READY)
       mh_wake(&ssh->waker);
     else if (only)
@@ -98,7 +98,7 @@ static void step_until_idle(mh_ssh *ssh, mh_ssh_channel *only) {
     only = NULL;
     size_t unsent = ssh->wire.out.size;
     mh_wire_flush(&ssh->wire);
-    if (unsent >= MH_SSH_BACKLOG && ssh->wire.out.size < MH_SSH_BACKLOG) ssh->again = true;
+    if (unsent >= MH_SSH_BACKLOG && ssh->wire.out.size < MH_SSH_BACKLOG) ssh->pump_again = true;
   }
   if (ssh->phase == MH_SSH_READY && *ssh->wire.ended) mh_ssh_fail(ssh, ssh->wire.ended);
   if (*ssh->failure) destroy(ssh);
@@ -106,14 +106,14 @@ static void step_until_idle(mh_ssh *ssh, mh_ssh_channel *only) {
 
 void mh_ssh_pump(mh_ssh *ssh, mh_ssh_channel *only) {
   if (ssh->loan.out) return;
-  ssh->again = true;
-  if (!ssh->lib || ssh->busy) return;
+  ssh->pump_again = true;
+  if (!ssh->lib || ssh->pumping) return;
   bool returned = ssh->loan.returned; /* Then any channel may have news. */
   ssh->loan.returned = false;
-  ssh->busy = true;
+  ssh->pumping = true;
   ssh->has_bulk = false;
   step_until_idle(ssh, returned ? NULL : only);
-  ssh->busy = false;
+  ssh->pumping = false;
   if (ssh->lib && ssh->has_bulk) {
     if (!mh_ssh_lend(ssh, ssh->channel_ops->send_bulk)) mh_ssh_pump(ssh, NULL);
   } else if (returned && ssh->wire.tunnel) {
@@ -148,7 +148,7 @@ bool mh_ssh_init(mh_ssh *ssh, uv_loop_t *loop, const mh_ssh_channel_ops *channel
       libssh2_session_init_ex(mh_ssh_allocate, mh_ssh_release, mh_ssh_reallocate, ssh);
   if (!lib) return false;
   ssh->lib = lib;
-  ssh->verdict = LIBSSH2_ERROR_EAGAIN;
+  ssh->result = LIBSSH2_ERROR_EAGAIN;
   mh_ssh_count_session(ssh->loan.lender, 1);
   libssh2_session_set_blocking(lib, false);
   libssh2_session_set_read_timeout(lib, INT_MAX); /* The deadlines are ours. */

@@ -1,7 +1,7 @@
 /* Why a session has failed. */
 #include <stdio.h>
 
-#include "transport/ssh/session.h"
+#include "transport/ssh/session/session.h"
 
 static const char DAMAGED[] = "a packet was damaged on the way";
 

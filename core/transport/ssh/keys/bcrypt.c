@@ -1,4 +1,4 @@
-#include "transport/ssh/bcrypt.h"
+#include "transport/ssh/keys/bcrypt.h"
 
 #include <openssl/bn.h>
 #include <openssl/evp.h>

@@ -7,10 +7,10 @@
  * A wire is below a session, and a session below its channels. Each calls upwards only through the
  * functions that it was given.
  *
- * A session may be lent to a worker for one step. The worker then has all of it, but for the
- * loop's own handles and wakers, and what ties a channel to its user: `stream`, `rider` and
- * `signal`. On the loop, whatever finds `loan.out` set either leaves its work to the pump, which
- * runs when the loan ends, or calls mh_ssh_recall. */
+ * A session may be lent to a worker thread for one step. The worker then owns all of it, except
+ * the loop's handles and wakers, and each channel's `stream`, `tunneled` and `signal`. Code on the
+ * loop that finds `loan.out` set has two choices: leave its work to the pump, which runs when the
+ * loan ends, or call mh_ssh_recall. */
 #pragma once
 
 #include <lauxlib.h>
@@ -34,7 +34,7 @@ typedef enum {
   MH_SSH_PLAIN,
   MH_SSH_KEYS_SENT,
   MH_SSH_ENCRYPTED,
-  MH_SSH_AGREED, /* The host will hear a login. */
+  MH_SSH_AGREED, /* The host accepts login requests. */
   MH_SSH_READY,
 } mh_ssh_phase;
 
@@ -71,16 +71,16 @@ struct mh_ssh {
   char failure[MH_SSH_TEXT_MAX];
   mh_wire wire;
   mh_waker waker;
-  struct mh_ssh_block *blocks; /* What libssh2 holds, */
-  size_t memory;               /* and its size. */
-  bool muted;                  /* It is being freed: libssh2's last words go nowhere. */
+  struct mh_ssh_block *blocks; /* What libssh2 has allocated. */
+  size_t memory;               /* The bytes in `blocks`. */
+  bool disconnected;           /* libssh2 may neither send nor receive any more. */
 
   mh_ssh_phase phase;
   bool has_keys;     /* Lua has been told so. Unlike `phase`, no worker touches it. */
   lua_State *caller; /* During a login step, for libssh2's callbacks. */
   int answers;       /* How many keyboard-interactive prompts got the password. */
   int key_steps;     /* How many steps of the key exchange were lent. */
-  int verdict;       /* Of a login step that was lent. EAGAIN until there is one. */
+  int result;        /* Of a login step that was lent. EAGAIN until there is one. */
   struct {
     mh_buffer data, signature;
     EVP_PKEY *key;
@@ -89,10 +89,11 @@ struct mh_ssh {
 
   const mh_ssh_channel_ops *channel_ops;
   mh_ssh_channel *channels;
-  LIBSSH2_CHANNEL *relic; /* A closed one, since libssh2 reads only on a channel's behalf. */
-  bool busy, again;       /* The pump runs; it has been asked for meanwhile. */
-  bool has_bulk;          /* A channel has left its input for a worker. */
-  bool slot_freed;        /* A channel has closed, which the server may not have counted yet. */
+  LIBSSH2_CHANNEL *last_closed; /* Kept, since libssh2 reads only on a channel's behalf. */
+  bool pumping;
+  bool pump_again; /* The pump was asked for while it ran. */
+  bool has_bulk;   /* A channel has left its input for a worker. */
+  bool slot_freed; /* A channel has closed, which the server may not have counted yet. */
   bool forwards_agent;
   mh_buffer env; /* For each program: names and values in turn, each followed by a NUL. */
 
@@ -136,6 +137,3 @@ void mh_ssh_pump(mh_ssh *ssh, mh_ssh_channel *only);
 
 /* keepalive.c */
 void mh_ssh_start_keepalive(mh_ssh *ssh, uint64_t milliseconds, int limit);
-
-/* login.c: methods of the Lua object. */
-extern const luaL_Reg mh_ssh_login_methods[];

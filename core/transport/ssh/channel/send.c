@@ -1,5 +1,5 @@
 /* What a channel sends. A little is encrypted on the loop, and much on a worker. */
-#include "transport/ssh/channel.h"
+#include "transport/ssh/channel/channel.h"
 
 enum { BULK = 64 << 10 }; /* Fewer bytes are not worth waking a worker for. */
 
@@ -22,7 +22,7 @@ static bool can_send_bulk(const mh_ssh_channel *channel) {
 /* Returns whether it took more from the channel's user. */
 static bool refill(mh_ssh_channel *channel) {
   mh_stream *stream = channel->stream;
-  mh_buffer *waiting = stream ? &stream->input : &channel->rider->wire.out;
+  mh_buffer *waiting = stream ? &stream->input : &channel->tunneled->wire.out;
   if (channel->input.size > 0 || waiting->size == 0) return false;
   channel->input = stream ? mh_stream_take_input(stream) : mh_buffer_take(waiting);
   return true;

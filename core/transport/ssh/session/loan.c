@@ -2,7 +2,7 @@
  *
  * libssh2 shares nothing between sessions but constant tables, and OpenSSL locks what it shares. */
 #include "support/class.h"
-#include "transport/ssh/session.h"
+#include "transport/ssh/session/session.h"
 
 struct mh_ssh_lender {
   mh_pool *pool; /* NULL once it has failed to start a thread. */

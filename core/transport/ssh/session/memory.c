@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "transport/ssh/session.h"
+#include "transport/ssh/session/session.h"
 
 enum { MEMORY_MAX = 128 << 20 };
 
