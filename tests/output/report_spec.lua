@@ -10,7 +10,7 @@ local HOSTILE =
 local PLAN = [[
 local hostile = io.open("hostile"):read("a")
 herd.out.message(hostile)
-local answer = { name = "answer", verb = "answer", description = "answer", attend = function(target)
+local answer = { name = "answer", verb = "answer", description = "answer", coordinate = function(target)
   return { value = { _output = "I am " .. target.name .. "." } }
 end }
 for _ = 1, 5 do

@@ -64,6 +64,7 @@ link.close_shell(shell)
 local KERBEROS = { realm = "EXAMPLE.TEST" }
 local BASIC = { ["basic-auth-only"] = true, user = "admin" }
 
+-- Those that use NTLM are #plain, as gss-ntlmssp leaks. ntlm_spec.lua runs it under the sanitizers.
 describe("winrm", function()
   local plain, plain_server, secure, secure_server
 
@@ -111,7 +112,7 @@ describe("winrm", function()
     )
   end)
 
-  it("logs in over TLS with NTLM that is bound to the certificate, or with Basic", function()
+  it("logs in over TLS with NTLM that is bound to the certificate, or with Basic #plain", function()
     assert.equal("ü\n", outcome(secure))
     assert.equal("ü\n", outcome(secure, BASIC))
   end)
@@ -126,13 +127,13 @@ describe("winrm", function()
     assert.matches("^AUTH_ERROR: .*kinit", without)
   end)
 
-  it("says when the password is wrong", function()
+  it("says when the password is wrong #plain", function()
     local expected = "^AUTH_ERROR: .*Authentication failed for https?://localhost:%d+/wsman"
     assert.matches(expected, outcome(plain, { password = "wrong" }))
     assert.matches(expected, outcome(secure, { password = "wrong", ["basic-auth-only"] = true }))
   end)
 
-  it("sends a wrong password once in a run", function()
+  it("sends a wrong password once in a run #plain", function()
     for _, is_basic in ipairs({ false, true }) do
       local settings = { password = "wrong", ["basic-auth-only"] = is_basic }
       local target, _ <close> = target_with(secure, settings)

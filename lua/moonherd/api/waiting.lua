@@ -70,9 +70,9 @@ local WAIT_FOR = tables.merge(COMMON, {
 local function run(name, targets, opts)
   local action =
     require("moonherd.executor.actions.waiting")[name](Runtime.current().executor, opts)
-  local step_opts = tables.merge(opts)
-  step_opts.timeout = nil -- These keep their own time, and say what they were waiting for.
-  return support.run(action, targets, step_opts)
+  local action_opts = tables.merge(opts)
+  action_opts.timeout = nil -- These keep their own time, and say what they were waiting for.
+  return support.run(action, targets, action_opts)
 end
 
 ---Waits until each target lets us log in.
@@ -92,11 +92,11 @@ end
 ---@return moonherd.ResultSet
 function herd.reboot(targets, opts)
   opts = options.check("reboot", opts, REBOOT)
-  local set, runtime =
-    run("reboot", targets, tables.merge({ wait_time = opts.timeout }, opts)), Runtime.current()
+  local set = run("reboot", targets, tables.merge({ wait_time = opts.timeout }, opts))
+  local runtime = Runtime.current()
   if not runtime:is_noop() then
     local stale = require("moonherd.resource.facts").gathered(runtime, set.ok_set.targets)
-    runtime.herd.facts(stale, { refresh = true, catch_errors = true })
+    require("moonherd.api.resources").facts(stale, { refresh = true, catch_errors = true })
   end
   return set
 end

@@ -9,7 +9,7 @@ local sensitive = require("moonherd.secrets.sensitive")
 local tables = require("moonherd.base.tables")
 local transports = require("moonherd.transport")
 
----@class moonherd.Step
+---@class moonherd.Execution
 ---@field id integer
 ---@field executor moonherd.Executor
 ---@field events moonherd.Events
@@ -18,15 +18,14 @@ local transports = require("moonherd.transport")
 ---@field job moonherd.Job
 ---@field streamed boolean? Whether output is published as it comes.
 ---@field results table<moonherd.Target, moonherd.Result>
----@field transports table<string, moonherd.Transport> Those of its targets.
-local Step = {}
-Step.__index = Step
+local Execution = {}
+Execution.__index = Execution
 
----There are two such events for each target, so none is made for nobody.
+---A large run has many of these events, so one is built only if it has a subscriber.
 ---@param kind "node_start"|"node_result"
 ---@param target moonherd.Target?
 ---@param result moonherd.Result?
-function Step:announce(kind, target, result)
+function Execution:publish_for_target(kind, target, result)
   local events, id = self.events, self.id
   if not self.action.silent and events:audience(kind)[1] then
     events:publish({ type = kind, step = id, parent = id, target = target, result = result })
@@ -48,7 +47,7 @@ end
 
 ---@param target moonherd.Target
 ---@param outcome moonherd.Outcome
-function Step:report(target, outcome)
+function Execution:report(target, outcome)
   if self.results[target] then
     return
   end
@@ -58,19 +57,23 @@ function Step:report(target, outcome)
   local result =
     results.new(target, outcome, action.name, has_object and action.object or nil, conceal)
   self.results[target] = result
-  self:announce("node_result", nil, result)
+  self:publish_for_target("node_result", nil, result)
 end
 
 ---@param target moonherd.Target
 ---@return moonherd.Job
-function Step:job_for(target)
+function Execution:job_for(target)
   local job, opts, streamed = jobs.copy(self.job), self.opts, self.streamed
   if streamed or opts.on_output then
     function job.on_output(bytes, channel)
       if streamed then
-        local event = { type = "node_output", step = self.id, target = target }
-        event.channel, event.bytes = channel, bytes
-        self.events:publish(event)
+        self.events:publish({
+          type = "node_output",
+          step = self.id,
+          target = target,
+          channel = channel,
+          bytes = bytes,
+        })
       end
       if opts.on_output then
         opts.on_output(opts.sensitive and sensitive.composed(bytes) or bytes, channel, target)
@@ -78,9 +81,13 @@ function Step:job_for(target)
     end
   end
   function job.on_progress(done, total)
-    local event = { type = "node_progress", step = self.id, target = target }
-    event.done, event.total = done, total
-    self.events:publish(event)
+    self.events:publish({
+      type = "node_progress",
+      step = self.id,
+      target = target,
+      done = done,
+      total = total,
+    })
   end
   return job
 end
@@ -98,35 +105,35 @@ local function failure_of(err)
   return err
 end
 
+---Runs `work` in a scope that the targets' guards may cancel, as when a lease is lost.
 ---@async
----@param work async fun(step: moonherd.Step, targets: moonherd.Target[], job: moonherd.Job)
----@param step moonherd.Step
+---@param work async fun(execution: moonherd.Execution, targets: moonherd.Target[], job: moonherd.Job)
+---@param execution moonherd.Execution
 ---@param targets moonherd.Target[]
 ---@param job moonherd.Job
-local function guarded(work, step, targets, job)
-  local guards
+local function guarded(work, execution, targets, job)
+  local guards = {}
   for i = 1, #targets do
-    local guard = rawget(targets[i], "guard")
-    guards = guard and tables.extend(guards or {}, { guard }) or guards
+    guards[#guards + 1] = rawget(targets[i], "guard")
   end
-  if not guards then
-    return work(step, targets, job)
+  if not guards[1] then
+    return work(execution, targets, job)
   end
   local scope <close> = scopes.enter()
   for _, guard in ipairs(guards) do
     guard(scope)
   end
-  return work(step, targets, job)
+  return work(execution, targets, job)
 end
 
 ---Runs `work`, under the action's timeout, and fails each of the targets that it does not report.
 ---@async
 ---@param targets moonherd.Target[]
----@param work async fun(self: moonherd.Step, targets: moonherd.Target[], job: moonherd.Job)
-function Step:attempt(targets, work)
+---@param work async fun(self: moonherd.Execution, targets: moonherd.Target[], job: moonherd.Job)
+function Execution:attempt(targets, work)
   local job, timeout = self:job_for(targets[1]), self.opts.timeout
   for i = 1, #targets do
-    self:announce("node_start", targets[i])
+    self:publish_for_target("node_start", targets[i])
   end
   local ok, in_time =
     xpcall(fiber.within, errors.capture, timeout, guarded, work, self, targets, job)
@@ -155,23 +162,16 @@ end
 ---@async
 ---@param targets moonherd.Target[]
 ---@param job moonherd.Job
-function Step:attend(targets, job)
-  self:report(targets[1], self.action.attend(targets[1], job))
-end
-
----@param name string
----@return moonherd.Transport
-function Step:transport(name)
-  self.transports[name] = self.transports[name] or transports.get(self.executor.runtime, name)
-  return self.transports[name]
+function Execution:coordinate(targets, job)
+  self:report(targets[1], self.action.coordinate(targets[1], job))
 end
 
 ---@async
 ---@param targets moonherd.Target[]
 ---@param job moonherd.Job
-function Step:perform(targets, job)
+function Execution:perform(targets, job)
   local target = targets[1]
-  local transport = self:transport(target.transport)
+  local transport = transports.get(self.executor.runtime, target.transport)
   if not transport.batch then
     return self:report(
       target,
@@ -187,53 +187,54 @@ function Step:perform(targets, job)
 end
 
 ---@param targets moonherd.Target[]
----@return moonherd.Target[] leaders The first of each batch.
----@return table<moonherd.Target, moonherd.Target[]> batches By leader. Most targets are alone, and have none.
-function Step:batches(targets)
-  local leaders, batches, by_key = {}, {}, {}
+---@return moonherd.Target[] firsts The first of each batch.
+---@return table<moonherd.Target, moonherd.Target[]> batches By first. Most targets are alone, and have none.
+function Execution:batches(targets)
+  local firsts, batches, by_key = {}, {}, {}
   for _, target in ipairs(targets) do
     local name = target.transport
-    local key_of = not self.action.attend and self:transport(name).batch_key
+    local key_of = not self.action.coordinate
+      and transports.get(self.executor.runtime, name).batch_key
     local key = key_of and name .. "\0" .. key_of(target)
     if by_key[key] then
       table.insert(by_key[key], target)
     else
-      leaders[#leaders + 1] = target
+      firsts[#firsts + 1] = target
       if key then
         by_key[key] = { target }
         batches[target] = by_key[key]
       end
     end
   end
-  return leaders, batches
+  return firsts, batches
 end
 
 ---@async
----@param leaders moonherd.Target[]
+---@param firsts moonherd.Target[]
 ---@param batches table<moonherd.Target, moonherd.Target[]>
-function Step:work_through(leaders, batches)
+function Execution:run_batches(firsts, batches)
   local executor = self.executor
-  local work = self.action.attend and Step.attend or Step.perform
-  local counted = self.action.counted or not self.action.attend
-  -- Inside work that has a slot, a second could be waited for for ever.
-  local slots = counted and not fiber.context().has_slot and executor.slots
+  local work = self.action.coordinate and Execution.coordinate or Execution.perform
+  local holds_slot = self.action.holds_slot or not self.action.coordinate
+  -- Work that already has a slot takes no second one, which might never come free.
+  local slots = holds_slot and not fiber.context().has_slot and executor.slots
   ---@async
-  local function take_up(leader)
+  local function run_batch(first)
     local _ <close> = slots and slots:acquire()
-    self:attempt(batches[leader] or { leader }, work)
+    self:attempt(batches[first] or { first }, work)
   end
-  local context = { span = self.id, has_slot = counted or nil }
-  fiber.with(context, fiber.each, leaders, counted and executor.concurrency or nil, take_up)
+  local context = { span = self.id, has_slot = holds_slot or nil }
+  fiber.with(context, fiber.each, firsts, holds_slot and executor.concurrency or nil, run_batch)
 end
 
----A cancelled step still returns, with each target finished, interrupted or not started.
+---When cancelled it still returns, with each target finished, interrupted or not started.
 ---@async
 ---@param executor moonherd.Executor
 ---@param action moonherd.Action
 ---@param targets moonherd.Target[]
 ---@param opts moonherd.ActionOpts
 ---@return moonherd.ResultSet
-function Step.run(executor, action, targets, opts)
+function Execution.run(executor, action, targets, opts)
   local events, job = executor.runtime.events, jobs.new(executor, opts)
   if #targets == 0 then
     return results.set({})
@@ -247,11 +248,10 @@ function Step.run(executor, action, targets, opts)
     opts = opts,
     job = job,
     results = {},
-    transports = {},
     streamed = (action.stream or executor.runtime.config.stream) and not opts.sensitive,
-  }, Step)
+  }, Execution)
   local skipped = executor.runtime:is_noop() and not (action.in_dry_run or opts.read_only)
-  local leaders, batches = self:batches(skipped and {} or targets)
+  local firsts, batches = self:batches(skipped and {} or targets)
 
   local began = fiber.now()
   events:publish({
@@ -261,7 +261,7 @@ function Step.run(executor, action, targets, opts)
     description = description,
     targets = targets,
   })
-  local ok, err = xpcall(Step.work_through, errors.capture, self, leaders, batches)
+  local ok, err = xpcall(Execution.run_batches, errors.capture, self, firsts, batches)
   local set = results.set(tables.map(targets, function(target)
     if skipped then
       self:report(target, { skipped = true })
@@ -285,4 +285,4 @@ function Step.run(executor, action, targets, opts)
   return set
 end
 
-return Step
+return Execution

@@ -1,12 +1,12 @@
 ---Runs an action on many targets, and gives exactly one Result for each, in order.
 local Connections = require("moonherd.transport.connections")
-local Step = require("moonherd.executor.execution")
+local Execution = require("moonherd.executor.execution")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local redact = require("moonherd.secrets.redact")
 local text = require("moonherd.base.text")
 
----What to do. It has either `perform` or `attend`. Both return the target's Outcome or raise, and
+---What to do. It has either `perform` or `coordinate`. Both return the target's Outcome or raise, and
 ---get a job of their own to change. A transport that batches reads the other fields instead.
 ---@class moonherd.Action
 ---@field name string The Result's `action`, such as "command".
@@ -14,13 +14,12 @@ local text = require("moonherd.base.text")
 ---@field object any The Result's `object`; sensitive if it holds a secret.
 ---@field description string
 ---@field perform (async fun(shell: moonherd.Shell, target: moonherd.Target, job: moonherd.Job): moonherd.Outcome)?
----@field attend (async fun(target: moonherd.Target, job: moonherd.Job): moonherd.Outcome)? For work that mostly sleeps: all targets at once, with no connection made and no slot held.
----@field counted boolean? `attend` holds a slot after all, but still makes its own connections.
+---@field coordinate (async fun(target: moonherd.Target, job: moonherd.Job): moonherd.Outcome)? For work that makes its own connections. It runs for all targets at once, and holds no slot.
+---@field holds_slot boolean? `coordinate` counts against `concurrency`, as `perform` does.
 ---@field finish (fun(ran: moonherd.Outcome): moonherd.Outcome)? For a transport that batches: judges a program's exit code and output.
 ---@field stream boolean? Publish output as it comes.
 ---@field silent boolean? Publish no events about single targets.
 ---@field in_dry_run boolean? It runs in a dry run too, as it changes nothing then.
----@field [string] any
 
 ---What a dry run has not done to a target.
 ---@class moonherd.LeftOut
@@ -43,13 +42,13 @@ local DEFAULT_OUTPUT_LIMIT = 64 << 20
 ---@return moonherd.Executor
 function Executor.new(runtime)
   local config, settings = runtime.config, runtime.project.settings
-  local concurrency = config.concurrency or settings.concurrency or DEFAULT_CONCURRENCY
+  local concurrency = math.max(config.concurrency or settings.concurrency or DEFAULT_CONCURRENCY, 1)
   local self = setmetatable({
     runtime = runtime,
     connections = Connections.new(runtime),
-    concurrency = math.max(concurrency, 1),
+    concurrency = concurrency,
     output_limit = config.output_limit or settings["output-limit"] or DEFAULT_OUTPUT_LIMIT,
-    slots = fiber.limit(math.max(concurrency, 1)),
+    slots = fiber.limit(concurrency),
   }, Executor)
   runtime:on_close(function()
     self.connections:close()
@@ -63,7 +62,7 @@ end
 ---@param ... any
 ---@return any ...
 function Executor:in_slot(fn, ...)
-  if fiber.context().has_slot then -- A second slot could be waited for for ever.
+  if fiber.context().has_slot then -- A second slot might never come free.
     return fn(...)
   end
   local _ <close> = self.slots:acquire()
@@ -94,7 +93,7 @@ function Executor:run(action, targets, opts)
   for _, target in ipairs(targets) do
     target.inventory.limits:expect_allowed(target)
   end
-  local set = Step.run(self, action, targets, opts)
+  local set = Execution.run(self, action, targets, opts)
   fiber.check()
   local left_out = fiber.context().left_out
   if left_out and targets[1] and set[1].skipped then

@@ -121,7 +121,7 @@ end
 
 ---@async
 ---@param self moonherd.LongJob
----@param action { verb: string, attend: function, in_dry_run: boolean?, [string]: any }
+---@param action { verb: string, coordinate: function, in_dry_run: boolean?, [string]: any }
 ---@param opts table
 ---@return moonherd.Result
 local function act(self, action, opts)
@@ -149,13 +149,13 @@ end
 function Job:output(opts)
   opts = options.check("job:output", opts, OUTPUT)
   ---@async
-  local function attend(_, job)
+  local function coordinate(_, job)
     return { output = read_output(self, job, opts.tail) }
   end
   local description = "read the output of job " .. self.id
   return act(
     self,
-    { verb = "output", description = description, attend = attend, in_dry_run = true },
+    { verb = "output", description = description, coordinate = coordinate, in_dry_run = true },
     opts
   )
 end
@@ -194,7 +194,7 @@ end
 function Job:wait(opts)
   opts = options.check("job:wait", opts, WAIT)
   ---@async
-  local function attend(_, job)
+  local function coordinate(_, job)
     local code = await_end(self).exit_code
     local read, output = fiber.try(read_output, self, job, opts.tail)
     if not read then
@@ -208,7 +208,7 @@ function Job:wait(opts)
   local description = "wait for job " .. self.id
   return act(
     self,
-    { verb = "wait", description = description, attend = attend, in_dry_run = true },
+    { verb = "wait", description = description, coordinate = coordinate, in_dry_run = true },
     opts
   )
 end
@@ -221,12 +221,12 @@ end
 ---@return moonherd.Result
 local function change(self, verb, script, complaint)
   ---@async
-  local function attend()
+  local function coordinate()
     local state = ask(self, script)
     local err = errors.new("moonherd/job-error", complaint:format(self.id))
     return { value = state, error = state.status == "running" and err or nil }
   end
-  return act(self, { verb = verb, attend = attend }, {})
+  return act(self, { verb = verb, coordinate = coordinate }, {})
 end
 
 ---Ends the job and all in its session: with TERM, and after `grace` seconds (5) with KILL.
@@ -261,13 +261,13 @@ function M.start(target, command, opts)
     errors.misuse("start: the command is empty")
   end
   ---@async
-  local function attend(_, job)
+  local function coordinate(_, job)
     local script = posix.start(target, self.token, opts.sensitive)
     job.trace.value = { id = self.id } -- If the connection is lost, it may have started.
     send(self, script, jobs.plain(job, { cwd = job.cwd, env = job.env }), given.command)
     return { value = job.trace.value }
   end
-  local action = { verb = "start", object = given.object, attend = attend }
+  local action = { verb = "start", object = given.object, coordinate = coordinate }
   action.id, action.command = self.id, given.command
   action.description = ("start job %s: %s"):format(self.id, given.description)
   self.sensitive = opts.sensitive

@@ -137,10 +137,10 @@ function M.new(given, opts, seen)
     verb = "apply",
     description = fixed and "apply " .. text.count(#fixed, "resource") or "apply",
     in_dry_run = true,
-    counted = true,
+    holds_slot = true,
     items_for = items_for,
     ---@async
-    attend = function(target, job)
+    coordinate = function(target, job)
       return target.inventory.limits:computing(converge, target, job)
     end,
   }

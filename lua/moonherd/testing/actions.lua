@@ -148,9 +148,9 @@ function M.fake(script, action, opts, place)
   local is_about_job = action.name:find("^job_") and action.verb ~= "start"
   local name = is_about_job and action.name or action.verb
   local kind = ACTIONS[name] or {}
-  local fake = tables.merge(action, { counted = action.counted or not action.attend })
+  local fake = tables.merge(action, { holds_slot = action.holds_slot or not action.coordinate })
   ---@async
-  function fake.attend(target, job)
+  function fake.coordinate(target, job)
     local call = { action = name, target = target, options = sensitive.reveal(opts) }
     call.options.run_as = job.run_as
     call.subject = sensitive.unwrap(action.object)

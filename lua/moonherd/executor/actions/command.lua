@@ -31,7 +31,7 @@ local SIGNALS = {
 ---@return moonherd.Outcome outcome
 function M.finish(outcome, ok_codes)
   local code = outcome.exit_code
-  if outcome.error or (ok_codes and tables.set(ok_codes)[code]) or (not ok_codes and code == 0) then
+  if outcome.error or tables.set(ok_codes or { 0 })[code] then
     return outcome
   end
   local signal = SIGNALS[code - 128]
@@ -42,7 +42,7 @@ function M.finish(outcome, ok_codes)
   return outcome
 end
 
----A script is sent as it is, so when it fails, say what about it a POSIX target trips over.
+---Adds a likely cause to a failed script's error: a BOM, CRLF line ends or a missing interpreter.
 ---@param outcome moonherd.Outcome
 ---@param content string
 ---@return moonherd.Outcome outcome
@@ -68,9 +68,13 @@ local function plain_words(list)
   return tables.map(sensitive.reveal(list), tostring)
 end
 
+---@class moonherd.CommandAction: moonherd.Action
+---@field command string|string[] With its secrets open.
+---@field secret boolean? The command holds a secret.
+
 ---@param command string|moonherd.Sensitive|any[]
 ---@param opts moonherd.CommandOpts
----@return moonherd.Action
+---@return moonherd.CommandAction
 function M.command(command, opts)
   local secret, plain, shown = sensitive.within(command), sensitive.reveal(command), command
   if type(plain) == "table" then
@@ -119,10 +123,15 @@ function M.interpreter(target, file_name)
   return type(found) == "string" and { found } or found or nil
 end
 
+---@class moonherd.ScriptAction: moonherd.Action
+---@field file moonherd.StagedFile
+---@field arguments string[]
+---@field named_arguments table<string, any>?
+
 ---@param runtime moonherd.Runtime
 ---@param path string
 ---@param opts moonherd.ScriptOpts
----@return moonherd.Action
+---@return moonherd.ScriptAction
 function M.script(runtime, path, opts)
   if opts.arguments and opts.pwsh_params then
     errors.misuse("run_script: give either arguments or pwsh_params, not both")

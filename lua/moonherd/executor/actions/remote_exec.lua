@@ -108,9 +108,9 @@ function M.action(runtime, spec)
     object = names,
     description = "remote_exec " .. names,
     stream = true,
-    counted = true,
+    holds_slot = true,
     ---@async
-    attend = function(target, job)
+    coordinate = function(target, job)
       connect(target, spec)
       local all = { output = results.output(), exit_code = 0 }
       for _, script in ipairs(scripts) do

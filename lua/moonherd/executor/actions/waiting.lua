@@ -76,7 +76,7 @@ function M.until_available(executor, opts)
     description = "wait until available",
     silent = true,
     ---@async
-    attend = function(target)
+    coordinate = function(target)
       local done, cause = poll(opts.wait_time or 120, opts.retry_interval or 1, function()
         return log_in(target)
       end)
@@ -136,7 +136,7 @@ function M.reboot(executor, opts)
     local said = ("Rebooted in %.0f seconds"):format(took)
     return { value = { _output = said, boot_id = text.trim(id), elapsed = took } }
   end
-  return { name = "reboot", verb = "reboot", description = "reboot", attend = reboot }
+  return { name = "reboot", verb = "reboot", description = "reboot", coordinate = reboot }
 end
 
 ---@param value string
@@ -198,7 +198,7 @@ function M.wait_for(executor, spec)
     object = subject,
     description = "wait for " .. subject,
     ---@async
-    attend = function(target, job)
+    coordinate = function(target, job)
       local done, cause = poll(seconds, spec.interval or 1, function()
         local outcome = run(executor, target, test, job)
         if outcome.exit_code == 127 and not spec.command then
