@@ -135,6 +135,51 @@ describe("a play", function()
     stories({ a = "1! 2 3* 4 | ok: ok=4 changed=1 ignored=1", b = "1 4 | ok: ok=2 skipped=1" })
   end)
 
+  it("asks the conditions of steps and flushes for all hosts at once", function()
+    local function slow()
+      t.herd.sleep(5)
+      return true
+    end
+    t.play({
+      tasks = {
+        { "true", when = slow, notify = "h" },
+        { t.herd.flush_handlers, when = slow },
+      },
+      handlers = t.steps("h"),
+    })
+    stories({ a = "h | ok: ok=2 changed=1", b = "h | ok: ok=2 changed=1" })
+    assert.equal(10, t.herd.now())
+  end)
+
+  it("names a step's own line, or for a command that of its role or play", function()
+    local function line_of(err)
+      assert.matches("play_spec.lua$", err.details.file)
+      return err.details.line
+    end
+    local first = debug.getinfo(1, "l").currentline
+    local judged = { function() end, failed_when = true }
+    local misspelt = { std.file("/conf"), notfy = "h" }
+    local function role()
+      return { tasks = { { "true", notify = "nobody" } } }
+    end
+    assert.equal(first + 1, line_of(t.play({ tasks = { judged } }).hosts.a.error))
+    assert.equal(first + 2, line_of(select(2, pcall(t.play, { tasks = { misspelt } }))))
+    assert.equal(first + 3, line_of(select(2, pcall(t.play, { roles = { role } }))))
+  end)
+
+  it("refuses a named delegate outside the limit before any host is touched", function()
+    t = harness.new("ab", { limit = "a" })
+    for _, delegate in ipairs({ "b", "localhost" }) do
+      local tasks = { t.step("1"), { delegate_to = delegate, block = t.steps("2") } }
+      local _, err = pcall(t.play, { tasks = tasks })
+      assert.equal("moonherd/outside-limit", err.kind)
+      assert.matches("'2' is delegated to " .. delegate, err.msg)
+    end
+    assert.same({}, t.traces)
+    local unused = t.step("2", { delegate_to = "b", when = false })
+    assert.is_true(t.play({ tasks = { t.step("1", { delegate_to = "a" }), unused } }).ok)
+  end)
+
   it("fails all for a failed run_once, and moves it on from an unreachable host", function()
     t = harness.new("abc")
     t.play({ tasks = { t.step("1?a!b", { run_once = true }), t.step("2") } })

@@ -3,7 +3,7 @@ local Budget = require("moonherd.play.run.budget")
 local Compiler = require("moonherd.play.compile")
 local Host = require("moonherd.play.run.host")
 local Machine = require("moonherd.play.run.machine")
-local batching = require("moonherd.play.run.batches")
+local batches = require("moonherd.play.run.batches")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local from_ansible = require("moonherd.play.compile.from_ansible")
@@ -18,6 +18,7 @@ local transports = require("moonherd.transport")
 
 local M = {}
 
+---How many of its hosts a play with no name is named after.
 local NAMED_AFTER = 3
 
 ---@class moonherd.Play
@@ -28,7 +29,8 @@ local NAMED_AFTER = 3
 ---@field root moonherd.PlayBlock
 ---@field hosts moonherd.PlayHost[]
 ---@field budget moonherd.Budget
----@field hand_over fun() Called before the plan's own code can see who the hosts are.
+---@field contexts table<string, moonherd.PlayContext> Each host's `ctx`, by name.
+---@field note_hosts_read fun() The plan's own code has read who the hosts are.
 ---@field lock moonherd.Lock?
 ---@field stopped string? Why it ended early.
 
@@ -52,46 +54,77 @@ local function compile(runtime, spec, gather_facts)
   local setup = gathering ~= "never" and { name = "gather facts", gather } or nil
   local compiler, root = Compiler.compile(spec, setup)
   for _, step in ipairs(root.setup) do
-    -- Whether facts were missing depends on what ran before, which the recap should not.
-    step.gathers, step.uncounted = true, gathering == "missing"
+    step.gathers_facts = true
+    -- Whether facts were missing depends on what ran before, and the recap should not.
+    step.uncounted = gathering == "missing"
   end
   return compiler, root
 end
 
 ---@async
 ---@param play moonherd.Play
----@param batches moonherd.Target[][]
-local function roll(play, batches)
+---@param info moonherd.BatchInfo
+---@return string? reason Why the play must not go on to the next batch, if so.
+local function between_batches(play, info)
+  local spent = play.budget:spent_by_batch()
+  if spent then
+    return spent
+  elseif not pauses.take(play, info) then
+    return "it was told not to go on"
+  elseif play.lock and not play.lock:held() then
+    return ("it lost the lock '%s'"):format(play.lock.name)
+  end
+end
+
+---@async
+---@param play moonherd.Play
+---@param groups moonherd.Target[][] The targets of each batch.
+local function run_batches(play, groups)
   local host_of = {}
   for _, host in ipairs(play.hosts) do
     host_of[host.target] = host
   end
-  for number, targets in ipairs(batches) do
+  for number, targets in ipairs(groups) do
     local hosts = tables.map(targets, function(target)
-      host_of[target].ctx.batch = targets
+      host_of[target].batch = targets
       return host_of[target]
     end)
-    play.runtime.events:publish({
-      type = "play_batch",
-      number = number,
-      count = #batches,
-      targets = targets,
-    })
+    local event = { type = "play_batch", number = number, count = #groups, targets = targets }
+    play.runtime.events:publish(event)
     play.budget:begin_batch(#hosts)
     run_batch(play, hosts)
-    local following = batches[number + 1]
-    play.stopped = following and play.budget:spent_by_batch() or play.budget:spent()
-    if following and not play.stopped then
-      local info = { number = number, count = #batches, done = targets, next = following }
-      play.stopped = not pauses.take(play, info) and "it was told not to go on" or nil
-    end
-    if following and not play.stopped and play.lock and not play.lock:held() then
-      play.stopped = ("it lost the lock '%s'"):format(play.lock.name)
+    local info = { number = number, count = #groups, done = targets, next = groups[number + 1] }
+    if info.next then
+      play.stopped = between_batches(play, info)
+    else
+      play.stopped = play.budget:spent()
     end
     if play.stopped then
       return
     end
   end
+end
+
+---Refuses a `delegate_to` that names a target outside the limit, before any host is touched. What
+---a function gives is only known at its step.
+---@async
+---@param play moonherd.Play
+local function check_delegates(play)
+  local inventory = play.runtime.inventory
+  Machine.walk(play.root, function(step)
+    local delegate = step.scope.delegate_to
+    local never_runs = tables.set(step.scope.conditions)[false]
+    if delegate and type(delegate) ~= "function" and not never_runs then
+      for _, target in ipairs(inventory:lookup(delegate)) do
+        if not inventory.limits:allows(target) then
+          local msg = "The step '%s' is delegated to %s, which is outside the limit of this run. "
+            .. "Add it to the limit."
+          local origin = { file = step.file, line = step.line }
+          error(errors.new("moonherd/outside-limit", msg:format(step.name, target), origin))
+        end
+      end
+    end
+  end)
 end
 
 ---@async
@@ -116,7 +149,9 @@ local function name_after(given, targets)
     return given
   end
   local names = tables.pluck({ table.unpack(targets, 1, NAMED_AFTER) }, "safe_name")
-  names[#names + 1] = #targets > NAMED_AFTER and "..." or nil
+  if #targets > NAMED_AFTER then
+    names[#names + 1] = "..."
+  end
   return names[1] and table.concat(names, ",") or "unnamed"
 end
 
@@ -124,9 +159,9 @@ end
 local function list_steps(play)
   local steps = {}
   Machine.walk(play.root, function(step)
-    if not (step.handler or step.gathers) then
+    if not (step.handler or step.gathers_facts) then
       steps[#steps + 1] =
-        { id = step.id, name = step.name, tags = tables.sorted_keys(step.tag_set) }
+        { id = step.id, name = step.name, tags = tables.sorted_keys(step.scope.tag_set) }
     end
   end)
   play.runtime.events:publish({ type = "play_list", name = play.name, steps = steps })
@@ -150,7 +185,7 @@ function M.run(runtime, spec, gather_facts)
   local targets, unlimited = runtime.inventory:choose(spec.targets)
   runtime.inventory.cuts:record(targets, unlimited)
   local root = selection.choose(runtime, whole)
-  local batches, contexts = batching.cut(targets, spec), {}
+  local groups = batches.cut(targets, spec)
   ---@type moonherd.Play
   local play = {
     runtime = runtime,
@@ -159,8 +194,9 @@ function M.run(runtime, spec, gather_facts)
     compiler = compiler,
     root = root or { tasks = {} },
     hosts = {},
+    contexts = {},
     budget = Budget.new(spec),
-    hand_over = function()
+    note_hosts_read = function()
       runtime.inventory.cuts:note_read(targets, unlimited)
     end,
   }
@@ -170,21 +206,25 @@ function M.run(runtime, spec, gather_facts)
   if runtime.config.list_tasks or not root then
     return recaps.new(play)
   end
-  pauses.check(play, #batches)
+  pauses.check(play, #groups)
+  if runtime.config.limit and targets[1] then
+    check_delegates(play)
+  end
   play.hosts = tables.map(targets, function(target)
-    return Host.new(target, contexts)
+    return Host.new(target, play)
   end)
   local lock <close> = take_lock(play)
   play.lock = lock
 
-  local events, began = runtime.events, fiber.now()
+  local events = runtime.events
+  local began = fiber.now()
   local id = events:next_id()
   events:publish({ type = "play_start", id = id, name = play.name, targets = targets })
-  local ok, err = xpcall(fiber.with, errors.capture, { span = id, play = id }, roll, play, batches)
+  local ok, err =
+    xpcall(fiber.with, errors.capture, { span = id, play = id }, run_batches, play, groups)
   if not ok then
     play.stopped = fiber.cancelled() and "it was cancelled" or "of an error: " .. err.msg
   end
-  play.hand_over()
   local recap = recaps.new(play)
   events:publish({
     type = "play_finish",
@@ -194,6 +234,9 @@ function M.run(runtime, spec, gather_facts)
     result = recap.result_set,
     duration = fiber.now() - began,
   })
+  if #targets < #unlimited then
+    recaps.watch(recap, play.note_hosts_read)
+  end
   if not ok then
     error(err)
   elseif not (recap.ok or spec.catch_errors) then

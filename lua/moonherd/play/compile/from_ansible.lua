@@ -21,12 +21,12 @@ local INSTEAD = {
   with_items = LOOP,
 }
 
----@param place string
+---@param path string
 ---@param spec table
-return function(place, spec)
+return function(path, spec)
   for key in pairs(spec) do
     if INSTEAD[key] then
-      errors.misuse("%s: '%s' is Ansible's word; %s", place, key, INSTEAD[key])
+      errors.misuse("%s: '%s' is Ansible's word; %s", path, key, INSTEAD[key])
     end
   end
 end

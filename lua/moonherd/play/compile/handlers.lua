@@ -1,15 +1,15 @@
 ---A play's handlers, and the names that notify them.
-local check_step = require("moonherd.play.compile.step_spec")
 local errors = require("moonherd.base.errors")
 local schema = require("moonherd.play.compile.schema")
 local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
+local works = require("moonherd.play.compile.work")
 
 ---@class moonherd.PlayHandler
----@field spec table
----@field scope moonherd.StepScope
----@field place string
----@field rank integer
+---@field work moonherd.PlayWork
+---@field scope moonherd.PlayScope
+---@field path string
+---@field rank integer Its position in the order in which they run.
 
 ---@class moonherd.PlayHandlers
 ---@field list moonherd.PlayHandler[] In the order in which they run.
@@ -23,36 +23,39 @@ function Handlers.new()
 end
 
 ---@param items table?
----@param scope moonherd.StepScope
----@param place string
-function Handlers:add(items, scope, place)
-  local seen = {}
+---@param scope moonherd.PlayScope
+---@param path string
+function Handlers:add(items, scope, path)
+  local names = {}
   for i, item in ipairs(items or {}) do
-    local at = ("%shandlers[%d]"):format(place, i)
-    local spec = item and check_step(item, schema.HANDLER, at)
-    if spec and seen[spec.name] then
-      errors.misuse("%s: there is already a handler named '%s'", at, spec.name)
-    elseif spec then
-      local handler = { spec = spec, scope = scope, place = at, rank = #self.list + 1 }
-      seen[spec.name], self.list[handler.rank] = true, handler
-      for name in pairs(tables.set(tables.extend({ spec.name }, tables.to_list(spec.listen)))) do
-        tables.file_under(self.listeners, name, handler)
+    if item then
+      local own_path = ("%shandlers[%d]"):format(path, i)
+      local work = works.read(item, schema.HANDLER, scope, own_path)
+      if names[work.name] then
+        errors.misuse("%s: there is already a handler named '%s'", own_path, work.name)
+      end
+      names[work.name] = true
+      local handler = { work = work, scope = scope, path = own_path, rank = #self.list + 1 }
+      table.insert(self.list, handler)
+      local topics = tables.extend({ work.name }, tables.to_list(work.spec.listen))
+      for topic in pairs(tables.set(topics)) do
+        tables.file_under(self.listeners, topic, handler)
       end
     end
   end
 end
 
 ---@param name string
----@param place string
+---@param path string
 ---@param notifier moonherd.PlayHandler? The handler that notifies, if it is one.
 ---@return moonherd.PlayHandler[]
-function Handlers:notified_by(name, place, notifier)
+function Handlers:notified_by(name, path, notifier)
   local listeners = self.listeners[name]
   if not listeners then
     local hint = suggest.hint(name, self.listeners)
-    errors.misuse("%s: there is no handler '%s'.%s", place, name, hint)
+    errors.misuse("%s: there is no handler '%s'.%s", path, name, hint)
   elseif notifier and listeners[1].rank <= notifier.rank then
-    errors.misuse("%s: a handler can only notify those declared after it", place)
+    errors.misuse("%s: a handler can only notify those declared after it", path)
   end
   return listeners
 end

@@ -1,7 +1,6 @@
 ---Turns what the user wrote into blocks and steps, and finds every mistake in it.
 local FLUSH = require("moonherd.play.flush")
 local Handlers = require("moonherd.play.compile.handlers")
-local check_step = require("moonherd.play.compile.step_spec")
 local data = require("moonherd.project.data")
 local errors = require("moonherd.base.errors")
 local from_ansible = require("moonherd.play.compile.from_ansible")
@@ -10,142 +9,165 @@ local options = require("moonherd.schema.options")
 local schema = require("moonherd.play.compile.schema")
 local scopes = require("moonherd.play.compile.scope")
 local tables = require("moonherd.base.tables")
+local works = require("moonherd.play.compile.work")
 
 local inherit = scopes.inherit
 
----@class moonherd.PlayStep: moonherd.StepSpec, moonherd.StepScope
+---A step in its position in a play.
+---@class (exact) moonherd.PlayStep: moonherd.PlayWork
 ---@field id integer
----@field name string
----@field kind "command"|"resources"|"function"
----@field body any
----@field scope moonherd.StepScope
----@field handler table? The handler that it runs, if that was notified.
----@field flush moonherd.StepScope? For a handler's step: where the flush stands.
+---@field scope moonherd.PlayScope Its own settings, over those that it inherits.
+---@field notify string[]
+---@field handler moonherd.PlayHandler? The handler that it runs, if that was notified.
+---@field flush moonherd.PlayScope? For a handler's step: where the flush stands.
+---@field gathers_facts boolean?
 ---@field uncounted boolean? It is left out of the recap unless it fails.
----@field [string] any
+
+---A role as made of one set of parameters.
+---@alias moonherd.RoleInstance { params: table, role: moonherd.Role }
 
 ---@class moonherd.PlayCompiler
 ---@field strategy string?
 ---@field handlers moonherd.PlayHandlers
----@field unchanged moonherd.Seen The resources of its steps, since one that is left out changes nothing.
----@field awaited table<moonherd.Resource, string> Where each is watched, before any step has it.
----@field roles table<string, { params: table, role: moonherd.Role }[]> By a sketch of each use.
----@field flushes { block: moonherd.PlayBlock, scope: moonherd.StepScope }[]
----@field notices { name: string, place: string, handler: table? }[]
+---@field unchanged moonherd.Seen Its steps' resources. One that a host skips counts as unchanged.
+---@field watched_early table<moonherd.Resource, string> Where each is watched before any step has it.
+---@field roles table<string, moonherd.RoleInstance[]> By role and fingerprint of the parameters.
+---@field flushes { block: moonherd.PlayBlock, scope: moonherd.PlayScope }[] Yet to be filled.
+---@field notifications { name: string, path: string, step: moonherd.PlayStep }[] Yet to be checked.
 ---@field last_id integer
 local Compiler = {}
 Compiler.__index = Compiler
 
 ---@param resource moonherd.Resource
----@param place string
-function Compiler:note_resource(resource, place)
-  if self.awaited[resource] then
-    errors.misuse("%s: it watches %s, which comes after it", self.awaited[resource], resource)
+---@param path string
+function Compiler:note_resource(resource, path)
+  if self.watched_early[resource] then
+    errors.misuse("%s: it watches %s, which comes after it", self.watched_early[resource], resource)
   end
   for _, watched in ipairs(resource.checked and resource.checked.watch or {}) do
-    self.awaited[watched] = self.unchanged[watched] == nil and place or nil
+    self.watched_early[watched] = self.unchanged[watched] == nil and path or nil
   end
   self.unchanged[resource] = false
 end
 
----@param spec table
----@param outer moonherd.StepScope
----@param place string
----@param handler table?
----@return moonherd.PlayStep
-function Compiler:step(spec, outer, place, handler)
-  local scope = inherit(outer, spec)
-  self.last_id = self.last_id + 1
-  local step = tables.merge(spec, scope, { id = self.last_id, scope = scope, handler = handler })
-  step.name = scope.role and ("%s : %s"):format(scope.role, spec.name) or spec.name
-  step.notify = tables.to_list(spec.notify)
-  if step.run_once and self.strategy == "free" then
-    errors.misuse(
-      "%s: run_once needs the strategy 'linear', where hosts wait for each other",
-      place
-    )
+---@param step moonherd.PlayStep
+---@param path string
+function Compiler:check_step(step, path)
+  if step.scope.run_once and self.strategy == "free" then
+    local msg = "%s: run_once needs the strategy 'linear', where hosts wait for each other"
+    errors.misuse(msg, path)
   end
-  jobs.environment(step.env_vars or {})
+  jobs.environment(step.scope.env_vars or {})
   for _, resource in ipairs(step.kind == "resources" and step.body or {}) do
-    self:note_resource(resource, place)
+    self:note_resource(resource, path)
   end
   for _, name in ipairs(step.notify) do
-    table.insert(self.notices, { name = name, place = place, handler = handler })
+    table.insert(self.notifications, { name = name, path = path, step = step })
   end
+end
+
+---@param work moonherd.PlayWork
+---@param outer moonherd.PlayScope
+---@param path string
+---@return moonherd.PlayStep
+function Compiler:step(work, outer, path)
+  self.last_id = self.last_id + 1
+  ---@type moonherd.PlayStep
+  local step = {
+    id = self.last_id,
+    name = outer.role and ("%s : %s"):format(outer.role, work.name) or work.name,
+    kind = work.kind,
+    body = work.body,
+    spec = work.spec,
+    file = work.file,
+    line = work.line,
+    scope = inherit(outer, work.spec),
+    notify = tables.to_list(work.spec.notify),
+  }
+  works.call_at(step, self.check_step, self, step, path)
   return step
 end
 
-local SKETCH_DEPTH = 4
+local FINGERPRINT_DEPTH = 4
 
----Equal data has equal sketches, and other data seldom does.
+---Equal data has equal fingerprints, and other data seldom does.
 ---@param value any
 ---@param depth integer
 ---@return string
-local function sketch(value, depth)
+local function fingerprint(value, depth)
   if not tables.is_plain(value) then
     return tostring(type(value) == "number" and value + 0.0 or value)
   end
   local parts = {}
   for key, item in pairs(depth > 0 and value or {}) do
-    parts[#parts + 1] = tostring(key) .. "=" .. sketch(item, depth - 1)
+    parts[#parts + 1] = tostring(key) .. "=" .. fingerprint(item, depth - 1)
   end
   table.sort(parts)
   return table.concat(parts, ",")
 end
 
----@param use table
----@param outer moonherd.StepScope
----@param place string
----@return moonherd.PlayBlock
-function Compiler:role(use, outer, place)
-  options.check(place, use, schema.ROLE_USE)
+---@param use table Already checked.
+---@param path string
+---@return moonherd.RoleInstance
+---@return boolean is_new
+function Compiler:instantiate(use, path)
   local params = use.params or {}
-  local likeness = ("%p %s"):format(use.role, sketch(params, SKETCH_DEPTH))
-  local variant = tables.find(self.roles[likeness] or {}, function(it)
-    return data.equal(it.params, params)
-  end)
-  local is_new = not variant
-  if not variant then
-    local role = type(use.role) == "function" and use.role(params) or use.role
-    options.check(
-      place .. ", the role",
-      options.expect(place, "the role", role, options.table),
-      schema.ROLE
-    )
-    if use.params and type(use.role) ~= "function" then
-      errors.misuse("%s: to take params, a role's module must return a function", place)
+  local key = ("%p %s"):format(use.role, fingerprint(params, FINGERPRINT_DEPTH))
+  for _, instance in ipairs(self.roles[key] or {}) do
+    if data.equal(instance.params, params) then
+      return instance, false
     end
-    variant = { params = params, role = role }
-    tables.file_under(self.roles, likeness, variant)
   end
+  local role = type(use.role) == "function" and use.role(params) or use.role
+  options.expect(path, "the role", role, options.table)
+  options.check(path .. ", the role", role, schema.ROLE)
+  if use.params and type(use.role) ~= "function" then
+    errors.misuse("%s: to take params, a role's module must return a function", path)
+  end
+  local instance = { params = params, role = role }
+  tables.file_under(self.roles, key, instance)
+  return instance, true
+end
 
-  local role, scope = variant.role, inherit(outer, use)
-  local needed = self:role_list(role.roles, scope, place .. ".")
+---@param use table
+---@param outer moonherd.PlayScope
+---@param path string
+---@return moonherd.PlayBlock
+function Compiler:role(use, outer, path)
+  local instance, is_new = self:instantiate(options.check(path, use, schema.ROLE_USE), path)
+  local role = instance.role
+  local scope = inherit(outer, use)
+  scope.file, scope.line = scopes.origin(use.role, outer)
+  local needed = self:role_list(role.roles, scope, path .. ".")
+
   scope = tables.merge(scope, { role = role.name })
-  scope.once = not (use.allow_duplicates or role.allow_duplicates) and { role = variant } or nil
+  local may_repeat = use.allow_duplicates or role.allow_duplicates
+  scope.role_use = not may_repeat and { instance = instance } or nil
   if is_new then
-    local kept = { role = role.name } -- Not `conditions` or `tag_set`: a notice decides.
+    -- Its handlers get its settings, but not its conditions or tags: being notified decides.
+    local handler_scope = scopes.outermost(scope.file, scope.line)
+    handler_scope.role = role.name
     for key in pairs(schema.SETTINGS) do
-      kept[key] = scope[key]
+      handler_scope[key] = scope[key]
     end
-    self.handlers:add(role.handlers, tables.merge(scopes.OUTERMOST, kept), place .. ".")
+    self.handlers:add(role.handlers, handler_scope, path .. ".")
   end
-  return { tasks = tables.extend(needed, self:list(role.tasks, scope, place .. ".tasks")) }
+  return { tasks = tables.extend(needed, self:list(role.tasks, scope, path .. ".tasks")) }
 end
 
 ---@param list table?
----@param scope moonherd.StepScope
----@param place string
+---@param scope moonherd.PlayScope
+---@param path string
 ---@return moonherd.PlayNode[]
-function Compiler:role_list(list, scope, place)
+function Compiler:role_list(list, scope, path)
   return tables.map(list or {}, function(use, i)
     local given = type(use) == "table" and use.role and use or { role = use }
-    return use and self:role(given, scope, ("%sroles[%d]"):format(place, i)) or { tasks = {} }
+    return use and self:role(given, scope, ("%sroles[%d]"):format(path, i)) or { tasks = {} }
   end)
 end
 
 ---The handlers are filled in by `finish`, when all are known.
----@param scope moonherd.StepScope
+---@param scope moonherd.PlayScope
 ---@return moonherd.PlayBlock
 function Compiler:flush(scope)
   local block = { tasks = {} }
@@ -154,10 +176,10 @@ function Compiler:flush(scope)
 end
 
 ---@param item any
----@param outer moonherd.StepScope
----@param place string
+---@param outer moonherd.PlayScope
+---@param path string
 ---@return moonherd.PlayNode
-function Compiler:node(item, outer, place)
+function Compiler:node(item, outer, path)
   local plain = type(item) == "table" and not getmetatable(item)
   if item == FLUSH then
     return self:flush(outer)
@@ -165,34 +187,36 @@ function Compiler:node(item, outer, place)
     local spec = tables.merge(item)
     spec[1] = nil
     options.check(
-      place,
+      path,
       spec,
       { name = options.string, when = schema.SETTINGS.when, tags = schema.SETTINGS.tags }
     )
     return self:flush(inherit(outer, spec))
   elseif plain and item.role then
-    return self:role(item, outer, place)
+    return self:role(item, outer, path)
   elseif not (plain and item[1] == nil and (item.block or item.rescue or item.always)) then
-    return self:step(check_step(item, schema.STEP, place), outer, place)
+    return self:step(works.read(item, schema.STEP, outer, path), outer, path)
   end
-  from_ansible(place, item)
-  options.expect(place, "block", options.check(place, item, schema.BLOCK).block, options.table)
-  local scope = inherit(outer, item, { guarded = item.always and true })
+  from_ansible(path, item)
+  options.expect(path, "block", options.check(path, item, schema.BLOCK).block, options.table)
+  local scope = inherit(outer, item)
   return {
-    tasks = self:list(item.block, scope, place .. ".block"),
-    rescue = self:list(item.rescue, scope, place .. ".rescue"),
-    always = self:list(item.always, tables.merge(scope, { in_always = true }), place .. ".always"),
+    tasks = self:list(item.block, scope, path .. ".block"),
+    rescue = self:list(item.rescue, scope, path .. ".rescue"),
+    always = self:list(item.always, tables.merge(scope, { in_always = true }), path .. ".always"),
   }
 end
 
 ---@param items table?
----@param scope moonherd.StepScope
----@param place string
+---@param scope moonherd.PlayScope
+---@param path string
 ---@return moonherd.PlayNode[]
-function Compiler:list(items, scope, place)
+function Compiler:list(items, scope, path)
   local nodes = {}
   for i, item in ipairs(items or {}) do
-    nodes[#nodes + 1] = item and self:node(item, scope, ("%s[%d]"):format(place, i)) or nil
+    if item then
+      nodes[#nodes + 1] = self:node(item, scope, ("%s[%d]"):format(path, i))
+    end
   end
   return nodes
 end
@@ -200,19 +224,22 @@ end
 ---Gives each flush a step for every handler, and checks what is notified.
 function Compiler:finish()
   for _, flush in ipairs(self.flushes) do
-    local where = flush.scope
+    local around = flush.scope
+    local position = { in_always = around.in_always, added = around.added }
     flush.block.tasks = tables.map(self.handlers.list, function(handler)
-      local changes = { in_always = where.in_always, guarded = where.guarded, added = where.added }
-      local step =
-        self:step(handler.spec, tables.merge(handler.scope, changes), handler.place, handler)
-      step.flush = where
+      local step = self:step(handler.work, tables.merge(handler.scope, position), handler.path)
+      step.handler = handler
+      step.flush = around
       return step
     end)
   end
-  for _, notice in ipairs(self.notices) do
-    self.handlers:notified_by(notice.name, notice.place, notice.handler)
+  local handlers = self.handlers
+  for _, it in ipairs(self.notifications) do
+    works.call_at(it.step, handlers.notified_by, handlers, it.name, it.path, it.step.handler)
   end
-  self.flushes, self.notices, self.awaited = {}, {}, {}
+  self.flushes = {}
+  self.notifications = {}
+  self.watched_early = {}
 end
 
 ---@param spec moonherd.PlaySpec Already checked.
@@ -224,23 +251,27 @@ function Compiler.compile(spec, setup)
     strategy = spec.strategy,
     handlers = Handlers.new(),
     unchanged = {},
-    awaited = {},
+    watched_early = {},
     roles = {},
     flushes = {},
-    notices = {},
+    notifications = {},
     last_id = 0,
   }, Compiler)
-  local scope = inherit(scopes.OUTERMOST, spec)
-  local always = tables.merge(scope, { implicit = true, in_always = spec.force_handlers })
+  local file, line = errors.caller()
+  local outermost = scopes.outermost(file or "?", line or 1)
+  local scope = inherit(outermost, spec)
+  local implicit = tables.merge(scope, { implicit = true, in_always = spec.force_handlers })
 
   ---@param nodes moonherd.PlayNode[]
   local function then_flush(nodes)
-    local flush = self:flush(always)
-    return spec.force_handlers and { tasks = nodes, always = { flush } }
-      or { tasks = { { tasks = nodes }, flush } }
+    local flush = self:flush(implicit)
+    if spec.force_handlers then
+      return { tasks = nodes, always = { flush } }
+    end
+    return { tasks = { { tasks = nodes }, flush } }
   end
   local root = {
-    setup = self:list({ setup }, scopes.OUTERMOST, "play: facts"),
+    setup = self:list({ setup }, outermost, "play: facts"),
     tasks = {
       then_flush(self:list(spec.pre_tasks, scope, "play: pre_tasks")),
       then_flush(

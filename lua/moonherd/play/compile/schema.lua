@@ -41,6 +41,7 @@ local tables = require("moonherd.base.tables")
 ---@field changed_when (boolean|moonherd.StepTest)?
 ---@field failed_when (boolean|moonherd.StepTest)?
 ---@field retry { attempts: integer?, delay: number?, done: moonherd.StepTest? }?
+---@field sensitive boolean? Its output is a secret.
 ---@field listen (string|string[])? For a handler: more names that notify it.
 
 ---@class moonherd.BlockSpec: moonherd.StepSettings
@@ -157,6 +158,9 @@ M.ROLE_USE = tables.merge(M.SETTINGS, {
   params = options.table,
   allow_duplicates = options.boolean,
 })
+
+---What a host's `ctx` has already, so that no step may register it.
+M.CONTEXT_NAMES = tables.set({ "host", "hosts", "batch", "failed_step", "error", "notify", "add" })
 
 M.LOCK = { name = options.string, wait = options.seconds }
 

@@ -50,15 +50,17 @@ end
 local function prune(block, keep, in_rescue)
   local pruned = { setup = block.setup }
   for _, phase in ipairs({ "tasks", "rescue", "always" }) do
-    local nodes, rescuing = {}, in_rescue or phase == "rescue"
+    local nodes = {}
+    local rescuing = in_rescue or phase == "rescue"
     for _, node in ipairs(block[phase] or {}) do
-      local kept = node.tasks and prune(node, keep, rescuing)
-      -- A block left empty must go, or as a rescue it would clear a failure by doing nothing.
-      if
-        kept and (kept.tasks[1] or kept.rescue[1] or kept.always[1])
-        or not kept and keep(node, rescuing)
-      then
-        nodes[#nodes + 1] = kept or node
+      if node.tasks then
+        -- A block left empty must go, or as a rescue it would clear a failure by doing nothing.
+        local inner = prune(node, keep, rescuing)
+        if inner.tasks[1] or inner.rescue[1] or inner.always[1] then
+          nodes[#nodes + 1] = inner
+        end
+      elseif keep(node, rescuing) then
+        nodes[#nodes + 1] = node
       end
     end
     pruned[phase] = nodes
@@ -66,37 +68,89 @@ local function prune(block, keep, in_rescue)
   return pruned
 end
 
----Whether a play of this instance has reached `start_at_task`. Plays before that run nothing.
----@param runtime moonherd.Runtime
----@return { found: integer?, passed: string[] }
-local function starting_point(runtime)
-  local point = { passed = {} }
-  runtime:on_close(function()
-    local wanted = runtime.config.start_at_task
-    if not point.found then
-      local msg = "No play has a step named '%s', so none ran.%s"
-      error(
-        errors.new("bolt/validation-error", msg:format(wanted, suggest.hint(wanted, point.passed)))
-      )
-    end
-  end)
-  return point
+---What an instance's plays have had so far. A choice that none of them could follow must not pass
+---for success.
+---@class (exact) moonherd.PlaySelection
+---@field has_play boolean?
+---@field tags table<string, true> Of all their steps.
+---@field started boolean? The step to start at has been reached.
+---@field passed string[] The names of the steps before that one.
+
+---@param config moonherd.Config
+---@return string? flag One that chooses steps, if any was given.
+local function given_flag(config)
+  if config.tags then
+    return "--tags"
+  elseif config.skip_tags then
+    return "--skip-tags"
+  end
+  return config.start_at_task and "--start-at-task"
 end
 
----The tags of all steps so far. If `--tags` names none of them, that must not pass for success.
+---@param format string
+---@param ... any
+local function refuse(format, ...)
+  error(errors.new("bolt/validation-error", format:format(...)))
+end
+
+---@param config moonherd.Config
+---@param state moonherd.PlaySelection
+local function check_followed(config, state)
+  local start = config.start_at_task
+  local tags = tag_set(config.tags) or {}
+  if not state.has_play then
+    refuse("%s had no effect: it chooses the steps of plays, and no play ran.", given_flag(config))
+  elseif start and not state.started then
+    refuse(
+      "No play has a step named '%s', so none ran.%s",
+      start,
+      suggest.hint(start, state.passed)
+    )
+  elseif next(tags) and not shares_a_tag(tags, state.tags) then
+    local tag = tables.sorted_keys(tags)[1]
+    refuse("No play has a step tagged '%s'.%s", tag, suggest.hint(tag, state.tags))
+  end
+end
+
 ---@param runtime moonherd.Runtime
----@return table<string, true>
-local function tags_met(runtime)
-  local met = tables.set({ "all", "always", "tagged", "untagged" })
+---@return moonherd.PlaySelection
+local function new_state(runtime)
+  local state = { tags = tables.set({ "all", "always", "tagged", "untagged" }), passed = {} }
   runtime:on_close(function()
-    local wanted = tag_set(runtime.config.tags) or {}
-    if next(wanted) and not shares_a_tag(wanted, met) then
-      local tag = tables.sorted_keys(wanted)[1]
-      local msg = ("No play has a step tagged '%s'.%s"):format(tag, suggest.hint(tag, met))
-      error(errors.new("bolt/validation-error", msg))
-    end
+    check_followed(runtime.config, state)
   end)
-  return met
+  return state
+end
+
+---Steps can only be chosen in a play. A plan that cannot run one is refused now, and any other
+---fails when the instance closes, if it has run none.
+---@param runtime moonherd.Runtime
+---@param plan moonherd.Plan
+function M.expect_play(runtime, plan)
+  local flag = given_flag(runtime.config)
+  if flag and plan.has_no_play then
+    refuse("%s chooses the steps of plays, and %s has no play. Nothing was run.", flag, plan.name)
+  elseif flag then
+    runtime:part(new_state)
+  end
+end
+
+---@param block moonherd.PlayBlock
+---@param start string The name of a step, with or without its role's. It may have wildcards.
+---@param state moonherd.PlaySelection
+---@return moonherd.PlayBlock? rest nil if no step has that name.
+local function from_step(block, start, state)
+  local pattern = glob.without_sets(start)
+  local rest = prune(block, function(step, in_rescue)
+    if not (state.started or in_rescue or step.handler) then
+      local role = step.scope.role
+      local own_name = role and step.name:sub(#role + #" : " + 1) or step.name
+      state.started = glob.matches(pattern, step.name) or glob.matches(pattern, own_name)
+      table.insert(state.passed, step.name)
+    end
+    return state.started == true
+  end)
+  return state.started and rest or nil
 end
 
 ---@param runtime moonherd.Runtime
@@ -104,32 +158,21 @@ end
 ---@return moonherd.PlayBlock? chosen nil if the whole of it comes before `start_at_task`.
 function M.choose(runtime, block)
   local config = runtime.config
-  local only, skip = tag_set(config.tags) or { all = true }, tag_set(config.skip_tags) or {}
-  local met = runtime:part(tags_met)
+  local only = tag_set(config.tags) or { all = true }
+  local skip = tag_set(config.skip_tags) or {}
+  local state = runtime:part(new_state)
+  state.has_play = true
   block = prune(block, function(step)
-    for tag in pairs(step.tag_set) do
-      met[tag] = true
+    for tag in pairs(step.scope.tag_set) do
+      state.tags[tag] = true
     end
-    if step.flush and step.flush.implicit then
-      return true
-    end
-    return chosen_by_tags((step.flush or step).tag_set, only, skip)
+    local scope = step.flush or step.scope
+    return scope.implicit or chosen_by_tags(scope.tag_set, only, skip)
   end)
-
-  local point = config.start_at_task and runtime:part(starting_point)
-  if not point or point.found then
-    return block
+  if config.start_at_task and not state.started then
+    return from_step(block, config.start_at_task, state)
   end
-  local wanted = glob.without_sets(config.start_at_task)
-  block = prune(block, function(step, in_rescue)
-    if not (point.found or in_rescue or step.handler) then
-      local own_name = step.role and step.name:sub(#step.role + #" : " + 1) or step.name
-      point.found = glob.matches(wanted, step.name) or glob.matches(wanted, own_name) or nil
-      tables.extend(point.passed, { step.name })
-    end
-    return point.found ~= nil
-  end)
-  return point.found and block or nil
+  return block
 end
 
 return M

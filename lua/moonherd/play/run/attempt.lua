@@ -1,100 +1,109 @@
----Does one step's work, with its retries. What it means for the host is `moonherd.play.run`'s part.
-local applying = require("moonherd.resource.action")
+---Does one step's work on one host, with its conditions and retries. What the outcome means for the
+---host is for `moonherd.play.run` to say.
 local commands = require("moonherd.executor.actions.command")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
-local judging = require("moonherd.play.run.outcome")
+local outcomes = require("moonherd.play.run.outcome")
 local parallel = require("moonherd.fiber.parallel")
+local resource_action = require("moonherd.resource.action")
 local resources = require("moonherd.resource")
 local schema = require("moonherd.play.compile.schema")
 local tables = require("moonherd.base.tables")
+local works = require("moonherd.play.compile.work")
 
 local M = {}
 
-local ask, judge, raised, settle = judging.ask, judging.judge, judging.raised, judging.settle
+local DEFAULT_ATTEMPTS = 3
+local DEFAULT_DELAY = 1
+local NO_RETRY = { attempts = 1 }
 
----@async
----@param run moonherd.PlayRun
----@param step moonherd.PlayStep
----@param body any A command, unless the step is of another kind: then resources.
----@param targets moonherd.Target[]
----@param env_vars table?
----@return moonherd.ResultSet
-local function act(run, step, body, targets, env_vars)
-  local opts = { description = step.name, run_as = step.run_as, timeout = step.timeout }
-  opts.env_vars, opts.sensitive, opts.catch_errors = env_vars, step.sensitive, true
-  if step.kind ~= "command" then
-    return run.play.runtime.executor:run(applying.new(body, opts, run.seen), targets, opts)
-  end
-  for key in pairs(schema.COMMAND) do
-    opts[key] = step[key]
-  end
-  opts.cwd = step.cwd
-  return run.play.runtime.executor:run(commands.command(body, opts), targets, opts)
-end
-
+---Runs a step's command, or applies resources for it.
 ---@async
 ---@param run moonherd.PlayRun
 ---@param step moonherd.PlayStep
 ---@param host moonherd.PlayHost
----@param place moonherd.Target
----@param env_vars table?
+---@param target moonherd.Target The host's own, or its delegate.
+---@param body any
 ---@return moonherd.StepOutcome
-local function call(run, step, host, place, env_vars)
-  local applied, changed = {}, false
-  local function note(_, outcome)
-    applied[#applied + 1], changed = outcome, changed or outcome.status == "changed"
+local function run_action(run, step, host, target, body)
+  local scope = step.scope
+  local opts = {
+    description = step.name,
+    run_as = scope.run_as,
+    timeout = scope.timeout,
+    env_vars = scope.env_vars,
+    sensitive = step.spec.sensitive,
+    catch_errors = true,
+  }
+  if scope.delegate_to then
+    opts.env_vars = tables.merge(opts.env_vars, { MOONHERD_HOST = host.target.safe_name })
+  end
+  local action
+  if step.kind == "command" then
+    for key in pairs(schema.COMMAND) do
+      opts[key] = step.spec[key]
+    end
+    opts.cwd = scope.cwd
+    action = commands.command(body, opts)
+  else
+    action = resource_action.new(body, opts, run.seen)
+  end
+  return outcomes.of_result(step, host, run.play.runtime.executor:run(action, { target }, opts)[1])
+end
+
+---Calls a step's function, and applies the resources that it returns, if it returns any.
+---@async
+---@param run moonherd.PlayRun
+---@param step moonherd.PlayStep
+---@param host moonherd.PlayHost
+---@param target moonherd.Target
+---@return moonherd.StepOutcome
+local function call_function(run, step, host, target)
+  local value = resource_action.call(step.body, target, host.ctx)
+  if resource_action.holds_resources(value) then
+    return run_action(run, step, host, target, value)
+  end
+  local status = type(value) == "table" and value.changed == true and "changed" or "ok"
+  return outcomes.set_status({ target = host.target, result = value }, status)
+end
+
+---The same, under the step's user and timeout. It notes each resource that is applied meanwhile,
+---and what the function asks of its `ctx`.
+---@async
+---@param run moonherd.PlayRun
+---@param step moonherd.PlayStep
+---@param host moonherd.PlayHost
+---@param target moonherd.Target
+---@return moonherd.StepOutcome
+local function run_function(run, step, host, target)
+  local applied = {}
+  local changed = false
+  local function note(_, resource)
+    applied[#applied + 1] = resource
+    changed = changed or resource.status == "changed"
   end
   ---@async
-  ---@return moonherd.StepOutcome
-  local function body()
-    local value = applying.call(step.body, place, host.ctx)
-    if applying.holds_resources(value) then
-      return judging.of_result(step, host, act(run, step, value, { place }, env_vars)[1])
-    end
-    local says_changed = type(value) == "table" and value.changed == true
-    return settle({ target = host.target, result = value }, says_changed and "changed" or "ok")
+  local function call()
+    return call_function(run, step, host, target)
   end
-  if not step.gathers then
-    run.play.hand_over() -- As `ctx.hosts` and `ctx.batch`.
-  end
-  host.asked = { notify = {}, steps = {} }
   ---@async
-  local ok, outcome = fiber.try(fiber.with, { run_as = step.run_as }, function()
-    if step.timeout then
-      return resources.observe(note, parallel.timeout, step.timeout, body)
-    end
-    return resources.observe(note, body)
-  end)
-  local asked = host.asked
-  host.asked = nil
-  outcome = ok and outcome or raised(host, outcome)
+  local function call_in_time()
+    return step.scope.timeout and parallel.timeout(step.scope.timeout, call) or call()
+  end
+
+  local requests = { notify = {}, steps = {} }
+  host.requests = requests
+  local context = { run_as = step.scope.run_as }
+  local ok, outcome = fiber.try(fiber.with, context, resources.observe, note, call_in_time)
+  host.requests = nil
+
+  outcome = ok and outcome or outcomes.of_error(host, outcome)
   outcome.changed = outcome.changed or changed
-  outcome.applied, outcome.asked = applied, outcome.status ~= "skipped" and asked or nil
-  return settle(outcome, outcome.status == "ok" and changed and "changed" or outcome.status)
-end
-
----@async
----@param run moonherd.PlayRun
----@param step moonherd.PlayStep
----@param host moonherd.PlayHost
----@return moonherd.StepOutcome
-local function once(run, step, host)
-  local place, env_vars = host.target, step.env_vars
-  if step.delegate_to then
-    local named = step.delegate_to
-    place = run.play.runtime.inventory:get_target(
-      type(named) == "function" and named(host.target, host.ctx) or named
-    )
-    env_vars = tables.merge(env_vars, { MOONHERD_HOST = host.target.safe_name })
-  end
-  if step.kind == "function" then
-    return judge(step, host, call(run, step, host, place, env_vars))
-  end
-  return judge(
-    step,
-    host,
-    judging.of_result(step, host, act(run, step, step.body, { place }, env_vars)[1])
+  outcome.applied = applied
+  outcome.requests = not outcome.skipped and requests or nil
+  return outcomes.set_status(
+    outcome,
+    outcome.status == "ok" and changed and "changed" or outcome.status
   )
 end
 
@@ -103,60 +112,22 @@ end
 ---@param step moonherd.PlayStep
 ---@param host moonherd.PlayHost
 ---@return moonherd.StepOutcome
-local function with_retries(run, step, host)
-  local retry = step.retry or { attempts = 1 }
-  local attempts = retry.attempts or 3
-  local attempt, earlier = 0, nil
-  while true do
-    attempt = attempt + 1
-    local outcome = once(run, step, host)
-    outcome.attempts, earlier = attempt, judging.carry_over(earlier, outcome)
-    local err = outcome.error
-    if
-      outcome.skipped
-      or outcome.status == "unreachable"
-      or err and err.issue_code == "OUTCOME_UNKNOWN"
-    then
-      return outcome
-    elseif ask(retry.done, not err, outcome, host.ctx) or run.play.runtime:is_noop() then
-      return outcome
-    elseif attempt >= attempts then
-      local msg = ("Still not done after %d attempts"):format(attempts)
-      outcome.error = err or errors.new("moonherd/retry-exhausted", msg, { attempts = attempts })
-      return settle(outcome, "failed")
-    end
-    fiber.sleep(retry.delay or 1)
+local function attempt(run, step, host)
+  local target = host.target
+  local delegate = step.scope.delegate_to
+  if delegate then
+    local named = type(delegate) == "function" and delegate(target, host.ctx) or delegate
+    target = run.play.runtime.inventory:get_target(named)
   end
+  local perform = step.kind == "function" and run_function or run_action
+  return outcomes.judge(step, host, perform(run, step, host, target, step.body))
 end
 
----@async
----@param host moonherd.PlayHost
----@param fn async fun(...): moonherd.StepOutcome?
----@param ... any
----@return moonherd.StepOutcome?
-local function guarded(host, fn, ...)
-  local ok, outcome = fiber.try(fn, ...)
-  return not ok and raised(host, outcome) or outcome
-end
-
----@async
----@param conditions (boolean|moonherd.StepFunction)[]
----@param host moonherd.PlayHost
----@return moonherd.StepOutcome?
-local function first_unmet(conditions, host)
-  for _, condition in ipairs(conditions) do
-    if not ask(condition, true, host.target, host.ctx) then
-      return settle({ target = host.target }, "skipped")
-    end
-  end
-end
-
----@async
----@param conditions (boolean|moonherd.StepFunction)[]
----@param host moonherd.PlayHost
----@return moonherd.StepOutcome? outcome Skipped or failed; nil if they all hold.
-function M.check(conditions, host)
-  return conditions[1] ~= nil and guarded(host, first_unmet, conditions, host) or nil
+---@param outcome moonherd.StepOutcome
+---@return boolean
+local function may_retry(outcome)
+  local is_unknown = outcome.error and outcome.error.issue_code == "OUTCOME_UNKNOWN"
+  return not (outcome.skipped or outcome.status == "unreachable" or is_unknown)
 end
 
 ---@async
@@ -164,39 +135,66 @@ end
 ---@param step moonherd.PlayStep
 ---@param host moonherd.PlayHost
 ---@return moonherd.StepOutcome
-function M.on_host(run, step, host)
-  return M.check(step.conditions, host) or assert(guarded(host, with_retries, run, step, host))
+local function with_retries(run, step, host)
+  local retry = step.spec.retry or NO_RETRY
+  local attempts = retry.attempts or DEFAULT_ATTEMPTS
+  local outcome
+  for number = 1, attempts do
+    if number > 1 then
+      fiber.sleep(retry.delay or DEFAULT_DELAY)
+    end
+    outcome = outcomes.carry_over(outcome, attempt(run, step, host))
+    outcome.attempts = number
+    if
+      not may_retry(outcome)
+      or outcomes.holds(retry.done, not outcome.error, outcome, host.ctx)
+      or run.play.runtime:is_noop()
+    then
+      return outcome
+    end
+  end
+  if not outcome.error then
+    local msg = ("Still not done after %d attempts"):format(attempts)
+    local details = { attempts = attempts, file = step.file, line = step.line }
+    outcome.error = errors.new("moonherd/retry-exhausted", msg, details)
+  end
+  return outcomes.set_status(outcome, "failed")
 end
 
----@param step moonherd.PlayStep
----@return boolean shared Whether `on_all` can do it.
-function M.is_one_action(step)
-  return step.kind ~= "function" and not (step.retry or step.delegate_to or step.throttle)
+---@async
+---@param scope moonherd.PlayScope
+---@param host moonherd.PlayHost
+---@return boolean hold Whether every `when` is true for the host. It raises if one does.
+function M.conditions_hold(scope, host)
+  for _, condition in ipairs(scope.conditions) do
+    if not outcomes.holds(condition, true, host.target, host.ctx) then
+      return false
+    end
+  end
+  return true
 end
 
----The same as `on_host` for each, as one action, which costs far less on many hosts.
 ---@async
 ---@param run moonherd.PlayRun
 ---@param step moonherd.PlayStep
----@param hosts moonherd.PlayHost[]
----@param take fun(host: moonherd.PlayHost, outcome: moonherd.StepOutcome) Called for each, in order.
-function M.on_all(run, step, hosts, take)
-  local unmet, targets = {}, {}
-  for _, host in ipairs(hosts) do
-    unmet[host] = M.check(step.conditions, host)
-    targets[#targets + 1] = not unmet[host] and host.target or nil
+---@param host moonherd.PlayHost
+---@return moonherd.StepOutcome
+local function unless_skipped(run, step, host)
+  if M.conditions_hold(step.scope, host) then
+    return with_retries(run, step, host)
   end
-  local set, taken = act(run, step, step.body, targets, step.env_vars), 0
-  local judged = step.changed_when ~= nil or step.failed_when ~= nil
-  for _, host in ipairs(hosts) do
-    local outcome = unmet[host]
-    if not outcome then
-      taken = taken + 1
-      outcome = judging.of_result(step, host, set[taken])
-      outcome = judged and guarded(host, judge, step, host, outcome) or outcome
-    end
-    take(host, outcome)
-  end
+  return outcomes.set_status({ target = host.target }, "skipped")
+end
+
+---Whatever goes wrong ends in the outcome. Only cancellation raises.
+---@async
+---@param run moonherd.PlayRun
+---@param step moonherd.PlayStep
+---@param host moonherd.PlayHost
+---@return moonherd.StepOutcome
+function M.on_host(run, step, host)
+  local ok, outcome = fiber.try(works.call_at, step, unless_skipped, run, step, host)
+  return ok and outcome or outcomes.of_error(host, outcome)
 end
 
 return M

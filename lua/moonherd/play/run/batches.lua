@@ -54,6 +54,7 @@ function M.cut(targets, spec)
   -- the first batch that has any left.
   local quotas = {}
   for _, target in ipairs(targets) do
+    -- The size of each quota that the target needs. "" is the batch itself, whose size varies.
     ---@type table<string, integer|false>
     local needs = { [""] = false }
     for name, limit in pairs(limits) do
@@ -71,12 +72,12 @@ function M.cut(targets, spec)
       end
       number = math.max(number, quotas[key].first)
     end
-    local key = next(needs)
-    while key do
-      if is_full(key, number) then
-        number, key = number + 1, nil
-      end
-      key = next(needs, key)
+    local keys = tables.sorted_keys(needs)
+    local function blocks(key)
+      return is_full(key, number)
+    end
+    while tables.find(keys, blocks) do
+      number = number + 1
     end
 
     for needed in pairs(needs) do

@@ -3,7 +3,6 @@ local text = require("moonherd.base.text")
 
 ---@class moonherd.Budget
 ---@field spec moonherd.PlaySpec
----@field limited boolean Whether it can be spent before a batch ends.
 ---@field charged table<moonherd.PlayHost, true>
 ---@field total integer
 ---@field in_batch integer
@@ -14,20 +13,22 @@ Budget.__index = Budget
 ---@param spec moonherd.PlaySpec
 ---@return moonherd.Budget
 function Budget.new(spec)
-  local limited = (spec.any_errors_fatal or spec.max_failures or spec.max_fail_percentage) and true
-  return setmetatable({ spec = spec, limited = limited or false, charged = {}, total = 0 }, Budget)
+  return setmetatable({ spec = spec, charged = {}, total = 0 }, Budget)
 end
 
 ---@param size integer
 function Budget:begin_batch(size)
-  self.in_batch, self.batch_size = 0, size
+  self.in_batch = 0
+  self.batch_size = size
 end
 
 ---@param host moonherd.PlayHost
 ---@param rescued boolean?
 function Budget:charge(host, rescued)
   if not self.charged[host] and (self.spec.count_rescued or not rescued) then
-    self.charged[host], self.total, self.in_batch = true, self.total + 1, self.in_batch + 1
+    self.charged[host] = true
+    self.total = self.total + 1
+    self.in_batch = self.in_batch + 1
   end
 end
 
@@ -51,9 +52,11 @@ end
 
 ---@return string? reason Why the play must not go on to another batch, if so.
 function Budget:spent_by_batch()
-  local all = "every host of a batch failed"
-    .. (self.spec.count_rescued and " or was rescued" or "")
-  return self:spent() or self.in_batch == self.batch_size and all or nil
+  local reason = self:spent()
+  if not reason and self.in_batch == self.batch_size then
+    return "every host of a batch failed" .. (self.spec.count_rescued and " or was rescued" or "")
+  end
+  return reason
 end
 
 return Budget

@@ -12,7 +12,6 @@ local tables = require("moonherd.base.tables")
 ---@field error moonherd.Error? In a rescue: why it did.
 ---@field [string] moonherd.StepOutcome
 local Context = {}
-Context.__index = Context
 
 ---A host's line of the recap.
 ---@class moonherd.HostRecap
@@ -29,94 +28,108 @@ Context.__index = Context
 ---@field error moonherd.Error? Why it did.
 ---@field resources moonherd.ResourceOutcome[]? Those that changed, or in a dry run would.
 
+---What a step's function has asked for through its `ctx`.
+---@alias moonherd.PlayRequests { notify: string[], steps: moonherd.PlayItem[] }
+
 ---@class moonherd.PlayHost
+---@field play moonherd.Play
+---@field batch moonherd.Target[]?
 ---@field target moonherd.Target
 ---@field ctx moonherd.PlayContext
 ---@field recap moonherd.HostRecap
----@field notified table<table, true>
----@field roles table<table, table> For each role that has run, the use that ran it.
+---@field notified table<moonherd.PlayHandler, true>
+---@field roles table<moonherd.RoleInstance, moonherd.PlayRoleUse> For each role that has run, the use that ran it.
 ---@field working boolean? It is in the middle of a step.
 ---@field cut_short boolean? A stop has taken steps from it.
----@field asked { notify: string[], steps: table[] }? What the running function has asked for.
+---@field requests moonherd.PlayRequests? While a step's function runs.
 local Host = {}
 Host.__index = Host
 
 local NONE = {}
 
-Host.RESERVED = tables.set({ "host", "hosts", "batch", "failed_step", "error", "notify", "add" })
-
 ---@type table<moonherd.PlayContext, moonherd.PlayHost>
 local owners = setmetatable({}, { __mode = "k" })
 
+local ContextMeta = {}
+
+---`hosts` and `batch` tell who the play's hosts are, so the play must know when they are read.
+function ContextMeta.__index(ctx, key)
+  if key ~= "hosts" and key ~= "batch" then
+    return Context[key]
+  end
+  local host = owners[ctx]
+  host.play.note_hosts_read()
+  return key == "hosts" and host.play.contexts or host.batch
+end
+
 ---@param ctx moonherd.PlayContext
 ---@param method string
-local function asked_by(ctx, method)
-  return owners[ctx] and owners[ctx].asked
+local function requests_of(ctx, method)
+  return owners[ctx] and owners[ctx].requests
     or errors.misuse("call ctx:%s(...) with a colon, inside a function step of that host", method)
 end
 
 ---Has a handler run at the next flush, if this step succeeds.
 ---@param name string
 function Context:notify(name)
-  table.insert(
-    asked_by(self, "notify").notify,
-    options.expect("ctx:notify", "the name", name, options.string)
-  )
+  local requests = requests_of(self, "notify")
+  table.insert(requests.notify, options.expect("ctx:notify", "the name", name, options.string))
 end
 
 ---Has more steps run next on this host, if this step succeeds, under the same rescue and always.
 ---@param steps moonherd.PlayItem[]
 function Context:add(steps)
-  tables.extend(
-    asked_by(self, "add").steps,
-    options.expect("ctx:add", "the steps", steps, options.list_of(options.any))
-  )
+  local requests = requests_of(self, "add")
+  options.expect("ctx:add", "the steps", steps, options.list_of(options.any))
+  tables.extend(requests.steps, steps)
 end
 
 ---@param target moonherd.Target
----@param contexts table<string, moonherd.PlayContext>
+---@param play moonherd.Play
 ---@return moonherd.PlayHost
-function Host.new(target, contexts)
-  local ctx = setmetatable({ host = target, hosts = contexts }, Context)
+function Host.new(target, play)
+  local ctx = setmetatable({ host = target }, ContextMeta)
   -- stylua: ignore
   local recap = {
     name = target.safe_name, status = "never_started",
     ok = 0, changed = 0, failed = 0, rescued = 0, ignored = 0, skipped = 0, unreachable = 0,
   }
-  local self =
-    setmetatable({ target = target, ctx = ctx, recap = recap, notified = {}, roles = {} }, Host)
-  contexts[target.name], owners[ctx] = ctx, self
-  return self
+  local self = { play = play, target = target, ctx = ctx, recap = recap, notified = {}, roles = {} }
+  play.contexts[target.name] = ctx
+  owners[ctx] = self
+  return setmetatable(self, Host)
 end
 
----Whether the step passes this host by unseen: a handler that nothing notified, or a role that
----has run already.
+---Whether the host leaves the step out with no trace in the recap: a handler that nothing
+---notified, or a role that has run already.
 ---@param step moonherd.PlayStep
 ---@return boolean
-function Host:is_spared(step)
+function Host:bypasses(step)
   if step.handler and not self.notified[step.handler] then
     return true
   end
-  local once = (step.flush or step).once
-  local ran = once and self.roles[once.role]
-  return ran ~= nil and ran ~= once
+  local use = (step.flush or step.scope).role_use
+  local first_use = use and self.roles[use.instance]
+  return first_use ~= nil and first_use ~= use
 end
 
 ---Keeps what later steps need to know of this one.
 ---@param step moonherd.PlayStep
 ---@param outcome moonherd.StepOutcome
 function Host:remember(step, outcome)
-  if step.register then
-    self.ctx[step.register] = outcome
+  if step.spec.register then
+    self.ctx[step.spec.register] = outcome
   end
-  if step.once and not outcome.skipped then
-    self.roles[step.once.role] = step.once
+  local use = step.scope.role_use
+  if use and not outcome.skipped then
+    self.roles[use.instance] = use
   end
 end
 
 ---@param outcome moonherd.StepOutcome
 function Host:count(outcome)
-  local recap, status = self.recap, outcome.status
+  local recap = self.recap
+  local status = outcome.status
   for _, applied in ipairs(outcome.applied or NONE) do
     if applied.status == "changed" then
       recap.resources = tables.extend(recap.resources or {}, { applied })

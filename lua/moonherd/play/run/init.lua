@@ -1,13 +1,14 @@
 ---Runs steps on the hosts of one batch, and records what that means for each.
 local Machine = require("moonherd.play.run.machine")
-local StepReport = require("moonherd.play.run.step_report")
+local StepEvents = require("moonherd.play.run.step_events")
 local attempts = require("moonherd.play.run.attempt")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
-local judging = require("moonherd.play.run.outcome")
+local outcomes = require("moonherd.play.run.outcome")
 local selection = require("moonherd.play.compile.selection")
 local tables = require("moonherd.base.tables")
 local watching = require("moonherd.resource.converge.watching")
+local works = require("moonherd.play.compile.work")
 
 ---@class moonherd.PlayRun
 ---@field play moonherd.Play
@@ -27,13 +28,13 @@ Run.ALWAYS_SECONDS = 300
 function Run:steps_ahead(host)
   local count = 0
   for step in self.machine:ahead_of(host) do
-    count = count + (host:is_spared(step) and 0 or 1)
+    count = count + (host:bypasses(step) and 0 or 1)
   end
   return count
 end
 
 ---Leaves each host only its cleanup.
----@param finish_rescue boolean
+---@param finish_rescue boolean Leave it the rescue that it is in, too.
 function Run:stop(finish_rescue)
   self.stopping = true
   for _, host in ipairs(self.hosts) do
@@ -53,17 +54,19 @@ end
 ---Does what a function asked for through its `ctx`.
 ---@param step moonherd.PlayStep
 ---@param host moonherd.PlayHost
----@param asked { notify: string[], steps: table[] }
-function Run:grant(step, host, asked)
+---@param requests moonherd.PlayRequests
+function Run:fulfil(step, host, requests)
   local compiler = self.play.compiler
-  if asked.steps[1] then
+  if requests.steps[1] then
     local scope = tables.merge(step.scope, { added = true, conditions = {} })
-    scope.run_once, scope.delegate_to = nil, nil
-    local nodes = compiler:list(asked.steps, scope, "ctx:add")
+    scope.file, scope.line = step.file, step.line
+    scope.run_once = nil
+    scope.delegate_to = nil
+    local nodes = compiler:list(requests.steps, scope, "ctx:add")
     compiler:finish()
     self.machine:add(host, { selection.choose(self.play.runtime, { tasks = nodes }) })
   end
-  self:notify(host, asked.notify)
+  self:notify(host, requests.notify)
 end
 
 ---@param host moonherd.PlayHost
@@ -91,9 +94,11 @@ function Run:fail(step, host, outcome)
     host.notified = {}
   end
   self.play.budget:charge(host, rescued)
-  host.ctx.failed_step, host.ctx.error = step.name, outcome.error
+  host.ctx.failed_step = step.name
+  host.ctx.error = outcome.error
   if host.recap.status ~= "failed" then -- What went wrong first matters most.
-    host.recap.failed_step, host.recap.error = step.name, outcome.error
+    host.recap.failed_step = step.name
+    host.recap.error = outcome.error
   end
   if rescued then
     return "rescued"
@@ -105,8 +110,8 @@ end
 ---@param outcome moonherd.StepOutcome
 ---@return boolean
 local function is_ignored(step, outcome)
-  return outcome.status == "failed" and step.ignore_errors
-    or outcome.status == "unreachable" and step.ignore_unreachable
+  return outcome.status == "failed" and step.scope.ignore_errors
+    or outcome.status == "unreachable" and step.scope.ignore_unreachable
     or false
 end
 
@@ -116,9 +121,10 @@ end
 ---@return moonherd.StepOutcome outcome
 function Run:record(step, host, outcome)
   host.working = false
-  if outcome.asked and not outcome.failed then
-    local ok, err = xpcall(self.grant, errors.capture, self, step, host, outcome.asked)
-    outcome = ok and outcome or judging.raised(host, err --[[@as moonherd.Error]])
+  if outcome.requests and not outcome.failed then
+    local ok, err =
+      xpcall(works.call_at, errors.capture, step, self.fulfil, self, step, host, outcome.requests)
+    outcome = ok and outcome or outcomes.of_error(host, err --[[@as moonherd.Error]])
   end
   host:remember(step, outcome)
   -- A resource that changed needs its handler, even if a later one of the step failed.
@@ -142,7 +148,7 @@ function Run:enter(step, host)
   if step.handler then
     host.notified[step.handler] = nil
   end
-  if host.recap.status == "never_started" and not step.gathers then
+  if host.recap.status == "never_started" and not step.gathers_facts then
     host.recap.status = "stopped" -- Until it is known to have got through.
   end
 end
@@ -150,14 +156,14 @@ end
 ---@async
 ---@param step moonherd.PlayStep
 ---@param hosts moonherd.PlayHost[]
----@param report moonherd.StepReport
-function Run:run_once(step, hosts, report)
+---@param events moonherd.PlayStepEvents
+function Run:run_once(step, hosts, events)
   local outcome
   for _, host in ipairs(hosts) do
     self:enter(step, host)
     if not outcome or outcome.status == "unreachable" then
       outcome = self:record(step, host, attempts.on_host(self, step, host))
-      report:add(host, outcome)
+      events:add(host, outcome)
     else
       host.working = false
       host:remember(step, outcome)
@@ -171,50 +177,44 @@ end
 ---@async
 ---@param step moonherd.PlayStep
 ---@param hosts moonherd.PlayHost[]
----@param report moonherd.StepReport
-function Run:run_on_each(step, hosts, report)
-  local width = math.min(step.throttle or math.maxinteger, self.play.runtime.executor.concurrency)
-  -- With more hosts than run at once, a stop must be able to keep the later ones from starting.
-  local may_stop_midway = #hosts > width and (self.play.budget.limited or step.guarded)
-  if attempts.is_one_action(step) and not may_stop_midway then
-    for _, host in ipairs(hosts) do
-      self:enter(step, host)
-    end
-    return attempts.on_all(self, step, hosts, function(host, outcome)
-      report:add(host, self:record(step, host, outcome))
-    end)
-  end
-
-  self.throttles[step] = self.throttles[step] or step.throttle and fiber.limit(step.throttle)
+---@param events moonherd.PlayStepEvents
+function Run:run_on_each(step, hosts, events)
+  local throttle = step.scope.throttle
+  local width = math.min(throttle or math.maxinteger, self.play.runtime.executor.concurrency)
+  -- Under the strategy "free", hosts come to a step separately, and must share its throttle.
+  self.throttles[step] = self.throttles[step] or throttle and fiber.limit(throttle)
   fiber.each(hosts, width, function(host, i)
     local _ <close> = self.throttles[step] and self.throttles[step]:acquire()
-    if i > width or step.throttle then
+    if i > width or throttle then -- It has waited for others, which may have failed.
       self:stop_if_spent()
     end
     if self.machine:peek(host) == step then
       self:enter(step, host)
-      local outcome = attempts.on_host(self, step, host)
-      report:add(host, self:record(step, host, outcome))
+      events:add(host, self:record(step, host, attempts.on_host(self, step, host)))
     end
   end)
 end
 
----Moves on the hosts that the step passes by unseen.
+---Moves on the hosts that bypass the step, or for which its flush has a condition that is not met.
 ---@async
 ---@param step moonherd.PlayStep
 ---@param waiting moonherd.PlayHost[]
 ---@return moonherd.PlayHost[] others
-function Run:pass_spared(step, waiting)
-  if not (step.handler or step.once) then
-    return waiting
-  end
-  return tables.filter(waiting, function(host)
-    local spared = host:is_spared(step)
-      or step.flush and attempts.check(step.flush.conditions, host)
-    if spared then
+function Run:bypass(step, waiting)
+  local bypassed = {}
+  fiber.each(waiting, self.play.runtime.executor.concurrency, function(host)
+    local takes_part = not host:bypasses(step)
+    if takes_part and step.flush then
+      local ok, hold = fiber.try(attempts.conditions_hold, step.flush, host)
+      takes_part = ok and hold
+    end
+    if not takes_part and self.machine:peek(host) == step then
       self.machine:advance(host)
     end
-    return not spared
+    bypassed[host] = not takes_part
+  end)
+  return tables.filter(waiting, function(host)
+    return not bypassed[host]
   end)
 end
 
@@ -224,17 +224,17 @@ end
 ---@param waiting moonherd.PlayHost[]
 function Run:step(step, waiting)
   fiber.check()
-  local hosts = self:pass_spared(step, waiting)
+  local hosts = (step.handler or step.scope.role_use) and self:bypass(step, waiting) or waiting
   if not hosts[1] then
     return
   end
-  local report <close> = StepReport.begin(self.play.runtime, step, hosts)
+  local events <close> = StepEvents.begin(self.play.runtime, step, hosts)
   ---@async
   local function work()
-    local run = step.run_once and self.run_once or self.run_on_each
-    fiber.with({ span = report.id }, run, self, step, hosts, report)
+    local run = step.scope.run_once and self.run_once or self.run_on_each
+    fiber.with({ span = events.id }, run, self, step, hosts, events)
   end
-  if step.in_always then
+  if step.scope.in_always then
     fiber.shield(work, Run.ALWAYS_SECONDS)
   else
     work()
@@ -245,8 +245,8 @@ end
 ---@param hosts moonherd.PlayHost[]
 ---@return moonherd.PlayRun
 function Run.new(play, hosts)
-  local self = { play = play, hosts = hosts, machine = Machine.new(play.root, hosts) }
-  self.throttles = {}
+  local self =
+    { play = play, hosts = hosts, machine = Machine.new(play.root, hosts), throttles = {} }
   self.seen = setmetatable({}, {
     __index = function(seen, target) -- Delegates have theirs too.
       seen[target] = watching.draft(play.compiler.unchanged)

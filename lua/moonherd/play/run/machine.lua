@@ -94,7 +94,7 @@ end
 ---@return moonherd.PlayFrame frame With nothing left of any list outside those that are kept.
 ---@return boolean inside_kept
 local function cut_short(frame, kept)
-  local parent, inside_kept = nil, false
+  local parent, inside_kept
   if frame.parent then
     parent, inside_kept = cut_short(frame.parent, kept)
   end
@@ -128,7 +128,8 @@ end
 ---@param hosts any[]
 ---@return moonherd.PlayMachine
 function Machine.new(root, hosts)
-  local frames, start = {}, { block = root, phase = "setup", index = 0 }
+  local frames = {}
+  local start = { block = root, phase = "setup", index = 0 }
   for _, host in ipairs(hosts) do
     frames[host] = start
   end
@@ -208,7 +209,9 @@ function Machine:failed_hosts()
   local failed = {}
   for _, host in ipairs(self.hosts) do
     local frame = following(self:frame(host))
-    failed[#failed + 1] = frame.phase == "complete" and frame.failed and host or nil
+    if frame.phase == "complete" and frame.failed then
+      failed[#failed + 1] = host
+    end
   end
   return failed
 end

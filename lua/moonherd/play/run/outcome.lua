@@ -8,7 +8,7 @@ local M = {}
 
 local Outcome = { __name = "moonherd.StepOutcome" }
 
-local OWN_FIELDS = tables.set({ "result", "error", "attempts", "handled", "asked", "applied" })
+local OWN_FIELDS = tables.set({ "result", "error", "attempts", "handled", "requests", "applied" })
 
 function Outcome:__index(key)
   local result = not OWN_FIELDS[key] and rawget(self, "result")
@@ -17,11 +17,13 @@ function Outcome:__index(key)
   end
 end
 
+---Sets the status, and the fields that follow from it.
 ---@param outcome table
 ---@param status string
 ---@return moonherd.StepOutcome outcome
-function M.settle(outcome, status)
-  outcome.status, outcome.skipped = status, status == "skipped"
+function M.set_status(outcome, status)
+  outcome.status = status
+  outcome.skipped = status == "skipped"
   outcome.failed = status == "failed" or status == "unreachable"
   outcome.changed = status == "changed" or outcome.failed and rawget(outcome, "changed") or false
   return setmetatable(outcome, Outcome)
@@ -39,25 +41,28 @@ end
 ---@param host moonherd.PlayHost
 ---@param err moonherd.Error
 ---@return moonherd.StepOutcome
-function M.raised(host, err)
+function M.of_error(host, err)
   if err.kind == "moonherd/skipped-output" then -- A dry run cannot tell what would happen.
-    return M.settle({ target = host.target }, "skipped")
+    return M.set_status({ target = host.target }, "skipped")
   end
   local status = is_own_outage(err, host.target) and "unreachable" or "failed"
-  return M.settle({ target = host.target, error = err }, status)
+  return M.set_status({ target = host.target, error = err }, status)
 end
 
----@param test (boolean|moonherd.StepTest)?
----@param default any
+---@param test any A boolean, a function to call, or nil.
+---@param default any The answer if there is no test.
 ---@param ... any
 ---@return boolean
-function M.ask(test, default, ...)
+function M.holds(test, default, ...)
   if type(test) == "function" then
-    return test(...) and true or false
+    test = test(...)
+  elseif test == nil then
+    test = default
   end
-  return test == nil and default and true or test or false
+  return not not test
 end
 
+---Applies `changed_when` and `failed_when`.
 ---@param step moonherd.PlayStep
 ---@param host moonherd.PlayHost
 ---@param outcome moonherd.StepOutcome
@@ -68,13 +73,15 @@ function M.judge(step, host, outcome)
   if outcome.skipped or err and err.issue_code ~= "COMMAND_ERROR" then
     return outcome
   end
-  outcome.changed = M.ask(step.changed_when, outcome.changed, outcome, host.ctx)
-  if M.ask(step.failed_when, err, outcome, host.ctx) then
-    outcome.error = err or errors.new("moonherd/failed-when", "The step's failed_when was true")
-    return M.settle(outcome, "failed")
+  outcome.changed = M.holds(step.spec.changed_when, outcome.changed, outcome, host.ctx)
+  if M.holds(step.spec.failed_when, err, outcome, host.ctx) then
+    local origin = { file = step.file, line = step.line }
+    outcome.error = err
+      or errors.new("moonherd/failed-when", "The step's failed_when was true", origin)
+    return M.set_status(outcome, "failed")
   end
   outcome.error = nil
-  return M.settle(outcome, outcome.changed and "changed" or "ok")
+  return M.set_status(outcome, outcome.changed and "changed" or "ok")
 end
 
 ---@param step moonherd.PlayStep
@@ -85,12 +92,14 @@ function M.of_result(step, host, result)
   local err = result.error
   local changed = step.kind == "command" and not result.skipped and result.exit_code ~= nil
     or result.changed == true
-  local status = result.skipped and "skipped" or changed and "changed" or "ok"
+  local status = changed and "changed" or "ok"
   if err then
-    status = err.kind == transports.CONNECT_ERROR and result.target == host.target and "unreachable"
-      or "failed"
+    local is_own = err.kind == transports.CONNECT_ERROR and result.target == host.target
+    status = is_own and "unreachable" or "failed"
+  elseif result.skipped then
+    status = "skipped"
   end
-  return M.settle({
+  return M.set_status({
     target = host.target,
     result = result,
     error = err,
@@ -107,7 +116,7 @@ function M.carry_over(earlier, outcome)
   if earlier and earlier.changed and earlier.applied then
     outcome.applied = tables.extend(tables.merge(earlier.applied), outcome.applied or {})
     outcome.changed = true
-    M.settle(outcome, outcome.status == "ok" and "changed" or outcome.status)
+    M.set_status(outcome, outcome.status == "ok" and "changed" or outcome.status)
   end
   return outcome
 end

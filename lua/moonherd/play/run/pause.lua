@@ -7,7 +7,7 @@ local M = {}
 
 local ANSWERS = { y = true, yes = true, n = false, no = false }
 
----Refuses a play that could only stop at its first question, with the canary changed.
+---Refuses a play that would ask with no terminal, before its first batch changes anything.
 ---@param play moonherd.Play
 ---@param batch_count integer
 function M.check(play, batch_count)
@@ -40,8 +40,10 @@ end
 ---@param info moonherd.BatchInfo
 ---@return boolean go_on
 function M.take(play, info)
-  local between, runtime = play.spec.between_batches, play.runtime
+  local between = play.spec.between_batches
+  local runtime = play.runtime
   if type(between) == "function" then
+    play.note_hosts_read()
     return between(info) ~= false
   elseif not between or runtime:is_noop() then
     return true

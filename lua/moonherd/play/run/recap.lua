@@ -17,6 +17,46 @@ local M = {}
 ---@field result_set moonherd.ResultSet A Result for each host.
 local Recap = { __name = "moonherd.Recap" }
 
+---The fields that tell who the hosts are.
+local HOST_FIELDS = { "hosts", "names", "targets", "result_set" }
+
+---For each watched recap, those fields and whom to tell when one is read.
+---@type table<moonherd.Recap, { fields: table, on_read: fun() }>
+local watches = setmetatable({}, { __mode = "k" })
+
+function Recap:__index(key)
+  local watch = watches[self]
+  if watch and watch.fields[key] then
+    watch.on_read()
+    return watch.fields[key]
+  end
+end
+
+function Recap:__pairs()
+  local all = { ok = self.ok, stopped = self.stopped }
+  for _, key in ipairs(HOST_FIELDS) do
+    all[key] = self[key]
+  end
+  return pairs(all)
+end
+
+---Acting on a recap's targets does not count as reading them.
+function Recap:__targets()
+  return (watches[self] and watches[self].fields or self).targets
+end
+
+---Has `on_read` called whenever, from now on, someone reads who the hosts were.
+---@param recap moonherd.Recap
+---@param on_read fun()
+function M.watch(recap, on_read)
+  local fields = {}
+  for _, key in ipairs(HOST_FIELDS) do
+    fields[key] = recap[key]
+    recap[key] = nil
+  end
+  watches[recap] = { fields = fields, on_read = on_read }
+end
+
 function Recap:__data()
   local data = {
     ok = self.ok,
@@ -41,7 +81,8 @@ local UNFINISHED = {
 ---@param play moonherd.Play
 ---@return moonherd.Result
 local function result_of(host, play)
-  local line, err = host.recap, nil
+  local line = host.recap
+  local err
   local unfinished = UNFINISHED[line.status]
   if line.status == "failed" or line.status == "unreachable" or play.budget.charged[host] then
     err = line.error -- With count_rescued, a rescued host too is one to run again.
@@ -58,9 +99,13 @@ function M.new(play)
     { ok = not play.stopped, hosts = {}, names = {}, stopped = play.stopped, targets = {} }
   for i, host in ipairs(play.hosts) do
     local line = host.recap
-    recap.hosts[line.name], recap.names[i] = line, line.name
-    recap.ok = recap.ok and line.status == "ok"
-    recap.targets[#recap.targets + 1] = line.status == "ok" and host.target or nil
+    recap.hosts[line.name] = line
+    recap.names[i] = line.name
+    if line.status == "ok" then
+      table.insert(recap.targets, host.target)
+    else
+      recap.ok = false
+    end
   end
   recap.result_set = results.set(tables.map(play.hosts, function(host)
     return result_of(host, play)

@@ -14,7 +14,7 @@ local function run_alone(run, host, only_added)
   while true do
     run:stop_if_spent()
     local step = run.machine:peek(host)
-    if not step or only_added and not step.added then
+    if not step or only_added and not step.scope.added then
       return
     end
     run:step(step, { host })
@@ -39,7 +39,8 @@ function STRATEGIES.linear(run)
   ---@async
   local function run_added()
     local hosts = tables.filter(run.hosts, function(host)
-      return (machine:peek(host) or {}).added
+      local step = machine:peek(host)
+      return step and step.scope.added
     end)
     fiber.each(hosts, run.play.runtime.executor.concurrency, function(host)
       run_alone(run, host, true)
@@ -47,12 +48,10 @@ function STRATEGIES.linear(run)
   end
   run_added()
   Machine.walk(run.play.root, function(step)
-    run:step(
-      step,
-      tables.filter(run.hosts, function(host)
-        return machine:peek(host) == step
-      end)
-    )
+    local waiting = tables.filter(run.hosts, function(host)
+      return machine:peek(host) == step
+    end)
+    run:step(step, waiting)
     run:stop_if_spent()
     if step.kind == "function" then
       run_added()
@@ -60,7 +59,7 @@ function STRATEGIES.linear(run)
   end)
 end
 
----Returns when each host is through, also if cancelled: then after their `always` steps.
+---Returns when every host has ended. If it is cancelled, the hosts first run their `always` steps.
 ---@async
 ---@param play moonherd.Play
 ---@param hosts moonherd.PlayHost[]

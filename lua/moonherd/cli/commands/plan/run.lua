@@ -96,6 +96,7 @@ end
 ---@param call moonherd.Call
 return function(call)
   local plan = plans.load(call.runtime, call.arguments.plan, call.herd)
+  require("moonherd.play.compile.selection").expect_play(call.runtime, plan)
   local params = read_parameters(call, plan)
   local typed = params[definition.targets_parameter(plan)]
   if type(typed) == "string" and parser.is_blank(typed) then

@@ -3,30 +3,32 @@ local fiber = require("moonherd.fiber")
 local tables = require("moonherd.base.tables")
 
 ---Closing it publishes the step's end.
----@class moonherd.StepReport
+---@class moonherd.PlayStepEvents
 ---@field id integer
 ---@field private runtime moonherd.Runtime
 ---@field private step moonherd.PlayStep
 ---@field private hosts moonherd.PlayHost[]
 ---@field private began number
 ---@field private outcomes table<moonherd.PlayHost, moonherd.StepOutcome>? Kept only for a subscriber.
-local StepReport = {}
-StepReport.__index = StepReport
+local StepEvents = {}
+StepEvents.__index = StepEvents
 
 ---@private
 ---@param event table
-function StepReport:publish(event)
+function StepEvents:publish(event)
   local step = self.step
-  event.id, event.step, event.name, event.handler =
-    self.id, step.id, step.name, step.handler and true
+  event.id = self.id
+  event.step = step.id
+  event.name = step.name
+  event.handler = step.handler and true
   self.runtime.events:publish(event)
 end
 
 ---@param runtime moonherd.Runtime
 ---@param step moonherd.PlayStep
 ---@param hosts moonherd.PlayHost[]
----@return moonherd.StepReport
-function StepReport.begin(runtime, step, hosts)
+---@return moonherd.PlayStepEvents
+function StepEvents.begin(runtime, step, hosts)
   local events = runtime.events
   local self = setmetatable({
     id = events:next_id(),
@@ -34,7 +36,7 @@ function StepReport.begin(runtime, step, hosts)
     step = step,
     hosts = hosts,
     began = fiber.now(),
-  }, StepReport)
+  }, StepEvents)
   if events:audience("play_step_start")[1] then
     self:publish({ type = "play_step_start", targets = tables.pluck(hosts, "target") })
   end
@@ -44,17 +46,18 @@ end
 
 ---@param host moonherd.PlayHost
 ---@param outcome moonherd.StepOutcome
-function StepReport:add(host, outcome)
+function StepEvents:add(host, outcome)
   if self.outcomes then
     self.outcomes[host] = outcome
   end
 end
 
-function StepReport:__close()
+function StepEvents:__close()
   if not self.outcomes then
     return
   end
-  local outcomes, interrupted = {}, {}
+  local outcomes = {}
+  local interrupted = {}
   for _, host in ipairs(self.hosts) do
     outcomes[#outcomes + 1] = self.outcomes[host]
     interrupted[#interrupted + 1] = host.working and host.target or nil
@@ -68,4 +71,4 @@ function StepReport:__close()
   })
 end
 
-return StepReport
+return StepEvents
