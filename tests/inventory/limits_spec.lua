@@ -232,7 +232,7 @@ describe("limits", function()
     assert.same({}, warnings)
   end)
 
-  pending("say nothing of plays that never ask who their hosts are", function()
+  it("say nothing of plays that never ask who their hosts are", function()
     local herd, directory, warnings = open({ limit = "web1" })
     local function step(target)
       return std.file(directory .. "/made", { content = target.name })
