@@ -1,6 +1,7 @@
 ---Everything that is shown, logged or traced is published here; nothing else prints.
 local tables = require("moonherd.base.tables")
 
+---What all events have. Each type adds its own fields.
 ---@class moonherd.Event
 ---@field type string
 ---@field time number Seconds since 1970.
@@ -8,7 +9,6 @@ local tables = require("moonherd.base.tables")
 ---@field parent integer? The `id` of what it happened within.
 ---@field play integer? The `id` of the play that it happened within.
 ---@field quiet boolean? Whether it happened under `without_default_logging`.
----@field [string] any
 
 ---@alias moonherd.Subscriber fun(event: moonherd.Event)
 ---@alias moonherd.LogLevel "trace"|"debug"|"info"|"warn"|"error"|"fatal"

@@ -19,7 +19,7 @@ local RENDERERS = {
 }
 
 ---Gives a display's handlers by event type, and perhaps `close`; or nil if it shows nothing.
----@alias moonherd.Renderer fun(display: moonherd.Display): table<string, function>?
+---@alias moonherd.Renderer fun(display: moonherd.Display): moonherd.EventHandlers?
 
 ---@class moonherd.DisplayOpts: moonherd.ShowOpts
 ---@field steps boolean? Say when plans and steps start and finish.

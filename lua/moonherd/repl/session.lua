@@ -143,6 +143,7 @@ end
 function Session:attempt(fn, ...)
   local scope <close> = scopes.enter()
   local stopped ---@type moonherd.ResultSet?
+  ---@param event moonherd.StepFinishEvent
   local function note_stopped(event)
     if scope.reason and fiber.cancelled() then
       stopped = event.result

@@ -92,6 +92,7 @@ function testing.fleet(opts)
     timers.use_virtual_clock(false)
     remove_tree(directory)
   end
+  ---@param event moonherd.MessageEvent
   herd.subscribe(function(event)
     table.insert(self.messages, event.message)
   end, "message")

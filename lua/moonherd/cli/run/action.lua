@@ -43,13 +43,14 @@ function M.perform(call, act)
     call.json:open_items()
   end
   local step, finish -- The action's own, not those of what it runs within itself.
+  ---@param event moonherd.StepStartEvent|moonherd.NodeResultEvent|moonherd.StepFinishEvent
   events:subscribe(function(event)
     if event.type == "step_start" and not (event.parent or event.quiet) then
       step = event.id
     elseif event.type == "step_finish" and event.id == step then
       finish = event
     elseif event.type == "node_result" and event.step == step and call.json then
-      call.json:item(event.result)
+      call.json:item(event.result --[[@as moonherd.Result]])
     end
   end, { "step_start", "node_result", "step_finish" })
 

@@ -44,6 +44,7 @@ end
 ---@param runtime moonherd.Runtime
 ---@param options table<string, any>
 local function warn_when_overridden(runtime, options)
+  ---@param event moonherd.NodeResultEvent
   runtime.events:subscribe(function(event)
     local target = event.result.target
     local effective = rawget(target, "transport_config") or {}

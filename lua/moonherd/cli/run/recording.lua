@@ -149,6 +149,7 @@ function M.begin(call)
   local saves_history = works_on_targets and call:setting("save-history") ~= false
   local recorder
   call.runtime.run_id = run.id
+  ---@param event moonherd.PlanStartEvent|moonherd.StackStartEvent|moonherd.StepStartEvent
   events:subscribe(function(event) -- A command that is refused before any work is no run.
     if not (event.parent or event.quiet) then
       call.parameters = event.parameters or call.parameters

@@ -85,6 +85,7 @@ function M.follow(events, write)
     end
   end
 
+  ---@param event moonherd.NodeOutputEvent|moonherd.NodeResultEvent Or any other.
   events:subscribe(function(event)
     if event.type == "node_output" then
       local key = stream_key(event.step, event.target, event.channel)

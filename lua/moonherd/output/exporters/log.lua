@@ -75,8 +75,9 @@ end
 
 ---@param threshold moonherd.LogLevel
 ---@param write fun(level: moonherd.LogLevel, message: string, time: number)
----@return table<string, moonherd.Subscriber> handlers By event type.
+---@return moonherd.EventHandlers
 function M.handlers(threshold, write)
+  ---@type moonherd.EventHandlers
   local handlers = {}
   function handlers.log(event)
     if RANKS[event.level] >= RANKS[threshold] then

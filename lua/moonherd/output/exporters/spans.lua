@@ -5,13 +5,29 @@ local redact = require("moonherd.secrets.redact")
 
 local M = {}
 
+---What a span reads of the events that start and finish it, whatever their types.
+---@class moonherd.SpanEvent: moonherd.Event
+---@field description string?
+---@field command string?
+---@field name string?
+---@field target moonherd.Target?
+---@field targets moonherd.Target[]?
+---@field run string?
+---@field user string?
+---@field action string?
+---@field noop boolean?
+---@field status string?
+---@field error moonherd.Error?
+---@field result moonherd.ResultSet?
+---@field outcomes moonherd.StepOutcome[]?
+
 ---@class moonherd.Span
 ---@field number integer From 1, which is the run.
 ---@field kind string Such as "run", "plan", "step" or "target".
 ---@field name string
 ---@field parent moonherd.Span?
----@field start moonherd.Event? Of any but a target's.
----@field finish moonherd.Event? Likewise; nil too if the run ended first.
+---@field start moonherd.SpanEvent? Of any but a target's.
+---@field finish moonherd.SpanEvent? Likewise; nil too if the run ended first.
 ---@field target moonherd.Target? If it is work on one, as a stack's batch is too.
 ---@field result moonherd.Result? Of a target's.
 ---@field began number
@@ -21,7 +37,7 @@ local M = {}
 local LONGEST_NAME = 200
 
 ---@param kind string
----@param event moonherd.Event
+---@param event moonherd.SpanEvent
 ---@return string
 local function name_of(kind, event)
   local name = event.description
@@ -34,7 +50,7 @@ local function name_of(kind, event)
   return redact.excerpt(redact.text(tostring(name)), LONGEST_NAME)
 end
 
----@param event moonherd.Event That ends a span.
+---@param event moonherd.SpanEvent That ends a span.
 ---@return string?
 local function failure_of(event)
   local err = event.error
@@ -63,7 +79,7 @@ local Tree = {}
 Tree.__index = Tree
 
 ---@param kind string
----@param event moonherd.Event
+---@param event moonherd.SpanEvent
 ---@return moonherd.Span
 function Tree:begin(kind, event)
   self.count = self.count + 1
@@ -80,7 +96,7 @@ function Tree:begin(kind, event)
 end
 
 ---@param span moonherd.Span
----@param event moonherd.Event
+---@param event moonherd.SpanEvent
 function Tree:finish(span, event)
   span.finish = event
   span.ended = event.time
@@ -136,11 +152,13 @@ function HANDLERS.step_start(self, event)
 end
 
 ---@param self moonherd.SpanTree
+---@param event moonherd.NodeStartEvent
 function HANDLERS.node_start(self, event)
   self.began[event.step][event.target] = event.time
 end
 
 ---@param self moonherd.SpanTree
+---@param event moonherd.NodeResultEvent
 function HANDLERS.node_result(self, event)
   self:add_target(event.step, event.result, event.time)
 end
@@ -160,6 +178,7 @@ function HANDLERS.step_finish(self, event)
 end
 
 ---@param self moonherd.SpanTree
+---@param event moonherd.StackStepFinishEvent
 function HANDLERS.stack_step_finish(self, event)
   local batch = self.open[event.parent]
   if event.error and batch and not batch.failure then
@@ -167,7 +186,7 @@ function HANDLERS.stack_step_finish(self, event)
   end
 end
 
----@param event moonherd.Event
+---@param event moonherd.SpanEvent
 function Tree:handle(event)
   local id = event.id
   if HANDLERS[event.type] then
@@ -185,6 +204,7 @@ end
 ---@param on_end fun(span: moonherd.Span)
 function M.follow(events, on_end)
   local tree = setmetatable({ on_end = on_end, count = 0, open = {}, began = {} }, Tree)
+  ---@param event moonherd.SpanEvent
   events:subscribe(function(event)
     tree:handle(event)
   end)

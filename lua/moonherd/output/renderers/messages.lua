@@ -5,7 +5,7 @@ local COLOURS = { warn = "yellow", error = "red", fatal = "red" }
 local LABELS = { warn = "warning" }
 
 ---@param display moonherd.Display
----@return table<string, function>
+---@return moonherd.EventHandlers
 return function(display)
   local handlers = log.handlers(display.opts.log_level or "warn", function(level, message)
     display:note(("%s: %s"):format(LABELS[level] or level, message), COLOURS[level] or "dim")

@@ -28,7 +28,7 @@ local function who(names)
 end
 
 ---@param display moonherd.Display
----@param event moonherd.Event
+---@param event moonherd.PlayStepFinishEvent
 local function headline(display, event)
   local names = {}
   local parts = {}
@@ -134,8 +134,9 @@ local function show_recap(display, recap)
 end
 
 ---@param display moonherd.Display
----@return table<string, function>
+---@return moonherd.EventHandlers
 return function(display)
+  ---@type moonherd.EventHandlers
   local handlers = {}
   ---@type table<integer, moonherd.Result[]> For each running step, what to show under its line.
   local pending = {}

@@ -2,7 +2,7 @@
 local VERBS = { started = "Allocated %s to %s", deleted = "Released %s from %s" }
 
 ---@param display moonherd.Display
----@return table<string, function>
+---@return moonherd.EventHandlers
 return function(display)
   return {
     pool_instance = function(event)

@@ -108,7 +108,7 @@ local function draw(console, activities)
 end
 
 ---@param display moonherd.Display
----@return table<string, function>?
+---@return moonherd.EventHandlers?
 return function(display)
   local console = display.console
   if not console.can_draw or display.opts.spinner == false then
@@ -118,6 +118,7 @@ return function(display)
   local activities = {}
   ---@type table<integer, moonherd.Activity>
   local of_step = {}
+  ---@type moonherd.EventHandlers
   local handlers = {}
   local timer
 

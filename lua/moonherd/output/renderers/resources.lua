@@ -2,7 +2,7 @@ local tables = require("moonherd.base.tables")
 
 ---What an apply changed is shown in a plan even without `--verbose`: a dry run is there for that.
 ---@param display moonherd.Display
----@return table<string, function>
+---@return moonherd.EventHandlers
 return function(display)
   return {
     step_finish = function(event)

@@ -4,8 +4,9 @@ local tables = require("moonherd.base.tables")
 
 ---A stack's preview, and then its steps as they end.
 ---@param display moonherd.Display
----@return table<string, function>
+---@return moonherd.EventHandlers
 return function(display)
+  ---@type moonherd.EventHandlers
   local handlers = {}
 
   function handlers.stack_start(event)

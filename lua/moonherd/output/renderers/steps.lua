@@ -46,10 +46,11 @@ local function step_headline(display, description, list, seconds)
 end
 
 ---@param display moonherd.Display
----@return table<string, function>
+---@return moonherd.EventHandlers
 local function folded(display)
   ---@type table<string, moonherd.StepFold>
   local folds = {}
+  ---@type moonherd.EventHandlers
   local handlers = {}
 
   function handlers.plan_finish(event)
@@ -87,13 +88,14 @@ local function folded(display)
 end
 
 ---@param display moonherd.Display
----@return table<string, function>
+---@return moonherd.EventHandlers
 local function plain(display)
   local function announce(event)
     if display.steps then
       display:note(log.describe(event))
     end
   end
+  ---@type moonherd.EventHandlers
   local handlers = { plan_start = announce, plan_finish = announce, step_start = announce }
 
   function handlers.node_start(event)
@@ -120,7 +122,7 @@ local function plain(display)
 end
 
 ---@param display moonherd.Display
----@return table<string, function>?
+---@return moonherd.EventHandlers?
 return function(display)
   if display.opts.json then
     return nil

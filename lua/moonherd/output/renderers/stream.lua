@@ -18,8 +18,9 @@ local function whole_lines(text)
 end
 
 ---@param display moonherd.Display
----@return table<string, function>
+---@return moonherd.EventHandlers
 return function(display)
+  ---@type moonherd.EventHandlers
   local handlers = {}
   local out = display.out
   ---By step, target and channel: the line that has not ended yet, and what masks the output.

@@ -71,6 +71,7 @@ local function run_in_time(call, plan, params)
   local timeout = call.flags.timeout
   local interrupted = {}
   local cancellation
+  ---@param event moonherd.StepFinishEvent
   runtime.events:subscribe(function(event)
     local reason = fiber.cancelled()
     if reason then
@@ -110,6 +111,7 @@ return function(call)
   end
 
   local tally = Tally.new()
+  ---@param event moonherd.StepFinishEvent|moonherd.PlayFinishEvent
   call.runtime.events:subscribe(function(event)
     tally:add(event.result)
   end, { "step_finish", "play_finish" })

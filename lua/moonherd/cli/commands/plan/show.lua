@@ -8,9 +8,9 @@ local plans = require("moonherd.plan")
 ---@param call moonherd.Call
 return function(call)
   if not call.arguments.plan then
-    return catalog.list(call, "plan", plans.list(call.runtime))
+    return catalog.list(call, "plan", plans.list(call.runtime, call.herd))
   end
-  local plan = plans.load(call.runtime, call.arguments.plan)
+  local plan = plans.load(call.runtime, call.arguments.plan, call.herd)
   local for_people = {}
   local for_json = {}
   for _, parameter in ipairs(plan.parameters) do

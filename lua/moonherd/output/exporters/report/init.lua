@@ -195,7 +195,7 @@ function Report:add_without_result(span)
   end
 end
 
----@param event moonherd.Event
+---@param event moonherd.StackStepEvent|moonherd.ResourceChangedEvent|moonherd.LogEvent
 function Report:handle(event)
   if event.type == "run_start" then
     self.began = event.time
@@ -225,8 +225,8 @@ end
 ---@param run moonherd.Span
 ---@return table data What the page's script draws.
 function Report:data(run)
-  local start = assert(run.start)
-  local finish = assert(run.finish)
+  local start = run.start --[[@as moonherd.RunStartEvent]]
+  local finish = run.finish --[[@as moonherd.RunFinishEvent]]
   for _, host in ipairs(finish.hosts) do
     self:host(host.target).status = host.status
   end
@@ -262,9 +262,10 @@ function M.follow(events, write)
     messages = json.array(),
   }, Report)
   events:subscribe(
+    ---@param event moonherd.StepStartEvent|moonherd.PlayStartEvent
     function(event)
       if event.type ~= "step_start" and event.type ~= "play_start" then
-        return report:handle(event)
+        return report:handle(event --[[@as any]])
       end
       for _, target in ipairs(event.targets) do -- In their own order, not that of their answers.
         report:host(target.safe_name)
