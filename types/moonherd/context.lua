@@ -8,7 +8,7 @@
 ---@field group moonherd.Group? The present plan's futures.
 ---@field run_as string?
 ---@field noop boolean?
----@field left_out table<moonherd.Target, moonherd.LeftOut>? By the present dry run, so far.
+---@field skipped_work table<moonherd.Target, moonherd.SkippedWork>? What the present dry run has not done.
 ---@field quiet boolean?
 ---@field plan moonherd.OutermostPlan?
 ---@field play integer?
@@ -18,6 +18,6 @@
 ---@field depth integer? Of plans within plans.
 ---@field has_slot boolean? It is inside work that `concurrency` has counted.
 ---@field cuts_fetched moonherd.Cut[]? Gets each list that this work asks for and a limit cuts.
----@field references table<table, true>? Those that this work is resolving.
+---@field resolving table<table, true>? Plugin references under way, so that a cycle through a plugin's code is found.
 ---@field computing boolean? A resource or a template is being worked out, so lookups are whole.
----@field resource_observers fun(target: moonherd.Target, outcome: moonherd.ResourceOutcome)[]?
+---@field resource_observers fun(target: moonherd.Target, outcome: moonherd.ResourceOutcome)[]? Told of each resource that a play's function step applies.

@@ -101,13 +101,17 @@ local FACTS = tables.merge(jobs.ACTION, { refresh = options.boolean })
 function herd.facts(targets, opts)
   local runtime = Runtime.current()
   opts = options.check("facts", opts, FACTS)
-  local is_for_content = targets ~= nil and fiber.context().computing
-  targets = is_for_content and runtime.inventory:lookup(targets)
-    or support.targets("facts", targets)
+  if targets ~= nil and fiber.context().computing then
+    targets = runtime.inventory:lookup(targets)
+  else
+    targets = support.targets("facts", targets)
+  end
   return require("moonherd.resource.facts").gather(runtime, targets, opts, function(kind)
     local library = require("moonherd.stdlib.support.library")
-    return kind == "powershell" and library("facts.ps1")
-      or library("package", "service", "facts") .. "print_facts"
+    if kind == "powershell" then
+      return library("facts.ps1")
+    end
+    return library("package", "service", "facts") .. "print_facts"
   end)
 end
 
@@ -127,14 +131,16 @@ function herd.render(template, vars, target)
   if target ~= nil then
     options.expect("render", "the target", target, support.TARGET)
   end
-  local templates, name = require("moonherd.resource.template"), "template"
+  local templates = require("moonherd.resource.template")
+  local name = "template"
   local compiled
   if type(template) == "table" then
     compiled = templates.compile(template.text, name)
   else
     local source = require("moonherd.executor.source_cache").read(Runtime.current(), template)
     source.template = source.template or templates.compile(source.bytes, source.path)
-    name, compiled = source.path, source.template --[[@as function]]
+    name = source.path
+    compiled = source.template --[[@as function]]
   end
   local inventory = Runtime.current().inventory
   inventory.cuts:check_vars(name, vars, target)
@@ -174,7 +180,8 @@ local WORDS = options.either(options.word, options.list_of(options.word))
 ---@param ... string|number|moonherd.Sensitive|(string|number|moonherd.Sensitive)[]
 ---@return string text It is sensitive if a value is.
 function herd.sh(format, ...)
-  local values, used = table.pack(...), 0
+  local values = table.pack(...)
+  local used = 0
   local script = options
     .expect("sh", "the format", format, options.string)
     :gsub("%%([s%%])", function(letter)
@@ -204,7 +211,7 @@ end
 ---@param fn async fun(): ...
 ---@return any ...
 function herd.dry_run(fn)
-  local context = { noop = true, left_out = fiber.context().left_out or {} }
+  local context = { noop = true, skipped_work = fiber.context().skipped_work or {} }
   return fiber.with(context, options.expect("dry_run", "the work", fn, options.func))
 end
 

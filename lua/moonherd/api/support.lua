@@ -35,7 +35,8 @@ M.originals = setmetatable({}, { __mode = "k" })
 ---@param fn function
 ---@return function
 function M.guarded(title, fn)
-  local info, is_method = debug.getinfo(fn, "u"), title:find(":") ~= nil
+  local info = debug.getinfo(fn, "u")
+  local is_method = title:find(":") ~= nil
   if info.isvararg then
     return fn
   end

@@ -22,7 +22,7 @@ local text = require("moonherd.base.text")
 ---@field in_dry_run boolean? It runs in a dry run too, as it changes nothing then.
 
 ---What a dry run has not done to a target.
----@class moonherd.LeftOut
+---@class moonherd.SkippedWork
 ---@field action boolean? One whose effect nobody can foresee, such as a command.
 ---@field forecast moonherd.Forecast? Resources' changes.
 
@@ -95,11 +95,11 @@ function Executor:run(action, targets, opts)
   end
   local set = Execution.run(self, action, targets, opts)
   fiber.check()
-  local left_out = fiber.context().left_out
-  if left_out and targets[1] and set[1].skipped then
+  local skipped_work = fiber.context().skipped_work
+  if skipped_work and targets[1] and set[1].skipped then
     for _, target in ipairs(targets) do
-      left_out[target] = left_out[target] or {}
-      left_out[target].action = true
+      skipped_work[target] = skipped_work[target] or {}
+      skipped_work[target].action = true
     end
   end
   if set.ok then

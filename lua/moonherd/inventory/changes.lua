@@ -39,12 +39,14 @@ end
 function M.define(inventory, entry)
   local target, definition =
     require("moonherd.inventory.formats.bolt").read_target(inventory:load(), M.entry_of_plan(entry))
-  target.definitions, target.changes, target.address = { definition }, nil, definition.uri
+  target.definitions = { definition }
+  target.changes = nil
+  target.address = definition.uri
   if not target.memberships[1] then
     groups.add(inventory.all, target)
     inventory.limits.new_targets[target] = true
   end
-  inventory.limits.within = nil
+  inventory.limits:refresh()
   targets.refresh(target)
   return target
 end
@@ -55,7 +57,7 @@ end
 function M.join(group, target)
   target.inventory.limits:before_regrouping(target)
   groups.add(group, target)
-  target.inventory.limits.within = nil
+  target.inventory.limits:refresh()
   targets.refresh(target)
 end
 

@@ -82,7 +82,7 @@ end
 ---@async
 ---@param target moonherd.Target
 function M.expect_usable(target)
-  if target.connecting[1] then
+  if target.connection_vars[1] then
     given_transport(target, opener(target))
     require("moonherd.inventory.formats.ansible.connection").check_become(target)
   end
@@ -136,7 +136,7 @@ end
 ---@param target moonherd.Target
 ---@return string? host What its `ansible_host` says, if that counts.
 function M.ansible_host(target)
-  return target.connecting[1]
+  return target.connection_vars[1]
     and require("moonherd.inventory.formats.ansible.connection").host(target)
 end
 

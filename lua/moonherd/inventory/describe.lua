@@ -68,7 +68,7 @@ end
 ---@return table detail Plain data.
 function M.target(target)
   local failures = {}
-  local uses_ansible = target.connecting[1] or target.is_named_by_host
+  local uses_ansible = target.connection_vars[1] or target.is_named_by_host
   ---@async
   local function part(read)
     local ok, value = fiber.try(read, target, failures)

@@ -4,7 +4,7 @@ local tables = require("moonherd.base.tables")
 local M = {}
 
 ---Ansible's variables as written, if any of them says how to connect. Deferred if they are encrypted.
----@alias moonherd.Layer.Connecting table<string, any>|moonherd.DeferredValue
+---@alias moonherd.ConnectionVars table<string, any>|moonherd.DeferredValue
 
 ---Sources of an inventory, by the path that `-i` gave.
 ---@alias moonherd.Origins table<string, true>
@@ -18,7 +18,7 @@ local M = {}
 ---@field plugin_hooks table?
 ---@field origins moonherd.Origins? Its connection settings hold only for hosts that these list.
 ---@field uri moonherd.Uri? Only of a target.
----@field connecting moonherd.Layer.Connecting?
+---@field connection_vars moonherd.ConnectionVars?
 
 ---@class moonherd.TargetGroup
 ---@field name string
@@ -27,7 +27,7 @@ local M = {}
 ---@field ansible_rank integer The same by Ansible's rule, which `group_vars` follow in any format.
 ---@field priority number Its `ansible_group_priority`.
 ---@field package members moonherd.Target[]
----@field package left table<moonherd.Target, true>? Still in `members`, to be dropped in one pass.
+---@field package removed table<moonherd.Target, true>? Still in `members`, to be dropped in one pass.
 ---@field children moonherd.TargetGroup[]
 ---@field parents moonherd.TargetGroup[]
 
@@ -61,11 +61,11 @@ end
 ---@param group moonherd.TargetGroup
 ---@return moonherd.Target[] members Its own, without those of its children.
 function M.members(group)
-  local left = group.left
-  if left then
-    group.left = nil
+  local removed = group.removed
+  if removed then
+    group.removed = nil
     group.members = tables.filter(group.members, function(target)
-      return not left[target]
+      return not removed[target]
     end)
   end
   return group.members
@@ -74,20 +74,22 @@ end
 ---@param group moonherd.TargetGroup
 ---@param target moonherd.Target
 function M.add(group, target)
-  local memberships, members = target.memberships, M.members(group)
+  local memberships = target.memberships
+  local members = M.members(group)
   for i = 1, math.min(#memberships, #members) do -- If it is in, the shorter list says so too.
     if memberships[i] == group or members[i] == target then
       return
     end
   end
-  memberships[#memberships + 1], members[#members + 1] = group, target
+  memberships[#memberships + 1] = group
+  members[#members + 1] = target
 end
 
 ---@param group moonherd.TargetGroup
 ---@param target moonherd.Target One of its own.
 function M.remove(group, target)
-  group.left = group.left or {}
-  group.left[target] = true
+  group.removed = group.removed or {}
+  group.removed[target] = true
   target.memberships = tables.filter(target.memberships, function(membership)
     return membership ~= group
   end)
@@ -103,12 +105,14 @@ function M.collect(group, list, seen)
     return list
   end
   seen[group] = true
-  local members, count = M.members(group), #list
+  local members = M.members(group)
+  local count = #list
   for i = 1, #members do
     local target = members[i]
     if not seen[target] then
       count = count + 1
-      seen[target], list[count] = true, target
+      seen[target] = true
+      list[count] = target
     end
   end
   for _, child in ipairs(group.children) do
@@ -136,11 +140,13 @@ end
 
 ---@param groups moonherd.TargetGroup[]
 ---@return moonherd.Lineage
-local function trace(groups)
-  local lineage, seen = { layers = {} }, {}
+local function ancestry(groups)
+  local lineage = { layers = {} }
+  local seen = {}
   local function visit(group)
     if not seen[group] then
-      seen[group], lineage[#lineage + 1] = true, group
+      seen[group] = true
+      lineage[#lineage + 1] = group
       for _, parent in ipairs(group.parents) do
         visit(parent)
       end
@@ -163,7 +169,7 @@ function M.lineage(known, groups)
     known[group] = known[group] or {}
     known = known[group]
   end
-  known.lineage = known.lineage or trace(groups)
+  known.lineage = known.lineage or ancestry(groups)
   return known.lineage
 end
 

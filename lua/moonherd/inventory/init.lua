@@ -26,12 +26,14 @@ local uv = require("luv")
 ---@field all moonherd.TargetGroup
 ---@field groups table<string, moonherd.TargetGroup>
 ---@field group_list moonherd.TargetGroup[] In the order written.
----@field groups_by_form table<string, moonherd.TargetGroup[]>? See `slips.lua`.
+---@field typo_index table<string, moonherd.TargetGroup[]>? See `selection/typos.lua`.
 ---@field targets table<string, moonherd.Target> By name, with those that only a pattern named.
 ---@field aliases table<string, moonherd.Target>
 ---@field lineages moonherd.Lineages
 ---@field config_shape moonherd.Shape
 ---@field default_configs table[] The instance's `config`, then those of the defaults files.
+---@field playbook_dir string? The project's directory, or without a project the working one.
+---@field vars_files moonherd.VarsFiles?
 ---@field limits moonherd.Limits
 ---@field cuts moonherd.Cuts
 ---@field private loading moonherd.Limit
@@ -50,7 +52,8 @@ function Inventory.new(runtime)
     "bolt.inventory/validation-error",
     project.sources
   )
-  self.config_shape, self.lineages = config.shape(self), {}
+  self.config_shape = config.shape(self)
+  self.lineages = {}
   self.limits = Limits.new(self)
   self.cuts = Cuts.new(self)
   ---@async
@@ -71,23 +74,24 @@ end
 ---@async
 ---@private
 function Inventory:read()
-  local given, text = self.runtime.config.inventory, os.getenv("BOLT_INVENTORY")
+  local given = self.runtime.config.inventory
+  local text = os.getenv("BOLT_INVENTORY")
   local default = self:default_file()
-  local format = "moonherd.inventory.formats"
+  local formats = "moonherd.inventory.formats"
   text = text ~= "" and text or nil
   if given and text then
     errors.raise("bolt/cli-error", "An inventory was named, and BOLT_INVENTORY holds another.")
   elseif type(given) == "table" and not given[1] then
-    require(format).load_data(self, given)
+    require(formats).load_data(self, given)
   elseif text then
     self.source = "BOLT_INVENTORY"
-    require(format).load_data(self, self.sources:decode(text, self.source))
+    require(formats).load_data(self, self.sources:decode(text, self.source))
   elseif given or uv.fs_lstat(default) then
     local paths = tables.map(tables.to_list(given or default), function(path)
       return files.absolute(path)
     end)
     self.source = table.concat(paths, ", ")
-    require(format).load_paths(self, paths)
+    require(formats).load_paths(self, paths)
   end
   self.is_given = (given or self.source) ~= nil
 end
@@ -101,7 +105,10 @@ function Inventory:load()
   end
   local _ <close> = self.loading:acquire()
   if not self.loaded then
-    self.groups, self.group_list, self.targets, self.aliases = {}, {}, {}, {}
+    self.groups = {}
+    self.group_list = {}
+    self.targets = {}
+    self.aliases = {}
     self.all = self:add_group("all")
     local given = self.runtime.config
     self.default_configs = { given.config and config.check(self, given, "config") }
@@ -121,8 +128,9 @@ end
 ---@return moonherd.TargetGroup
 function Inventory:add_group(name)
   local group = groups.new(name)
-  self.groups[name], self.group_list[#self.group_list + 1] = group, group
-  self.groups_by_form = nil
+  self.groups[name] = group
+  self.group_list[#self.group_list + 1] = group
+  self.typo_index = nil
   return group
 end
 
@@ -165,7 +173,10 @@ end
 ---@return moonherd.Target[] whole As `lookup` gives them.
 function Inventory:choose(spec)
   local whole, given = selection.choose(self, spec)
-  return given and self.limits:any() and self.limits:narrow(whole, given) or whole, whole
+  if given and self.limits:any() then
+    return self.limits:narrow(whole, given), whole
+  end
+  return whole, whole
 end
 
 ---As `choose`, for a caller that hands nothing on to a plan.
@@ -202,7 +213,7 @@ function Inventory:detached_target(entry)
   )
 end
 
----For when a target's host cannot be found, since its name may be a slip for a group.
+---For when a target's host cannot be found, since its name may be a typo for a group.
 ---@param target moonherd.Target
 ---@return string hint " Did you mean 'web'?", or nothing.
 function Inventory:hint(target)

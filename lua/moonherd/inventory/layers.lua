@@ -71,7 +71,8 @@ function M.merge(layers, open, depth)
     return nil
   end
 
-  local by_key, merged = {}, {}
+  local by_key = {}
+  local merged = {}
   for _, map in ipairs(maps) do
     for key, value in pairs(map) do
       local is_decided = merged[key] ~= nil

@@ -7,7 +7,8 @@ local trim = require("moonherd.base.text").trim
 
 local M = {}
 
-local OUTPUT_LIMIT, SHOWN_BYTES = 256 << 20, 2000
+local OUTPUT_LIMIT = 256 << 20
+local SHOWN_BYTES = 2000
 
 ---It keeps our terminal, where it may ask for a passphrase. Failing raises, without its stdout.
 ---@async
@@ -27,11 +28,18 @@ function M.output(argv, directory)
   while not stream:ending() and not stream:overflowed() do
     fiber.watch(stream)
   end
-  local ending, output = stream:ending() or {}, stream:take()
-  local why = stream:overflowed() and ("printed more than %d bytes"):format(OUTPUT_LIMIT)
-    or ending.failure and "could not run: " .. ending.failure
-    or ending.signal and "was killed by SIG" .. ending.signal
-    or ending.exit_code ~= 0 and "failed with exit code " .. ending.exit_code
+  local ending = stream:ending() or {}
+  local output = stream:take()
+  local why
+  if stream:overflowed() then
+    why = ("printed more than %d bytes"):format(OUTPUT_LIMIT)
+  elseif ending.failure then
+    why = "could not run: " .. ending.failure
+  elseif ending.signal then
+    why = "was killed by SIG" .. ending.signal
+  elseif ending.exit_code ~= 0 then
+    why = "failed with exit code " .. ending.exit_code
+  end
   if why then
     local stderr = trim(output:stderr():sub(-SHOWN_BYTES))
     local msg = ("%s %s%s"):format(argv[1], why, stderr ~= "" and ": " .. stderr or "")

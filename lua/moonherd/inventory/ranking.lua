@@ -32,7 +32,8 @@ end
 ---@param inventory moonherd.Inventory
 ---@return moonherd.TargetGroup[] ranked
 local function rank_as_ansible(inventory)
-  local depths, ranked = {}, tables.merge(inventory.group_list)
+  local depths = {}
+  local ranked = tables.merge(inventory.group_list)
   for _, group in ipairs(ranked) do
     depth_of(inventory, group, depths)
   end
@@ -64,7 +65,8 @@ function M.rank(inventory, orders)
     return in_ansible[group]
   end)
 
-  local count, is_placed = 0, {}
+  local count = 0
+  local is_placed = {}
   local function place(group)
     if not is_placed[group] then
       is_placed[group] = true

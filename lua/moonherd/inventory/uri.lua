@@ -26,7 +26,8 @@ function M.without_password(text)
     return text
   end
   local start = text:match("^%a[%w+.-]*://()") or 1
-  local colon, at = text:find(":", start, true), text:match("^.*()@")
+  local colon = text:find(":", start, true)
+  local at = text:match("^.*()@")
   return colon and colon < at and text:sub(1, colon - 1) .. text:sub(at) or text
 end
 
@@ -48,7 +49,8 @@ function M.parse(text)
   local login, address = (rest or text):match("^(.*)@(.*)$")
   address = address or rest or text
   if scheme then
-    uri.scheme, address = scheme:lower(), address:match("^[^/?#]*")
+    uri.scheme = scheme:lower()
+    address = address:match("^[^/?#]*")
   end
   if login then
     local user, password = login:match("^([^:]*):(.*)$")

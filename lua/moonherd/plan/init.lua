@@ -179,7 +179,7 @@ function M.run(runtime, plan, given, opts)
     directory = plan.file and files.dirname(files.absolute(plan.file)),
     run_as = opts.run_as,
     noop = opts.noop or nil,
-    left_out = fiber.context().left_out or (opts.noop or runtime:is_noop()) and {} or nil,
+    skipped_work = fiber.context().skipped_work or (opts.noop or runtime:is_noop()) and {} or nil,
   }
 
   events:publish({ type = "plan_start", id = id, plan = plan.name, parameters = params })

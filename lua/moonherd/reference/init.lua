@@ -17,7 +17,7 @@ local INTERNAL = tables.set({
   "Job", "Store", "Node", "Declaration", "Watchable",
   "StackProgram.outputs", "UpdateOpts.hosts", "StepOutcome.applied",
   "Target.detached", "Target.guard", "Target.last_transport_config",
-  "Target.source", "Target.is_named_by_host",
+  "Target.source", "Target.is_named_by_host", "Target.unguarded", "Cut", "Origins", "ConnectionVars",
   "Target.layers", "Future.values", "Future.observed", "Future.is_public",
   "Future.public_parent", "Future.on_end", "Future.deferred", "Future.body", "Future.arguments",
   "Future.number", "Future.user_body", "Future.begin",

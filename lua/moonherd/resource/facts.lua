@@ -11,12 +11,12 @@ local M = {}
 
 ---@class moonherd.FactsState
 ---@field gathered table<moonherd.Target, true>
----@field underway table<moonherd.Target, true>
+---@field in_progress table<moonherd.Target, true>
 ---@field ended moonherd.Condition
 
 ---@return moonherd.FactsState
 local function new_state()
-  return { gathered = {}, underway = {}, ended = fiber.condition() }
+  return { gathered = {}, in_progress = {}, ended = fiber.condition() }
 end
 
 ---@param state moonherd.FactsState
@@ -58,9 +58,10 @@ end
 ---@return table<string, table> facts
 ---@return moonherd.ResultSet failures
 function M.gather(runtime, targets, opts, script)
-  local state, failures = runtime:part(new_state), results.set({})
+  local state = runtime:part(new_state)
+  local failures = results.set({})
   for _, target in ipairs(targets) do
-    while state.underway[target] do
+    while state.in_progress[target] do
       state.ended:wait()
     end
   end
@@ -69,19 +70,20 @@ function M.gather(runtime, targets, opts, script)
   end)
   if missing[1] then
     -- When every host's template asks about all its peers, one of them gathers and the rest wait.
-    -- They hold slots, so they may only wait for one who needs no further slot.
+    -- Those that wait hold slots, so the one that gathers must have a slot already.
     local shared = fiber.context().has_slot and missing or {}
-    state.underway = tables.merge(state.underway, tables.set(shared))
+    state.in_progress = tables.merge(state.in_progress, tables.set(shared))
     for _, target in ipairs(missing) do
       state.gathered[target] = nil
     end
     local _ <close> = closer(function()
       for _, target in ipairs(shared) do
-        state.underway[target] = nil
+        state.in_progress[target] = nil
       end
       state.ended:notify_all()
     end)
-    local executor, action = runtime.executor, action_for(state, script)
+    local executor = runtime.executor
+    local action = action_for(state, script)
     local context = { quiet = fiber.context().has_slot or nil } -- It is part of another step.
     failures = fiber.with(context, executor.run, executor, action, missing, opts).error_set
   end

@@ -44,7 +44,9 @@ local function without_final_comment(code)
       repeat
         at = code:find("[\\" .. mark .. "]", at + 1) or #code
         local escape = code:sub(at, at) == "\\" and at < #code
-        at = escape and at + 1 or at
+        if escape then
+          at = at + 1
+        end
       until not escape
     elseif code:find("^%-%-", at) and not code:find("^%-%-%[=*%[", at) then
       return code:sub(1, at - 1)
@@ -57,13 +59,17 @@ end
 ---@param name string
 ---@return string lua
 local function translate(text, name)
-  local lua, position = { "local _ENV, _put = ...; " }, 1
+  local lua = { "local _ENV, _put = ...; " }
+  local position = 1
   while position <= #text do
     local opening = text:find("<%", position, true) or #text + 1
-    local literal, sign = text:sub(position, opening - 1), text:sub(opening + 2, opening + 2)
-    local code, dropped = "", ""
+    local literal = text:sub(position, opening - 1)
+    local sign = text:sub(opening + 2, opening + 2)
+    local code = ""
+    local dropped = ""
     if opening > #text or sign == "%" then
-      literal, position = literal .. text:sub(opening, opening + 1), opening + 3
+      literal = literal .. text:sub(opening, opening + 1)
+      position = opening + 3
     else
       local closing = text:find("%>", opening + 2, true)
       if not closing then
@@ -71,12 +77,14 @@ local function translate(text, name)
       end
       local from = opening + ((sign == "=" or sign == "#") and 3 or 2)
       local trim = closing > from and text:sub(closing - 1, closing - 1) == "-"
-      code, position = text:sub(from, closing - (trim and 2 or 1)), closing + 2
+      code = text:sub(from, closing - (trim and 2 or 1))
+      position = closing + 2
       local rest = text:match("^[ \t]*\n", position) or text:match("^[ \t]*$", position)
       local indent = literal:reverse():match("^[ \t]*")
       local before = opening - #indent - 1
       if sign ~= "=" and rest and (before == 0 or text:sub(before, before) == "\n") then
-        literal, dropped = literal:sub(1, #literal - #indent), rest
+        literal = literal:sub(1, #literal - #indent)
+        dropped = rest
       elseif trim then
         dropped = rest or ""
       end
@@ -168,10 +176,13 @@ end
 ---@param target moonherd.Target?
 ---@return string|moonherd.Sensitive text Sensitive if a secret went into it.
 function M.render(compiled, name, herd, vars, target)
-  local pieces, secret = {}, false
+  local pieces = {}
+  local secret = false
   local function put(value)
-    secret, value = secret or sensitive.is(value), sensitive.unwrap(value)
-    local kind, meta = type(value), getmetatable(value)
+    secret = secret or sensitive.is(value)
+    value = sensitive.unwrap(value)
+    local kind = type(value)
+    local meta = getmetatable(value)
     if
       kind ~= "string"
       and kind ~= "number"

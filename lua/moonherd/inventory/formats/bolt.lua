@@ -19,7 +19,7 @@ M.TOP_KEYS = tables.merge(GROUP_KEYS, { version = true })
 local MAPS = { "vars", "facts", "plugin_hooks" }
 local FEATURES = { items = { scalar = "text" } }
 
----A slip here would leave hosts or their settings out unnoticed, so only a stray key passes.
+---A misspelled key would leave hosts or their settings out, so it is an error. Other keys get a warning.
 ---@param sources moonherd.Sources
 ---@param entry table
 ---@param allowed table<string, true>
@@ -29,14 +29,8 @@ local function check_keys(sources, entry, allowed)
       sources:fail(entry, key, "'nodes' is from version 1 of the format; write 'targets'.")
     elseif not allowed[key] then
       local hint = suggest.hint(key, allowed)
-      sources[hint == "" and "warn" or "fail"](
-        sources,
-        entry,
-        key,
-        "Unknown key '%s'.%s",
-        key,
-        hint
-      )
+      local report = hint == "" and sources.warn or sources.fail
+      report(sources, entry, key, "Unknown key '%s'.%s", key, hint)
     end
   end
 end
@@ -45,7 +39,8 @@ end
 ---@param entry table
 ---@return moonherd.Layer
 local function read_layer(inventory, entry)
-  local sources, layer = inventory.sources, {}
+  local sources = inventory.sources
+  local layer = {}
   for _, key in ipairs(MAPS) do
     local value = entry[key]
     if value ~= nil and not data.is_map(value) then
@@ -69,7 +64,8 @@ end
 ---@param what string
 ---@return string? text nil if the key is missing.
 local function read_text(inventory, container, key, what)
-  local value, sources = container[key], inventory.sources
+  local value = container[key]
+  local sources = inventory.sources
   if value == nil or type(value) == "string" then
     return value
   end
@@ -90,10 +86,16 @@ local function check_name(inventory, container, key, name, owner)
     local msg = "The name '%s' must not be empty, hold a space or a comma, or start with ! or &."
     sources:fail(container, key, msg, name)
   end
-  local alias, target = inventory.aliases[name], inventory.targets[name]
-  local taken = inventory.groups[name] and "a group"
-    or alias and alias ~= owner and "an alias of " .. alias.name
-    or target and target ~= owner and "a target"
+  local alias = inventory.aliases[name]
+  local target = inventory.targets[name]
+  local taken
+  if inventory.groups[name] then
+    taken = "a group"
+  elseif alias and alias ~= owner then
+    taken = "an alias of " .. alias.name
+  elseif target and target ~= owner then
+    taken = "a target"
+  end
   if taken then
     sources:fail(container, key, "The name '%s' is already that of %s.", name, taken)
   end
@@ -155,8 +157,8 @@ local function read_aliases(inventory, entry, target)
     local alias = read_text(inventory, container, key, "An alias") --[[@as string]]
     check_name(inventory, container, key, alias, target)
     if alias ~= target.name and not inventory.aliases[alias] then
-      inventory.aliases[alias], target.target_alias = target, target.target_alias
-      table.insert(target.target_alias, alias)
+      inventory.aliases[alias] = target
+      target.target_alias = tables.extend(target.target_alias, { alias })
     end
   end
   if tables.is_plain(entry.alias) then
@@ -173,7 +175,8 @@ end
 ---@return moonherd.Layer definition
 function M.read_definition(inventory, entry)
   check_keys(inventory.sources, entry, TARGET_KEYS)
-  local layer, text = read_layer(inventory, entry), read_text(inventory, entry, "uri", "uri")
+  local layer = read_layer(inventory, entry)
+  local text = read_text(inventory, entry, "uri", "uri")
   layer.uri = text and read_uri(inventory, entry, "uri", text)
   local name = read_text(inventory, entry, "name", "name") or text
   if not name then
@@ -197,7 +200,7 @@ function M.read_target(inventory, entry)
   return target, layer
 end
 
----@class moonherd.InventoryReading
+---@class moonherd.BoltReader
 ---@field part moonherd.InventoryPart
 ---@field ranked moonherd.TargetGroup[] Strongest first.
 ---@field groups table<moonherd.TargetGroup, true> Those of this file. Another file may have them too.
@@ -207,10 +210,10 @@ end
 ---Children are read first, so that ranks and definitions come strongest first.
 ---@async
 ---@param inventory moonherd.Inventory
----@param reading moonherd.InventoryReading
+---@param reader moonherd.BoltReader
 ---@param group moonherd.TargetGroup
 ---@param entry table
-local function read_group(inventory, reading, group, entry)
+local function read_group(inventory, reader, group, entry)
   local sources = inventory.sources
   ---@async
   each_item(inventory, entry, "groups", function(list, index)
@@ -222,36 +225,36 @@ local function read_group(inventory, reading, group, entry)
     local name = read_text(inventory, item, "name", "name")
       or sources:fail(item, nil, "A group needs a name.")
     local child = inventory.groups[name]
-    if not child or reading.groups[child] then
+    if not child or reader.groups[child] then
       check_name(inventory, item, "name", name)
       child = inventory:add_group(name)
     end
-    reading.groups[child] = true
+    reader.groups[child] = true
     groups.link(group, child)
-    read_group(inventory, reading, child, item)
+    read_group(inventory, reader, child, item)
   end)
-  table.insert(reading.ranked, group)
+  table.insert(reader.ranked, group)
   local layer = read_layer(inventory, entry)
-  layer.origins = reading.part.origins
+  layer.origins = reader.part.origins
   table.insert(group.layers, 1, layer)
 
   ---@async
   each_item(inventory, entry, "targets", function(list, index)
     if not data.is_map(list[index]) then
-      table.insert(reading.mentions, { group = group, list = list, index = index })
+      table.insert(reader.mentions, { group = group, list = list, index = index })
       return
     end
     local target, definition = M.read_target(inventory, list[index])
-    local defined = reading.defined[target] or { count = 0 }
+    local defined = reader.defined[target] or { count = 0 }
     if defined.group == group then
       local msg = "Ignoring a second definition of %s in group %s."
       return sources:warn(list[index], nil, msg, target, group.name)
     end
     defined.count = defined.count + 1
     defined.group = group
-    reading.defined[target] = defined
+    reader.defined[target] = defined
     target.address = definition.uri or target.address
-    targets.list_in(target, reading.part)
+    targets.list_in(target, reader.part)
     table.insert(target.definitions, defined.count, definition) -- Before those of earlier files.
     groups.add(group, target)
   end)
@@ -295,18 +298,18 @@ function M.load(inventory, part)
   if document.version ~= nil and document.version ~= 2 then
     sources:fail(document, "version", "Only version 2 of the inventory format is supported.")
   end
-  local reading = {
+  local reader = {
     part = part,
     ranked = {},
     groups = { [inventory.all] = true },
     defined = {},
     mentions = {},
   }
-  read_group(inventory, reading, inventory.all, document)
-  for _, mention in ipairs(reading.mentions) do
+  read_group(inventory, reader, inventory.all, document)
+  for _, mention in ipairs(reader.mentions) do
     read_mention(inventory, mention.list, mention.index, mention.group, part)
   end
-  return reading.ranked
+  return reader.ranked
 end
 
 return M

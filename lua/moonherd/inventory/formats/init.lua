@@ -1,5 +1,6 @@
 ---Tells which format each source of an inventory is in, from what it holds, and merges them.
 local bolt = require("moonherd.inventory.formats.bolt")
+local config = require("moonherd.inventory.config")
 local data = require("moonherd.project.data")
 local files = require("moonherd.base.files")
 local project = require("moonherd.project")
@@ -15,10 +16,6 @@ local M = {}
 ---@field path string?
 ---@field origins moonherd.Origins? The source that it is or is in, if there are several.
 ---@field content any Its data, or for INI its text.
-
----@class moonherd.Inventory
----@field top string? The project's directory, or without a project the working one.
----@field vars_files moonherd.VarsFiles?
 
 ---Ansible marks text with these.
 M.TAGS = { ["!unsafe"] = true, ["!vault"] = true }
@@ -119,7 +116,9 @@ local function collect_parts(inventory, directory, parts)
           "Name this file itself: only Ansible's inventories can be a directory."
         )
       end
-      part.format = part.format == "bolt" and "yaml" or part.format
+      if part.format == "bolt" then -- It may be a file of Ansible's that lists no host.
+        part.format = "yaml"
+      end
       parts[#parts + 1] = part
     end
   end
@@ -136,7 +135,7 @@ end
 ---@param inventory moonherd.Inventory
 ---@param directories string[] Those of the sources, which the user has chosen to trust.
 ---@return string? top
-local function top_directory(inventory, directories)
+local function playbook_dir(inventory, directories)
   local own = inventory.runtime.project
   if not own.is_fallback or tables.set(directories)[own.directory] then
     return own.directory
@@ -172,11 +171,12 @@ local function load_parts(inventory, parts, directories, origins)
   end
   ranking.rank(inventory, orders)
 
-  inventory.top = top_directory(inventory, directories)
-  if inventory.top then
-    origins[inventory.top] = nil -- The project's own files are for all hosts.
+  inventory.playbook_dir = playbook_dir(inventory, directories)
+  if inventory.playbook_dir then
+    origins[inventory.playbook_dir] = nil -- The project's own files are for all hosts.
   end
-  directories = tables.filter(tables.extend(directories, { inventory.top }), has_vars_files)
+  directories =
+    tables.filter(tables.extend(directories, { inventory.playbook_dir }), has_vars_files)
   inventory.vars_files = directories[1]
     and require("moonherd.inventory.formats.ansible.vars_files").read(
       inventory,
@@ -187,7 +187,9 @@ local function load_parts(inventory, parts, directories, origins)
   local transports = inventory.runtime.transport_options
   for _, target in pairs(inventory.targets) do
     local scheme = rawget(target, "address") and target.address.scheme
-    local _ = scheme and not transports[scheme] and target.transport -- Raises, unless it is remote.
+    if scheme and not transports[scheme] then
+      config.transport(target) -- Raises, unless it is remote.
+    end
   end
 end
 

@@ -24,8 +24,9 @@ local BUILT_IN = tables.set({ "env_var", "exec", "pkcs7", "prompt", "terraform",
 ---@param plugin moonherd.Plugin
 ---@return moonherd.BuiltInPlugin
 function M.adapt(name, plugin)
-  ---@type table<string, any>, boolean
-  local adapted, has_hook = { secret = plugin.secret, cacheable = true }, false
+  ---@type moonherd.BuiltInPlugin
+  local adapted = { secret = plugin.secret, cacheable = true }
+  local has_hook = false
   for _, hook in ipairs(M.HOOKS) do
     if type(plugin[hook]) == "function" then
       has_hook = true
@@ -94,7 +95,10 @@ function M.find(runtime, name)
     return require(runtime.MODULE_PLUGINS).load(runtime, name, file)
   end
   local chunk, why = loadfile(file, "t")
-  local plugin = (chunk or error(errors.from(why)))()
+  if not chunk then
+    error(errors.from(why))
+  end
+  local plugin = chunk()
   return M.adapt(name, type(plugin) == "table" and plugin or {})
 end
 

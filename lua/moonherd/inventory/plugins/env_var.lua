@@ -8,7 +8,8 @@ local M = {
 
 function M.resolve_reference(runtime, arguments, reference)
   local name = support.need(arguments, "var")
-  local value, default = os.getenv(name), arguments.default
+  local value = os.getenv(name)
+  local default = arguments.default
   if value and arguments.json then
     return support.decode(value, "$" .. name)
   elseif value then

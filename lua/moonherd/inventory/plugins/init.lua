@@ -39,9 +39,12 @@ local CACHE = { keys = { ttl = { scalar = "count" } } }
 ---@return moonherd.Plugins
 function Plugins.new(runtime)
   local weak = { __mode = "k" }
-  local self = { runtime = runtime, found = {} }
-  self.answers, self.depths = setmetatable({}, weak), setmetatable({}, weak)
-  return setmetatable(self, Plugins)
+  return setmetatable({
+    runtime = runtime,
+    found = {},
+    answers = setmetatable({}, weak),
+    depths = setmetatable({}, weak),
+  }, Plugins)
 end
 
 ---@param name string
@@ -77,7 +80,8 @@ end
 ---@param given table
 ---@return table arguments The project's settings for the plugin, under those given.
 function Plugins:arguments(name, given)
-  local sources, options = self.runtime.inventory.sources, self:get(name).options
+  local sources = self.runtime.inventory.sources
+  local options = self:get(name).options
   local accepted = options and { keys = tables.merge(options, { _plugin = {}, _cache = {} }) }
     or { values = {} }
   local settings = (self.runtime.project.settings.plugins or {})[name] or {}
@@ -86,10 +90,13 @@ function Plugins:arguments(name, given)
     shape.check_map(sources, accepted, given, name)
   )
   for key, value in pairs(arguments) do
-    value = not tostring(key):find("^_") and { self:resolve(value) } or {}
+    if tostring(key):find("^_") then
+      arguments[key] = nil
+    else
+      arguments[key] = self:resolve(value)
+    end
     -- Where a plugin of ours gets a null from another, it falls back on its default.
-    arguments[key] = value[1]
-    if options and options[key] and next(options[key]) and value[1] == json.null then
+    if options and options[key] and next(options[key]) and arguments[key] == json.null then
       arguments[key] = nil
     end
   end
@@ -106,7 +113,8 @@ end
 ---@param given table
 ---@return any
 function Plugins:invoke(name, hook, given)
-  local runtime, plugin = self.runtime, self:get(name)
+  local runtime = self.runtime
+  local plugin = self:get(name)
   if not plugin[hook] then
     errors.raise("bolt/unsupported-hook", ("Plugin %s does not support %s"):format(name, hook))
   end
@@ -146,13 +154,14 @@ function Plugins:call(name, hook, given)
   elseif value.details.plugin or value.kind == "bolt.inventory/validation-error" then
     error(value)
   end
-  local own = value.kind == "bolt/unknown-plugin" or value.kind == "bolt/unsupported-hook"
-  local elsewhere = value.kind == errors.MISTAKE
-    or value.kind == "bolt/file-error" and value.details.line
-  local msg = own and value.msg
-    or ("Error executing plugin %s: %s"):format(name, elsewhere and value or value.msg)
-  local err =
-    self.runtime.inventory.sources:error(given, "_plugin", msg, own and value.kind or PLUGIN_ERROR)
+  local kind = value.kind
+  local msg = value.msg
+  if kind ~= "bolt/unknown-plugin" and kind ~= "bolt/unsupported-hook" then
+    local has_own_place = kind == errors.MISTAKE or kind == "bolt/file-error" and value.details.line
+    kind = PLUGIN_ERROR
+    msg = ("Error executing plugin %s: %s"):format(name, has_own_place and value or msg)
+  end
+  local err = self.runtime.inventory.sources:error(given, "_plugin", msg, kind)
   err.details.plugin = name
   error(err)
 end
@@ -174,8 +183,9 @@ end
 ---@param reference table
 ---@return any
 function Plugins:answer(reference)
-  local sources, name, depth =
-    self.runtime.inventory.sources, reference._plugin, self.depths[reference] or 0
+  local sources = self.runtime.inventory.sources
+  local name = reference._plugin
+  local depth = self.depths[reference] or 0
   if type(name) ~= "string" then
     sources:fail(reference, "_plugin", "_plugin must be a plugin's name, not %s.", data.kind(name))
   elseif depth >= MAX_DEPTH then
@@ -201,14 +211,14 @@ function Plugins:open(value)
   local answer = self.answers[value] or { lock = fiber.limit(1) }
   self.answers[value] = answer
   if not answer.done then
-    local asking = fiber.context().references or {}
-    if asking[value] then
+    local resolving = fiber.context().resolving or {}
+    if resolving[value] then
       local msg = "The %s plugin needs its own value: its settings form a cycle."
       self.runtime.inventory.sources:fail(value, "_plugin", msg, value._plugin)
     end
     local _ <close> = answer.lock:acquire()
     if not answer.done then
-      local context = { references = tables.merge(asking, { [value] = true }) }
+      local context = { resolving = tables.merge(resolving, { [value] = true }) }
       answer.ok, answer.value = fiber.try(fiber.with, context, self.answer, self, value)
       answer.done = true
     end

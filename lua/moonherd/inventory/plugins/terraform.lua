@@ -35,7 +35,8 @@ local function fill(template, attributes)
   elseif not tables.is_plain(template) then
     return template
   end
-  local list, filled = json.is_array(template), {}
+  local list = json.is_array(template)
+  local filled = {}
   for key, item in pairs(template) do
     filled[list and #filled + 1 or key] = fill(item, attributes)
   end

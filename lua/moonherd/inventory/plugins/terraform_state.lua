@@ -161,7 +161,8 @@ function M.each_instance(state, visit)
     end
   end
   for _, module in ipairs(part(state, "modules")) do -- Before version 4.
-    local prefix, path = "", part(module, "path")
+    local prefix = ""
+    local path = part(module, "path")
     for i = 2, #path do -- The first is "root".
       prefix = ("%smodule.%s."):format(prefix, path[i])
     end

@@ -11,7 +11,8 @@ local support = require("moonherd.inventory.plugins.support")
 local trim = require("moonherd.base.text").trim
 
 local TEXT = support.TEXT
-local CONNECTIONS, REPLY_LIMIT = 8, 32 << 20
+local CONNECTIONS = 8
+local REPLY_LIMIT = 32 << 20
 
 ---@type moonherd.BuiltInPlugin
 local M = {
@@ -105,7 +106,8 @@ end
 ---@param arguments table
 ---@return string token
 local function log_in(session, arguments)
-  local user, password = support.need(arguments.auth, "user"), support.need(arguments.auth, "pass")
+  local user = support.need(arguments.auth, "user")
+  local password = support.need(arguments.auth, "pass")
   local key = json.encode({ arguments.server_url, arguments.namespace or "", user, password })
   local _ <close> = session.logging_in:acquire()
   if not session.logins[key] then
@@ -121,9 +123,10 @@ local function log_in(session, arguments)
       or { failure = answer }
   end
   local login = session.logins[key]
-  return login.token
-    or login.failure and error(login.failure)
-    or support.fail("Vault gave no token")
+  if login.failure then
+    error(login.failure)
+  end
+  return login.token or support.fail("Vault gave no token")
 end
 
 ---@return string? token The one that `vault login` keeps.

@@ -2,7 +2,7 @@
 local data = require("moonherd.project.data")
 local errors = require("moonherd.base.errors")
 local pattern = require("moonherd.inventory.selection.pattern")
-local peek = require("moonherd.inventory.target").peek
+local peek = require("moonherd.inventory.fields").peek
 local sensitive = require("moonherd.secrets.sensitive")
 local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
@@ -48,7 +48,7 @@ function M.all_of(tests)
   end
 end
 
----A target that has nothing at the path, or a map, fails even a negated test, so that a slip
+---A target that has nothing at the path, or a map, fails even a negated test, so that a typo
 ---chooses nothing.
 ---@param path string
 ---@param accepts fun(value: any): any Asked of the value, or of each item of a list.
@@ -92,7 +92,8 @@ end
 ---@return moonherd.TargetTest
 local function test_equality(path, wanted, negated)
   -- The inventory's `yes` is true and its `1.10` is 1.1, so those spellings must match too.
-  local matches, typed = pattern.glob(wanted), yaml.decode(wanted)
+  local matches = pattern.glob(wanted)
+  local typed = yaml.decode(wanted)
   local test = test_path(path, function(value)
     return matches(tostring(value)) or value == typed
   end, negated)
@@ -112,7 +113,8 @@ end
 local function parse_condition(condition)
   local path, operator, written = condition:match("^([^%s=!<>]+)%s*([=!<>]=?)%s*(.*)$")
   local quoted = written and (written:match("^'([^']*)'$") or written:match('^"([^"]*)"$'))
-  local holds, limit = ORDERINGS[operator], tonumber(quoted or written)
+  local holds = ORDERINGS[operator]
+  local limit = tonumber(quoted or written)
   if not path or operator == "!" or holds and not limit then
     errors.misuse(
       "where: '%s' is not like vars.role=db, facts.os.name!=Debian or facts.cpus>=4",
@@ -160,7 +162,8 @@ end
 ---@return moonherd.TargetTest
 function M.shard(text)
   local index, count = text:match("^(%d+)/(%d+)$")
-  index, count = math.tointeger(tonumber(index)), math.tointeger(tonumber(count))
+  index = math.tointeger(tonumber(index))
+  count = math.tointeger(tonumber(count))
   if not (index and count and index >= 1 and index <= count) then
     errors.misuse("shard: '%s' is not K/N with K from 1 to N, such as 2/8", text)
   end

@@ -1,4 +1,5 @@
 ---Turns what a user names into Targets.
+local config = require("moonherd.inventory.config")
 local errors = require("moonherd.base.errors")
 local groups = require("moonherd.inventory.group")
 local pattern = require("moonherd.inventory.selection.pattern")
@@ -38,15 +39,15 @@ local function flatten(spec, terms)
   end
 end
 
----A search domain or a default transport can make any word reach some machine, so a slip for a
----group is stopped here, before anything is looked up. An SSH alias is no slip.
+---A search domain or a default transport can make any word reach some machine, so a typo for a
+---group is stopped here, before anything is looked up. An SSH alias is no typo.
 ---@param inventory moonherd.Inventory
 ---@param word string
-local function refuse_slip(inventory, word)
+local function refuse_typo(inventory, word)
   local runtime = inventory.runtime
   local group = word ~= "localhost"
     and word:find("^[%w_-]+$")
-    and require("moonherd.inventory.selection.typos").meant(inventory, word)
+    and require("moonherd.inventory.selection.typos").intended_group(inventory, word)
   if group and not require(runtime.SSH_CONFIG).is_alias(runtime, word) then
     local msg =
       "'%s' is not in the inventory. Did you mean '%s'? For a host of that name, write ssh://%s."
@@ -68,13 +69,15 @@ local function ad_hoc(inventory, word)
   if target then
     targets.refresh(target)
   else
-    refuse_slip(inventory, word)
+    refuse_typo(inventory, word)
     target = targets.new(inventory, address.text)
   end
   target.address = address
-  local _ = address.scheme and target.transport -- An unknown one is refused now.
+  if address.scheme then
+    config.transport(target) -- Raises if there is no such transport.
+  end
   inventory.targets[target.name] = target
-  inventory.limits.within = nil
+  inventory.limits:refresh()
   return target
 end
 
@@ -103,7 +106,8 @@ local function take(item, list, seen)
   if not targets.is(item) then
     groups.collect(item --[[@as moonherd.TargetGroup]], list, seen)
   elseif not seen[item] then
-    seen[item], list[#list + 1] = true, item --[[@as moonherd.Target]]
+    seen[item] = true
+    list[#list + 1] = item --[[@as moonherd.Target]]
   end
 end
 
@@ -202,11 +206,15 @@ end
 ---@param words string[] Each starts with `&` or `!`.
 ---@return fun(target: moonherd.Target): boolean passes
 local function compile_filters(inventory, words)
-  local required, excluded = {}, {}
+  local required = {}
+  local excluded = {}
   for _, word in ipairs(words) do
-    local operator, name = word:sub(1, 1), word:sub(2)
+    local operator = word:sub(1, 1)
+    local name = word:sub(2)
     local seen = operator == "!" and excluded or {}
-    required[#required + 1] = operator == "&" and seen or nil
+    if operator == "&" then
+      table.insert(required, seen)
+    end
     take_word(inventory, name, {}, seen, ("after '%s'"):format(operator))
   end
   return function(target)
@@ -227,20 +235,27 @@ end
 ---@return string[] filters
 ---@return table<moonherd.Target, true>? given Those that came as Targets; nil if all did.
 local function read(inventory, spec, place)
-  local terms, list, seen, filters, given, words = {}, {}, {}, {}, {}, 0
+  local terms = {}
+  local list = {}
+  local seen = {}
+  local filters = {}
+  local given = {}
+  local has_words = false
   flatten(spec, terms)
   for _, term in ipairs(terms) do
     if type(term) ~= "string" then
       given[term] = true
       take(term, list, seen)
     elseif term:find("^[&!]") then
-      filters[#filters + 1] = inventory:load() and term
+      inventory:load()
+      filters[#filters + 1] = term
     else
-      words = words + 1
+      has_words = true
       take_word(inventory:load(), term, list, seen, place)
     end
   end
-  return (#filters == 0 or #filters < #terms) and list or nil, filters, words > 0 and given or nil
+  local only_narrows = #filters > 0 and #filters == #terms
+  return not only_narrows and list or nil, filters, has_words and given or nil
 end
 
 ---Unlike a choice of targets, a limit may consist of `&name` and `!name` alone, and makes no target.
@@ -250,7 +265,8 @@ end
 ---@return fun(target: moonherd.Target): boolean is_named
 function M.compile_limit(inventory, spec)
   local named, filters = read(inventory, spec, "in the limit")
-  local listed, passes = named and tables.set(named), compile_filters(inventory, filters)
+  local listed = named and tables.set(named)
+  local passes = compile_filters(inventory, filters)
   return function(target)
     return (not listed or listed[target] or false) and passes(target)
   end

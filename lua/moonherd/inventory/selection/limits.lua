@@ -5,9 +5,9 @@ local selection = require("moonherd.inventory.selection")
 local tables = require("moonherd.base.tables")
 
 ---@class moonherd.Limits
----@field within moonherd.TargetTest? What `limit` allows, until groups or targets change.
+---@field private test moonherd.TargetTest? What `limit` allows, until groups or targets change.
 ---@field new_targets table<moonherd.Target, true> Those that a plan made.
----@field private barred table<moonherd.Target, true> Outside the limit before a plan regrouped them.
+---@field private excluded table<moonherd.Target, true> Outside the limit before a plan regrouped them.
 ---@field private inventory moonherd.Inventory
 ---@field private config moonherd.Config
 local Limits = {}
@@ -17,7 +17,7 @@ Limits.__index = Limits
 ---@return moonherd.Limits
 function Limits.new(inventory)
   local config = inventory.runtime.config
-  local self = { inventory = inventory, config = config, new_targets = {}, barred = {} }
+  local self = { inventory = inventory, config = config, new_targets = {}, excluded = {} }
   return setmetatable(self, Limits)
 end
 
@@ -33,8 +33,8 @@ function Limits:allows(target)
   if not self.config.limit or target.detached then -- No pattern can name a detached one.
     return true
   end
-  self.within = self.within or selection.compile_limit(self.inventory, self.config.limit)
-  return not self.barred[target] and self.within(target)
+  self.test = self.test or selection.compile_limit(self.inventory, self.config.limit)
+  return not self.excluded[target] and self.test(target)
 end
 
 ---@async
@@ -45,12 +45,17 @@ function Limits:expect_allowed(target)
   end
 end
 
+---Called when a group or a target is added or changed, since `limit` may now match other hosts.
+function Limits:refresh()
+  self.test = nil
+end
+
 ---Called before a target's groups change, which must not bring a listed host inside the limit.
 ---@async
 ---@param target moonherd.Target
 function Limits:before_regrouping(target)
   if target.memberships[1] and not self.new_targets[target] and not self:allows(target) then
-    self.barred[target] = true
+    self.excluded[target] = true
   end
 end
 
@@ -59,11 +64,12 @@ end
 ---@param given table<moonherd.Target, true> Those that stay in any case.
 ---@return moonherd.Target[] kept
 function Limits:narrow(list, given)
-  local config, narrowing = self.config, require("moonherd.inventory.selection.filters")
+  local config = self.config
+  local filters = require("moonherd.inventory.selection.filters")
   local tests = {}
-  tests[#tests + 1] = config.shard and narrowing.shard(config.shard)
-  tests[#tests + 1] = config.where and narrowing.where(config.where)
-  local matches = narrowing.all_of(tests)
+  tests[#tests + 1] = config.shard and filters.shard(config.shard)
+  tests[#tests + 1] = config.where and filters.where(config.where)
+  local matches = filters.all_of(tests)
   ---@async
   local kept = tables.filter(list, function(target)
     return given[target] or self:allows(target) and matches(target)

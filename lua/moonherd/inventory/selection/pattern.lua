@@ -8,21 +8,23 @@ local M = {}
 
 M.MAX_NAMES = 1000000
 local TOO_MANY = ("it gives more than %d names"):format(M.MAX_NAMES)
+local CLOSERS = { ["["] = "]", ["{"] = "}" }
 
 ---Splits at commas and white space, except for commas within brackets or braces.
 ---@param text string
 ---@param words string[] Gets them.
 function M.split(text, words)
   for run in text:gsub("^\239\187\191", ""):gmatch("%S+") do
-    local start, closer = 1, nil
+    local start = 1
+    local closer
     for at, mark in run:gmatch("()([,%[%]{}])") do
-      if closer then
-        closer = mark ~= closer and closer or nil
-      elseif mark == "," then
+      if mark == closer then
+        closer = nil
+      elseif not closer and mark == "," then
         words[#words + 1] = at > start and run:sub(start, at - 1) or nil
         start = at + 1
-      else
-        closer = mark == "[" and "]" or mark == "{" and "}" or nil
+      elseif not closer then
+        closer = CLOSERS[mark]
       end
     end
     words[#words + 1] = start <= #run and run:sub(start) or nil
@@ -31,6 +33,12 @@ end
 
 local LETTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
+---@param text string
+---@return integer? value nil unless it is digits that fit an integer.
+local function to_integer(text)
+  return text:find("^%d+$") and math.tointeger(tonumber(text))
+end
+
 ---@param first string
 ---@param last string
 ---@param step integer?
@@ -38,10 +46,14 @@ local LETTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 ---@return string? why
 local function range_values(first, last, step)
   local letters = first:find("^%a$") and last:find("^%a$")
-  local from = letters and LETTERS:find(first)
-    or first == "" and 0
-    or first:find("^%d+$") and math.tointeger(tonumber(first))
-  local to = letters and LETTERS:find(last) or last:find("^%d+$") and math.tointeger(tonumber(last))
+  local from, to
+  if letters then
+    from = LETTERS:find(first)
+    to = LETTERS:find(last)
+  else
+    from = first == "" and 0 or to_integer(first)
+    to = to_integer(last)
+  end
   local width = first:find("^0.") and #first or 0
   if not (from and to and step) or step < 1 or width > 20 then
     return nil, "a range is two numbers or two letters, and perhaps a step, as in [01:40:2]"
@@ -52,7 +64,8 @@ local function range_values(first, last, step)
   elseif (to - from) // step >= M.MAX_NAMES then
     return nil, TOO_MANY
   end
-  local values, format = {}, width > 0 and "%0" .. width .. "d" or "%d"
+  local values = {}
+  local format = width > 0 and "%0" .. width .. "d" or "%d"
   for i = from, to, step do
     values[#values + 1] = letters and LETTERS:sub(i, i) or format:format(i)
   end
@@ -73,7 +86,8 @@ local function host_list_values(text)
     if not first then
       return nil, "a range is numbers and spans between commas, as in [1-3,7]"
     end
-    local from, to = math.tointeger(tonumber(first)), math.tointeger(tonumber(last or first))
+    local from = to_integer(first)
+    local to = to_integer(last or first)
     local by = math.tointeger(tonumber(step) or 1)
     if not (from and to and by) or by < 1 or #first > 20 or from > to then
       return nil, "a range must run upwards"
@@ -90,12 +104,12 @@ local function host_list_values(text)
 end
 
 ---@param word string
----@param typed boolean?
+---@param is_pattern boolean?
 ---@return integer? start Of the first range or list.
 ---@return integer? after
 ---@return string[]? values nil if it is wrong.
 ---@return string? why
-local function next_choice(word, typed)
+local function next_choice(word, is_pattern)
   -- Two colons side by side are an IPv6 address.
   local start, first, last, step, after = word:match("()%[(%w*):(%w+):(%d+)%]()")
   local plain = { word:match("()%[(%w*):(%w+)%]()") }
@@ -105,9 +119,9 @@ local function next_choice(word, typed)
   end
   local open, list, close = word:match("(){([^{}]*)}()")
   local bracket, numbers, beyond = word:match(HOST_LIST)
-  if typed and bracket and bracket < math.min(start or #word, open or #word) then
+  if is_pattern and bracket and bracket < math.min(start or #word, open or #word) then
     return bracket, beyond, host_list_values(numbers)
-  elseif typed and open and (not start or open < start) then
+  elseif is_pattern and open and (not start or open < start) then
     local values = {}
     for value in (list .. ","):gmatch("([^,]*),") do
       values[#values + 1] = value
@@ -120,21 +134,23 @@ end
 
 ---Spells out `web[01:40]`, `rack[a:c]` and, in a pattern, `{web,db}1` and `node[1-3,7]`.
 ---@param word string
----@param typed boolean? It is a pattern's word, not an inventory's.
+---@param is_pattern boolean? It is a pattern's word, not an inventory's.
 ---@return string[]? names
 ---@return string? why
-function M.expand(word, typed)
+function M.expand(word, is_pattern)
   if not word:find("[%[{]") then
     return { word }
   end
   -- A password is taken as it is.
   local fixed = uri.without_password(word) ~= word and word:match("^.*@") or ""
-  local parts, total, rest = {}, 1, word:sub(#fixed + 1)
+  local parts = {}
+  local total = 1
+  local rest = word:sub(#fixed + 1)
   if #rest > 1024 then
     return nil, "it is longer than 1024 characters"
   end
   while true do
-    local start, after, values, why = next_choice(rest, typed)
+    local start, after, values, why = next_choice(rest, is_pattern)
     if not (start and after) then
       break
     elseif not values then
@@ -144,11 +160,13 @@ function M.expand(word, typed)
     if total > M.MAX_NAMES then
       return nil, TOO_MANY
     end
-    parts[#parts + 1], rest = { before = rest:sub(1, start - 1), values = values }, rest:sub(after)
+    parts[#parts + 1] = { before = rest:sub(1, start - 1), values = values }
+    rest = rest:sub(after)
   end
   local names = { fixed }
   for i, part in ipairs(parts) do
-    local longer, tail = {}, i == #parts and rest or ""
+    local longer = {}
+    local tail = i == #parts and rest or ""
     for _, name in ipairs(names) do
       for _, value in ipairs(part.values) do
         longer[#longer + 1] = name .. part.before .. value .. tail
@@ -193,7 +211,8 @@ end
 ---@param names string[] Each may have wildcards.
 ---@return fun(name: string): boolean matches As `glob` does, for any of them.
 function M.any_of(names)
-  local spelled, wildcards = {}, {}
+  local spelled = {}
+  local wildcards = {}
   for _, name in ipairs(names) do
     if M.is_glob(name) then
       table.insert(wildcards, M.glob(name))

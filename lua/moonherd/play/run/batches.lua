@@ -1,7 +1,7 @@
 ---Cuts a play's targets into batches, by `serial` and `limit_by`.
 local errors = require("moonherd.base.errors")
 local options = require("moonherd.schema.options")
-local peek = require("moonherd.inventory.target").peek
+local peek = require("moonherd.inventory.fields").peek
 local tables = require("moonherd.base.tables")
 
 local M = {}

@@ -3,125 +3,135 @@ local Footprint = require("moonherd.resource.converge.footprint")
 local tables = require("moonherd.base.tables")
 
 ---One piece of work, for one resource or for neighbours that go together.
----@class moonherd.BatchStep
----@field verdicts moonherd.Verdict[]
----@field identities table<string, true>
+---@class moonherd.Operation
+---@field decisions moonherd.Decision[]
+---@field identities table<string|moonherd.Reconciler, true> So that it never changes one thing twice.
 ---@field piece moonherd.Piece?
 
 ---@class moonherd.Batch
----@field verdicts moonherd.Verdict[] In order, those with nothing to do included.
----@field step_of table<moonherd.Verdict, moonherd.BatchStep>
----@field call moonherd.Verdict? One whose work is a function, which travels alone.
----@field reconnect boolean?
----@field private steps moonherd.BatchStep[]
+---@field decisions moonherd.Decision[] In order, those with nothing to do included.
+---@field operation_of table<moonherd.Decision, moonherd.Operation>
+---@field call moonherd.Decision? One whose work is a function, which travels alone.
+---@field reconnect boolean? The connection must be opened anew after it.
+---@field private operations moonherd.Operation[]
 ---@field private footprint moonherd.Footprint
----@field private failed_step moonherd.BatchStep?
----@field private has_input boolean?
+---@field private failed moonherd.Operation?
+---@field private has_input boolean? A job has only one stdin.
 local Batch = {}
 Batch.__index = Batch
 
 ---@return moonherd.Batch
 function Batch.new()
   return setmetatable(
-    { verdicts = {}, step_of = {}, steps = {}, footprint = Footprint.new() },
+    { decisions = {}, operation_of = {}, operations = {}, footprint = Footprint.new() },
     Batch
   )
 end
 
 ---@private
----@param verdict moonherd.Verdict
----@return moonherd.BatchStep? step The last one, if the verdict is for a neighbour of its kind.
-function Batch:neighbours(verdict)
-  local step, entry = self.steps[#self.steps], verdict.entry
-  local first = step and step.verdicts[1]
-  local alike = first and first.together and first.entry.type == entry.type
-  return alike and not step.identities[entry.item.identity] and step or nil
+---@param decision moonherd.Decision
+---@return moonherd.Operation? operation The last one, if it is for other resources of the same type.
+function Batch:joinable(decision)
+  local operation = self.operations[#self.operations]
+  local reconciler = decision.reconciler
+  local first = operation and operation.decisions[1]
+  local alike = first and first.together and first.reconciler.type == reconciler.type
+  return alike and not operation.identities[reconciler.item.identity] and operation or nil
 end
 
 ---@private
----@param verdict moonherd.Verdict
+---@param decision moonherd.Decision
 ---@return boolean
-function Batch:admits(verdict)
-  local entry, step = verdict.entry, self:neighbours(verdict)
+function Batch:admits(decision)
+  local reconciler = decision.reconciler
+  local operation = self:joinable(decision)
   if self.footprint.empty then
     return true
-  elseif self.call or type(verdict.work) == "function" or verdict.input and self.has_input then
+  elseif self.call or type(decision.work) == "function" or decision.input and self.has_input then
     return false
-  elseif step and not entry.type.touches then -- As packages: one transaction sorts them out.
-    local joins = verdict.together == step.verdicts[1].together
-    return joins or verdict.outcome.status == "unchanged"
+  elseif operation and not reconciler.type.touches then -- As packages: one transaction sorts them out.
+    local joins = decision.together == operation.decisions[1].together
+    return joins or decision.outcome.status == "unchanged"
   end
-  return not self.reconnect and (entry.blind or not self.footprint:overlaps(entry:reach()))
+  return not self.reconnect
+    and not (reconciler.needs_probe and self.footprint:overlaps(reconciler:affected_paths()))
 end
 
----@param verdict moonherd.Verdict
+---@param decision moonherd.Decision
 ---@return boolean taken False if it must be decided again once this batch has run.
-function Batch:take(verdict)
-  if not self:admits(verdict) then
+function Batch:take(decision)
+  if not self:admits(decision) then
     return false
   end
-  table.insert(self.verdicts, verdict)
-  if verdict.work then
-    local entry, step = verdict.entry, self:neighbours(verdict)
-    if not (step and step.verdicts[1].together == verdict.together) then
-      step = { verdicts = {}, identities = {} }
-      table.insert(self.steps, step)
+  table.insert(self.decisions, decision)
+  if decision.work then
+    local reconciler = decision.reconciler
+    local operation = self:joinable(decision)
+    if not (operation and operation.decisions[1].together == decision.together) then
+      operation = { decisions = {}, identities = {} }
+      table.insert(self.operations, operation)
     end
-    table.insert(step.verdicts, verdict)
-    step.identities[entry.item.identity or entry], self.step_of[verdict] = true, step
-    self.footprint:add(entry:reach())
-    self.has_input = self.has_input or verdict.input ~= nil
-    self.reconnect = self.reconnect or entry.type.reconnect
-    self.call = type(verdict.work) == "function" and verdict or nil
+    table.insert(operation.decisions, decision)
+    operation.identities[reconciler.item.identity or reconciler] = true
+    self.operation_of[decision] = operation
+    self.footprint:add(reconciler:affected_paths())
+    self.has_input = self.has_input or decision.input ~= nil
+    self.reconnect = self.reconnect or reconciler.type.reconnect
+    self.call = type(decision.work) == "function" and decision or nil
   end
   return true
 end
 
 ---@param script moonherd.Script
----@param step moonherd.BatchStep
-local function add_step(script, step)
-  local first = step.verdicts[1]
-  local definition, work = first.entry.type, first.work
-  if step.verdicts[2] then
-    local wants = tables.pluck(tables.pluck(step.verdicts, "entry"), "want")
-    local haves = tables.pluck(step.verdicts, "have")
+---@param operation moonherd.Operation
+local function add_operation(script, operation)
+  local first = operation.decisions[1]
+  local definition = first.reconciler.type
+  local work = first.work
+  if operation.decisions[2] then
+    local wants = tables.pluck(tables.pluck(operation.decisions, "reconciler"), "want")
+    local haves = tables.pluck(operation.decisions, "have")
     work = definition.change_all(wants, haves)
   end
   script:include(definition.library)
-  step.piece = script:change(work --[[@as string]], first.input)
+  operation.piece = script:change(work --[[@as string]], first.input)
 end
 
 ---@param script moonherd.Script
----@param reminders moonherd.Reminders?
-function Batch:add_to(script, reminders)
-  for _, verdict in ipairs(self.verdicts) do
-    local step = self.step_of[verdict]
-    if step and not self.call and verdict == step.verdicts[1] then
-      add_step(script, step)
+---@param notifications moonherd.Notifications?
+function Batch:add_to(script, notifications)
+  for _, decision in ipairs(self.decisions) do
+    local operation = self.operation_of[decision]
+    if operation and not self.call and decision == operation.decisions[1] then
+      add_operation(script, operation)
     end
-    if reminders then
-      reminders:follow(script, verdict)
+    if notifications then
+      notifications:follow(script, decision)
     end
   end
 end
 
----Corrects a verdict's Outcome by what happened. Call it for each in order, once the batch has run.
----@param verdict moonherd.Verdict
+---Corrects a decision's Outcome by what happened. Call it for each in order, once the batch has run.
+---@param decision moonherd.Decision
 ---@param interruption moonherd.Error? Why the job or the call ended early.
-function Batch:conclude(verdict, interruption)
-  local entry, outcome, step = verdict.entry, verdict.outcome, self.step_of[verdict]
-  local piece = step and step.piece
-  if self.failed_step and step ~= self.failed_step then
-    verdict.outcome = entry:outcome("skipped")
-  elseif step then
-    outcome.output = piece and verdict == step.verdicts[1] and entry:shown(piece.stdout) or nil
+function Batch:conclude(decision, interruption)
+  local reconciler = decision.reconciler
+  local outcome = decision.outcome
+  local operation = self.operation_of[decision]
+  local piece = operation and operation.piece
+  if self.failed and operation ~= self.failed then
+    decision.outcome = reconciler:outcome("skipped")
+  elseif operation then
+    outcome.output = piece and decision == operation.decisions[1] and reconciler:shown(piece.stdout)
+      or nil
     if not (piece and piece.exit_code) then
       outcome.error = interruption
     elseif piece.exit_code ~= 0 then
-      outcome.error = entry:failure("the change", piece, piece.stdout)
+      outcome.error = reconciler:failure("the change", piece, piece.stdout)
     end
     if outcome.error then
-      outcome.status, self.failed_step = "failed", step
+      outcome.status = "failed"
+      self.failed = operation
     end
   end
 end

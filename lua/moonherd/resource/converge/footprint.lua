@@ -5,7 +5,7 @@ local parent = require("moonherd.resource.converge.survey").parent
 ---@field empty boolean
 ---@field private everything boolean? A change among them did not say what it touches.
 ---@field private trees table<string, true> Touched, with all below.
----@field private above table<string, true>
+---@field private above table<string, true> The directories above those.
 local Footprint = {}
 Footprint.__index = Footprint
 
@@ -16,12 +16,14 @@ end
 
 ---@param paths string[]? nil is anything.
 function Footprint:add(paths)
-  self.empty, self.everything = false, self.everything or not paths
+  self.empty = false
+  self.everything = self.everything or not paths
   for _, path in ipairs(paths or {}) do
     self.trees[path == "/" and "" or path] = true
     local directory = parent(path)
     while directory and not self.above[directory] do
-      self.above[directory], directory = true, parent(directory)
+      self.above[directory] = true
+      directory = parent(directory)
     end
   end
 end

@@ -1,70 +1,80 @@
----What a dry run knows about the changes that it has left out.
+---What a dry run knows about the changes that it has not made.
 local Footprint = require("moonherd.resource.converge.footprint")
 local fiber = require("moonherd.fiber")
 local parent = require("moonherd.resource.converge.survey").parent
 
 ---@class moonherd.Forecast
 ---@field paths table<string, moonherd.FileStatus|false> What would be at each.
----@field private after_action boolean? The dry run has left out a command or the like.
----@field private all moonherd.Footprint
----@field private unforeseen moonherd.Footprint Those whose effect is not all in `paths`.
+---@field private after_action boolean? The dry run has skipped a command or the like.
+---@field private all moonherd.Footprint That of all the changes.
+---@field private unpredicted moonherd.Footprint Those whose effect is not all in `paths`.
 local Forecast = {}
 Forecast.__index = Forecast
 
 ---@return moonherd.Forecast
 function Forecast.new()
-  return setmetatable({ paths = {}, all = Footprint.new(), unforeseen = Footprint.new() }, Forecast)
+  return setmetatable(
+    { paths = {}, all = Footprint.new(), unpredicted = Footprint.new() },
+    Forecast
+  )
 end
 
 ---@param target moonherd.Target
 ---@return moonherd.Forecast? forecast The one that the present dry run keeps from apply to apply.
 function Forecast.of(target)
-  local left_out = fiber.context().left_out
-  if not left_out then
+  local skipped_work = fiber.context().skipped_work
+  if not skipped_work then
     return nil
   end
-  local record = left_out[target] or {}
-  local forecast = record.forecast or Forecast.new()
-  left_out[target], record.forecast, forecast.after_action = record, forecast, record.action
+  local skipped = skipped_work[target] or {}
+  local forecast = skipped.forecast or Forecast.new()
+  skipped_work[target] = skipped
+  skipped.forecast = forecast
+  forecast.after_action = skipped.action
   return forecast
 end
 
 ---@private
----@param verdict moonherd.Verdict
-function Forecast:foresee(verdict)
-  local entry, paths = verdict.entry, self.paths
-  local status = entry.type.predict(entry.want, verdict.have)
-  paths[entry.path] = status or false
-  local directory = parent(entry.path)
+---@param decision moonherd.Decision
+function Forecast:predict(decision)
+  local reconciler = decision.reconciler
+  local paths = self.paths
+  local status = reconciler.type.predict(reconciler.want, decision.have)
+  paths[reconciler.path] = status or false
+  local directory = parent(reconciler.path)
   while status and directory and not paths[directory] do
-    if not entry.survey.statuses[directory .. "/."] or paths[directory] == false then
+    if not reconciler.survey.statuses[directory .. "/."] or paths[directory] == false then
       paths[directory] = { kind = "directory", mode = "0755" }
     end
     directory = parent(directory)
   end
 end
 
----Marks the Outcome if it rests on what an earlier change may alter, and takes in its own change.
----@param verdict moonherd.Verdict
-function Forecast:add(verdict)
-  local entry, outcome, reach = verdict.entry, verdict.outcome, verdict.entry:reach()
-  local exact = entry.type.predict and reach and #reach == #entry.touches -- It has no other name.
-  local earlier = exact and self.unforeseen or self.all
-  outcome.uncertain = not entry.blind and earlier:overlaps(reach) or nil
-  local may_mend = outcome.uncertain or self.after_action
-  if outcome.error and may_mend and outcome.error.kind == "moonherd/resource-failed" then
+---Marks the Outcome as uncertain if an earlier change may alter it, and then notes its own change.
+---@param decision moonherd.Decision
+function Forecast:add(decision)
+  local reconciler = decision.reconciler
+  local outcome = decision.outcome
+  local paths = reconciler:affected_paths()
+  local exact = reconciler.type.predict and paths and #paths == #reconciler.touches -- It has no other name.
+  local earlier = exact and self.unpredicted or self.all
+  outcome.uncertain = reconciler.needs_probe and earlier:overlaps(paths) or nil
+  local may_be_fixed = outcome.uncertain or self.after_action
+  if outcome.error and may_be_fixed and outcome.error.kind == "moonherd/resource-failed" then
     outcome.uncertain = true -- Such as a service whose package is yet to come.
-    outcome.status, outcome.error, outcome.output = "changed", nil, outcome.error.msg
+    outcome.status = "changed"
+    outcome.output = outcome.error.msg
+    outcome.error = nil
   end
   if outcome.status ~= "changed" then
     return
   end
-  self.all:add(reach)
-  if entry.type.predict and verdict.work then
-    self:foresee(verdict)
+  self.all:add(paths)
+  if reconciler.type.predict and decision.work then
+    self:predict(decision)
   end
-  if not (exact and verdict.work) then
-    self.unforeseen:add(reach)
+  if not (exact and decision.work) then
+    self.unpredicted:add(paths)
   end
 end
 

@@ -1,9 +1,16 @@
 ---Converges a list of Items on one target. Each round trip carries the changes that have been
----decided, and then the probes for what comes after them.
+---decided, and then the probes for what comes after them:
+---
+---1. `Reconciler:ask` adds each Item's probe to a `Script`, and its paths to a `Survey`.
+---2. `Reconciler:decide` turns the answer into a `Decision`.
+---3. A `Batch` takes Decisions until one might be altered by those before it.
+---4. The Batch runs, with the next probes behind it, and its Outcomes are reported.
+---
+---A dry run probes once, and a `Forecast` stands in for the changes.
 local Batch = require("moonherd.resource.converge.batch")
-local Entry = require("moonherd.resource.converge.entry")
+local Reconciler = require("moonherd.resource.converge.reconciler")
 local Forecast = require("moonherd.resource.converge.forecast")
-local Reminders = require("moonherd.resource.converge.reminders")
+local Notifications = require("moonherd.resource.converge.notifications")
 local Script = require("moonherd.resource.converge.script")
 local Survey = require("moonherd.resource.converge.survey")
 local errors = require("moonherd.base.errors")
@@ -15,24 +22,26 @@ local watching = require("moonherd.resource.converge.watching")
 ---@class moonherd.ResourceRun
 ---@field private target moonherd.Target
 ---@field private items moonherd.Item[]
----@field private entries moonherd.Entry[]
+---@field private reconcilers moonherd.Reconciler[]
 ---@field private opts moonherd.ConvergeOpts
 ---@field private job moonherd.Job
 ---@field private outcomes moonherd.ResourceOutcome[]
 ---@field private seen moonherd.Seen
 ---@field private forecast moonherd.Forecast
----@field private reminders moonherd.Reminders?
----@field private position integer The first entry that is not settled.
----@field private probed integer The last entry whose probe still holds.
+---@field private notifications moonherd.Notifications?
+---@field private position integer The first Item that has no final Outcome.
+---@field private probed integer The last Item whose probe still holds.
 ---@field private probed_from integer Where the latest probes began.
 ---@field private rounds integer
 ---@field private failure moonherd.Error?
 local Run = {}
 Run.__index = Run
 
----After so many rounds, each probes only a few times as far as the last one got. Else a list in which
----everything changes would cost the square of its length.
-local FULL_ROUNDS, LOOK_AHEAD, LEAST_PROBED = 4, 4, 8
+---The first rounds probe all remaining Items. A later one probes only LOOK_AHEAD times as many as the
+---round before it finished, or else a list in which everything changes would take quadratic time.
+local FULL_ROUNDS = 4
+local LOOK_AHEAD = 4
+local LEAST_PROBED = 8
 
 ---@param target moonherd.Target
 ---@param list moonherd.Item[]
@@ -46,7 +55,7 @@ function Run.new(target, list, opts)
   return setmetatable({
     target = target,
     items = list,
-    entries = {},
+    reconcilers = {},
     opts = opts,
     job = opts.job or jobs.new(target.runtime.executor, {}),
     outcomes = outcomes,
@@ -61,8 +70,9 @@ end
 ---@private
 ---@param index integer
 ---@param outcome moonherd.ResourceOutcome
-function Run:settle(index, outcome)
-  self.outcomes[index], self.position = outcome, index + 1
+function Run:report(index, outcome)
+  self.outcomes[index] = outcome
+  self.position = index + 1
   watching.note(self.seen, self.items[index], outcome)
   local cause = outcome.error
   if cause and not self.failure then
@@ -87,31 +97,32 @@ end
 ---@param index integer
 ---@param err moonherd.Error
 function Run:fail(index, err)
-  self:settle(index, tables.merge(self.outcomes[index], { status = "failed", error = err }))
+  self:report(index, tables.merge(self.outcomes[index], { status = "failed", error = err }))
 end
 
 ---@private
 ---@async
----@param entry moonherd.Entry
+---@param reconciler moonherd.Reconciler
 ---@param seen moonherd.Seen? Without it, nothing that it watches has changed.
----@return moonherd.Verdict
-function Run:decide(entry, seen)
-  local ok, verdict = fiber.try(function()
-    local notified = entry.item.watch
-      and seen ~= nil
-      and watching.notified(seen, entry.item, self.target)
-    local owed = self.reminders and self.reminders.owed[entry.index]
-    local decided = entry:decide(owed or notified, self.forecast.paths)
+---@return moonherd.Decision
+function Run:decide(reconciler, seen)
+  local ok, decision = fiber.try(function()
+    local notified
+    if reconciler.item.watch then
+      notified = seen ~= nil and watching.notified(seen, reconciler.item, self.target)
+    end
+    local owed = self.notifications and self.notifications.owed[reconciler.index]
+    local decided = reconciler:decide(owed or notified, self.forecast.paths)
     decided.outcome.owed = not notified and decided.work and owed or nil
     return decided
   end)
   if ok then
-    return verdict
+    return decision
   end
-  if verdict.kind == errors.MISTAKE then -- A type says what is wrong by raising text.
-    verdict = errors.new("moonherd/resource-failed", verdict.msg)
+  if decision.kind == errors.MISTAKE then -- A type says what is wrong by raising text.
+    decision = errors.new("moonherd/resource-failed", decision.msg)
   end
-  return { entry = entry, outcome = entry:outcome("failed", { error = verdict }) }
+  return { reconciler = reconciler, outcome = reconciler:outcome("failed", { error = decision }) }
 end
 
 ---@private
@@ -119,18 +130,22 @@ end
 ---@param first integer
 ---@return fun() read To be called once the script has run.
 function Run:add_probes(script, first)
-  local share = self.rounds < FULL_ROUNDS and #self.entries
-    or math.max(LOOK_AHEAD * (first - self.probed_from), LEAST_PROBED)
-  self.rounds, self.probed_from = self.rounds + 1, first
-  local survey, last = Survey.new(), math.min(first + share - 1, #self.entries)
+  local count = #self.reconcilers
+  if self.rounds >= FULL_ROUNDS then
+    count = math.max(LOOK_AHEAD * (first - self.probed_from), LEAST_PROBED)
+  end
+  self.rounds = self.rounds + 1
+  self.probed_from = first
+  local survey = Survey.new()
+  local last = math.min(first + count - 1, #self.reconcilers)
   for index = first, last do
-    self.entries[index]:ask(script, survey)
+    self.reconcilers[index]:ask(script, survey)
   end
   survey:add_to(script)
-  local read_reminders = self.reminders and self.reminders:ask(script)
+  local read_notifications = self.notifications and self.notifications:ask(script)
   return function()
-    if read_reminders then
-      read_reminders()
+    if read_notifications then
+      read_notifications()
     end
     survey:read()
     self.probed = last
@@ -149,18 +164,19 @@ end
 ---@private
 ---@async
 ---@return moonherd.Batch batch As much as can be decided on what is known.
-function Run:gather()
-  local batch, seen = Batch.new(), watching.draft(self.seen)
-  for index = self.position, #self.entries do
-    local entry = self.entries[index]
-    if index > self.probed and not entry.blind then
+function Run:next_batch()
+  local batch = Batch.new()
+  local seen = watching.draft(self.seen)
+  for index = self.position, #self.reconcilers do
+    local reconciler = self.reconcilers[index]
+    if index > self.probed and reconciler.needs_probe then
       break
     end
-    local verdict = self:decide(entry, seen)
-    if not batch:take(verdict) or verdict.outcome.error then
+    local decision = self:decide(reconciler, seen)
+    if not batch:take(decision) or decision.outcome.error then
       break
     end
-    watching.note(seen, entry.item, verdict.outcome)
+    watching.note(seen, reconciler.item, decision.outcome)
   end
   return batch
 end
@@ -168,42 +184,45 @@ end
 ---@private
 ---@param batch moonherd.Batch
 ---@param interruption moonherd.Error?
-function Run:settle_batch(batch, interruption)
-  for _, verdict in ipairs(batch.verdicts) do
-    batch:conclude(verdict, interruption)
-    self:settle(verdict.entry.index, verdict.outcome)
+function Run:report_batch(batch, interruption)
+  for _, decision in ipairs(batch.decisions) do
+    batch:conclude(decision, interruption)
+    self:report(decision.reconciler.index, decision.outcome)
   end
 end
 
 ---@private
 ---@async
 ---@param batch moonherd.Batch
-function Run:carry_out(batch)
-  local script, last = Script.new(), batch.verdicts[#batch.verdicts]
-  batch:add_to(script, self.reminders)
+function Run:execute(batch)
+  local script = Script.new()
+  local last = batch.decisions[#batch.decisions]
+  batch:add_to(script, self.notifications)
   if script:is_empty() and not batch.call then
-    return self:settle_batch(batch)
+    return self:report_batch(batch)
   end
   if self.opts.before then
-    local indexes, outcomes = {}, {}
-    for _, verdict in ipairs(batch.verdicts) do
-      if verdict.work then
-        indexes[#indexes + 1], outcomes[#outcomes + 1] = verdict.entry.index, verdict.outcome
+    local indexes = {}
+    local outcomes = {}
+    for _, decision in ipairs(batch.decisions) do
+      if decision.work then
+        indexes[#indexes + 1] = decision.reconciler.index
+        outcomes[#outcomes + 1] = decision.outcome
       end
     end
     self.opts.before(indexes, outcomes)
   end
   local ends_job = batch.call or batch.reconnect or last.outcome.error
-  local read = not ends_job and self:add_probes(script, last.entry.index + 1)
+  local read = not ends_job and self:add_probes(script, last.reconciler.index + 1)
   self.probed = 0
   local ok, err = xpcall(function()
     if batch.call then
       local work = batch.call.work --[[@as function]]
-      fiber.with({ run_as = self.job.run_as }, work, self.target, batch.call.entry.secret)
+      fiber.with({ run_as = self.job.run_as }, work, self.target, batch.call.reconciler.secret)
     end
     script:run(self.target, self.job)
   end, errors.capture)
-  self:settle_batch(batch, not ok and err or nil)
+  self:report_batch(batch, not ok and err or nil)
   if batch.reconnect then
     self.target:reconnect()
   end
@@ -217,27 +236,27 @@ end
 ---@private
 ---@async
 function Run:make_changes()
-  self.reminders = Reminders.new(self.items, self.seen, self.target)
-  if self.reminders then
+  self.notifications = Notifications.new(self.items, self.seen, self.target)
+  if self.notifications then
     self:probe()
   end
-  while self.entries[self.position] and not self.failure do
-    if self.position > self.probed and not self.entries[self.position].blind then
+  while self.reconcilers[self.position] and not self.failure do
+    if self.position > self.probed and self.reconcilers[self.position].needs_probe then
       self:probe()
     end
-    self:carry_out(self:gather())
+    self:execute(self:next_batch())
   end
 end
 
 ---@private
 ---@async
 function Run:predict_changes()
-  self.reminders = Reminders.new(self.items, self.seen, self.target)
+  self.notifications = Notifications.new(self.items, self.seen, self.target)
   self:probe()
-  while self.entries[self.position] and not self.failure do
-    local verdict = self:decide(self.entries[self.position], self.seen)
-    self.forecast:add(verdict)
-    self:settle(self.position, verdict.outcome)
+  while self.reconcilers[self.position] and not self.failure do
+    local decision = self:decide(self.reconcilers[self.position], self.seen)
+    self.forecast:add(decision)
+    self:report(self.position, decision.outcome)
   end
 end
 
@@ -248,13 +267,13 @@ end
 ---@return moonherd.Error? failure
 function Run:attempt(work)
   for index, item in ipairs(self.items) do
-    local ok, entry = fiber.try(Entry.new, item, index)
+    local ok, reconciler = fiber.try(Reconciler.new, item, index)
     if not ok then
-      self:fail(index, entry)
+      self:fail(index, reconciler)
       return self.outcomes, self.failure
     end
-    entry.secret = entry.secret or self.opts.conceal or false
-    self.entries[index] = entry
+    reconciler.secret = reconciler.secret or self.opts.conceal or false
+    self.reconcilers[index] = reconciler
   end
   local ok, err = fiber.try(work, self)
   if not ok and not self.failure and self.items[self.position] then
@@ -278,10 +297,10 @@ function Run:inspect()
   ---@async
   return self:attempt(function()
     self:probe()
-    for index, entry in ipairs(self.entries) do
-      self.outcomes[index] = self:decide(entry).outcome
+    for index, reconciler in ipairs(self.reconcilers) do
+      self.outcomes[index] = self:decide(reconciler).outcome
       if self.opts.haves then
-        self.opts.haves[index] = entry.have
+        self.opts.haves[index] = reconciler.have
       end
     end
   end)

@@ -80,15 +80,15 @@ function M.refuse(resource, format, ...)
 end
 
 ---@param path string
----@return string? tidy nil if it is not absolute, or has a `..`, which links make ambiguous.
-local function tidy_path(path)
+---@return string? normal nil if it is not absolute, or has a `..`, which links make ambiguous.
+local function normalize_path(path)
   if path:sub(1, 1) ~= "/" or (path .. "/"):find("/../", 1, true) or path:find("\0", 1, true) then
     return nil
   end
-  local tidy = path:gsub("/+([^/]*)", function(part)
+  local normal = path:gsub("/+([^/]*)", function(part)
     return (part == "" or part == ".") and "" or "/" .. part
   end)
-  return tidy == "" and "/" or tidy
+  return normal == "" and "/" or normal
 end
 
 local parsed_types = setmetatable({}, {
@@ -114,7 +114,7 @@ local function check_property(resource, name, property, value)
   elseif not ok then
     M.refuse(resource, "'%s' %s", name, secret and "must be " .. property.type or why)
   elseif property.path and value then
-    return tidy_path(value)
+    return normalize_path(value)
       or M.refuse(resource, "'%s' must be an absolute path without '..', not '%s'", name, value)
   end
   return value
@@ -127,7 +127,9 @@ local WATCHED = options.list_of(options.kind("a resource", M.is))
 ---@param given table
 ---@return table? properties With defaults; nil if some are functions or deferred.
 function M.check(resource, given)
-  local definition, properties, complete = resource.type, {}, true
+  local definition = resource.type
+  local properties = {}
+  local complete = true
   for name in pairs(given) do
     if not (definition.properties[name] or name == "watch" and definition.watch) then
       local hint = suggest.hint(name, definition.properties)
@@ -179,7 +181,11 @@ end
 ---@return table declared
 function M.declared(resource, target)
   local given = resource.given --[[@as any]]
-  given = type(given) == "function" and with_key(resource, given(target)) or tables.merge(given)
+  if type(given) == "function" then
+    given = with_key(resource, given(target))
+  else
+    given = tables.merge(given)
+  end
   for name, value in pairs(given) do
     if type(value) == "function" then
       given[name] = value(target)
@@ -196,7 +202,8 @@ function M.new(definition, key, given)
   local keyless = type(key) == "function"
     or tables.is_plain(key) and not opener_of(key) and not key[1]
   if given == nil and (keyless or not definition.key) then
-    key, given = nil, key
+    given = key
+    key = nil
   end
   local resource = setmetatable({ type = definition, key = key, given = given }, Resource)
   resource.file, resource.line = errors.caller()

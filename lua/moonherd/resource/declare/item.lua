@@ -9,16 +9,16 @@ local M = {}
 
 ---@class moonherd.Item
 ---@field type moonherd.ResourceType
----@field properties table Checked plain data; secrets in it are sealed.
+---@field properties table Checked plain data; secrets in it are Sensitive values.
 ---@field title string Such as "file /etc/motd".
 ---@field identity string? Equal for two declarations of one thing on a host. A command has none.
 ---@field secret_identity moonherd.Sensitive? In place of one that is made of a secret.
 ---@field resource moonherd.Resource? What it was resolved from.
 ---@field watch moonherd.Resource[]?
----@field lenient boolean? A removal that may leave things in place without failing.
+---@field may_keep boolean? A removal that may leave things in place without failing.
 local Item = { __name = "moonherd.Item" }
 
----Plain data, to be stored. Secrets in `properties` are still sealed: encrypt them.
+---Plain data, to be stored. Secrets in `properties` are Sensitive values: encrypt them.
 ---@class moonherd.ItemRecord
 ---@field type string
 ---@field title string
@@ -45,7 +45,8 @@ end
 ---@return moonherd.Item
 local function new_item(fields)
   if sensitive.is(fields.identity) then
-    fields.identity, fields.secret_identity = nil, fields.identity
+    fields.secret_identity = fields.identity
+    fields.identity = nil
   end
   return setmetatable(fields, Item)
 end
@@ -68,9 +69,10 @@ end
 ---@param declared table? From `declared`, if the caller has it or has changed it.
 ---@return moonherd.Item
 function M.resolve(resource, target, declared)
-  local definition, properties = resource.type, not declared and resource.checked
-  if properties then
-    properties = tables.merge(properties)
+  local definition = resource.type
+  local properties
+  if resource.checked and not declared then
+    properties = tables.merge(resource.checked)
   else
     declared =
       declarations.open_deferred(declared or declarations.declared(resource, target), target)
@@ -127,8 +129,9 @@ end
 ---@param item moonherd.Item
 ---@return moonherd.Item
 function M.for_removal(item)
-  local removal = tables.merge(item, { lenient = true })
-  removal.properties, removal.watch = tables.merge(item.properties, { absent = true }), nil
+  local removal = tables.merge(item, { may_keep = true })
+  removal.properties = tables.merge(item.properties, { absent = true })
+  removal.watch = nil
   return setmetatable(removal, Item)
 end
 
@@ -138,10 +141,12 @@ end
 ---@return table<string, moonherd.Change> changes By property.
 ---@return string[] replacing Those of them that force replacement; "type" if the types differ.
 function M.compare(old, new)
-  local changes, replacing = {}, { old.type ~= new.type and "type" or nil }
+  local changes = {}
+  local replacing = { old.type ~= new.type and "type" or nil }
   local properties = registry.find(new.type).properties
   for name in pairs(tables.merge(old.properties, new.properties)) do
-    local from, to = old.properties[name], new.properties[name]
+    local from = old.properties[name]
+    local to = new.properties[name]
     if not data.equal(from, to) then
       changes[name] = { from = from, to = to }
       replacing[#replacing + 1] = properties[name] and properties[name].replace and name or nil

@@ -19,19 +19,25 @@ local TRANSPORTS = { smart = "ssh", paramiko = "ssh", paramiko_ssh = "ssh", psrp
 ---@return table<string, string> given Each `-o`'s first value, by its name in lower case.
 ---@return boolean has_others Whether there is more than `-o` and `-J`.
 local function ssh_options(words)
-  local given, has_others, at = {}, false, 1
+  local given = {}
+  local has_others = false
+  local at = 1
   while words[at] do
     local flag, text = words[at]:match("^%-([oJ])(.*)$")
     if text == "" then
-      at, text = at + 1, words[at + 1] or ""
+      at = at + 1
+      text = words[at] or ""
     end
-    local name, value = (flag == "J" and "ProxyJump=" .. text or text or ""):match(
-      "^(%w+)[%s=]+(.+)$"
-    )
+    if flag == "J" then
+      text = "ProxyJump=" .. text
+    end
+    local name, value = (text or ""):match("^(%w+)[%s=]+(.+)$")
     if name then
       given[name:lower()] = given[name:lower()] or value
+    else
+      has_others = true
     end
-    at, has_others = at + 1, has_others or not name
+    at = at + 1
   end
   return given, has_others
 end
@@ -41,7 +47,8 @@ end
 ---@param target moonherd.Target
 ---@return table settings
 local function settings_of_arguments(target)
-  local words, settings = {}, {}
+  local words = {}
+  local settings = {}
   for _, option in ipairs({ "common_args", "extra_args" }) do
     local more = literal.words(read(target, option) or "")
     tables.extend(words, more or variables.fail(target, option, "has a quote that is not closed."))
@@ -193,7 +200,7 @@ function M.host(target)
   local written = variables.find(target, "host")
   local counts = target.memberships[1] ~= nil -- A host that is not listed is at the address given.
   for _, layer in ipairs(written and targets.own_layers(target) or {}) do
-    if layer.uri or layer.connecting == written then
+    if layer.uri or layer.connection_vars == written then
       counts = not layer.uri
       break
     end

@@ -61,7 +61,8 @@ function Reader:begin(name, suffix)
       suggest.hint(section, { "vars", "children" })
     )
   end
-  self.group, self.section = self:mention(name), section
+  self.group = self:mention(name)
+  self.section = section
   if section == "vars" then
     table.insert(self.group.vars, {})
   else
@@ -107,10 +108,13 @@ end
 function Reader:check_defined()
   local first
   for name, line in pairs(self.undefined) do
-    first = (not first or line < self.undefined[first]) and name or first
+    if not first or line < self.undefined[first] then
+      first = name
+    end
   end
   if first then
-    self.line, self.model.groups[first] = self.undefined[first], nil
+    self.line = self.undefined[first]
+    self.model.groups[first] = nil
     self:fail(
       "The group %s has no section of hosts or children.%s",
       first,

@@ -23,7 +23,8 @@ local function add_groups(inventory, model, part)
   end
   groups.link(inventory.all, inventory.groups.ungrouped)
   for _, name in ipairs(model.group_names) do
-    local group, written = inventory.groups[name], model.groups[name]
+    local group = inventory.groups[name]
+    local written = model.groups[name]
     for _, child in ipairs(written.children) do
       groups.link(group, inventory.groups[child])
     end
@@ -92,7 +93,8 @@ end
 ---that no other group has.
 ---@param inventory moonherd.Inventory
 function M.reconcile(inventory)
-  local all, ungrouped = inventory.all, inventory.groups.ungrouped
+  local all = inventory.all
+  local ungrouped = inventory.groups.ungrouped
   for _, group in ipairs(inventory.group_list) do
     if group ~= all and not group.parents[1] then
       groups.link(all, group)

@@ -1,12 +1,12 @@
 ---The part of Jinja that needs no Python: references such as `{{ app.ports[0] }}`, Ansible's magic
 ---names, and `lookup('env', 'NAME')`. Anything else is refused, never guessed at.
 local data = require("moonherd.project.data")
+local fields = require("moonherd.inventory.fields")
 local json = require("moonherd.core.json")
 local lpeg = require("lpeg")
 local magic = require("moonherd.inventory.formats.ansible.magic")
 local sensitive = require("moonherd.secrets.sensitive")
 local tables = require("moonherd.base.tables")
-local targets = require("moonherd.inventory.target")
 
 local M = {}
 
@@ -72,7 +72,7 @@ local function value_of(target, variable, evaluation)
   if not entry then
     entry = {}
     evaluation[key] = entry
-    entry.value = targets.peek(target, "vars", variable, evaluation)
+    entry.value = fields.peek(target, "vars", variable, evaluation)
     entry.done = true
   end
   if not entry.done then
@@ -157,7 +157,8 @@ function M.render(template, target, evaluation)
     return nil, "has a template that is more than a reference, which only Ansible can resolve"
   end
   evaluation = evaluation or {}
-  local is_secret, size = false, 0
+  local is_secret = false
+  local size = 0
   for i, piece in ipairs(pieces) do
     if type(piece) == "table" then
       local value, why = evaluate(piece, target, evaluation)

@@ -15,7 +15,7 @@ function M.new(sources, written)
     local value = values.read(sources, written, variable)
     local option = variables.OPTION_OF[variable]
     if option then
-      layer.connecting = written
+      layer.connection_vars = written
       layer.config = connection.add_option(layer.config, option)
       value = variables.is_secret(option) and values.conceal(value) or value
     elseif variable:find("^A") and variables.OPTION_OF[variable:lower()] then
@@ -35,7 +35,7 @@ function M.unreadable(err)
   local refusal = data.deferred(function()
     values.raise(err)
   end)
-  return { vars = refusal, config = refusal, connecting = refusal }
+  return { vars = refusal, config = refusal, connection_vars = refusal }
 end
 
 return M

@@ -23,7 +23,10 @@ local function to_number(sign, text)
   local base = BASES[text:sub(2, 2):lower()]
   local value = base and tonumber(text:sub(3), base) or tonumber((text:gsub("_", ""))) --[[@as number]]
   local too_large = value == math.huge or math.type(value) == "float" and not text:find("[.eE]")
-  return too_large and sign .. text or sign == "-" and -value or value
+  if too_large then
+    return sign .. text
+  end
+  return sign == "-" and -value or value
 end
 
 local ESCAPES = { n = "\n", t = "\t", r = "\r", ["\\"] = "\\", ["'"] = "'", ['"'] = '"' }

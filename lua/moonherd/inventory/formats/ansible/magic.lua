@@ -9,15 +9,21 @@ local M = {}
 ---@param group moonherd.TargetGroup
 ---@return string[] names In Ansible's order, which takes the groups level by level.
 function M.host_names(group)
-  local names, queue, seen = json.array(), { group }, {}
+  local names = json.array()
+  local queue = { group }
+  local seen = {}
   for _, current in ipairs(queue) do
     for _, target in ipairs(groups.members(current)) do
-      names[#names + 1] = not seen[target] and target.name or nil
-      seen[target] = true
+      if not seen[target] then
+        seen[target] = true
+        table.insert(names, target.name)
+      end
     end
     for _, child in ipairs(current.children) do
-      queue[#queue + 1] = not seen[child] and child or nil
-      seen[child] = true
+      if not seen[child] then
+        seen[child] = true
+        table.insert(queue, child)
+      end
     end
   end
   return names
@@ -44,7 +50,7 @@ function MAGIC.inventory_dir(target)
 end
 
 function MAGIC.playbook_dir(target)
-  return target.inventory.top
+  return target.inventory.playbook_dir
 end
 
 function MAGIC.group_names(target)

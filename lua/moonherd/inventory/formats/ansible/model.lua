@@ -41,7 +41,8 @@ end
 ---@param vars table?
 function Model:add_host(group, name, vars)
   local layers = self.hosts[name] or {}
-  self.hosts[name], layers[#layers + 1] = layers, vars
+  layers[#layers + 1] = vars
+  self.hosts[name] = layers
   group.hosts[#group.hosts + 1] = name
   self.count = self.count + 1
 end

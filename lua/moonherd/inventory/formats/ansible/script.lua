@@ -4,10 +4,11 @@ local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local json = require("moonherd.core.json")
 local program = require("moonherd.inventory.program")
+local tables = require("moonherd.base.tables")
 
 local M = {}
 
-local AT_ONCE = 8
+local CONCURRENCY = 8
 
 ---@param path string?
 ---@param format string
@@ -30,17 +31,23 @@ local function ask(argv)
   return data.mark_literal(value)
 end
 
+---@param value any
+---@return boolean
+local function is_name(value)
+  return type(value) == "string" and value:find("^[^%s,!&-][^%s,]*$") ~= nil
+end
+
 ---@param path string?
 ---@param group string
 ---@param list any
 ---@return string[] names
 local function names_in(path, group, list)
-  for _, name in ipairs(data.is_list(list) and list or data.is_absent(list) and {} or { false }) do
-    if type(name) ~= "string" or not name:find("^[^%s,!&-][^%s,]*$") then
-      fail(path, "The hosts and children of %s must be lists of names.", group)
-    end
+  if data.is_absent(list) then
+    return {}
+  elseif not data.is_list(list) or #tables.filter(list, is_name) < #list then
+    fail(path, "The hosts and children of %s must be lists of names.", group)
   end
-  return data.is_list(list) and list or {}
+  return list
 end
 
 ---@async
@@ -49,9 +56,11 @@ end
 ---@param part moonherd.InventoryPart
 function M.read(sources, model, part)
   local path = part.path --[[@as string]]
-  local listing, hosts, seen = data.mark_literal(part.content) or ask({ path, "--list" }), {}, {}
+  local listing = data.mark_literal(part.content) or ask({ path, "--list" })
+  local hosts = {}
+  local seen = {}
   ---A script's output has no lines to point at, but errors can still name the script.
-  local function placed(vars)
+  local function with_source(vars)
     if not part.content then
       sources:note(vars, "", path)
     end
@@ -61,10 +70,13 @@ function M.read(sources, model, part)
     local entry = data.is_map(listing[name]) and listing[name] or { hosts = listing[name] }
     if name ~= "_meta" then
       local group = model:group(name)
-      group.vars[#group.vars + 1] = data.is_map(entry.vars) and placed(entry.vars) or nil
+      group.vars[#group.vars + 1] = data.is_map(entry.vars) and with_source(entry.vars) or nil
       for _, host in ipairs(names_in(path, name, entry.hosts)) do
         model:add_host(group, host)
-        hosts[#hosts + 1], seen[host] = not seen[host] and host or nil, true
+        if not seen[host] then
+          seen[host] = true
+          table.insert(hosts, host)
+        end
       end
       for _, child in ipairs(names_in(path, name, entry.children)) do
         table.insert(group.children, model:group(child).name)
@@ -73,10 +85,10 @@ function M.read(sources, model, part)
   end
   local known = data.dig(listing, "_meta.hostvars") or part.content and {}
   ---@async
-  fiber.each(hosts, known and 1 or AT_ONCE, function(host)
+  fiber.each(hosts, known and 1 or CONCURRENCY, function(host)
     local vars = not known and ask({ path, "--host", host }) or data.is_map(known) and known[host]
     if data.is_map(vars) then
-      table.insert(model.hosts[host], placed(vars))
+      table.insert(model.hosts[host], with_source(vars))
     end
   end)
 end

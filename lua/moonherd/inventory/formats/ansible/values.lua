@@ -86,12 +86,14 @@ local function resolve(written, variable, target, evaluation)
   local sources = target.inventory.sources
   ---@async
   local function visit(container, key)
-    local value, kind = container[key], kind_of(sources, container, key)
+    local value = container[key]
+    local kind = kind_of(sources, container, key)
     if kind then
       local resolved, why = resolve_one(kind, value, target, evaluation)
       if why then
         if not sources:find(container, key) then -- INI has lines only for whole variables.
-          container, key = written, variable
+          container = written
+          key = variable
         end
         local msg = ("The variable %s of %s %s."):format(variable, target, why)
         M.raise(sources:error(container, key, msg))

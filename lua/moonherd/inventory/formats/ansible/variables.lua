@@ -7,7 +7,9 @@ local values = require("moonherd.inventory.formats.ansible.values")
 
 local M = {}
 
-local TEXT, SECRET, BOOLEAN = { scalar = "text" }, { scalar = "secret" }, { scalar = "boolean" }
+local TEXT = { scalar = "text" }
+local SECRET = { scalar = "secret" }
+local BOOLEAN = { scalar = "boolean" }
 
 ---Each option's shape, and then its variables without `ansible_`. As in Ansible, the last wins.
 ---@type table<string, any[]>
@@ -53,7 +55,8 @@ end
 ---@return table? written The map of variables that decides it.
 ---@return string variable
 function M.find(target, option)
-  local row, maps = OPTIONS[option], target.connecting
+  local row = OPTIONS[option]
+  local maps = target.connection_vars
   for i = #row, 2, -1 do
     for _, map in ipairs(maps) do
       local value = map[row[i]]
@@ -86,7 +89,8 @@ end
 ---@param option string
 ---@return any value nil if it is unset or empty.
 function M.read(target, option)
-  local sources, wanted = target.inventory.sources, OPTIONS[option][1]
+  local sources = target.inventory.sources
+  local wanted = OPTIONS[option][1]
   local written, variable = M.find(target, option)
   if not written then
     return nil

@@ -1,7 +1,7 @@
 ---The `group_vars` and `host_vars` beside each source of an inventory, and at the project's top.
 local errors = require("moonherd.base.errors")
 local files = require("moonherd.base.files")
-local format = require("moonherd.inventory.formats")
+local formats = require("moonherd.inventory.formats")
 local layer = require("moonherd.inventory.formats.ansible.layer")
 local tables = require("moonherd.base.tables")
 
@@ -26,7 +26,7 @@ local function read_file(sources, path)
     local details = { file = path, line = 1 }
     return layer.unreadable(errors.new("bolt.inventory/validation-error", msg, details))
   end
-  return layer.new(sources, sources:expect_map(sources:decode(text, path, format.TAGS), path))
+  return layer.new(sources, sources:expect_map(sources:decode(text, path, formats.TAGS), path))
 end
 
 ---@param sources moonherd.Sources
@@ -76,7 +76,8 @@ end
 ---@param origins table<string, moonherd.Origins> By directory, the sources that it belongs to.
 ---@return moonherd.VarsFiles
 function VarsFiles.read(inventory, directories, origins)
-  local self, seen = setmetatable({ group_vars = {}, host_vars = {} }, VarsFiles), {}
+  local self = setmetatable({ group_vars = {}, host_vars = {} }, VarsFiles)
+  local seen = {}
   for i = #directories, 1, -1 do
     local directory = directories[i]
     for _, kind in ipairs(seen[directory] and {} or { "group_vars", "host_vars" }) do
@@ -100,7 +101,8 @@ function VarsFiles:of_groups(groups)
   table.sort(ranked, function(left, right)
     return left.ansible_rank < right.ansible_rank
   end)
-  local of_others, of_all = {}, {}
+  local of_others = {}
+  local of_all = {}
   for _, directory in ipairs(self.group_vars) do
     for _, group in ipairs(ranked) do
       tables.extend(group.name == "all" and of_all or of_others, directory(group.name))

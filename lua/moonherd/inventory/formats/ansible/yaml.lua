@@ -30,8 +30,8 @@ end
 ---@param parent moonherd.AnsibleGroup?
 local function read_groups(sources, model, entries, parent)
   for _, name in ipairs(json.keys(entries)) do
-    local group, entry =
-      model:group(name), map_at(sources, entries, name, "The group " .. name) or {}
+    local group = model:group(name)
+    local entry = map_at(sources, entries, name, "The group " .. name) or {}
     if parent then
       table.insert(parent.children, name)
     end

@@ -1,4 +1,4 @@
----One Item on its way through a run: what to ask the target, and what follows from the answer.
+---Reconciles one Item: says what to ask the target, and decides from the answer what to change.
 local Survey = require("moonherd.resource.converge.survey")
 local data = require("moonherd.project.data")
 local errors = require("moonherd.base.errors")
@@ -25,49 +25,51 @@ local text = require("moonherd.base.text")
 ---@field predicted table<string, moonherd.FileStatus|false> In a dry run, what earlier changes would have left at each path.
 
 ---What should be done about an Item.
----@class moonherd.Verdict
----@field entry moonherd.Entry
+---@class moonherd.Decision
+---@field reconciler moonherd.Reconciler The one that decided.
 ---@field outcome moonherd.ResourceOutcome What it is once the work has succeeded.
----@field have table?
----@field work moonherd.Work?
----@field input string?
----@field together string?
+---@field have table? What its type read from the target.
+---@field work moonherd.Work? nil if there is nothing to do.
+---@field input string? The work's stdin.
+---@field together string? Neighbours of one type for which this is equal are changed by one script.
 
----@class moonherd.Entry
----@field index integer
+---@class moonherd.Reconciler
+---@field index integer Its Item's place in the list.
 ---@field item moonherd.Item
 ---@field type moonherd.ResourceType
----@field want table With secrets open.
----@field secret boolean
----@field path string?
----@field known (string|boolean)?
----@field touches string[]?
----@field probe string?
----@field blind boolean Nothing on the target decides what it does.
+---@field want table The Item's properties, with secrets revealed.
+---@field secret boolean Its diffs and output must not be shown.
+---@field path string? The file that its type reads.
+---@field known (string|boolean)? What its type's `file` says of that file's content. See `Survey:ask`.
+---@field touches string[]? The paths that its change may alter; nil if that could be anything.
+---@field probe string? Shell text that prints its state.
+---@field needs_probe boolean Something on the target decides what it does.
 ---@field have table? What its type last read.
----@field missing string[]? The directories above its path that were not there then.
----@field piece moonherd.Piece?
----@field survey moonherd.Survey? Its latest probe's.
-local Entry = {}
-Entry.__index = Entry
+---@field missing_parents string[]? The directories above its path that were not there then.
+---@field piece moonherd.Piece? Its latest probe's output.
+---@field survey moonherd.Survey? Its latest probe's view of the files.
+local Reconciler = {}
+Reconciler.__index = Reconciler
 
 local MESSAGE_LINES = 10
 
 ---@param item moonherd.Item
 ---@param index integer
----@return moonherd.Entry
-function Entry.new(item, index)
-  local definition, want = item.type, sensitive.reveal(item.properties)
-  local self = setmetatable({ index = index, item = item, type = definition, want = want }, Entry)
+---@return moonherd.Reconciler
+function Reconciler.new(item, index)
+  local definition = item.type
+  local want = sensitive.reveal(item.properties)
+  local self =
+    setmetatable({ index = index, item = item, type = definition, want = want }, Reconciler)
   self.secret = sensitive.within(item.properties)
   if definition.remove or not want.absent then
     self.touches = definition.touches and definition.touches(want)
-    self.probe = definition.probe and self:open(definition.probe(want))
+    self.probe = definition.probe and self:reveal(definition.probe(want))
     if definition.file then
       self.path, self.known = definition.file(want)
     end
   end
-  self.blind = not (self.probe or self.path or self.touches)
+  self.needs_probe = (self.probe or self.path or self.touches) ~= nil
   return self
 end
 
@@ -75,14 +77,14 @@ end
 ---@private
 ---@param value any
 ---@return any plain
-function Entry:open(value)
+function Reconciler:reveal(value)
   self.secret = self.secret or sensitive.is(value)
   return sensitive.unwrap(value)
 end
 
 ---@param script moonherd.Script
 ---@param survey moonherd.Survey
-function Entry:ask(script, survey)
+function Reconciler:ask(script, survey)
   self.survey = survey
   for _, path in ipairs(self.touches or {}) do
     survey:ask(path)
@@ -97,22 +99,22 @@ function Entry:ask(script, survey)
 end
 
 ---@return string[]? paths All the names of what it touches; nil if that could be anything.
-function Entry:reach()
-  local reach = {}
+function Reconciler:affected_paths()
+  local paths = {}
   for _, path in ipairs(self.touches or {}) do
     local aliases = self.survey:aliases(path)
     if not aliases then
       return nil
     end
-    tables.extend(reach, aliases)
+    tables.extend(paths, aliases)
   end
-  return self.touches and reach
+  return self.touches and paths
 end
 
 ---@param status string
 ---@param fields table?
 ---@return moonherd.ResourceOutcome
-function Entry:outcome(status, fields)
+function Reconciler:outcome(status, fields)
   return tables.merge(
     fields,
     { resource = self.item.title, type = self.type.name, status = status }
@@ -120,16 +122,19 @@ function Entry:outcome(status, fields)
 end
 
 ---@param output string
----@return (string|moonherd.Sensitive)? output Sealed if it may repeat a secret.
-function Entry:shown(output)
-  return output ~= "" and (self.secret and sensitive.composed(output) or output) or nil
+---@return (string|moonherd.Sensitive)? output Sensitive if it may repeat a secret.
+function Reconciler:shown(output)
+  if output == "" then
+    return nil
+  end
+  return self.secret and sensitive.composed(output) or output
 end
 
 ---@param what string
 ---@param piece moonherd.Piece
 ---@param output string
 ---@return moonherd.Error
-function Entry:failure(what, piece, output)
+function Reconciler:failure(what, piece, output)
   local msg = ("%s ended with exit code %s"):format(what, piece.exit_code or "unknown")
   local lines = {}
   for line in output:sub(-4096):gmatch("[^\n]+") do
@@ -146,8 +151,9 @@ end
 ---@private
 ---@param predicted table<string, moonherd.FileStatus|false>
 ---@return moonherd.Found
-function Entry:found(predicted)
-  local piece, path = self.piece, self.path
+function Reconciler:found(predicted)
+  local piece = self.piece
+  local path = self.path
   if piece and piece.exit_code ~= 0 then
     error(self:failure("the probe", piece, piece.stderr))
   end
@@ -156,23 +162,29 @@ function Entry:found(predicted)
   if not path then
     return found
   end
-  local statuses, parent = self.survey.statuses, Survey.parent(path)
+  local statuses = self.survey.statuses
+  local parent = Survey.parent(path)
   if self.survey.places[parent] == "denied" then
     error(errors.new("moonherd/resource-failed", "permission denied above " .. path))
   end
-  found.file, found.reachable = statuses[path] or nil, true
+  found.file = statuses[path] or nil
+  found.reachable = true
   found.has_parent = (predicted[parent] or statuses[parent .. "/."]) and true or false
-  local directory, missing = parent, nil
+  local directory = parent
+  local missing
   while directory do
     local status = predicted[directory] or statuses[directory .. "/."]
     found.reachable = found.reachable and not (status and status.mode:find("[0246]$"))
     if predicted[directory] == false then
-      found.file, found.has_parent = nil, false
+      found.file = nil
+      found.has_parent = false
     end
-    missing = not status and tables.extend(missing or {}, { directory }) or missing
+    if not status then
+      missing = tables.extend(missing or {}, { directory })
+    end
     directory = Survey.parent(directory)
   end
-  self.missing = missing
+  self.missing_parents = missing
   if predicted[path] ~= nil then
     found.file = predicted[path] or nil
   end
@@ -182,10 +194,11 @@ end
 ---@private
 ---@param have table?
 ---@return table<string, moonherd.Change>
-function Entry:default_diff(have)
+function Reconciler:default_diff(have)
   local changes = { exists = not have and { from = false, to = true } or nil }
   for name, property in pairs(self.type.properties) do
-    local from, to = have and have[name], self.want[name]
+    local from = have and have[name]
+    local to = self.want[name]
     local compared = from ~= nil or not have and name ~= self.type.key and name ~= "absent"
     if compared and to ~= nil and not data.equal(from, to) then
       changes[name] = { from = from, to = to, text = property.content }
@@ -198,14 +211,18 @@ end
 ---@param name string
 ---@param change moonherd.Change
 ---@return moonherd.Change shown
-function Entry:present(name, change)
-  local from, to = change.from, change.to
+function Reconciler:present(name, change)
+  local from = change.from
+  local to = change.to
   if sensitive.within(self.item.properties[name]) or change.text and self.secret then
     return { hidden = "sensitive" }
-  elseif change.hidden or not change.text then
-    return change.hidden and { hidden = change.hidden } or { from = from, to = to }
+  elseif change.hidden then
+    return { hidden = change.hidden }
+  elseif not change.text then
+    return { from = from, to = to }
   end
-  from, to = from or "", to or ""
+  from = from or ""
+  to = to or ""
   if from:find("\0", 1, true) or to:find("\0", 1, true) then
     return { hidden = "binary" }
   end
@@ -214,60 +231,74 @@ function Entry:present(name, change)
 end
 
 ---@private
----@param verdict moonherd.Verdict
+---@param decision moonherd.Decision
 ---@return table<string, moonherd.Change>? changes
-function Entry:plan_removal(verdict)
-  if not self.type.remove or verdict.outcome.existed == false then
+function Reconciler:plan_removal(decision)
+  if not self.type.remove or decision.outcome.existed == false then
     return nil
   end
-  local work, more = self.type.remove(self.want, verdict.have)
+  local work, more = self.type.remove(self.want, decision.have)
   more = more or {}
-  if more.kept and not work and not self.item.lenient then
+  if more.kept and not work and not self.item.may_keep then
     error(errors.new("moonherd/resource-failed", "not removed, as " .. more.kept))
   end
-  verdict.work, verdict.input, verdict.outcome.kept = work, more.input, more.kept
+  decision.work = work
+  decision.input = more.input
+  decision.outcome.kept = more.kept
   return more.changes or { exists = { from = true, to = false } }
 end
 
----Raises if the resource cannot be brought about.
+---@private
+---@param decision moonherd.Decision
+---@return table<string, moonherd.Change>? changes
+function Reconciler:plan_change(decision)
+  local changes
+  if self.type.diff then
+    changes = self.type.diff(self.want, decision.have)
+  else
+    changes = self:default_diff(decision.outcome.existed and decision.have or nil)
+  end
+  if changes and next(changes) then
+    decision.work, decision.input = self.type.change(self.want, decision.have, changes)
+    if type(sensitive.unwrap(decision.work)) ~= "string" and type(decision.work) ~= "function" then
+      errors.misuse("its type's change must give shell text or a function")
+    end
+  end
+  return changes
+end
+
+---Raises if the resource cannot be brought into the wanted state.
 ---@param notified boolean? nil if it watches nothing.
 ---@param predicted table<string, moonherd.FileStatus|false>
----@return moonherd.Verdict
-function Entry:decide(notified, predicted)
-  local definition, want = self.type, self.want
+---@return moonherd.Decision
+function Reconciler:decide(notified, predicted)
+  local definition = self.type
+  local want = self.want
   want.notified = notified
-  local verdict = { entry = self, outcome = self:outcome("unchanged") }
+  local decision = { reconciler = self, outcome = self:outcome("unchanged") }
   if definition.read and (definition.remove or not want.absent) then
-    verdict.have = definition.read(want, self:found(predicted)) or nil
-    self.have = verdict.have
-    verdict.outcome.existed = verdict.have ~= nil and verdict.have.exists ~= false
+    decision.have = definition.read(want, self:found(predicted)) or nil
+    self.have = decision.have
+    decision.outcome.existed = decision.have ~= nil and decision.have.exists ~= false
   end
   local changes
   if want.absent then
-    changes = self:plan_removal(verdict)
+    changes = self:plan_removal(decision)
   else
-    if definition.diff then
-      changes = definition.diff(want, verdict.have)
-    else
-      changes = self:default_diff(verdict.outcome.existed and verdict.have or nil)
-    end
-    if changes and next(changes) then
-      verdict.work, verdict.input = definition.change(want, verdict.have, changes)
-      if type(sensitive.unwrap(verdict.work)) ~= "string" and type(verdict.work) ~= "function" then
-        errors.misuse("its type's change must give shell text or a function")
-      end
-    end
+    changes = self:plan_change(decision)
   end
-  if verdict.work then
-    verdict.work, verdict.input = self:open(verdict.work), self:open(verdict.input)
-    verdict.together = definition.together and definition.together(want, verdict.have)
-    verdict.outcome.status, verdict.outcome.changes = "changed", {}
-    verdict.outcome.parents = not want.absent and self.missing or nil
+  if decision.work then
+    decision.work = self:reveal(decision.work)
+    decision.input = self:reveal(decision.input)
+    decision.together = definition.together and definition.together(want, decision.have)
+    decision.outcome.status = "changed"
+    decision.outcome.changes = {}
+    decision.outcome.parents = not want.absent and self.missing_parents or nil
     for name, change in pairs(changes or {}) do
-      verdict.outcome.changes[name] = self:present(name, change)
+      decision.outcome.changes[name] = self:present(name, change)
     end
   end
-  return verdict
+  return decision
 end
 
-return Entry
+return Reconciler
