@@ -80,6 +80,7 @@ return herd.resource({
     owner = paths.ACCOUNT,
     group = paths.ACCOUNT,
   },
+  digest = "sha256",
   library = LIBRARY,
 
   check = function(want)

@@ -52,9 +52,9 @@ return herd.resource({
   properties = {
     path = paths.PATH,
     content = { type = "Optional[String]", sensitive = true, content = true },
-    source = "Optional[String[1]]",
-    template = "Optional[String[1]]",
-    vars = { type = "Optional[Any]", sensitive = true },
+    source = { type = "Optional[String[1]]", content_source = true },
+    template = { type = "Optional[String[1]]", content_source = true },
+    vars = { type = "Optional[Any]", sensitive = true, content_source = true },
     mode = paths.MODE,
     owner = paths.ACCOUNT,
     group = paths.ACCOUNT,
@@ -62,6 +62,7 @@ return herd.resource({
     validate = "Optional[String[1]]",
     diff = "Optional[Boolean]",
   },
+  digest = "sha256",
   library = paths.LIBRARY,
   touches = paths.touches,
 

@@ -1,7 +1,7 @@
 local herd = require("moonherd")
 
 ---@param type string
----@return moonherd.Property property One that says what the hosts must be, so others are needed.
+---@return moonherd.Property property It says what the hosts must be, so a new value needs other hosts.
 local function term(type)
   return { type = ("Optional[%s]"):format(type), replace = true }
 end
@@ -11,6 +11,7 @@ local SIZE = "Variant[String, Integer[1]]"
 -- A stack allocates and releases these itself, as only it can remember that it has them.
 return herd.resource({
   name = "hosts",
+  from_pool = true,
   properties = {
     count = { type = "Integer[0, 100000]", default = 1 },
     filters = term("Variant[String, Array[String]]"),

@@ -87,7 +87,8 @@ end
 ---@param path string From the working directory if it is there, and else from the project.
 ---@return moonherd.Stack
 function Stack.load(runtime, path)
-  local lua, project = require("moonherd.plan.lua"), runtime.project.directory
+  local lua = require("moonherd.plan.lua")
+  local project = runtime.project.directory
   local file = uv.fs_realpath(files.expand(path)) or files.absolute(path, project)
   file = uv.fs_realpath(file) or file
   local stack = lua.define(lua.compile(runtime, file), file)
@@ -125,7 +126,8 @@ function Stack:state(opts)
   )
   local state = State.open(self.runtime, id)
   if self.is_named_by_path and not (project or state.store.driver.path) then
-    local msg = "In a shared store, '%s' could be any project's. Name the stack or the project"
+    local msg =
+      "Another project in this shared store could have a stack '%s' too. Name the stack or the project"
     errors.raise("moonherd/invalid-stack", msg:format(self.name))
   end
   return state
@@ -209,7 +211,8 @@ end
 ---@return moonherd.StackUpdate[]
 function Stack:history(opts)
   local state = self:state(options.check("stack:history", opts, INSTANCE))
-  local is_locked, updates = state:holder(), state:updates()
+  local is_locked = state:holder()
+  local updates = state:updates()
   for i, update in ipairs(updates) do
     if update.status == "running" and not (i == 1 and is_locked) then
       update.status = "interrupted"

@@ -1,89 +1,113 @@
----Finds drift, and notes it in the entries so that the next update mends it.
+---Finds drift, and notes it in the entries so that the next update corrects it.
+local deletions = require("moonherd.stack.plan.deletions")
 local engine = require("moonherd.resource")
 local errors = require("moonherd.base.errors")
 local ignoring = require("moonherd.stack.declare.ignoring")
-local items = require("moonherd.resource.declare.item")
 local probes = require("moonherd.stack.plan.probes")
-local removals = require("moonherd.stack.plan.removals")
 local steps = require("moonherd.stack.plan.steps")
+local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
-local values = require("moonherd.stack.declare.values")
 
----The state keeps only digests of content, so an entry is compared in full while it is declared as
----it was applied. Of any other it is only asked whether it is still there.
+---The state has only digests of content. So an entry is compared in full only while it is declared
+---as it was applied. For any other, the host is only asked whether the thing is still there.
 ---@async
 ---@param session moonherd.StackSession
 ---@param planner moonherd.Planner
----@return table<moonherd.StackEntry, moonherd.Errand>
-local function look(session, planner)
-  local ledger, chosen, found, compared, others = planner.ledger, planner.chosen, {}, {}, {}
-  for _, entry in ipairs(ledger.entries) do
-    local node, is_chosen = ledger.claims[entry], not chosen or chosen[entry.name]
-    local is_there = entry.identity and not (entry.external or ledger.lost[entry])
-    if is_chosen and is_there and engine.restore(entry).type.read then
-      found[entry] = node and node.item and not node.changes and probes.of_node(node) or {}
-      compared[#compared + 1] = found[entry].item and found[entry]
+---@return table<moonherd.StackEntry, moonherd.StackProbe> comparisons
+---@return table<moonherd.StackEntry, moonherd.StackProbe> existence_checks Also where a comparison failed.
+local function inspect(session, planner)
+  local prior = planner.prior
+  local readable = tables.filter(prior.entries, function(entry)
+    return planner:is_chosen(entry.name)
+      and entry.identity
+      and not (entry.external or prior.lost[entry])
+      and engine.restore(entry).type.read
+  end)
+
+  ---@async
+  ---@param probe_for async fun(entry: moonherd.StackEntry): moonherd.StackProbe?
+  local function run(probe_for)
+    local list = {}
+    local by_entry = {}
+    for _, entry in ipairs(readable) do
+      by_entry[entry] = probe_for(entry)
+      list[#list + 1] = by_entry[entry]
     end
+    probes.inspect(list, session.parallel)
+    return by_entry
   end
-  probes.inspect(compared, session.parallel)
-  for _, entry in ipairs(ledger.entries) do
-    local errand = found[entry]
-    if errand and not errand.unreachable and (errand.error or not errand.item) then
-      local item, target = items.for_removal(engine.restore(entry)), session.hosts:target(entry)
-      found[entry] = { target = target, run_as = entry.run_as, item = item, earlier = errand.error }
-      others[#others + 1] = found[entry]
+
+  local comparisons = run(function(entry)
+    local node = prior.claims[entry]
+    if node and node.item and not node.changes then
+      return probes.of_node(node)
     end
-  end
-  probes.inspect(others, session.parallel)
-  return found
+  end)
+  ---@async
+  local existence_checks = run(function(entry)
+    local comparison = comparisons[entry]
+    if not comparison or comparison.error and not comparison.is_unreachable then
+      return probes.of_entry(session, entry)
+    end
+  end)
+  return comparisons, existence_checks
 end
 
 ---@param entry moonherd.StackEntry
----@param errand moonherd.Errand
----@return moonherd.StackStep step
+---@param comparison moonherd.StackProbe?
+---@param existence_check moonherd.StackProbe? One of the two is given.
+---@return moonherd.StackChange step
 ---@return moonherd.Error? failure
-local function judge(entry, errand)
-  local outcome, node = errand.outcome, errand.node
+local function judge(entry, comparison, existence_check)
+  local probe = existence_check or comparison --[[@as moonherd.StackProbe]]
+  local outcome = probe.outcome
+  local node = probe.node
   local is_gone = outcome.existed == false and not entry.properties.absent
   if is_gone and not (node and outcome.status == "unchanged") then
     return steps.of_entry(entry, "delete")
-  elseif errand.error or errand.earlier then
-    return steps.of_entry(entry, "same"), errand.earlier or errand.error
   end
+  local step = steps.of_entry(entry, "same")
   local changes = node and ignoring.filter(node.declaration, outcome.changes or {}) or {}
-  local step = steps.of_entry(entry, next(changes) and "update" or "same")
-  step.changes = next(changes) and changes or nil
-  return step
+  if next(changes) then
+    step.op = "update"
+    step.changes = changes
+  end
+  return step, (comparison or probe).error
 end
 
 ---Goes on past hosts that fail. The changes to the state are queued, not committed.
 ---@async
 ---@param session moonherd.StackSession
 ---@param planner moonherd.Planner
----@return moonherd.StackStep[] steps One for each entry that is among the targets.
+---@return moonherd.StackChange[] steps One for each entry that is among the targets.
 ---@return moonherd.Error? failure
 return function(session, planner)
-  local state, chosen, list, failures = session.state, planner.chosen, {}, {}
+  local state = session.state
+  local chosen = planner.chosen
+  local list = {}
+  local failures = {}
   if chosen and session.opts.target_dependents then
-    removals.add_dependents(planner.ledger.entries, chosen)
+    deletions.add_dependents(planner.prior.entries, chosen)
   end
-  local found = look(session, planner)
-  for _, entry in ipairs(planner.ledger.entries) do
-    local step, failure = steps.of_entry(entry, "same"), nil
-    if found[entry] then
-      step, failure = judge(entry, found[entry])
-    elseif planner.ledger.lost[entry] or values.is_slot(entry) and session.hosts:is_lost(entry) then
+  local comparisons, existence_checks = inspect(session, planner)
+  for _, entry in ipairs(planner.prior.entries) do
+    local step = steps.of_entry(entry, "same")
+    local failure
+    if comparisons[entry] or existence_checks[entry] then
+      step, failure = judge(entry, comparisons[entry], existence_checks[entry])
+    elseif session.hosts:is_lost(entry) then
       step.op = "delete"
     end
     if failure then
       failures[#failures + 1] = ("%s on %s: %s"):format(entry.name, entry.host, failure.msg)
-    elseif not chosen or chosen[entry.name] then
+    elseif planner:is_chosen(entry.name) then
       list[#list + 1] = step
+      local drifted = step.op == "update" or nil
       if step.op == "delete" then
         step.note = "it is gone"
         state:drop(entry)
-      elseif (found[entry] or {}).node and entry.drifted ~= (step.op == "update" or nil) then
-        entry.drifted = step.op == "update" or nil
+      elseif comparisons[entry] and entry.drifted ~= drifted then
+        entry.drifted = drifted
         state:put(entry)
       end
     end

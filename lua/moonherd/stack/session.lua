@@ -2,7 +2,7 @@
 local Hosts = require("moonherd.stack.state.hosts")
 local Lock = require("moonherd.store.lock")
 local Plan = require("moonherd.stack.plan")
-local Policies = require("moonherd.stack.plan.policies")
+local Policies = require("moonherd.stack.policies")
 local Program = require("moonherd.stack.declare.program")
 local data = require("moonherd.project.data")
 local errors = require("moonherd.base.errors")
@@ -19,11 +19,11 @@ local tables = require("moonherd.base.tables")
 ---@field operation string
 ---@field preview boolean Nothing was changed.
 ---@field changed boolean Whether there is, or was, any step to take.
----@field steps moonherd.StackStep[] All but the unchanged.
+---@field steps moonherd.StackChange[] All but the unchanged.
 ---@field counts moonherd.StackCounts
 ---@field outputs table<string, any>
 ---@field violations moonherd.Violation[]
----@field interrupted moonherd.StackStep[] What an earlier update left pending; `op` says how.
+---@field interrupted moonherd.StackChange[] What an earlier update left pending; `op` says how.
 
 ---A line of a stack's history.
 ---@class moonherd.StackUpdate
@@ -41,7 +41,7 @@ local tables = require("moonherd.base.tables")
 ---@field state moonherd.StackState
 ---@field hosts moonherd.StackHosts
 ---@field policies moonherd.Policies
----@field ledger moonherd.Ledger
+---@field prior moonherd.PriorState
 ---@field operation "up"|"refresh"|"destroy"|"forget"|"import"
 ---@field opts moonherd.UpdateOpts
 ---@field parallel integer
@@ -62,25 +62,26 @@ function Session.new_update(state, operation)
 end
 
 ---Notes a step that has ended.
----@param step moonherd.StackStep
+---@param step moonherd.StackChange
 ---@param err moonherd.Error?
 ---@return moonherd.Error? failure
 function Session:report(step, err)
   self.runtime.events:publish({ type = "stack_step_finish", step = step, error = err })
   if err then
     local msg = ("%s on %s: %s"):format(step.name, step.host, err.msg)
-    local details = { step = step, cause = err.kind, file = err.details.file }
-    details.line = err.details.line
+    local details =
+      { step = step, cause = err.kind, file = err.details.file, line = err.details.line }
     return errors.new("moonherd/stack-failed", msg, details, err.issue_code)
   end
   table.insert(self.result.steps, step)
   steps.count(self.result.counts, step.op)
 end
 
----The saved parameters, under those that are given. JSON's null takes a saved one away.
+---Binds the given parameters, and the saved ones where none is given. JSON's null unsets a saved one.
 ---@private
 function Session:bind()
-  local stack, saved = self.stack, {}
+  local stack = self.stack
+  local saved = {}
   for _, parameter in ipairs(stack.parameters) do
     saved[parameter.name] = self.state.parameters[parameter.name]
   end
@@ -96,12 +97,15 @@ function Session:bind()
 end
 
 ---@private
----@param list moonherd.StackStep[]
+---@param list moonherd.StackChange[]
 ---@param counts moonherd.StackCounts
 ---@param shown table<string, any> The outputs.
 function Session:show(list, counts, shown)
-  local result, events = self.result, self.runtime.events
-  result.steps, result.counts, result.outputs = json.array(list), counts, shown
+  local result = self.result
+  local events = self.runtime.events
+  result.steps = json.array(list)
+  result.counts = counts
+  result.outputs = shown
   for _, step in ipairs(list) do
     result.changed = result.changed or step.op ~= "same"
     events:publish({ type = "stack_step", step = step })
@@ -116,19 +120,18 @@ end
 ---@private
 ---@async
 ---@param program moonherd.StackProgram
----@return moonherd.StackStep[] drift
+---@return moonherd.StackChange[] drift
 ---@return moonherd.StackCounts counts
 ---@return moonherd.Error? failure
 function Session:refresh(program)
   local planner = require("moonherd.stack.plan.planner").run(self, program)
   local all, failure = require("moonherd.stack.refresh")(self, planner)
   local counts = {}
-  return tables.filter(all, function(step)
+  local drift = tables.filter(all, function(step)
     steps.count(counts, step.op)
     return step.op ~= "same"
-  end),
-    counts,
-    failure
+  end)
+  return drift, counts, failure
 end
 
 ---@private
@@ -136,7 +139,9 @@ end
 ---@return moonherd.StackPlan? plan nil for a refresh, which has only the state to change.
 ---@return moonherd.Error? failure
 function Session:plan()
-  local state, opts, operation = self.state, self.opts, self.operation
+  local state = self.state
+  local opts = self.opts
+  local operation = self.operation
   local plan
   if operation == "forget" then
     plan = Plan.forgetting(self, opts.hosts)
@@ -170,7 +175,8 @@ end
 ---@private
 ---@async
 function Session:confirm()
-  local confirm, versions = self.opts.confirm, sources.versions(self.runtime)
+  local confirm = self.opts.confirm
+  local versions = sources.versions(self.runtime)
   if confirm and self.result.changed and not confirm(self.result) then
     errors.raise("moonherd/stack-declined", "Nothing was changed")
   elseif not data.equal(versions, sources.versions(self.runtime)) then
@@ -184,14 +190,20 @@ end
 ---@param plan moonherd.StackPlan?
 ---@param failure moonherd.Error? One that still lets the state be saved.
 function Session:execute(plan, failure)
-  local state, began = self.state, fiber.now()
-  local update, result = Session.new_update(state, self.operation), tables.merge(self.result)
-  self.result, self.number, result.preview = result, update.number, false
+  local state = self.state
+  local began = fiber.now()
+  local update = Session.new_update(state, self.operation)
+  local result = tables.merge(self.result)
+  self.result = result
+  self.number = update.number
+  result.preview = false
   state:put_update(update)
   state:put_settings()
-  local ok, err = true, nil
+  local ok = true
+  local err
   if plan then
-    result.steps, result.counts = json.array(), { same = result.counts.same }
+    result.steps = json.array()
+    result.counts = { same = result.counts.same }
     ---@async
     ok, err = xpcall(function()
       plan:execute()
@@ -204,11 +216,14 @@ function Session:execute(plan, failure)
     end, errors.capture)
   end
   failure = not ok and err or failure
-  result.outputs, update.counts, update.duration = state.outputs, result.counts, fiber.now() - began
-  update.status = not failure and "succeeded"
-    or fiber.cancelled() == failure and "cancelled"
-    or "failed"
-  update.error = failure and failure.kind
+  result.outputs = state.outputs
+  update.counts = result.counts
+  update.duration = fiber.now() - began
+  update.status = "succeeded"
+  if failure then
+    update.status = fiber.cancelled() == failure and "cancelled" or "failed"
+    update.error = failure.kind
+  end
   ---@async
   local saved, why = pcall(fiber.shield, function()
     state:put_update(update)
@@ -225,7 +240,8 @@ end
 ---@private
 ---@async
 function Session:work()
-  local opts, stack = self.opts, self.stack
+  local opts = self.opts
+  local stack = self.stack
   local packs = tables.extend(tables.merge(stack.policy_packs), opts.policy_packs or {})
   self.policies = Policies.load(self.runtime, packs, stack:directory())
   self.result.violations = json.array(self.policies.violations)
@@ -249,15 +265,19 @@ end
 ---@param opts moonherd.UpdateOpts
 ---@return moonherd.StackResult
 function Session.run(stack, state, operation, opts)
-  local runtime, events = stack.runtime, stack.runtime.events
+  local runtime = stack.runtime
+  local events = stack.runtime.events
   if runtime.config.limit or runtime.config.where or runtime.config.shard then
-    errors.misuse("a stack would take the hosts that limit, where or shard leave out for deleted")
+    errors.misuse(
+      "a stack cannot run under limit, where or shard, as it would delete all that it has on the other hosts. Use --target to update a part of it"
+    )
   end
   local preview = opts.preview or runtime:is_noop()
   local _ <close> = not preview and state:acquire(operation, opts.wait) or nil
   state:read()
   local result = { stack = state.id, operation = operation, preview = true, changed = false }
-  local holder, interrupted = state:holder(), json.array()
+  local holder = state:holder()
+  local interrupted = json.array()
   for _, entry in ipairs(holder and {} or state:list()) do
     interrupted[#interrupted + 1] = entry.pending and steps.of_entry(entry, entry.pending)
   end
@@ -276,14 +296,17 @@ function Session.run(stack, state, operation, opts)
     self:bind()
   end
 
-  local id, began = events:next_id(), fiber.now()
+  local id = events:next_id()
+  local began = fiber.now()
   local about = { id = id, stack = state.id, operation = operation, preview = preview }
   local prelude = { parameters = self.params, interrupted = interrupted, holder = holder }
   events:publish(tables.merge(about, prelude, { type = "stack_start" }))
   local context = { span = id, directory = stack:directory() }
   local ok, err = xpcall(fiber.with, errors.capture, context, self.work, self)
-  about.type, about.duration = "stack_finish", fiber.now() - began
-  about.counts, about.error = self.result.counts, not ok and err or nil
+  about.type = "stack_finish"
+  about.duration = fiber.now() - began
+  about.counts = self.result.counts
+  about.error = not ok and err or nil
   events:publish(about)
   return ok and self.result or error(err)
 end

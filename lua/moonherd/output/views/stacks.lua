@@ -31,7 +31,7 @@ function M.counts(counts, planned)
   return table.concat(parts, ", ")
 end
 
----@param step moonherd.StackStep
+---@param step moonherd.StackChange
 ---@return string
 function M.title(step)
   if step.type == "hosts" then
@@ -45,7 +45,7 @@ function M.title(step)
 end
 
 ---@param stream moonherd.ConsoleStream
----@param step moonherd.StackStep
+---@param step moonherd.StackChange
 ---@param failed boolean?
 ---@return string line
 function M.headline(stream, step, failed)
@@ -65,7 +65,7 @@ function M.headline(stream, step, failed)
 end
 
 ---@param stream moonherd.ConsoleStream
----@param step moonherd.StackStep
+---@param step moonherd.StackChange
 ---@return string lines
 function M.step(stream, step)
   local changes = {}

@@ -14,6 +14,8 @@ local M = {}
 ---@field sensitive boolean? It may hold secrets, as the type keeps it out of processes' arguments.
 ---@field path boolean? An absolute path on the target, which is checked and tidied.
 ---@field content boolean? Text that may be long. A stack keeps only its digest.
+---@field content_source boolean? The content is made from it. If a stack ignores changes to one of them, it ignores all.
+---@field confidential boolean? It often holds secrets that nobody marked, so a stack encrypts it and shows no change to it. `env_vars` always is.
 
 ---A change by shell text, with an optional input, or by a function that uses the API. That is
 ---told whether its output may hold a secret.
@@ -33,6 +35,9 @@ local M = {}
 ---@field watch boolean? It takes `watch`, and then `want.notified` says whether one of those changed.
 ---@field reconnect boolean? Log in afresh after a change.
 ---@field creation_only boolean? A stack applies it when it is created or replaced, never to update it.
+---@field digest string? The field of `want` in which `prepare` may leave the SHA-256 of the content.
+---@field parent string? The type that a stack uses for the directories above it; by default "directory".
+---@field from_pool boolean? It is hosts that a stack takes from the pool. Its properties are options of `pool:allocate`, and include `count`.
 ---@field library string? Shell functions for its scripts, sent once for all its resources.
 ---@field check (fun(want: table): string?)? Says what is wrong with the properties as a whole.
 ---@field prepare (async fun(want: table, target: moonherd.Target))? Does the controller's part, such as rendering, and leaves plain data in `want`.
@@ -52,6 +57,9 @@ local M = {}
 ---Call it with the key and the properties, or just the properties, to make a Resource.
 ---@class moonherd.ResourceType: moonherd.ResourceDefinition
 ---@field properties table<string, moonherd.Property>
+---@field parent string
+---@field content string? The name of its `content` property.
+---@field has_path boolean? Its key is a `path`, which is where it is on the host.
 ---@overload fun(key: any, properties: (table|fun(target: moonherd.Target): table)?): moonherd.Resource
 
 local Type = { __name = "moonherd.ResourceType", __call = declarations.new }
@@ -63,6 +71,9 @@ local DEFINITION = {
   watch = options.boolean,
   reconnect = options.boolean,
   creation_only = options.boolean,
+  digest = options.string,
+  parent = options.string,
+  from_pool = options.boolean,
   library = options.string,
   check = options.func,
   prepare = options.func,
@@ -87,7 +98,12 @@ local PROPERTY = {
   sensitive = options.boolean,
   path = options.boolean,
   content = options.boolean,
+  content_source = options.boolean,
+  confidential = options.boolean,
 }
+
+---The names under which a stack encrypts whatever it saves. Each `confidential` property adds its own.
+M.confidential_names = { env_vars = true }
 
 local RESERVED = tables.set({ "absent", "watch", "notified", "exists" })
 local NEEDS = { probe = "read", file = "read", together = "change_all", predict = "file" }
@@ -95,13 +111,15 @@ local NEEDS = { probe = "read", file = "read", together = "change_all", predict 
 ---@param definition moonherd.ResourceDefinition
 ---@return table<string, moonherd.Property>
 local function properties_of(definition)
-  local caller, properties = "resource " .. definition.name, {}
+  local caller = "resource " .. definition.name
+  local properties = {}
   for name, property in pairs(definition.properties) do
     if RESERVED[name] then
       errors.misuse("%s: no property can be called '%s'", caller, name)
     end
     local spec = type(property) == "string" and { type = property } or property --[[@as table]]
     properties[name] = tables.merge(options.check(caller, spec, PROPERTY))
+    M.confidential_names[name] = M.confidential_names[name] or spec.confidential
     options.expect(caller, ("the type of '%s'"):format(name), spec.type, options.string)
   end
   if definition.key then
@@ -117,7 +135,7 @@ end
 
 ---@param definition moonherd.ResourceDefinition
 ---@return string
-local function home_of(definition)
+local function defining_file(definition)
   return debug.getinfo(definition.change, "S").source:gsub("^[@=]", ""):match("[^/]*$")
 end
 
@@ -133,11 +151,17 @@ function M.define(definition)
       errors.misuse("resource %s: '%s' needs '%s' too", definition.name, hook, needed)
     end
   end
-  local taken = registry.types[definition.name] -- A file that is loaded again may define its types again.
-  if taken and home_of(taken) ~= home_of(definition) then
-    errors.misuse("resource: %s already defines a type '%s'", home_of(taken), definition.name)
+  -- A file that is loaded again may define its types again.
+  local taken = registry.types[definition.name]
+  if taken and defining_file(taken) ~= defining_file(definition) then
+    errors.misuse("resource: %s already defines a type '%s'", defining_file(taken), definition.name)
   end
-  local defined = tables.merge(definition, { properties = properties_of(definition) })
+  local properties = properties_of(definition)
+  local defined = tables.merge({ parent = "directory" }, definition, { properties = properties })
+  defined.has_path = definition.key and properties[definition.key].path
+  defined.content = tables.find(tables.sorted_keys(properties), function(name)
+    return properties[name].content
+  end)
   registry.types[definition.name] = setmetatable(defined, Type)
   return defined
 end

@@ -3,42 +3,54 @@ local errors = require("moonherd.base.errors")
 local probes = require("moonherd.stack.plan.probes")
 
 ---Each function but `run` is about the Item at one index.
----@class moonherd.Recorded
+---@class moonherd.RecordedWork
 ---@field run async fun(opts: moonherd.ConvergeOpts)
----@field pending fun(index: integer, coming: moonherd.ResourceOutcome): moonherd.StackEntry Its entry while it changes.
+---@field pending fun(index: integer, expected: moonherd.ResourceOutcome): moonherd.StackEntry Its entry while it changes.
 ---@field succeed async fun(index: integer, outcome: moonherd.ResourceOutcome)
----@field step fun(index: integer): moonherd.StackStep
+---@field step fun(index: integer): moonherd.StackChange
 
 local NOT_STARTED = errors.new("moonherd/not-started", "Not started")
 
 ---@async
 ---@param session moonherd.StackSession
 ---@param should_stop fun(): boolean
----@param work moonherd.Recorded
+---@param work moonherd.RecordedWork
 return function(session, should_stop, work)
-  local state, outcomes, concluded = session.state, {}, 0
-  local begun, before, failed, failure, is_cut = {}, {}, {}, nil, false
+  local state = session.state
+  local outcomes = {}
+  local concluded = 0
+  local begun = {} -- By index: the pending entry.
+  local before = {} -- By index: the entry that the pending one took the place of.
+  local failed = {}
+  local failure
+  local is_disconnected = false
 
   ---@async
   local function conclude_next()
     concluded = concluded + 1
-    local outcome, entry = outcomes[concluded], begun[concluded]
+    local outcome = outcomes[concluded]
+    local entry = begun[concluded]
     if outcome.status == "changed" or outcome.status == "unchanged" then
       work.succeed(concluded, outcome)
     elseif outcome.error and outcome.error ~= NOT_STARTED then
       local err = session:report(work.step(concluded), outcome.error)
-      failure, is_cut = failure or err, not outcome.error.details.exit_code
+      failure = failure or err
+      is_disconnected = not outcome.error.details.exit_code
       failed[#failed + 1] = entry
-    elseif entry and not is_cut then -- After a lost connection it may have run, so it stays pending.
-      local undo = before[concluded] and state.put or state.drop
-      undo(state, before[concluded] or entry)
+    elseif entry and not is_disconnected then
+      -- It never ran. After a lost connection it may have, so there it stays pending.
+      if before[concluded] then
+        state:put(before[concluded])
+      else
+        state:drop(entry)
+      end
     end
   end
 
   work.run({
     outcomes = outcomes,
     ---@async
-    before = function(indexes, coming)
+    before = function(indexes, expected)
       while concluded + 1 < indexes[1] and outcomes[concluded + 1].status ~= "skipped" do
         conclude_next()
       end
@@ -46,7 +58,7 @@ return function(session, should_stop, work)
         error(NOT_STARTED)
       end
       for i, index in ipairs(indexes) do
-        begun[index] = work.pending(index, coming[i])
+        begun[index] = work.pending(index, expected[i])
         before[index] = state.entries[begun[index].id]
         state:put(begun[index])
       end
@@ -56,9 +68,10 @@ return function(session, should_stop, work)
   while outcomes[concluded + 1] do
     conclude_next()
   end
-  probes.verify(session, is_cut and {} or failed)
+  probes.verify(session, is_disconnected and {} or failed)
   for _, entry in ipairs(failed) do
-    entry.pending, entry.failed = nil, true
+    entry.pending = nil
+    entry.failed = true
     state:put(entry)
   end
   state:commit()

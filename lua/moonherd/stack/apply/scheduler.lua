@@ -2,13 +2,13 @@
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local fibers = require("moonherd.fiber.scheduler")
+local tables = require("moonherd.base.tables")
 
 ---@class moonherd.StackTask
 ---@field needs moonherd.StackTask[] Those that are not in the same run count as done.
----@field [string] any
 
 ---@class moonherd.StackWork
----@field lane fun(task: moonherd.StackTask): any Asked when it is ready. Without one it only joins others.
+---@field lane fun(task: moonherd.StackTask): any Asked once the task is ready. A task with no lane has no work, and only joins others.
 ---@field run async fun(batch: moonherd.StackTask[], should_stop: fun(): boolean)
 
 ---How long a cancellation waits for the batches in flight.
@@ -20,22 +20,30 @@ local PATIENCE = 24 * 3600
 ---@param parallel integer
 ---@param work moonherd.StackWork
 return function(tasks, parallel, work)
-  local rank, waiting, followers = {}, {}, {}
-  local ready, busy, queue, head = {}, {}, {}, 1
-  local running, failure, changed = 0, nil, fiber.condition()
+  local rank = {}
+  local waiting = {} -- By task: how many of its needs are not done.
+  local followers = {} -- By task: those that need it.
+  local ready = {} -- By lane: its tasks that can run.
+  local busy = {} -- The lanes with a batch in flight.
+  local queue = {} -- From `head` on: the lanes that are ready and not busy.
+  local head = 1
+  local running = 0
+  local failure
+  local changed = fiber.condition()
   local scope = fibers.current.scope -- The caller's, which the shield hides from the batches.
 
-  ---@param list moonherd.StackTask[] Each has one need less. It grows by those that this frees.
+  ---@param list moonherd.StackTask[] One need of each is done. The list grows as joining tasks end.
   local function release(list)
     for _, task in ipairs(list) do
       waiting[task] = waiting[task] - 1
       local lane = waiting[task] == 0 and work.lane(task)
       if lane then
-        queue[#queue + 1] = not (ready[lane] or busy[lane]) and lane or nil
-        ready[lane] = ready[lane] or {}
-        table.insert(ready[lane], task)
+        if not (ready[lane] or busy[lane]) then
+          table.insert(queue, lane)
+        end
+        tables.file_under(ready, lane, task)
       elseif waiting[task] == 0 then
-        table.move(followers[task], 1, #followers[task], #list + 1, list)
+        tables.extend(list, followers[task])
       end
     end
   end
@@ -55,17 +63,21 @@ return function(tasks, parallel, work)
       work.run(batch, should_stop)
       local freed = {}
       for _, task in ipairs(batch) do
-        table.move(followers[task], 1, #followers[task], #freed + 1, freed)
+        tables.extend(freed, followers[task])
       end
       release(should_stop() and {} or freed)
     end, errors.capture)
     failure = failure or not ok and err or nil
-    running, busy[lane], queue[#queue + 1] = running - 1, nil, ready[lane] and lane
+    running = running - 1
+    busy[lane] = nil
+    queue[#queue + 1] = ready[lane] and lane
     changed:notify_all()
   end
 
   for i, task in ipairs(tasks) do
-    rank[task], waiting[task], followers[task] = i, 1, {}
+    rank[task] = i
+    waiting[task] = 1
+    followers[task] = {}
   end
   for _, task in ipairs(tasks) do
     for _, needed in ipairs(task.needs) do
@@ -75,7 +87,7 @@ return function(tasks, parallel, work)
       end
     end
   end
-  release(table.move(tasks, 1, #tasks, 1, {}))
+  release(tables.merge(tasks))
 
   ---@async
   fiber.shield(function()
@@ -83,7 +95,10 @@ return function(tasks, parallel, work)
       local lane = running < parallel and not should_stop() and queue[head]
       if lane then
         fiber.start({ name = "a stack's steps" }, run, lane, ready[lane])
-        head, running, busy[lane], ready[lane] = head + 1, running + 1, true, nil
+        head = head + 1
+        running = running + 1
+        busy[lane] = true
+        ready[lane] = nil
       else
         changed:wait()
       end

@@ -8,11 +8,18 @@ local M = {}
 
 ---@class moonherd.IgnoredPath
 ---@field text string
----@field is_content boolean? Only its digest is kept, so it is left alone rather than set again.
+---@field is_content boolean? The state has only its digest, so the content is left as it is.
 ---@field [integer] string|integer
 
----All that a file's content is made from.
-local CONTENT = tables.set({ "content", "source", "template", "vars", "sha256" })
+---@param definition moonherd.ResourceType
+---@return table<string, true> names Its content, that content's digest, and all that it is made from.
+local function content_names(definition)
+  local names = tables.set({ definition.content, definition.digest })
+  for name, property in pairs(definition.properties) do
+    names[name] = names[name] or property.content_source or nil
+  end
+  return names
+end
 
 ---@param resource moonherd.Resource
 ---@param texts string[]
@@ -20,20 +27,22 @@ local CONTENT = tables.set({ "content", "source", "template", "vars", "sha256" }
 function M.parse(resource, texts)
   local properties = resource.type.properties
   return tables.map(texts, function(text)
-    local path, rest = { text = text }, "." .. text
+    local path = { text = text }
+    local rest = "." .. text
     while rest ~= "" do
       local name, after_name = rest:match("^%.([^.%[%]]+)(.*)")
       local index, after_index = rest:match("^%[([1-9]%d*)%](.*)")
       if not (name or index) then
         declarations.refuse(resource, "ignore_changes: '%s' is not a path such as 'a.b[1]'", text)
       end
-      path[#path + 1], rest = name or tonumber(index), after_name or after_index
+      table.insert(path, name or tonumber(index))
+      rest = after_name or after_index
     end
     if not properties[path[1]] then
       local hint = suggest.hint(path[1], properties)
       declarations.refuse(resource, "ignore_changes: it has no property '%s'.%s", path[1], hint)
     end
-    path.is_content = CONTENT[path[1]] and (properties.content or {}).content
+    path.is_content = content_names(resource.type)[path[1]]
     return path
   end)
 end
@@ -61,10 +70,11 @@ end
 ---@param declaration moonherd.Declaration
 ---@param declared table
 ---@param old moonherd.StackEntry
----@param nested boolean False for the whole properties, true for the paths within them.
+---@param nested boolean False restores the paths that name a whole property, true the longer ones.
 function M.restore(declaration, declared, old, nested)
   for _, path in ipairs(declaration.ignored or {}) do
-    local name, missing = path[1], nil
+    local name = path[1]
+    local missing
     if not path.is_content and (path[2] ~= nil) == nested then
       declared[name], missing = with_old(declared[name], old.properties[name], path, 2)
     end
@@ -82,12 +92,13 @@ function M.ignores_content(declaration)
   end) ~= nil
 end
 
+---@param definition moonherd.ResourceType
 ---@param subject moonherd.Item|moonherd.ItemRecord
 ---@param old moonherd.StackEntry? Without it, the copy has no content.
 ---@return any copy
-function M.with_content_of(subject, old)
+function M.with_content_of(definition, subject, old)
   local properties = tables.merge(subject.properties)
-  for name in pairs(CONTENT) do
+  for name in pairs(content_names(definition)) do
     properties[name] = old and old.properties[name]
   end
   return setmetatable(tables.merge(subject, { properties = properties }), getmetatable(subject))
@@ -100,7 +111,7 @@ function M.filter(declaration, changes)
   local others = tables.merge(changes)
   for _, path in ipairs(declaration.ignored or {}) do
     if not path[2] then
-      others[path.is_content and "content" or path[1]] = nil
+      others[path.is_content and declaration.resource.type.content or path[1]] = nil
     end
   end
   return others

@@ -14,7 +14,6 @@ M.UNKNOWN_TEXT = "(known after the update)"
 ---@class moonherd.StackOutput
 ---@field map fun(self: moonherd.StackOutput, fn: fun(value: any): any): moonherd.StackOutput
 ---@operator concat: moonherd.StackOutput
----@field [string] any
 local Output = { __name = "moonherd.StackOutput" }
 
 ---For whom an output is opened.
@@ -25,7 +24,7 @@ local Output = { __name = "moonherd.StackOutput" }
 ---@alias moonherd.OpenOutput fun(viewpoint: moonherd.Viewpoint): any
 
 ---@type table<moonherd.StackOutput, { sources: moonherd.Declaration[], open: moonherd.OpenOutput, is_shared: boolean? }>
-local insides = setmetatable({}, { __mode = "k" })
+local internals = setmetatable({}, { __mode = "k" })
 
 ---Without this, each of N hosts would work the same value out from all N.
 ---@param source moonherd.Declaration Its nodes are new each time the stack is planned.
@@ -52,17 +51,21 @@ function M.new(sources, open, is_shared)
   if is_shared and sources[1] then
     open = cached(sources[1], open)
   end
-  insides[output] = { sources = sources, open = open, is_shared = is_shared }
+  internals[output] = { sources = sources, open = open, is_shared = is_shared }
   return output
 end
 
 ---@param value any Plain data, with outputs anywhere in it.
 ---@return moonherd.Declaration[]
 function M.sources(value)
-  local sources, seen = {}, {}
+  local sources = {}
+  local seen = {}
   for _, output in ipairs(declarations.deferred_in(value)) do
-    for _, source in ipairs(insides[output].sources) do
-      sources[#sources + 1], seen[source] = not seen[source] and source or nil, true
+    for _, source in ipairs(internals[output].sources) do
+      if not seen[source] then
+        seen[source] = true
+        table.insert(sources, source)
+      end
     end
   end
   return sources
@@ -94,7 +97,7 @@ end
 ---@return moonherd.StackOutput output Sensitive if there is a secret among the inputs.
 function M.map(inputs, fn)
   local varies = tables.find(declarations.deferred_in(inputs), function(output)
-    return not insides[output].is_shared
+    return not internals[output].is_shared
   end)
   ---@async
   return M.new(M.sources(inputs), function(viewpoint)
@@ -118,12 +121,13 @@ function Output.__concat(left, right)
 end
 
 function Output:__deferred(viewpoint)
-  return insides[self].open(viewpoint)
+  return internals[self].open(viewpoint)
 end
 
-for event in ("add sub mul div idiv mod pow unm len lt le call pairs newindex"):gmatch("%l+") do
+for event in
+  ("add sub mul div idiv mod pow unm len lt le call pairs newindex tostring data"):gmatch("%l+")
+do
   Output["__" .. event] = refuse
 end
-Output.__tostring, Output.__data = refuse, refuse
 
 return M

@@ -1,4 +1,4 @@
----What a stack's `declare` function is given, and what it leaves behind.
+---The `stack` that a `declare` function is given, which collects its declarations.
 local engine = require("moonherd.resource")
 local errors = require("moonherd.base.errors")
 local ignoring = require("moonherd.stack.declare.ignoring")
@@ -26,7 +26,6 @@ local values = require("moonherd.stack.declare.values")
 ---@field name string
 ---@field resource moonherd.Resource
 ---@field opts moonherd.AddOpts
----@field position integer
 ---@field ignored moonherd.IgnoredPath[]?
 ---@field nodes moonherd.Node[]? One for each host, once it is planned.
 ---@field by_place table<string, moonherd.Node>
@@ -52,7 +51,7 @@ function Handle:__index(field)
   values.check_field(declaration, field)
   return outputs.new({ declaration }, function(viewpoint)
     return values.of(declaration, field, viewpoint)
-  end, field == "by_host" or values.is_hosts(declaration.resource.type))
+  end, field == "by_host" or declaration.resource.type.from_pool)
 end
 
 local HANDLE = options.kind("what stack:add gave", function(value)
@@ -79,7 +78,7 @@ Program.NAME = NAME
 
 ---@param value any
 ---@return moonherd.Declaration? declaration nil unless the value is a handle.
-function Program.behind(value)
+function Program.declaration_of(value)
   return declaration_of[value]
 end
 
@@ -92,21 +91,23 @@ function Program:add(name, resource, opts)
   options.expect("stack:add", "the name", name, NAME)
   options.expect("stack:add", "the resource", resource, RESOURCE)
   opts = options.check("stack:add", opts, ADD)
-  local is_hosts, on = values.is_hosts(resource.type), declaration_of[opts.on]
+  local is_hosts = resource.type.from_pool
+  local on = declaration_of[opts.on]
   if self.closed then
-    errors.misuse("stack:add: '%s' comes after declare has returned", name)
+    errors.misuse("stack:add: '%s' is added after declare has returned", name)
   elseif self.by_name[name] then
     errors.misuse("stack:add: '%s' is declared twice", name)
   elseif is_hosts and (opts.on or opts.external) then
-    errors.misuse("stack:add: '%s' is hosts, which take neither 'on' nor 'external'", name)
-  elseif not is_hosts and (not opts.on or on and not values.is_hosts(on.resource.type)) then
+    errors.misuse("stack:add: '%s' declares hosts, so it takes neither 'on' nor 'external'", name)
+  elseif not is_hosts and (not opts.on or on and not on.resource.type.from_pool) then
     errors.misuse("stack:add: '%s' needs 'on', with targets or a std.hosts", name)
   elseif opts.external and not resource.type.read then
     errors.misuse("stack:add: '%s' cannot be external, as its type reads nothing", name)
   end
-  local declaration = { name = name, resource = resource, opts = opts, position = #self.list + 1 }
+  local declaration = { name = name, resource = resource, opts = opts }
   declaration.ignored = opts.ignore_changes and ignoring.parse(resource, opts.ignore_changes)
-  self.list[declaration.position], self.by_name[name] = declaration, declaration
+  table.insert(self.list, declaration)
+  self.by_name[name] = declaration
   tables.file_under(self.by_resource, resource, declaration)
   local handle = setmetatable({}, Handle)
   declaration_of[handle] = declaration

@@ -12,24 +12,11 @@ local M = {}
 local OF_HOSTS = { addresses = "private_address", names = "hostname", instances = false }
 local OF_OTHERS = { output = true, by_host = true }
 
----@param definition moonherd.ResourceType
----@return boolean
-function M.is_hosts(definition)
-  return definition.name == "hosts"
-end
-
----@param entry moonherd.StackEntry
----@return boolean is_slot Whether it is one host from the pool.
-function M.is_slot(entry)
-  return entry.type == "hosts"
-end
-
 ---@param declaration moonherd.Declaration
 ---@param field any
 function M.check_field(declaration, field)
   local definition = declaration.resource.type
-  local fields = M.is_hosts(definition) and OF_HOSTS
-    or tables.merge(definition.properties, OF_OTHERS)
+  local fields = definition.from_pool and OF_HOSTS or tables.merge(definition.properties, OF_OTHERS)
   if fields[field] == nil and not declaration.opts.external then
     local hint = suggest.hint(field, fields)
     errors.misuse("'%s' has no output '%s'.%s", declaration.name, tostring(field), hint)
@@ -40,7 +27,7 @@ end
 ---@param viewpoint moonherd.Viewpoint
 ---@return moonherd.PoolInstance
 local function instance_of(node, viewpoint)
-  local held = node.held or viewpoint.is_tentative and node.guess
+  local held = node.held or viewpoint.is_tentative and node.candidate
   return held and held.instance or error(outputs.UNKNOWN)
 end
 
@@ -48,25 +35,27 @@ end
 ---@param field string
 ---@return any
 local function field_of(node, field)
-  local found, properties = node.outputs, node.item and node.item.properties
-  if node.frozen then
-    properties = node.old and node.old.properties
-  end
-  if field == "output" or node.declaration.opts.external and found then
-    local value = (found or error(outputs.UNKNOWN))[field]
+  local is_external = node.declaration.opts.external
+  if field == "output" or is_external then
+    local value = (node.outputs or error(outputs.UNKNOWN))[field]
     if value ~= nil or field == "output" then
       return value
     end
-  elseif node.declaration.opts.external or not properties and node.known[field] == nil then
+  end
+  local whole = node.item
+  if node.is_excluded then
+    whole = node.old
+  end
+  if not (whole or is_external) and node.known[field] == nil then
     error(outputs.UNKNOWN)
   end
-  return (properties or node.known)[field]
+  return (whole and whole.properties or node.known)[field]
 end
 
 ---@param node moonherd.Node
 ---@return table
 local function all_of(node)
-  local record = node.frozen and node.old or node.record
+  local record = node.is_excluded and node.old or node.record
   if not (record and node.outputs) then
     error(outputs.UNKNOWN)
   end
@@ -79,13 +68,14 @@ end
 ---@param viewpoint moonherd.Viewpoint
 ---@return any
 function M.of(declaration, field, viewpoint)
-  local nodes, name = declaration.nodes, declaration.name
+  local nodes = declaration.nodes
+  local name = declaration.name
   if not nodes then
     return errors.misuse(
-      "an output of '%s' is used where the stack cannot see it: add 'after'",
+      "the output of '%s' is needed before it has been planned: name it in 'after'",
       name
     )
-  elseif M.is_hosts(declaration.resource.type) then
+  elseif declaration.resource.type.from_pool then
     return json.array(tables.map(nodes, function(node)
       local instance = instance_of(node, viewpoint)
       return instance[OF_HOSTS[field]] or instance
@@ -93,7 +83,7 @@ function M.of(declaration, field, viewpoint)
   elseif field == "by_host" then
     local by_host = {}
     for _, node in ipairs(nodes) do
-      local all = all_of(node)
+      local all = all_of(node) -- It raises first for a node that has no host yet.
       by_host[node.host] = all
     end
     return by_host

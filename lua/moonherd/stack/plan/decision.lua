@@ -1,5 +1,5 @@
 ---Decides from the state alone what is to become of a node.
-local data = require("moonherd.project.data")
+local confidential_names = require("moonherd.resource.declare.definition").confidential_names
 local engine = require("moonherd.resource")
 local ignoring = require("moonherd.stack.declare.ignoring")
 local outputs = require("moonherd.stack.declare.output")
@@ -35,17 +35,16 @@ end
 ---@param node moonherd.Node
 ---@return table<string, moonherd.Change> changes Fit to be shown and published.
 function M.shown_changes(node)
-  local shown, definition = {}, node:type()
+  local definition = node:type()
+  local shown = {}
   for name, change in pairs(node.changes or {}) do
     local property = definition.properties[name]
-    local is_content = name == "sha256" or property and property.content
-    local is_secret = name == "env_vars"
-      or sensitive.within(change.from)
-      or sensitive.within(change.to)
-    if node.unknown and node.unknown[name] and not node.item then
+    local is_content = name == definition.digest or property and property.content
+    local is_secret = confidential_names[name] or sensitive.within(change)
+    if not node.item and node.unknown[name] then
       local from = not (is_secret or is_content) and change.from or nil
       shown[name] = { from = from, to = outputs.UNKNOWN_TEXT, unknown = true }
-    elseif is_secret or not node.item and node.concealed[name] then
+    elseif is_secret or not node.item and node.secret[name] then
       shown[name] = { hidden = "sensitive" }
     elseif is_content then
       shown.content = { hidden = "only its digest is kept" }
@@ -53,7 +52,7 @@ function M.shown_changes(node)
       shown[name] = change
     end
   end
-  shown = tables.merge(shown, node.found)
+  shown = tables.merge(shown, node.observed)
   local old = node.old or node.replaces
   if shown.content and old and sensitive.within(old.properties) then
     shown.content = { hidden = "sensitive" } -- What the host has now is the old secret.
@@ -63,97 +62,109 @@ end
 
 ---@param node moonherd.Node
 ---@param old moonherd.StackEntry
----@return boolean
-local function will_be_notified(node, old)
-  return tables.find(node.watched, node.has_step) ~= nil or node:is_notified(old)
+---@return string? reason Why it must be applied again, even if it is declared as before.
+local function reason_to_reapply(node, old)
+  if old.pending then
+    return "it was interrupted"
+  elseif old.failed then
+    return "it failed before"
+  elseif old.drifted then
+    return "it has drifted"
+  elseif old.external then
+    return "it was external"
+  elseif tables.find(node.watched or {}, node.has_step) or node:is_notified(old) then
+    return "what it watches changes"
+  end
 end
 
----@param node moonherd.Node
----@param old moonherd.StackEntry
----@return string? why It must be applied again, although it is declared as before.
-local function unfinished(node, old)
-  return old.pending and "it was interrupted"
-    or old.failed and "it failed before"
-    or old.drifted and "it has drifted"
-    or old.external and "it was external"
-    or node.watched and will_be_notified(node, old) and "what it watches changes"
-    or nil
-end
-
+---Chooses between keeping, updating and replacing what the old entry stands for.
 ---@param node moonherd.Node
 ---@param old moonherd.StackEntry
 ---@param forced boolean?
-local function against(node, old, forced)
-  local definition, record = node:type(), node.record
-  local whole = record
+local function decide_existing(node, old, forced)
+  local definition = node:type()
+  local record = node.record
   if ignoring.ignores_content(node.declaration) then
-    node.record = record and ignoring.with_content_of(record, old)
+    node.record = record and ignoring.with_content_of(definition, record, old)
   end
   local changes, replacing = compare(node, old)
-  changes = node.declaration.ignored and ignoring.filter(node.declaration, changes) or changes
-  node.changes, node.note = next(changes) and changes or nil, unfinished(node, old)
-  local op = (node.note or node.changes and not definition.creation_only) and "update" or "same"
+  changes = ignoring.filter(node.declaration, changes)
+  node.changes = next(changes) and changes or nil
+  local note = reason_to_reapply(node, old)
+  local op = (note or node.changes and not definition.creation_only) and "update" or "same"
   local tainted = definition.creation_only and (old.failed or old.pending)
-  if
-    replacing[1]
-    or forced
-    or tainted
-    or record and not data.equal(record.identity, old.identity)
-  then
-    node.op, node.replaces, node.replacing, node.record = "replace", old, replacing, whole
-    if not (record or old.identity or forced or tainted) then
-      node.otherwise = { op = op, note = node.note }
-    end
-    node.note = forced and "as asked" or tainted and node.note or nil
-  else
-    node.op, node.old = op, old
+  if not (replacing[1] or forced or tainted or node:is_same_thing_as(old) == false) then
+    node.op = op
+    node.old = old
+    node.note = note
+    return
+  end
+  node.op = "replace"
+  node.replaces = old
+  node.replacing = replacing
+  node.record = record -- A new thing gets the declared content.
+  if forced then
+    node.note = "as asked"
+  elseif tainted then
+    node.note = note
+  elseif not (record or old.identity) then
+    node.fallback = { op = op, note = note }
   end
 end
 
----A script is not run again, nor undone, for triggers that were unknown and turn out unchanged.
----This has one chance: just before the first step of its replacement.
+---Cancels the replacement of a script whose unknown values turn out to be unchanged, so that it is
+---neither undone nor run again. This is tried once, just before the replacement's first step.
 ---@async
 ---@param node moonherd.Node
 function M.reconsider(node)
-  local old, otherwise = node.replaces, node.otherwise
-  node.otherwise = nil
-  if old and otherwise and outputs.if_known(node.resolve, node, old) then
-    if not select(2, engine.compare(old, node.record))[1] then
-      node.op, node.note, node.old = otherwise.op, otherwise.note, old
-      node.replaces, node.replacing, node.deletes_first = nil, nil, nil
-      node.is_reprieved = true
+  local old = node.replaces
+  local fallback = node.fallback
+  node.fallback = nil
+  if old and fallback and outputs.if_known(node.resolve, node, old) then
+    local _, replacing = engine.compare(old, node.record)
+    if not replacing[1] then
+      node:cancel_replacement(fallback.op)
+      node.note = fallback.note
+      node.old = old
+      node.took_fallback = true
     end
-    node.item, node.record = nil, nil -- Its step resolves it, and has the policies look.
+    -- Its step resolves it again, and shows it to the policies.
+    node.item = nil
+    node.record = nil
   end
 end
 
 ---Gives the node its `op`, and its `old` entry or the one that it `replaces`. An entry for the same
 ---thing comes before one of the same name, so moving a thing between declarations removes nothing.
 ---@param node moonherd.Node
----@param ledger moonherd.Ledger
+---@param prior moonherd.PriorState
 ---@param forced boolean? It is to be replaced in any case.
-function M.decide(node, ledger, forced)
-  local declaration, identity =
-    node.declaration, (node.record or {}).identity or node.likely_identity
-  local same_thing = identity and ledger:declare(node, identity)
-  local old = same_thing or node.host and ledger:named(declaration, node.host) or nil
+function M.decide(node, prior, forced)
+  local declaration = node.declaration
+  local identity = node:known_record().identity or node.tentative_identity
+  local same_thing = identity and prior:declare(node, identity)
+  local old = same_thing or node.host and prior:named(declaration, node.host) or nil
   if not declaration.selected then
-    node.op, node.old, node.frozen = old and "same" or "skip", old, true
+    node.op = old and "same" or "skip"
+    node.old = old
+    node.is_excluded = true
     return node:keep_outputs()
   elseif declaration.opts.external then
-    node.op, node.old = "read", same_thing or old and old.external and old or nil
+    node.op = "read"
+    node.old = same_thing or old and old.external and old or nil
   elseif not old then
-    node.op, node.changes = "create", compare(node)
+    node.op = "create"
+    node.changes = compare(node)
   else
-    against(node, old, forced)
+    decide_existing(node, old, forced)
   end
   if node.old then
-    ledger.claims[node.old] = node
+    prior.claims[node.old] = node
   elseif old and node.replaces then
-    -- Two cannot stand in one place, and a command's undoing would undo its successor too.
-    local is_one_thing = old.identity and data.equal(old.identity, identity) and node.record ~= nil
-    local wish = declaration.opts.delete_before_replace
-    node.deletes_first = is_one_thing or wish or (wish == nil and not old.identity)
+    -- Two things cannot be in one place, and undoing a command later would undo its successor too.
+    local is_one_thing = old.identity and node:is_same_thing_as(old)
+    local asked = declaration.opts.delete_before_replace
+    node.deletes_first = is_one_thing or asked or (asked == nil and not old.identity)
   end
   if node.op == "same" then
     node:keep_outputs()

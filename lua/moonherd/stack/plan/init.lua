@@ -1,24 +1,25 @@
 ---A whole plan, as it is shown and then carried out.
 local Planner = require("moonherd.stack.plan.planner")
-local applying = require("moonherd.stack.apply.changes")
-local deleting = require("moonherd.stack.apply.deletes")
+local apply_deletions = require("moonherd.stack.apply.deletions")
+local apply_nodes = require("moonherd.stack.apply.nodes")
+local confidential_names = require("moonherd.resource.declare.definition").confidential_names
+local deletions = require("moonherd.stack.plan.deletions")
 local encoding = require("moonherd.stack.state.encoding")
+local entries = require("moonherd.stack.state.entry")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local outputs = require("moonherd.stack.declare.output")
 local probes = require("moonherd.stack.plan.probes")
-local removals = require("moonherd.stack.plan.removals")
 local schedule = require("moonherd.stack.apply.scheduler")
 local sensitive = require("moonherd.secrets.sensitive")
 local steps = require("moonherd.stack.plan.steps")
 local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
-local values = require("moonherd.stack.declare.values")
 
 ---@class moonherd.StackPlan
 ---@field planner moonherd.Planner
----@field gone moonherd.Removing[]
+---@field forgotten moonherd.Deletion[] The entries on hosts that are gone. They go first.
 ---@field stages moonherd.Stage[]
 ---@field private session moonherd.StackSession
 ---@field private program moonherd.StackProgram
@@ -32,9 +33,9 @@ Plan.__index = Plan
 function Plan.new(session, program)
   local planner = Planner.run(session, program)
   local self = setmetatable({ session = session, program = program, planner = planner }, Plan)
-  session.ledger = planner.ledger
-  self.gone, self.stages = removals.plan(session, planner)
-  probes.foresee(session, planner.nodes)
+  session.prior = planner.prior
+  self.forgotten, self.stages = deletions.plan(session, planner)
+  probes.preview(session, planner.nodes)
   return self
 end
 
@@ -43,8 +44,9 @@ end
 ---@param hosts string[]
 ---@return moonherd.StackPlan
 function Plan.forgetting(session, hosts)
-  local named, known = tables.set(hosts), {}
-  local entries = tables.filter(session.state:list(), function(entry)
+  local named = tables.set(hosts)
+  local known = {}
+  local on_hosts = tables.filter(session.state:list(), function(entry)
     known[entry.host or ""] = true
     return named[entry.host]
   end)
@@ -54,26 +56,29 @@ function Plan.forgetting(session, hosts)
       errors.raise("moonherd/stack-target", msg)
     end
   end
-  local self, slots = { session = session, planner = { nodes = {} }, gone = {} }, {}
-  self.stages = { { removals = slots, declarations = {} } }
-  for _, entry in ipairs(entries) do
-    local is_slot = values.is_slot(entry)
-    local task = { entry = entry, needs = {}, gone = true, only_forget = not is_slot }
-    task.kept = not is_slot and "it is only forgotten" or nil
-    table.insert(is_slot and slots or self.gone, task)
+  local releases = {}
+  local self = { session = session, planner = { nodes = {} }, forgotten = {} }
+  self.stages = { { deletions = releases, declarations = {} } }
+  for _, entry in ipairs(on_hosts) do
+    if entries.is_pool_host(entry) then
+      table.insert(releases, deletions.forgetting(entry))
+    else
+      table.insert(self.forgotten, deletions.forgetting(entry, "it is only forgotten"))
+    end
   end
   return setmetatable(self, Plan)
 end
 
----@return moonherd.StackStep[] steps In the order in which they would run, without the unchanged.
+---@return moonherd.StackChange[] steps In the order in which they would run, without the unchanged.
 ---@return moonherd.StackCounts counts
 function Plan:steps()
-  local list, counts = {}, {}
-  ---@param tasks moonherd.Removing[]
-  local function add_removals(tasks)
+  local list = {}
+  local counts = {}
+  ---@param tasks moonherd.Deletion[]
+  local function add_deletions(tasks)
     for _, task in ipairs(tasks) do
       if task.entry then
-        list[#list + 1] = steps.of_removal(task)
+        list[#list + 1] = steps.of_deletion(task)
         steps.count(counts, list[#list].op)
       end
     end
@@ -82,15 +87,17 @@ function Plan:steps()
   local function add_nodes(nodes)
     for _, node in ipairs(nodes) do
       if node.op ~= "skip" then
-        local is_renamed = node.old and not node.frozen and node.old.name ~= node.declaration.name
+        local is_renamed = node.old
+          and not node.is_excluded
+          and node.old.name ~= node.declaration.name
         list[#list + 1] = (node.op ~= "same" or is_renamed) and steps.of_node(node) or nil
         steps.count(counts, node.op)
       end
     end
   end
-  add_removals(self.gone)
+  add_deletions(self.forgotten)
   for _, stage in ipairs(self.stages) do
-    add_removals(stage.removals)
+    add_deletions(stage.deletions)
     for _, declaration in ipairs(stage.declarations) do
       add_nodes(declaration.nodes)
     end
@@ -102,7 +109,8 @@ end
 ---@param unknown any What stands for an output that is not known; by default its old value.
 ---@return table<string, any>
 function Plan:outputs(unknown)
-  local state, opened = self.session.state, {}
+  local state = self.session.state
+  local opened = {}
   if not self.program or self.planner.chosen and not self.program.list[1] then
     return state.outputs
   end
@@ -118,42 +126,62 @@ function Plan:outputs(unknown)
   return opened
 end
 
+---@alias moonherd.RunBatch async fun(session: moonherd.StackSession, batch: table[], should_stop: fun(): boolean)
+
+---@private
+---@async
+---@param batch table[] Nodes or deletions, of one host and user.
+---@param run_as string?
+---@param run moonherd.RunBatch
+---@param should_stop fun(): boolean
+function Plan:run_batch(batch, run_as, run, should_stop)
+  local events = self.session.runtime.events
+  local began = fiber.now()
+  local about = {
+    id = events:next_id(),
+    target = (batch[1].pool_host or batch[1]).target,
+    description = text.count(#batch, "step"),
+  }
+  events:publish(tables.merge(about, { type = "stack_batch_start" }))
+  local context = { span = about.id, run_as = run_as }
+  local ok, err = fiber.try(fiber.with, context, run, self.session, batch, should_stop)
+  about.type = "stack_batch_finish"
+  about.duration = fiber.now() - began
+  about.error = not ok and err or nil
+  events:publish(about)
+  if not ok then
+    error(err)
+  end
+end
+
 ---@private
 ---@async
 ---@param tasks moonherd.StackTask[]
----@param lane fun(task: table): any, string?
----@param run async fun(session: moonherd.StackSession, batch: table[], should_stop: fun(): boolean)
+---@param lane fun(task: table): any, string? Gives a task's lane, and the user that it runs as.
+---@param run moonherd.RunBatch
 function Plan:carry_out(tasks, lane, run)
-  local session, events = self.session, self.session.runtime.events
-  schedule(tasks, session.parallel, {
+  schedule(tasks, self.session.parallel, {
     lane = lane,
     ---@async
-    run = function(batch, should_stop)
+    run = function(ready, should_stop)
       local first = 1
-      while batch[first] and not should_stop() do -- A host's tasks may be for several users.
-        local last, run_as = first, select(2, lane(batch[first]))
-        while batch[last + 1] and select(2, lane(batch[last + 1])) == run_as do
+      while ready[first] and not should_stop() do -- A host's tasks may be for several users.
+        local _, run_as = lane(ready[first])
+        local last = first
+        while ready[last + 1] and select(2, lane(ready[last + 1])) == run_as do
           last = last + 1
         end
-        local some, id, began = table.move(batch, first, last, 1, {}), events:next_id(), fiber.now()
-        local about = { id = id, target = (some[1].slot or some[1]).target }
-        about.description = text.count(#some, "step")
-        events:publish(tables.merge(about, { type = "stack_batch_start" }))
-        local ok, err =
-          fiber.try(fiber.with, { span = id, run_as = run_as }, run, session, some, should_stop)
-        about.type, about.duration = "stack_batch_finish", fiber.now() - began
-        about.error = not ok and err or nil
-        events:publish(about)
-        first = ok and last + 1 or error(err)
+        self:run_batch(table.move(ready, first, last, 1, {}), run_as, run, should_stop)
+        first = last + 1
       end
     end,
   })
 end
 
----@param task moonherd.Removing
+---@param task moonherd.Deletion
 ---@return any lane
 ---@return string? run_as
-local function lane_of_removal(task)
+local function lane_of_deletion(task)
   if not task.entry or task.only_forget then
     return task.entry and "forgetting"
   end
@@ -166,7 +194,7 @@ end
 local function lane_of_node(node)
   local declaration = node.declaration
   if declaration then
-    return node.index and declaration or (node.slot or node).target, declaration.opts.run_as
+    return node.index and declaration or (node.pool_host or node).target, declaration.opts.run_as
   end
 end
 
@@ -174,60 +202,72 @@ end
 ---@private
 ---@async
 ---@param declarations moonherd.Declaration[]
----@return moonherd.StackTask[] tasks The others, with one to join each declaration's.
+---@return moonherd.StackTask[] tasks The other nodes, with a start and a finish for each declaration.
 function Plan:tasks(declarations)
-  local tasks, done, state, allocation = {}, {}, self.session.state, nil
+  local tasks = {}
+  local done = {}
+  local last_allocation
   for _, declaration in ipairs(declarations) do
-    local start, finish = { needs = {} }, { needs = {} }
+    local start = { needs = {} }
+    local finish = { needs = {} }
     for name in pairs(declaration.after) do
       start.needs[#start.needs + 1] = done[name]
     end
     for _, node in ipairs(declaration.selected and declaration.nodes or {}) do
       if node.op ~= "same" or not node.item then
-        node.needs, finish.needs[#finish.needs + 1] = { start }, node
+        node.needs = { start }
+        table.insert(finish.needs, node)
       elseif node.old.pending or node:is_stale() then
         node.entry = node:new_entry()
         node.entry.pending = nil
-        state:put(node.entry)
+        self.session.state:put(node.entry)
       end
     end
-    if finish.needs[1] and values.is_hosts(declaration.resource.type) then
-      start.needs[#start.needs + 1], allocation = allocation, finish -- In the preview's order.
+    if finish.needs[1] and declaration.resource.type.from_pool then
+      -- Allocations run in the preview's order, so that they get the hosts that it showed.
+      start.needs[#start.needs + 1] = last_allocation
+      last_allocation = finish
     end
     if start.needs[1] or finish.needs[1] then
       tables.extend(tables.extend(tasks, { start }), finish.needs)
       finish.needs[#finish.needs + 1] = start
-      tasks[#tasks + 1], done[declaration.name] = finish, finish
+      tasks[#tasks + 1] = finish
+      done[declaration.name] = finish
     end
   end
   return tasks
 end
 
 ---@param node moonherd.Node Or a task that only joins others.
----@return any
+---@return any needs_key Whether saving it will encrypt something.
 local function needs_key(node)
-  return (node.declared or {}).env_vars
-    or sensitive.within(node.declared)
-    or sensitive.within(node.record)
+  for name in pairs(node.declared or {}) do
+    if confidential_names[name] then
+      return true
+    end
+  end
+  return sensitive.within(node.declared) or sensitive.within(node.record)
 end
 
 ---@async
 function Plan:execute()
-  local state, tasks = self.session.state, {}
+  local state = self.session.state
+  local tasks = {}
   for i, stage in ipairs(self.stages) do
     tasks[i] = self:tasks(stage.declarations)
     if tables.find(tasks[i], needs_key) then
-      state.store:secrets() -- So that the want of a key stops the update before it has begun.
+      state.store:secrets() -- A missing key must stop the update before it begins.
     end
   end
-  encoding.pack(state.store, { outputs = self:outputs(outputs.UNKNOWN_TEXT) }) -- Likewise.
+  -- The outputs may need the key too.
+  encoding.pack(state.store, { outputs = self:outputs(outputs.UNKNOWN_TEXT) })
   state:commit()
-  self:carry_out(self.gone, lane_of_removal, deleting.run)
+  self:carry_out(self.forgotten, lane_of_deletion, apply_deletions.run)
   for i, stage in ipairs(self.stages) do
-    deleting.spare(stage.removals)
-    deleting.hand_over(self.session, stage.removals)
-    self:carry_out(stage.removals, lane_of_removal, deleting.run)
-    self:carry_out(tasks[i], lane_of_node, applying.run)
+    apply_deletions.cancel_unneeded(stage.deletions)
+    apply_deletions.hand_over(self.session, stage.deletions)
+    self:carry_out(stage.deletions, lane_of_deletion, apply_deletions.run)
+    self:carry_out(tasks[i], lane_of_node, apply_nodes.run)
   end
 end
 

@@ -8,69 +8,94 @@ local outputs = require("moonherd.stack.declare.output")
 local sensitive = require("moonherd.secrets.sensitive")
 local tables = require("moonherd.base.tables")
 
----@class moonherd.Node
+---@class moonherd.Node: moonherd.StackTask
 ---@field declaration moonherd.Declaration
+---
+---Where it is:
 ---@field place string The host's name; or, such as "web[3]", which of the pool's it will be.
 ---@field host string?
 ---@field target moonherd.Target? nil until the host is allocated.
 ---@field address string?
----@field slot moonherd.Node? The host from the pool that it is on.
----@field owner string? With `index`, `held` and `guess`: for a host from the pool.
+---@field pool_host moonherd.Node? The host from the pool that it is on.
+---
+---If it is itself a host from the pool:
+---@field owner string?
 ---@field index integer?
----@field held moonherd.HeldHost?
----@field guess moonherd.HeldHost? What the pool would give now.
----@field declared table? Its properties, with outputs still closed.
+---@field held moonherd.HeldHost? The host, once it is allocated.
+---@field candidate moonherd.HeldHost? Until then, the one that the pool would give now.
+---
+---What is declared:
+---@field declared table? Its properties, with outputs not opened yet.
 ---@field item moonherd.Item? nil while some of its properties are unknown.
 ---@field record moonherd.ItemRecord?
----@field known table Until there is an Item: the properties that are known.
----@field unknown table<string, true>? And those that are not.
----@field concealed table<string, boolean?>? Those of the known that are not to be shown.
----@field rehearsed moonherd.Item? What it comes to on the hosts that the pool would give now.
 ---@field watched moonherd.Node[]?
+---
+---Until there is an Item:
+---@field known table The properties that are known.
+---@field unknown table<string, true>? The names of the others.
+---@field secret table<string, boolean?>? The known ones that must not be shown.
+---@field tentative_item moonherd.Item? What it would be on the pool's candidates.
+---@field tentative_identity (string|moonherd.Sensitive)? That Item's, if its key is known.
+---
+---What is to be done:
 ---@field op "same"|"create"|"update"|"replace"|"read"|"skip"
+---@field is_excluded boolean? It is outside the update's targets, so it stays as it is.
 ---@field old moonherd.StackEntry? The entry that it continues.
 ---@field replaces moonherd.StackEntry?
+---@field replacing string[]? The properties that force the replacement.
 ---@field deletes_first boolean?
----@field otherwise { op: string, note: string? }? What it is if its unknown values force nothing.
----@field is_reprieved boolean? That came true.
----@field frozen boolean? It is outside the update's targets.
----@field changes table<string, moonherd.Change>?
----@field replacing string[]?
+---@field fallback { op: string, note: string? }? Its step if the unknown values force no replacement.
+---@field took_fallback boolean?
+---@field changes table<string, moonherd.Change>? Against the state.
+---@field observed table<string, moonherd.Change>? Against the host.
 ---@field note string?
+---
+---What came of it:
+---@field inherits_made boolean? The stack made the thing under another entry, so it may remove it.
 ---@field outputs table? nil until they are known.
 ---@field entry moonherd.StackEntry? Once it is saved.
----@field [string] any
 local Node = {}
 Node.__index = Node
 
 local NOTHING = {}
 
+---A candidate may not have booted yet, so an action that fails on it is no error.
+---@async
+---@param fn async fun(...): any
+---@param ... any
+---@return any value nil if an action failed, or an output is unknown.
+local function tentatively(fn, ...)
+  local ok, value = fiber.try(fn, ...)
+  if ok then
+    return value
+  elseif value ~= outputs.UNKNOWN and not value.details.result_set then
+    error(value)
+  end
+end
+
 ---@param declaration moonherd.Declaration
 ---@param fields table
 ---@return moonherd.Node
 function Node.new(declaration, fields)
-  fields.declaration, fields.known = declaration, NOTHING
+  fields.declaration = declaration
+  fields.known = NOTHING
   return setmetatable(fields, Node)
 end
 
----Calls the functions among its properties. For a host that is yet to come they get the one that
----the pool would give now, and what they return only shows what they depend on.
+---Calls the functions among its properties. If the host is not allocated yet, they get the pool's
+---candidate, and their results only show which outputs they depend on.
 ---@async
 function Node:declare()
-  local resource, target = self.declaration.resource, self.target
+  local resource = self.declaration.resource
   if resource.checked then
     self.declared = resource.given --[[@as table]]
-  elseif target or not self.slot then
-    self.declared = engine.declared(resource, target --[[@as moonherd.Target]])
+  elseif self.target or not self.pool_host then
+    self.declared = engine.declared(resource, self.target)
   else
-    local guess, ok, declared = self.slot.guess, false, nil
-    if guess then
-      ok, declared = fiber.try(engine.declared, resource, guess.target)
-      if not (ok or declared.details.result_set) then -- The host may be yet to boot.
-        error(declared)
-      end
-    end
-    self.declared = ok and declared or type(resource.given) == "table" and resource.given or {}
+    local candidate = self.pool_host.candidate
+    self.declared = candidate and tentatively(engine.declared, resource, candidate.target)
+      or type(resource.given) == "table" and resource.given
+      or {}
   end
 end
 
@@ -105,59 +130,82 @@ function Node:resolve(old)
   self.record = engine.record(self.item)
 end
 
----Finds now what is sure to be wrong later, such as a missing template.
+---Resolves it on the pool's candidates, to find early what would fail later, such as a missing template.
 ---@private
 ---@async
 ---@return moonherd.Item?
-function Node:rehearse()
-  local target = self.target or self.slot.guess and self.slot.guess.target
-  local is_open = self.target or self.declared ~= self.declaration.resource.given
-  if not (target and (is_open and next(self.declared) or self.declaration.resource.checked)) then
-    return nil
+function Node:resolve_tentatively()
+  local resource = self.declaration.resource
+  local target = self.target or self.pool_host.candidate and self.pool_host.candidate.target
+  local has_called_functions = self.target or self.declared ~= resource.given
+  if target and (resource.checked or has_called_functions and next(self.declared)) then
+    return tentatively(self.open, self, target, nil, true)
   end
-  local ok, item = fiber.try(self.open, self, target, nil, true)
-  if not ok and item ~= outputs.UNKNOWN and not item.details.result_set then
-    error(item)
-  end
-  return ok and item or nil
 end
 
 ---Sorts the properties into the known and the unknown.
 ---@async
 ---@param old moonherd.StackEntry?
 function Node:resolve_in_part(old)
-  local resource, known, unknown = self.declaration.resource, {}, {}
-  local given, properties = self.target and tables.merge(self.declared) or resource.given, {}
-  if old and old.type == resource.type.name then
+  local resource = self.declaration.resource
+  local definition = resource.type
+  local given = self.target and tables.merge(self.declared) or resource.given
+  if old and old.type == definition.name then
     ignoring.restore(self.declaration, given --[[@as table]], old, false)
   end
-  local rehearsed = self:rehearse()
-  for name, property in pairs(resource.type.properties) do
-    local value, is_known = type(given) == "table" and given[name], false
-    if type(given) == "function" then
-      is_known = name == resource.type.key and resource.key ~= nil
-      value = resource.key
-    end
-    if is_known or type(given) == "table" and type(value) ~= "function" then
-      is_known, value = outputs.if_known(outputs.open, value, { place = self.place })
+  local tentative = self:resolve_tentatively()
+  local values = {}
+  local properties = {} -- The definitions of the known ones.
+  self.tentative_item = tentative
+  self.unknown = {}
+  self.secret = {}
+  for name, property in pairs(definition.properties) do
+    local is_known, value
+    if type(given) == "table" and type(given[name]) ~= "function" then
+      is_known, value = outputs.if_known(outputs.open, given[name], { place = self.place })
+    elseif name == definition.key and resource.key ~= nil and type(given) == "function" then
+      is_known, value = outputs.if_known(outputs.open, resource.key, { place = self.place })
     end
     if is_known then
-      known[name], properties[name] = value, property
-    elseif type(given) == "table" or self.declared[name] ~= nil or not rehearsed then
-      unknown[name] = true
+      values[name] = value
+      properties[name] = property
+      -- A type may make a secret of what it is given.
+      self.secret[name] = property.sensitive
+        and (not tentative or sensitive.within(tentative.properties[name]))
+    elseif type(given) == "table" or self.declared[name] ~= nil or not tentative then
+      self.unknown[name] = true
     end
   end
-  local partial = tables.merge(resource, { type = { name = resource.type.name } })
-  partial.type.properties = properties
-  self.known = declarations.check(setmetatable(partial, getmetatable(resource)), known) or {}
-  self.unknown, self.concealed, self.rehearsed = unknown, {}, rehearsed
-  for name, property in pairs(properties) do -- A type may make a secret of what it is given.
-    self.concealed[name] = property.sensitive
-      and (not rehearsed or sensitive.within(rehearsed.properties[name]))
+  local partial =
+    tables.merge(resource, { type = { name = definition.name, properties = properties } })
+  self.known = declarations.check(setmetatable(partial, getmetatable(resource)), values) or {}
+  if tentative and not self.unknown[definition.key] then
+    self.tentative_identity = tentative.identity or tentative.secret_identity
   end
-  if rehearsed and not unknown[resource.type.key or ""] then
-    self.likely_identity = rehearsed.identity or rehearsed.secret_identity
-  end
+end
+
+---@return moonherd.ItemRecord record Until it is resolved, with only the known properties.
+function Node:known_record()
+  return self.record or { type = self:type().name, properties = self.known }
+end
+
+---@return string label Its host's name, or its place while it has no host.
+function Node:host_label()
+  return self.host or self.place
+end
+
+---@param entry moonherd.StackEntry
+---@return boolean? is_same nil while its identity is unknown. True if neither has an identity.
+function Node:is_same_thing_as(entry)
+  return self.record and data.equal(self.record.identity, entry.identity)
+end
+
+---@param op string What it does instead.
+function Node:cancel_replacement(op)
+  self.op = op
+  self.replaces = nil
+  self.replacing = nil
+  self.deletes_first = nil
 end
 
 ---@return moonherd.ResourceType
@@ -172,10 +220,12 @@ end
 
 ---@return string
 function Node:title()
-  local definition, key = self:type(), self.known[self:type().key]
-  return self.record and self.record.title
-    or type(key) == "string" and definition.name .. " " .. key
-    or definition.name
+  if self.record then
+    return self.record.title
+  end
+  local definition = self:type()
+  local key = self.known[definition.key]
+  return type(key) == "string" and definition.name .. " " .. key or definition.name
 end
 
 ---@param old moonherd.StackEntry?
@@ -186,39 +236,41 @@ function Node:is_notified(old)
   end) ~= nil
 end
 
----@return moonherd.StackEntry entry What it is now declared as, with all that its old one has learnt.
+---@return moonherd.StackEntry entry Its old entry, with what is declared now written over it.
 function Node:new_entry()
-  local declaration, old, slot = self.declaration, self.old or NOTHING, self.slot or self
-  local opts, entry = declaration.opts, tables.merge(old, self.record)
-  entry.name, entry.after, entry.identity =
-    declaration.name, declaration.after, self.record.identity
-  entry.host, entry.address = self.host, self.address
-  entry.owner, entry.index, entry.implied = slot.owner, slot.index, nil
+  local declaration = self.declaration
+  local opts = declaration.opts
+  local old = self.old or NOTHING
+  local pool_host = self.pool_host or self
+  local entry = tables.merge(old, self.record)
+  entry.name = declaration.name
+  entry.after = declaration.after
+  entry.identity = self.record.identity
+  entry.host = self.host
+  entry.address = self.address
+  entry.owner = pool_host.owner
+  entry.index = pool_host.index
+  entry.implied = nil
   entry.run_as = opts.run_as or fiber.context().run_as
-  entry.protect, entry.retain = opts.protect or nil, opts.retain_on_delete or nil
-  entry.external, entry.outputs =
-    opts.external or nil, self.outputs ~= NOTHING and self.outputs or nil
+  entry.protect = opts.protect or nil
+  entry.retain = opts.retain_on_delete or nil
+  entry.external = opts.external or nil
+  entry.outputs = self.outputs ~= NOTHING and self.outputs or nil
   if opts.external or self.record.properties.absent or old.unsure then
-    entry.made, entry.unsure = nil, nil
+    entry.made = nil
+    entry.unsure = nil
   end
   return entry
 end
 
 ---@return boolean stale Whether its entry must be saved even though nothing is to be done.
 function Node:is_stale()
-  local old, new = assert(self.old), self:new_entry()
-  new.properties = not self.changes and old.properties or new.properties
-  for key, value in pairs(new) do
-    if value ~= old[key] and not data.equal(value, old[key]) then
-      return true
-    end
+  local old = assert(self.old)
+  local new = self:new_entry()
+  if not self.changes then
+    new.properties = old.properties
   end
-  for key in pairs(old) do
-    if new[key] == nil then
-      return true
-    end
-  end
-  return false
+  return not data.equal(old, new)
 end
 
 ---Takes its outputs from its old entry, as nothing will change them.

@@ -1,6 +1,11 @@
----Directories that were made only to hold a declared thing. Each is an `implied` entry, which goes
----like any other once nothing of the stack's is in it, or passes to whoever comes to declare it.
-local Ledger = require("moonherd.stack.plan.ledger")
+---The directories above a resource's path.
+---
+---One that was made only to hold a declared thing gets an `implied` entry. That is deleted once
+---nothing of the stack's is in it, unless a declaration has taken it over by then.
+local engine = require("moonherd.resource")
+local entries = require("moonherd.stack.state.entry")
+local parent_of = require("moonherd.resource.converge.survey").parent
+local registry = require("moonherd.resource.declare.registry")
 local tables = require("moonherd.base.tables")
 
 local M = {}
@@ -8,55 +13,93 @@ local M = {}
 local NAME = "(parent)"
 
 ---@async
+---@param definition moonherd.ResourceType Of something in the directory.
+---@param path string
+---@return moonherd.Item
+local function directory_at(definition, path)
+  local directory = registry.find(definition.parent)
+  return engine.resolve({ type = directory, checked = { [directory.key] = path } })
+end
+
+---@param entry moonherd.StackEntry
+---@return boolean
+function M.is_directory(entry)
+  return (entries.type_of(entry) or {}).parent == entry.type
+end
+
+---@async
+---@param host string?
+---@param record moonherd.ItemRecord
+---@return string[] keys The identity keys of the directories above it, if its key is a path.
+function M.keys(host, record)
+  local keys = {}
+  local definition = host and entries.type_of(record)
+  local path = definition and definition.has_path and record.properties[definition.key]
+  path = path and parent_of(path)
+  while path do
+    table.insert(keys, entries.key(host, directory_at(definition, path).identity))
+    path = parent_of(path)
+  end
+  return keys
+end
+
+---@async
+---@param holds table<string, string> By directory, the first name found in it. It gains this one.
+---@param host string?
+---@param record moonherd.ItemRecord
+---@param name string
+function M.note_content(holds, host, record, name)
+  for _, key in ipairs(M.keys(host, record)) do
+    holds[key] = holds[key] or name
+  end
+end
+
+---Records the directories that a node's change has made.
+---@async
 ---@param session moonherd.StackSession
----@param held moonherd.StackEntry What they were made for.
+---@param node moonherd.Node
 ---@param paths string[]
-function M.add(session, held, paths)
-  local ledger, state = session.ledger, session.state
+function M.add(session, node, paths)
+  local prior = session.prior
   for _, path in ipairs(paths) do
-    local entry = {
-      name = NAME,
-      type = "directory",
-      title = "directory " .. path,
-      identity = "path:" .. path,
-      properties = { path = path },
-      after = {},
-      made = true,
-      implied = true,
-    }
+    local entry = tables.merge(
+      engine.record(directory_at(node:type(), path)),
+      { name = NAME, after = {}, made = true, implied = true }
+    )
     for _, field in ipairs({ "host", "address", "owner", "index", "run_as" }) do
-      entry[field] = held[field]
+      entry[field] = node.entry[field]
     end
-    local key = Ledger.key(entry.host, entry.identity)
-    local node, known = ledger.declared[key], ledger.things[key]
-    if node then
-      node.inherits = true
-    elseif not (known and state.entries[known.id]) then
-      ledger.things[key] = entry
-      state:put(entry)
+    local key = entries.identity_key(entry)
+    local known = prior.by_identity[key]
+    if prior.declared[key] then
+      prior.declared[key].inherits_made = true
+    elseif not (known and session.state.entries[known.id]) then
+      prior.by_identity[key] = entry
+      session.state:put(entry)
     end
   end
 end
 
+---@async
 ---@param planner moonherd.Planner
 ---@param implied moonherd.StackEntry[]
----@param doomed table<moonherd.StackEntry, any>
----@return moonherd.StackEntry[] vacated Those that hold nothing that stays or is to come.
-function M.vacated(planner, implied, doomed)
+---@param deletions table<moonherd.StackEntry, moonherd.Deletion>
+---@return moonherd.StackEntry[] unused Those that will hold nothing of the stack's after the update.
+function M.unused(planner, implied, deletions)
   if not implied[1] then
     return implied
   end
-  local needed = {}
-  for _, entry in ipairs(planner.ledger.entries) do
-    if not (doomed[entry] or entry.implied) then
-      Ledger.mark_above(needed, entry.host, entry.properties, true)
+  local holds = {}
+  for _, entry in ipairs(planner.prior.entries) do
+    if not (deletions[entry] or entry.implied) then
+      M.note_content(holds, entry.host, entry, entry.name)
     end
   end
   for _, node in ipairs(planner.nodes) do
-    Ledger.mark_above(needed, node.host, node.record and node.record.properties or node.known, true)
+    M.note_content(holds, node.host, node:known_record(), node.declaration.name)
   end
   return tables.filter(implied, function(entry)
-    return not needed[Ledger.key(entry.host, entry.identity)]
+    return not holds[entries.identity_key(entry)]
   end)
 end
 

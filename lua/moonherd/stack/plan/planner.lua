@@ -1,6 +1,6 @@
 ---Turns the declarations into nodes, each after those that it depends on, and changes nothing.
-local Ledger = require("moonherd.stack.plan.ledger")
 local Node = require("moonherd.stack.plan.node")
+local Prior = require("moonherd.stack.plan.prior")
 local Program = require("moonherd.stack.declare.program")
 local decision = require("moonherd.stack.plan.decision")
 local declarations = require("moonherd.resource.declare.declaration")
@@ -10,13 +10,13 @@ local outputs = require("moonherd.stack.declare.output")
 local probes = require("moonherd.stack.plan.probes")
 local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
-local values = require("moonherd.stack.declare.values")
 
 ---@class moonherd.Planner
----@field ledger moonherd.Ledger
+---@field prior moonherd.PriorState
 ---@field order moonherd.Declaration[] Each comes after those that it depends on.
 ---@field nodes moonherd.Node[] Likewise.
 ---@field chosen table<string, true>? The names that the update is limited to.
+---@field pool_changes moonherd.PlannedChange[] What the nodes planned so far will ask of the pool.
 ---@field private session moonherd.StackSession
 ---@field private program moonherd.StackProgram
 ---@field private forced table<string, true>
@@ -27,6 +27,12 @@ local Planner = {}
 Planner.__index = Planner
 
 local DEEPEST = 10000 -- Within what Lua's stack can hold.
+
+---@param name string
+---@return boolean? is_chosen Whether the update may change what has this name.
+function Planner:is_chosen(name)
+  return not self.chosen or self.chosen[name]
+end
 
 ---@private
 ---@async
@@ -47,16 +53,18 @@ end
 ---@param declaration moonherd.Declaration
 ---@return moonherd.Node[]
 function Planner:place(declaration)
-  local on, session = declaration.opts.on, self.session
-  local from_pool = Program.behind(on)
+  local on = declaration.opts.on
+  local session = self.session
+  local from_pool = Program.declaration_of(on)
   if from_pool then
     self:depend(declaration, from_pool, "on")
-    return tables.map(from_pool.nodes, function(slot)
-      local place = slot.host or slot.place
-      return Node.new(
-        declaration,
-        { slot = slot, place = place, host = slot.host, target = slot.target }
-      )
+    return tables.map(from_pool.nodes, function(host)
+      return Node.new(declaration, {
+        pool_host = host,
+        place = host:host_label(),
+        host = host.host,
+        target = host.target,
+      })
     end)
   elseif not on then
     return { Node.new(declaration, { place = "" }) }
@@ -64,7 +72,8 @@ function Planner:place(declaration)
   self.targets[on] = self.targets[on] or session.runtime.inventory:get_targets(on)
   ---@async
   return tables.map(self.targets[on], function(target)
-    local name, address = target.safe_name, session.hosts:address(target)
+    local name = target.safe_name
+    local address = session.hosts:address(target)
     return Node.new(declaration, { place = name, host = name, target = target, address = address })
   end)
 end
@@ -72,8 +81,9 @@ end
 ---@private
 ---@async
 ---@param node moonherd.Node
-function Planner:follow_watch(node)
-  local declaration, watch = node.declaration, node.declared.watch
+function Planner:depend_on_watched(node)
+  local declaration = node.declaration
+  local watch = node.declared.watch
   node.watched = {}
   for _, resource in ipairs(declarations.is(watch) and { watch } or watch) do
     local others = self.program.by_resource[resource]
@@ -87,7 +97,11 @@ function Planner:follow_watch(node)
     for _, other in ipairs(others) do
       self:depend(declaration, other, "watch")
       local beside = other.by_place[node.place]
-      tables.extend(node.watched, beside and { beside } or others[2] and {} or other.nodes)
+      if beside then
+        table.insert(node.watched, beside)
+      elseif not others[2] then -- It is declared once, on other hosts, so all of them count.
+        tables.extend(node.watched, other.nodes)
+      end
     end
   end
 end
@@ -96,10 +110,10 @@ end
 ---@async
 ---@param declaration moonherd.Declaration
 ---@param nodes moonherd.Node[]
-function Planner:follow(declaration, nodes)
+function Planner:find_dependencies(declaration, nodes)
   local by_name = self.program.by_name
   for _, earlier in ipairs(declaration.opts.after or {}) do
-    local other = Program.behind(earlier) or by_name[earlier]
+    local other = Program.declaration_of(earlier) or by_name[earlier]
     if not other then
       local msg = "'after' names '%s', which is not declared.%s"
       declarations.refuse(declaration.resource, msg, earlier, suggest.hint(earlier, by_name))
@@ -113,7 +127,7 @@ function Planner:follow(declaration, nodes)
       end
     end
     if node.declared.watch then
-      self:follow_watch(node)
+      self:depend_on_watched(node)
     end
   end
 end
@@ -121,8 +135,9 @@ end
 ---@private
 ---@param declaration moonherd.Declaration
 function Planner:select(declaration)
-  local chosen, opts = self.chosen, self.session.opts
-  declaration.selected = not chosen or chosen[declaration.name]
+  local chosen = self.chosen
+  local opts = self.session.opts
+  declaration.selected = self:is_chosen(declaration.name)
   if not chosen then
     return
   end
@@ -148,18 +163,19 @@ end
 ---@param declaration moonherd.Declaration
 ---@param nodes moonherd.Node[]
 function Planner:decide(declaration, nodes)
-  local ledger, session = self.ledger, self.session
+  local prior = self.prior
+  local session = self.session
   ---@async
   fiber.each(nodes, session.parallel, function(node)
-    local old = declaration.ignored and node.host and ledger:named(declaration, node.host) or nil
+    local old = declaration.ignored and node.host and prior:named(declaration, node.host) or nil
     if not (node.target and outputs.if_known(node.resolve, node, old)) then
       node:resolve_in_part(old)
     end
   end)
   for _, node in ipairs(nodes) do
-    decision.decide(node, ledger, self.forced[declaration.name])
+    decision.decide(node, prior, self.forced[declaration.name])
     if node.old and node.old.address ~= node.address then
-      session.hosts:target(node.old)
+      session.hosts:target(node.old) -- It raises, as the name now means another machine.
     end
   end
   if declaration.opts.external and declaration.selected and self:is_settled(declaration) then
@@ -190,7 +206,8 @@ end
 ---@async
 ---@param declaration moonherd.Declaration
 function Planner:plan(declaration)
-  local path, depth = self.path, self.depth[declaration]
+  local path = self.path
+  local depth = self.depth[declaration]
   if declaration.nodes then
     return
   elseif depth then
@@ -199,25 +216,31 @@ function Planner:plan(declaration)
     local resource = declaration.resource
     errors.raise("moonherd/stack-cycle", msg, { file = resource.file, line = resource.line })
   elseif #path >= DEEPEST then
-    local msg = "more than %d declarations in a row each wait for a later one. Reverse their order"
+    local msg =
+      "more than %d declarations in a row each need a later one. Declare them in reverse order"
     declarations.refuse(declaration.resource, msg, DEEPEST)
   end
-  path[#path + 1], declaration.after, declaration.by_place = declaration, {}, {}
+  path[#path + 1] = declaration
+  declaration.after = {}
+  declaration.by_place = {}
   self.depth[declaration] = #path
   local nodes = self:place(declaration)
   fiber.each(nodes, self.session.parallel, Node.declare)
-  self:follow(declaration, nodes)
+  self:find_dependencies(declaration, nodes)
   self:select(declaration)
-  if values.is_hosts(declaration.resource.type) then
+  if declaration.resource.type.from_pool then
     local forced = self.forced[declaration.name]
-    nodes = require("moonherd.stack.plan.slots").plan(self.session, self.ledger, nodes[1], forced)
+    nodes = require("moonherd.stack.plan.pool_hosts").plan(self.session, self, nodes[1], forced)
   else
     self:decide(declaration, nodes)
   end
   for _, node in ipairs(nodes) do
-    declaration.by_place[node.place], self.nodes[#self.nodes + 1] = node, node
+    declaration.by_place[node.place] = node
+    self.nodes[#self.nodes + 1] = node
   end
-  path[#path], declaration.nodes, self.order[#self.order + 1] = nil, nodes, declaration
+  path[#path] = nil
+  declaration.nodes = nodes
+  self.order[#self.order + 1] = declaration
 end
 
 ---@private
@@ -225,9 +248,9 @@ end
 ---@param must_be_declared boolean?
 function Planner:check_names(names, must_be_declared)
   for _, name in ipairs(names) do
-    if not (self.program.by_name[name] or not must_be_declared and self.ledger:has(name)) then
+    if not (self.program.by_name[name] or not must_be_declared and self.prior:has(name)) then
       local known = tables.merge(self.program.by_name)
-      for _, entry in ipairs(self.ledger.entries) do
+      for _, entry in ipairs(self.prior.entries) do
         known[entry.name] = true
       end
       known[name] = nil
@@ -246,8 +269,9 @@ function Planner.run(session, program)
   local self = setmetatable({
     session = session,
     program = program,
-    ledger = Ledger.new(session.state:list(), session.hosts),
+    prior = Prior.new(session.state:list(), session.hosts),
     forced = tables.set(opts.replace or {}),
+    pool_changes = {},
     order = {},
     nodes = {},
     path = {},

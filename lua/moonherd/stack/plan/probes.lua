@@ -11,27 +11,35 @@ local tables = require("moonherd.base.tables")
 
 local M = {}
 
----Something to do on one host, as one user.
----@class moonherd.Errand
+---An Item on one host, as one user.
+---@class moonherd.HostItem
 ---@field target moonherd.Target
 ---@field run_as string?
 ---@field item moonherd.Item
----@field [string] any
 
----Calls `fn` once for each host and user, with their errands in the order given.
+---@class moonherd.StackProbe: moonherd.HostItem
+---@field node moonherd.Node? It compares the host with this node.
+---@field entry moonherd.StackEntry? Or it looks for this entry's thing.
+---@field outcome moonherd.ResourceOutcome
+---@field have table? What the type read.
+---@field error moonherd.Error?
+---@field is_unreachable boolean
+
+---Calls `fn` once for each host and user, with their Items in the order given.
 ---@async
----@param errands moonherd.Errand[]
+---@param all moonherd.HostItem[]
 ---@param parallel integer
----@param fn async fun(target: moonherd.Target, list: moonherd.Item[], errands: moonherd.Errand[])
-function M.by_host(errands, parallel, fn)
-  local groups, found = {}, {}
-  for _, errand in ipairs(errands) do
-    local key = errand.target.safe_name .. "\n" .. (errand.run_as or "")
-    if not found[key] then
-      found[key] = {}
-      groups[#groups + 1] = found[key]
+---@param fn async fun(target: moonherd.Target, list: moonherd.Item[], group: table[])
+function M.by_host(all, parallel, fn)
+  local groups = {}
+  local by_key = {}
+  for _, each in ipairs(all) do
+    local key = each.target.safe_name .. "\n" .. (each.run_as or "")
+    if not by_key[key] then
+      by_key[key] = {}
+      table.insert(groups, by_key[key])
     end
-    table.insert(found[key], errand)
+    table.insert(by_key[key], each)
   end
   ---@async
   fiber.each(groups, parallel, function(group)
@@ -40,97 +48,116 @@ function M.by_host(errands, parallel, fn)
   end)
 end
 
----Gives each errand the `outcome` of its probe, and what its type read as `have`.
+---Runs the probes, and fills in their results.
 ---@async
----@param errands moonherd.Errand[]
+---@param list moonherd.StackProbe[]
 ---@param parallel integer
-function M.inspect(errands, parallel)
+function M.inspect(list, parallel)
   ---@async
-  M.by_host(errands, parallel, function(target, list, group)
+  M.by_host(list, parallel, function(target, host_items, group)
     local haves = {}
-    local outcomes, failure = engine.inspect(target, list, { haves = haves })
-    for i, errand in ipairs(group) do
-      errand.outcome, errand.have = outcomes[i], haves[i]
-      errand.error, errand.unreachable = failure or outcomes[i].error, failure
+    local outcomes, failure = engine.inspect(target, host_items, { haves = haves })
+    for i, probe in ipairs(group) do
+      probe.outcome = outcomes[i]
+      probe.have = haves[i]
+      probe.error = failure or outcomes[i].error
+      probe.is_unreachable = failure ~= nil
     end
   end)
 end
 
 ---@param node moonherd.Node
----@return moonherd.Errand
+---@return moonherd.StackProbe
 function M.of_node(node)
-  local declaration, item = node.declaration, node.item --[[@as moonherd.Item]]
+  local declaration = node.declaration
+  local item = node.item --[[@as moonherd.Item]]
   if node.old and ignoring.ignores_content(declaration) then
-    item = ignoring.with_content_of(item)
+    item = ignoring.with_content_of(node:type(), item)
   end
   return { target = node.target, run_as = declaration.opts.run_as, item = item, node = node }
+end
+
+---@async
+---@param session moonherd.StackSession
+---@param entry moonherd.StackEntry
+---@return moonherd.StackProbe probe It only asks whether the thing exists.
+function M.of_entry(session, entry)
+  local item = items.for_removal(engine.restore(entry))
+  return { target = session.hosts:target(entry), run_as = entry.run_as, item = item, entry = entry }
 end
 
 ---Reads an external resource, whose outputs are what its type found.
 ---@async
 ---@param node moonherd.Node
 function M.read(node)
-  local errand, resource = M.of_node(node), node.declaration.resource
-  M.inspect({ errand }, 1)
-  local have = errand.have
+  local probe = M.of_node(node)
+  local resource = node.declaration.resource
+  M.inspect({ probe }, 1)
+  local have = probe.have
   if not have or have.exists == false then
-    local why = errand.error and not have and errand.error.msg or "it does not exist"
+    local why = probe.error and not have and probe.error.msg or "it does not exist"
     declarations.refuse(resource, "it is external, but on %s %s", node.host, why)
   end
   local inherited = (getmetatable(have) or {}).__index
+  local is_secret = sensitive.within(node.item.properties)
   node.outputs = {}
   for name, value in pairs(tables.merge(type(inherited) == "table" and inherited or nil, have)) do
+    -- `text` is the whole of the file that the engine has read for the type.
     local is_private = name == "text" or (resource.type.properties[name] or {}).sensitive
-    node.outputs[name] = not is_private and type(value) ~= "table" and value or nil
-  end
-  if sensitive.within(node.item.properties) then
-    for name, value in pairs(node.outputs) do
-      node.outputs[name] = sensitive.composed(value)
+    if not is_private and type(value) ~= "table" then
+      node.outputs[name] = is_secret and sensitive.composed(value) or value
     end
   end
   if node.old and node.old.external and data.equal(node.old.outputs, node.outputs) then
-    node.op, node.changes = "same", {}
+    node.op = "same"
+    node.changes = {}
   end
 end
 
----@param entry moonherd.StackEntry
----@param have table?
----@return boolean
-local function is_as_written(entry, have)
-  local properties = entry.properties
-  local written = properties.sha256 or sensitive.unwrap(properties.content) or hash.sha256("")
-  return not (have and have.kind == "file") or written:sub(-64) == have.sha256
+---@param probe moonherd.StackProbe One of an entry.
+---@return boolean is_ours Whether the thing exists and, if it is a file, holds what the stack wrote.
+local function is_as_written(probe)
+  local have = probe.have
+  if not have or have.exists == false then
+    return false
+  end
+  local definition = probe.item.type
+  local recorded = probe.entry.properties
+  local digest = recorded[definition.digest]
+    or sensitive.unwrap(recorded[definition.content])
+    or hash.sha256("")
+  return have.kind ~= "file" or digest:sub(-64) == have.sha256
 end
 
----After a creation or removal that did not end well, the stack goes on owning only what is there
----and, if it is a file, holds what the stack wrote. Anything else is somebody else's.
+---Checks the entries whose creation or removal did not end well. The stack goes on owning only
+---what is as it wrote it, because anything else may be somebody else's.
 ---@async
 ---@param session moonherd.StackSession
 ---@param entries moonherd.StackEntry[]
----@return moonherd.StackEntry[] settled Those whose hosts answered.
+---@return moonherd.StackEntry[] checked Those whose hosts answered.
 function M.verify(session, entries)
-  local errands, settled = {}, {}
+  local list = {}
+  local checked = {}
   for _, entry in ipairs(entries) do
     if entry.unsure and not session.hosts:is_lost(entry) then
-      local item = engine.restore(entry)
-      if (item.type.properties.content or {}).content then
-        item.properties = tables.merge(item.properties, { content = "" }) -- To get its digest.
-      else
-        item = items.for_removal(item)
+      local probe = M.of_entry(session, entry)
+      local content = probe.item.type.content
+      if content then -- A type reads the digest only when it has content to compare.
+        probe.item.properties = tables.merge(entry.properties, { [content] = "" })
       end
-      local target = session.hosts:target(entry)
-      errands[#errands + 1] = { target = target, run_as = entry.run_as, item = item, entry = entry }
+      table.insert(list, probe)
     end
   end
-  M.inspect(errands, session.parallel)
-  for _, errand in ipairs(errands) do
-    local entry, have = errand.entry, errand.have
-    if not errand.unreachable then
-      entry.made = have and have.exists ~= false and is_as_written(entry, have) or nil
-      entry.unsure, settled[#settled + 1] = nil, entry
+  M.inspect(list, session.parallel)
+  for _, probe in ipairs(list) do
+    local entry = probe.entry
+    if not probe.is_unreachable then
+      entry.made = is_as_written(probe) or nil
+      entry.unsure = nil
+      table.insert(checked, entry)
     end
   end
-  return settled
+  return checked
 end
 
 ---Adds to the plan what only the hosts can tell: what is there already, and how content differs.
@@ -138,24 +165,26 @@ end
 ---@async
 ---@param session moonherd.StackSession
 ---@param nodes moonherd.Node[]
-function M.foresee(session, nodes)
-  local errands = {}
+function M.preview(session, nodes)
+  local list = {}
   for _, node in ipairs(nodes) do
     local changes = node.op == "create" or node.op == "update" or node.op == "replace"
     if changes and node.record and node.record.identity and node:type().read then
-      errands[#errands + 1] = M.of_node(node)
+      list[#list + 1] = M.of_node(node)
     end
   end
-  M.inspect(errands, session.parallel)
-  for _, errand in ipairs(errands) do
-    local node, outcome = errand.node, errand.outcome
+  M.inspect(list, session.parallel)
+  for _, probe in ipairs(list) do
+    local node = probe.node
+    local outcome = probe.outcome
     local found = ignoring.filter(node.old and node.declaration or {}, outcome.changes or {})
-    node.found = node.op == "update" and found or { content = found.content }
-    node.found.exists = nil
+    node.observed = node.op == "update" and found or { content = found.content }
+    node.observed.exists = nil
     local old = node.old or node.replaces
-    local is_new = not (old and data.equal(old.identity, node.record.identity))
+    local is_new = not (old and node:is_same_thing_as(old))
     if is_new and outcome.existed and not node.record.properties.absent then
-      node.found, node.note = found, "it is there already, so it will never be removed"
+      node.observed = found
+      node.note = "it is there already, so it will never be removed"
     end
   end
 end

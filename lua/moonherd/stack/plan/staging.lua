@@ -1,106 +1,133 @@
----Orders the deletes, and cuts an update into stages, so that what is deleted to make room stays
----until all that its successor depends on is done. A failure before that leaves the old one in place.
-local Ledger = require("moonherd.stack.plan.ledger")
+---Orders the deletions, and cuts an update into stages.
+---
+---Something that is deleted to make room for its successor stays until all that the successor
+---depends on is done. So a failure before then leaves the old one in place.
+local entries = require("moonherd.stack.state.entry")
+local parents = require("moonherd.stack.plan.parents")
 local tables = require("moonherd.base.tables")
-local values = require("moonherd.stack.declare.values")
 
----First its removals, and then its declarations. The last has only the deletes that could wait.
+---Its deletions run first, and then its declarations. The last stage has the deletions that can wait.
 ---@class moonherd.Stage
----@field removals moonherd.Removing[]
+---@field deletions moonherd.Deletion[]
 ---@field declarations moonherd.Declaration[]
 
----An entry goes after those that depend on it, those on it if it is a host, and those in it if it
----is a directory. All of a name's entries are joined in one task, so the edges stay few.
----@param list moonherd.Removing[] The newest first.
----@return moonherd.StackTask[] tasks In an order in which they can run.
-local function connect(list)
-  local dependents, whole, holders = {}, {}, {}
-  for _, task in ipairs(list) do
-    local entry = task.entry
-    dependents[entry.name] = dependents[entry.name] or { needs = {} }
-    whole[entry.name] = whole[entry.name] or { needs = {}, joined = {} }
-    task.needs = { dependents[entry.name] }
-    table.insert(whole[entry.name].needs, task)
-    if values.is_slot(entry) then
-      holders[Ledger.key(entry.owner, entry.index)] = task
-    elseif entry.identity then
-      holders[Ledger.key(entry.host, entry.identity)] = task
+---An entry is deleted after those that depend on it, those on it if it is a host, and those in it
+---if it is a directory. Each name has two joining tasks, which keeps the edges few.
+---@async
+---@param list moonherd.Deletion[]
+local function add_needs(list)
+  local before = {} -- By name: what all of its deletions wait for.
+  local after = {} -- By name: what waits for all of its deletions.
+  local by_key = {}
+  for _, deletion in ipairs(list) do
+    local entry = deletion.entry
+    before[entry.name] = before[entry.name] or { needs = {} }
+    after[entry.name] = after[entry.name] or { needs = {}, followers = {} }
+    deletion.needs = { before[entry.name] }
+    table.insert(after[entry.name].needs, deletion)
+    local key = entries.is_pool_host(entry) and entries.pool_key(entry)
+      or entries.identity_key(entry)
+    if key then
+      by_key[key] = deletion
     end
   end
-  for _, task in ipairs(list) do
-    local entry, all = task.entry, whole[task.entry.name]
+  for _, deletion in ipairs(list) do
+    local entry = deletion.entry
+    local all = after[entry.name]
     for name in pairs(entry.after) do
-      if dependents[name] and not all.joined[name] then
-        all.joined[name] = true
-        table.insert(dependents[name].needs, all)
+      if before[name] and not all.followers[name] then
+        all.followers[name] = true
+        table.insert(before[name].needs, all)
       end
     end
-    for key in Ledger.above(entry.host, entry.properties) do
-      table.insert((holders[key] or { needs = {} }).needs, task)
-    end
-    local slot = entry.owner and holders[Ledger.key(entry.owner, entry.index)]
-    if slot and slot ~= task then
-      table.insert(slot.needs, task)
+    for _, key in
+      ipairs(tables.extend(parents.keys(entry.host, entry), { entries.pool_key(entry) }))
+    do
+      local container = by_key[key]
+      if container and container ~= deletion then
+        table.insert(container.needs, deletion)
+      end
     end
   end
+end
 
-  -- Entries from different updates can contradict each other; an edge that closes a cycle is cut.
-  local order, visited = {}, {}
+---Entries from different updates can contradict each other, so an edge that closes a cycle is cut.
+---@param list moonherd.Deletion[]
+---@return moonherd.Deletion[] order With the joining tasks. Each comes after those that it needs.
+local function sort(list)
+  local order = {}
+  local is_done = {} -- False while a task's needs are being visited.
   ---@param task moonherd.StackTask
   local function visit(task)
-    if visited[task] == nil then
-      visited[task] = false
+    if is_done[task] == nil then
+      is_done[task] = false
       task.needs = tables.filter(task.needs, visit)
-      order[#order + 1], visited[task] = task, true
+      is_done[task] = true
+      table.insert(order, task)
     end
-    return visited[task]
+    return is_done[task]
   end
   tables.filter(list, visit)
   return order
+end
+
+---@return moonherd.Stage
+local function new_stage()
+  return { deletions = {}, declarations = {} }
 end
 
 ---@param order moonherd.Declaration[]
 ---@return moonherd.Stage[] stages
 ---@return table<moonherd.Declaration, integer> stage_of
 local function cut(order)
-  local stages, stage_of, busy = { { removals = {}, declarations = {} } }, {}, {}
+  local stages = { new_stage() }
+  local stage_of = {}
+  local busy = {} -- The names that change in the present stage, or wait for one that does.
   for _, declaration in ipairs(order) do
-    local waits, changes, makes_room = false, false, false
+    local waits = false
     for name in pairs(declaration.after) do
       waits = waits or busy[name]
     end
+    local changes = false
+    local makes_room = false
     for _, node in ipairs(declaration.nodes) do
       changes = changes or node:has_step()
       makes_room = makes_room or node.deletes_first == true
     end
     if waits and makes_room then
-      stages[#stages + 1], busy = { removals = {}, declarations = {} }, {}
+      table.insert(stages, new_stage())
+      busy = {}
     end
-    stage_of[declaration], busy[declaration.name] = #stages, waits or changes
+    stage_of[declaration] = #stages
+    busy[declaration.name] = waits or changes
     table.insert(stages[#stages].declarations, declaration)
   end
   return stages, stage_of
 end
 
+---@async
 ---@param order moonherd.Declaration[] Each comes after those that it depends on.
----@param doomed moonherd.Removing[] The newest first.
+---@param list moonherd.Deletion[] The newest first.
 ---@return moonherd.Stage[]
-return function(order, doomed)
-  local removals = connect(doomed) --[=[@as moonherd.Removing[] ]=]
+return function(order, list)
+  add_needs(list)
+  local deletions = sort(list)
   local stages, stage_of = cut(order)
-  for i = #removals, 1, -1 do
-    local task, successor = removals[i], removals[i].successor
-    if successor and (successor.deletes_first or task.stage) then
-      task.stage = math.min(task.stage or #stages, stage_of[successor.declaration])
+  for i = #deletions, 1, -1 do
+    local deletion = deletions[i]
+    local successor = deletion.successor
+    if successor and (successor.deletes_first or deletion.stage) then
+      deletion.stage = math.min(deletion.stage or #stages, stage_of[successor.declaration])
       successor.deletes_first = true
     end
-    for _, needed in ipairs(task.stage and task.needs or {}) do
-      needed.stage = math.min(needed.stage or #stages, task.stage)
+    ---@param needed moonherd.Deletion
+    for _, needed in ipairs(deletion.stage and deletion.needs or {}) do
+      needed.stage = math.min(needed.stage or #stages, deletion.stage)
     end
   end
-  stages[#stages + 1] = { removals = {}, declarations = {} }
-  for _, task in ipairs(removals) do
-    table.insert(stages[task.stage or #stages].removals, task)
+  table.insert(stages, new_stage())
+  for _, deletion in ipairs(deletions) do
+    table.insert(stages[deletion.stage or #stages].deletions, deletion)
   end
   return stages
 end

@@ -1,10 +1,10 @@
----Steps as plain data, for events and results.
+---The changes of an update as plain data, which events and results call its steps.
 local decision = require("moonherd.stack.plan.decision")
-local values = require("moonherd.stack.declare.values")
+local entries = require("moonherd.stack.state.entry")
 
 local M = {}
 
----@class moonherd.StackStep
+---@class moonherd.StackChange
 ---@field op "same"|"create"|"update"|"replace"|"delete"|"read"|"discard"|"delete-replaced"
 ---@field name string
 ---@field host string? Such as "web[3]" while that host is yet to be allocated.
@@ -20,13 +20,14 @@ local M = {}
 ---@alias moonherd.StackCounts table<string, integer> By `op`.
 
 ---@param node moonherd.Node
----@return moonherd.StackStep
+---@return moonherd.StackChange
 function M.of_node(node)
-  local name, old = node.declaration.name, node.old or node.replaces
+  local name = node.declaration.name
+  local old = node.old or node.replaces
   return {
     op = node.op,
     name = name,
-    host = node.host or node.place,
+    host = node:host_label(),
     type = node:type().name,
     resource = node.index and node.place or node:title(),
     changes = node.op ~= "same" and decision.shown_changes(node) or nil,
@@ -39,18 +40,21 @@ end
 
 ---@param entry moonherd.StackEntry
 ---@param op string
----@return moonherd.StackStep
+---@return moonherd.StackChange
 function M.of_entry(entry, op)
-  local title = values.is_slot(entry) and ("%s[%d]"):format(entry.name, entry.index) or entry.title
+  local title = entries.is_pool_host(entry) and ("%s[%d]"):format(entry.name, entry.index)
+    or entry.title
   return { op = op, name = entry.name, host = entry.host, type = entry.type, resource = title }
 end
 
----@param task moonherd.Removing
----@return moonherd.StackStep
-function M.of_removal(task)
-  local op = task.successor and "delete-replaced" or task.entry.external and "discard" or "delete"
-  local step = M.of_entry(task.entry, op)
-  step.kept = task.kept
+---@param deletion moonherd.Deletion
+---@return moonherd.StackChange
+function M.of_deletion(deletion)
+  local step = M.of_entry(deletion.entry, deletion.entry.external and "discard" or "delete")
+  step.kept = deletion.kept
+  if deletion.successor then
+    step.op = "delete-replaced"
+  end
   return step
 end
 

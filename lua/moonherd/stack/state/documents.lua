@@ -1,11 +1,11 @@
 ---A stack's state as a graph, and as a document that can be edited and brought back.
 local encoding = require("moonherd.stack.state.encoding")
+local entries = require("moonherd.stack.state.entry")
 local errors = require("moonherd.base.errors")
 local json = require("moonherd.core.json")
 local options = require("moonherd.schema.options")
 local sensitive = require("moonherd.secrets.sensitive")
 local tables = require("moonherd.base.tables")
-local values = require("moonherd.stack.declare.values")
 
 local M = {}
 
@@ -43,9 +43,14 @@ end
 ---@param state moonherd.StackState
 ---@return string dot One node for each declaration, always in the same order.
 function M.graph(state)
-  local types, edges, lines = {}, {}, { ("digraph %s {"):format(quoted(state.id)) }
+  local types = {}
+  local edges = {}
+  local lines = { ("digraph %s {"):format(quoted(state.id)) }
   for _, entry in ipairs(state:list()) do
-    types[entry.name], edges[entry.name] = not entry.implied and entry.type or nil, entry.after
+    if not entry.implied then
+      types[entry.name] = entry.type
+      edges[entry.name] = entry.after
+    end
   end
   local names = tables.sorted_keys(types)
   for _, name in ipairs(names) do
@@ -85,11 +90,13 @@ end
 local function check_entry(where, entry)
   options.check(where, entry, ENTRY)
   local needed = "id name type title properties after " .. (entry.owner and "index" or "address")
-  needed = needed .. (values.is_slot(entry) and " owner" or " host")
+  needed = needed .. (entries.is_pool_host(entry) and " owner" or " host")
   for name in needed:gmatch("%S+") do
     options.expect(where, ("'%s'"):format(name), entry[name], ENTRY[name])
   end
-  entry.id, entry.index = math.floor(entry.id), entry.index and math.floor(entry.index) -- Not 1.0.
+  -- An editor may have written 1 as 1.0.
+  entry.id = math.floor(entry.id)
+  entry.index = entry.index and math.floor(entry.index)
   for name, through in pairs(entry.after) do
     options.expect(where, "each key of 'after'", name, options.string)
     options.expect(where, "each value of 'after'", through, options.string)
@@ -132,7 +139,8 @@ function M.import(state, source, force)
   for _, entry in ipairs(document.entries) do
     state:put(entry)
   end
-  state.parameters, state.outputs = document.parameters or {}, document.outputs or {}
+  state.parameters = document.parameters or {}
+  state.outputs = document.outputs or {}
   state:put_settings()
 end
 

@@ -1,5 +1,5 @@
----Finds the hosts that entries are on. The pool is asked each time who has what, so that a host
----that was released behind the stack's back, and may be another's by now, is never touched.
+---Finds the hosts that entries are on. Each operation asks the pool who holds what, so that it
+---never touches a host that was released outside the stack and may be someone else's by now.
 local errors = require("moonherd.base.errors")
 local tables = require("moonherd.base.tables")
 
@@ -24,13 +24,15 @@ end
 
 ---@async
 ---@param owner string
----@param afresh boolean?
+---@param reload boolean?
 ---@return table<integer, moonherd.HeldHost> held By index.
-function Hosts:held(owner, afresh)
-  if afresh or not self.owners[owner] then
-    local booking, runtime = require("moonherd.pool.allocation"), self.runtime
-    local store, held = require("moonherd.pool.database").store(runtime), {}
-    local bookings = booking.owned(store, owner)
+function Hosts:held(owner, reload)
+  if reload or not self.owners[owner] then
+    local allocation = require("moonherd.pool.allocation")
+    local runtime = self.runtime
+    local store = require("moonherd.pool.database").store(runtime)
+    local held = {}
+    local bookings = allocation.owned(store, owner)
     local hosts = require("moonherd.pool.hosts.records").get(store, tables.pluck(bookings, "host"))
     for i, host in ipairs(hosts) do
       local target = require("moonherd.pool.hosts.targets").get(runtime, host)
@@ -70,7 +72,7 @@ function Hosts:address(target)
   return self.addresses[target]
 end
 
----Raises if the name now leads elsewhere: what the stack made on one machine may be another's there.
+---Raises if the host's name now means another machine, on which the stack has made nothing.
 ---@async
 ---@param entry moonherd.StackEntry One that is not lost.
 ---@return moonherd.Target
@@ -86,14 +88,6 @@ function Hosts:target(entry)
     errors.raise("moonherd/stack-host-moved", msg, { host = entry.host })
   end
   return target
-end
-
----@param properties table Of a `std.hosts`.
----@param owner string
----@param count integer
----@return moonherd.AllocateOpts
-function Hosts.request(properties, owner, count)
-  return tables.merge(properties, { owner = owner, count = count, resize = true, keep = true })
 end
 
 return Hosts

@@ -4,29 +4,6 @@ local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local stores = require("moonherd.store")
 
----One resource on one host, or one host from the pool.
----@class moonherd.StackEntry: moonherd.ItemRecord
----@field id integer Later entries have higher ones.
----@field name string
----@field host string? A host from the pool has none until it is allocated.
----@field address string? Where the host was reached, unless it is from the pool.
----@field owner string? Who holds the host in the pool.
----@field index integer? Which of the owner's hosts it is.
----@field after table<string, string> As the declaration's.
----@field made boolean? It was not there before, so the stack may remove it.
----@field implied boolean? A directory that nobody declared, which was made to hold something.
----@field unsure boolean? Its creation or removal did not end well, so `made` is to be checked.
----@field pending ("creating"|"updating"|"deleting")? The step that has begun and not ended.
----@field failed boolean?
----@field drifted boolean?
----@field changed integer? The update in which it last changed.
----@field applied integer? The update in which it was last applied.
----@field outputs table?
----@field run_as string?
----@field protect boolean?
----@field retain boolean?
----@field external boolean?
-
 ---@class moonherd.StackState
 ---@field id string
 ---@field store moonherd.Store
@@ -37,8 +14,8 @@ local stores = require("moonherd.store")
 ---@field lock moonherd.Lock?
 ---@field private last_id integer
 ---@field private queued moonherd.Statement[]
----@field private turn moonherd.Limit
----@field private broken boolean? A write failed, so the store lacks what later ones would rest on.
+---@field private commit_mutex moonherd.Limit
+---@field private broken boolean? A write failed, so no later one may follow it.
 local State = {}
 State.__index = State
 
@@ -67,7 +44,7 @@ local PUT_UPDATE = PUT:format("stack_updates", "?, ?, ?", "stack, id")
 ---@return moonherd.StackState state Not read yet.
 function State.open(runtime, id)
   local store = stores.open(runtime, SCHEMA)
-  return setmetatable({ id = id, store = store, queued = {}, turn = fiber.limit(1) }, State)
+  return setmetatable({ id = id, store = store, queued = {}, commit_mutex = fiber.limit(1) }, State)
 end
 
 ---@async
@@ -95,8 +72,11 @@ function State:read()
     { "SELECT max(id) AS id FROM stack_updates WHERE stack = ?", self.id },
   })
   local settings = rows[1][1] and encoding.decode(store, rows[1][1].document) or {}
-  self.parameters, self.outputs = settings.parameters or {}, settings.outputs or {}
-  self.entries, self.last_id, self.last_update = {}, 0, rows[3][1].id or 0
+  self.parameters = settings.parameters or {}
+  self.outputs = settings.outputs or {}
+  self.entries = {}
+  self.last_id = 0
+  self.last_update = rows[3][1].id or 0
   for _, row in ipairs(rows[2]) do
     self.entries[row.id] = encoding.decode(store, row.document)
     self.last_id = math.max(self.last_id, row.id)
@@ -127,7 +107,8 @@ end
 ---@param entry moonherd.StackEntry It gets an id if it is new.
 function State:put(entry)
   entry.id = entry.id or self.last_id + 1
-  self.entries[entry.id], self.last_id = entry, math.max(self.last_id, entry.id)
+  self.entries[entry.id] = entry
+  self.last_id = math.max(self.last_id, entry.id)
   self:queue(PUT_ENTRY, self.id, entry.id, encoding.encode(self.store, entry))
 end
 
@@ -152,13 +133,14 @@ end
 ---Returns once all that was changed before is on the disk. Fibers share a write where they can.
 ---@async
 function State:commit()
-  local _ <close> = self.turn:acquire()
+  local _ <close> = self.commit_mutex:acquire()
   if self.broken or not self.lock:held() then
     local msg = "The stack '%s' lost its store or its lock, so the update stopped"
     errors.raise("moonherd/store-error", msg:format(self.id))
   elseif self.queued[1] then
     local queued = self.queued
-    self.queued, self.broken = {}, true
+    self.queued = {}
+    self.broken = true
     self.store:write("stack " .. self.id, queued)
     self.broken = nil
   end
@@ -167,7 +149,8 @@ end
 ---@async
 ---@return moonherd.StackUpdate[] updates The newest first.
 function State:updates()
-  local sql, updates = "SELECT document FROM stack_updates WHERE stack = ? ORDER BY id DESC", {}
+  local sql = "SELECT document FROM stack_updates WHERE stack = ? ORDER BY id DESC"
+  local updates = {}
   for i, row in ipairs(self.store:query(sql, self.id)) do
     updates[i] = encoding.decode(self.store, row.document)
   end

@@ -1,10 +1,10 @@
----Plans a `std.hosts`. Each of its hosts is a node, so growing creates some and shrinking deletes some.
-local Hosts = require("moonherd.stack.state.hosts")
+---Plans a declaration of hosts from the pool. Each host is a node, which is created or deleted as
+---the count grows or shrinks.
 local Lease = require("moonherd.pool.allocation.lease")
-local Ledger = require("moonherd.stack.plan.ledger")
 local Node = require("moonherd.stack.plan.node")
 local declarations = require("moonherd.resource.declare.declaration")
 local engine = require("moonherd.resource")
+local entries = require("moonherd.stack.state.entry")
 local fiber = require("moonherd.fiber")
 local outputs = require("moonherd.stack.declare.output")
 local requests = require("moonherd.pool.allocation.request")
@@ -16,33 +16,35 @@ local M = {}
 ---@async
 ---@param hosts moonherd.StackHosts
 ---@param nodes moonherd.Node[] Those of one declaration that are to be allocated.
----@return moonherd.AllocateOpts request It gives back none of the hosts that the owner has.
+---@return moonherd.AllocateOpts request It asks for these and for those that the owner has.
 function M.request(hosts, nodes)
   local owner = nodes[1].owner --[[@as string]]
   local wanted = tables.merge(hosts:held(owner))
   for _, node in ipairs(nodes) do
     wanted[node.index] = true
   end
-  return Hosts.request(nodes[1].item.properties, owner, #tables.sorted_keys(wanted))
+  local terms = { owner = owner, count = #tables.sorted_keys(wanted), resize = true, keep = true }
+  return tables.merge(nodes[1].item.properties, terms)
 end
 
----Asks the pool what it would give after the update's earlier dealings with it, which also shows in
----time that it has too little.
+---Asks the pool which hosts it would give once the update's earlier changes to it are made. So a
+---shortage is found before anything is changed.
 ---@async
 ---@param session moonherd.StackSession
 ---@param earlier moonherd.PlannedChange[] It gains this one.
 ---@param nodes moonherd.Node[]
-local function guess(session, earlier, nodes)
+local function find_candidates(session, earlier, nodes)
+  local name = nodes[1].declaration.name
   local request = M.request(session.hosts, nodes)
   if nodes[1].deletes_first and not nodes[1].replaces.retain then
     earlier[#earlier + 1] = { owner = nodes[1].replaces.owner }
   end
   local ok, lease = fiber.try(Lease.preview, session.runtime, request, earlier)
   if not ok and not (request.wait and lease.kind == "moonherd/pool-exhausted") then
-    lease.msg = ("%s: %s"):format(nodes[1].declaration.name, lease.msg)
+    lease.msg = ("%s: %s"):format(name, lease.msg)
     error(lease)
   end
-  local asked = requests.new("std.hosts", request, requests.ALLOCATION)
+  local asked = requests.new(name, request, requests.ALLOCATION)
   asked.check = false
   earlier[#earlier + 1] = { owner = request.owner, request = asked }
   local by_index = {}
@@ -50,53 +52,67 @@ local function guess(session, earlier, nodes)
     by_index[instance.index] = { instance = instance, target = lease.targets[i] }
   end
   for _, node in ipairs(nodes) do
-    node.guess = by_index[node.index]
+    node.candidate = by_index[node.index]
   end
 end
 
 ---@async
 ---@param session moonherd.StackSession
----@param ledger moonherd.Ledger
+---@param planner moonherd.Planner
 ---@param model moonherd.Node Has the declared properties.
 ---@param forced boolean?
 ---@return moonherd.Node[]
-function M.plan(session, ledger, model, forced)
-  local declaration, hosts = model.declaration, session.hosts
-  local newest, frozen = ledger:named(declaration, ""), not declaration.selected
+function M.plan(session, planner, model, forced)
+  local prior = planner.prior
+  local declaration = model.declaration
+  local hosts = session.hosts
+  local newest = prior:named(declaration, prior.NEWEST)
+  local is_excluded = not declaration.selected
   if not outputs.if_known(model.resolve, model, newest) then
     declarations.refuse(declaration.resource, "its properties must be known before the update")
   end
-  local properties, held = model.item.properties, newest and hosts:held(newest.owner) or {}
-  local terms = requests.new("std.hosts", properties, requests.ALLOCATION).terms
-  local _, some = next(held)
-  local replaced = not frozen and some and (forced or some.terms ~= terms)
+  local properties = model.item.properties
+  local held = newest and hosts:held(newest.owner) or {}
+  local terms = requests.new(declaration.name, properties, requests.ALLOCATION).terms
+  local _, any_held = next(held)
+  local replaced = not is_excluded and any_held and (forced or any_held.terms ~= terms)
   local owner = newest and not replaced and newest.owner
     or ("stack %s %s %.8s"):format(session.state.id, declaration.name, system.token())
 
-  local nodes, fresh = {}, {}
-  for index = 1, frozen and newest and newest.properties.count or properties.count do
-    local old = newest and ledger:named(declaration, Ledger.key(newest.owner, index))
-    local node = Node.new(declaration, { owner = owner, index = index, frozen = frozen })
+  local nodes = {}
+  local unallocated = {}
+  local wanted = is_excluded and newest and newest.properties or properties --[[@as moonherd.AllocateOpts]]
+  for index = 1, wanted.count do
+    local old = newest and prior:named(declaration, entries.key(newest.owner, index))
+    local node = Node.new(declaration, { owner = owner, index = index, is_excluded = is_excluded })
     node.place = ("%s[%d]"):format(declaration.name, index)
-    node.item, node.record, nodes[index] = model.item, model.record, node
+    node.item = model.item
+    node.record = model.record
+    nodes[index] = node
     if replaced and old then
-      node.op, node.replaces = "replace", old
+      node.op = "replace"
+      node.replaces = old
       node.changes, node.replacing = engine.compare(old, model.record)
       node.deletes_first = declaration.opts.delete_before_replace
     elseif old and old.host and held[index] then
-      node.op, node.old, node.held, node.changes = "same", old, held[index], {}
-      node.target, node.host = held[index].target, held[index].instance.hostname
+      node.op = "same"
+      node.old = old
+      node.held = held[index]
+      node.changes = {}
+      node.target = held[index].target
+      node.host = held[index].instance.hostname
     else
-      node.op, node.old = frozen and "skip" or "create", old
+      node.op = is_excluded and "skip" or "create"
+      node.old = old
       node.note = old and old.host and not held[index] and old.host .. " was released" or nil
     end
     if node.old then
-      ledger.claims[node.old] = node
+      prior.claims[node.old] = node
     end
-    fresh[#fresh + 1] = not (node.held or frozen) and node or nil
+    unallocated[#unallocated + 1] = not (node.held or is_excluded) and node or nil
   end
-  if fresh[1] and session.operation ~= "refresh" then
-    guess(session, ledger.dealings, fresh)
+  if unallocated[1] and session.operation ~= "refresh" then
+    find_candidates(session, planner.pool_changes, unallocated)
   end
   return nodes
 end

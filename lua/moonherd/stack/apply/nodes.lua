@@ -1,5 +1,4 @@
 ---Carries out the nodes. An entry is on the disk, as pending, before its change begins.
-local data = require("moonherd.project.data")
 local decision = require("moonherd.stack.plan.decision")
 local engine = require("moonherd.resource")
 local errors = require("moonherd.base.errors")
@@ -17,22 +16,24 @@ local M = {}
 
 local OUTPUT_LIMIT = 64 << 10
 
----Opens what was unknown. Raises if that calls for more than the preview showed.
+---Resolves a node whose values were unknown in the preview. Raises if it now needs a replacement
+---that the preview did not show.
 ---@async
 ---@param session moonherd.StackSession
 ---@param node moonherd.Node
 ---@return boolean is_needed
 local function resolve_late(session, node)
-  local declaration, slot = node.declaration, node.slot
+  local declaration = node.declaration
   if not node.target then
-    node.target, node.host = assert(slot).target, assert(slot).host
+    node.target = node.pool_host.target
+    node.host = node.pool_host.host
     node:declare()
   end
   decision.reconsider(node)
   local old = node.old
   node:resolve(old or node.replaces)
   if node.record.identity then
-    session.ledger:declare(node, node.record.identity)
+    session.prior:declare(node, node.record.identity)
   end
   session.policies:check_resource(node)
   session.policies:enforce()
@@ -42,10 +43,10 @@ local function resolve_late(session, node)
     node.changes = engine.compare(node.replaces or { properties = {} }, node.record)
     return true
   elseif ignoring.ignores_content(declaration) then
-    node.record = ignoring.with_content_of(node.record, old)
+    node.record = ignoring.with_content_of(node:type(), node.record, old)
   end
   local changes, replacing = engine.compare(old, node.record)
-  if replacing[1] or not data.equal(node.record.identity, old.identity) then
+  if replacing[1] or not node:is_same_thing_as(old) then
     local msg = "'%s' turns out to need replacing, which the preview did not show. Run again"
     errors.raise("moonherd/stack-changed", msg:format(declaration.name))
   end
@@ -59,10 +60,13 @@ end
 local function save(session, node)
   local entry = node.entry or node:new_entry()
   entry.outputs = next(node.outputs or {}) and node.outputs or nil
-  entry.pending, entry.failed, entry.drifted, entry.unsure = nil, nil, nil, nil
+  entry.pending = nil
+  entry.failed = nil
+  entry.drifted = nil
+  entry.unsure = nil
   node.entry = entry
   session.state:put(entry)
-  if node.op ~= "same" or node.is_reprieved then
+  if node.op ~= "same" or node.took_fallback then
     session:report(steps.of_node(node))
   end
 end
@@ -82,13 +86,15 @@ end
 
 ---@param session moonherd.StackSession
 ---@param node moonherd.Node
----@param coming moonherd.ResourceOutcome
+---@param expected moonherd.ResourceOutcome
 ---@return moonherd.StackEntry
-local function pending(session, node, coming)
+local function pending(session, node, expected)
   local entry = node:new_entry()
-  entry.pending, entry.changed = node.old and "updating" or "creating", session.number
-  if not (coming.existed or entry.made or entry.properties.absent) then
-    entry.made, entry.unsure = true, entry.identity and node:type().read and true or nil
+  entry.pending = node.old and "updating" or "creating"
+  entry.changed = session.number
+  if not (expected.existed or entry.made or entry.properties.absent) then
+    entry.made = true
+    entry.unsure = entry.identity and node:type().read and true or nil
   end
   node.entry = entry
   return entry
@@ -100,12 +106,13 @@ end
 ---@param outcome moonherd.ResourceOutcome
 local function succeed(session, node, outcome)
   local entry = node.entry or node:new_entry()
-  -- One that has only an `on_destroy` changes nothing now, and must still run then.
+  -- A script that only acts on removal changes nothing now, but its removal must still run.
   local is_script = node:type().creation_only and not (outcome.existed or entry.properties.absent)
-  entry.made = entry.made or node.inherits or is_script or nil
+  entry.made = entry.made or node.inherits_made or is_script or nil
   entry.applied = node.watched and session.number
-  node.entry, node.outputs = entry, outputs_of(node, outcome)
-  parents.add(session, entry, outcome.parents or {})
+  node.entry = entry
+  node.outputs = outputs_of(node, outcome)
+  parents.add(session, node, outcome.parents or {})
   save(session, node)
 end
 
@@ -114,21 +121,28 @@ end
 ---@return moonherd.Item[] list
 ---@return moonherd.Seen seen
 local function items_of(nodes)
-  local list, seen, kept = {}, {}, {}
-  for i, node in ipairs(nodes) do
-    list[i] = node.item
-    if node.watched then -- The state says what has changed, so a failure in between loses nothing.
+  local seen = {}
+  local content_probes = {}
+  for _, node in ipairs(nodes) do
+    if node.watched then
+      -- The state tells what has changed, so that a failed update loses no notification.
       local token = {} ---@type any
-      node.item.watch, seen[token] = { token }, node:is_notified(node.old)
+      node.item.watch = { token }
+      seen[token] = node:is_notified(node.old)
     end
     if node.old and ignoring.ignores_content(node.declaration) then
-      kept[#kept + 1] = tables.merge(probes.of_node(node), { index = i })
+      table.insert(content_probes, probes.of_node(node))
     end
   end
-  probes.inspect(kept, 1)
-  for _, errand in ipairs(kept) do
-    list[errand.index] = errand.outcome.existed ~= false and errand.item or errand.node.item
+  -- Ignored content is left alone, unless the thing is gone and has to be made again.
+  probes.inspect(content_probes, 1)
+  local without_content = {}
+  for _, probe in ipairs(content_probes) do
+    without_content[probe.node] = probe.outcome.existed ~= false and probe.item
   end
+  local list = tables.map(nodes, function(node)
+    return without_content[node] or node.item
+  end)
   return list, seen
 end
 
@@ -136,7 +150,8 @@ end
 ---@param session moonherd.StackSession
 ---@param nodes moonherd.Node[] Of one declaration.
 local function allocate(session, nodes)
-  local state, hosts = session.state, session.hosts
+  local state = session.state
+  local hosts = session.hosts
   for _, node in ipairs(nodes) do
     node.entry = node:new_entry()
     node.entry.pending = "creating"
@@ -144,26 +159,41 @@ local function allocate(session, nodes)
   end
   state:commit()
   local Lease = require("moonherd.pool.allocation.lease")
-  local request = require("moonherd.stack.plan.slots").request(hosts, nodes)
+  local request = require("moonherd.stack.plan.pool_hosts").request(hosts, nodes)
   local ok, lease = fiber.try(Lease.new, session.runtime, request)
-  local held, failure = hosts:held(nodes[1].owner --[[@as string]], true), nil
+  local held = hosts:held(nodes[1].owner --[[@as string]], true)
   for _, node in ipairs(nodes) do
     node.held = held[node.index]
     if ok then
-      node.target, node.host = node.held.target, node.held.instance.hostname
+      node.target = node.held.target
+      node.host = node.held.instance.hostname
       node.entry.host = node.host
       save(session, node)
     elseif not node.held then
       state:drop(node.entry)
     end
   end
-  if ok then
-    lease:__close()
-  else
-    failure = session:report(steps.of_node(nodes[1]), lease)
+  if not ok then
+    local failure = session:report(steps.of_node(nodes[1]), lease)
+    state:commit()
+    error(failure)
   end
+  lease:__close()
   state:commit()
-  return failure and error(failure)
+end
+
+---Does what had to wait until the node's dependencies were done.
+---@async
+---@param session moonherd.StackSession
+---@param node moonherd.Node
+---@return boolean is_needed Whether it has to be applied.
+local function prepare(session, node)
+  local is_needed = node.item ~= nil or resolve_late(session, node)
+  if node.declaration.opts.external and not node.outputs then
+    probes.read(node)
+    node.op = "read"
+  end
+  return is_needed and node.op ~= "read"
 end
 
 ---@async
@@ -176,17 +206,10 @@ function M.run(session, nodes, should_stop)
   end
   local due = {}
   for _, node in ipairs(nodes) do
-    local ok, is_needed = true, true
-    if not node.item then
-      ok, is_needed = fiber.try(resolve_late, session, node)
-    end
-    if ok and node.declaration.opts.external and not node.outputs then
-      ok, is_needed = fiber.try(probes.read, node)
-      node.op = "read"
-    end
+    local ok, is_needed = fiber.try(prepare, session, node)
     if not ok then
       error(session:report(steps.of_node(node), is_needed --[[@as moonherd.Error]]))
-    elseif is_needed and node.op ~= "read" then
+    elseif is_needed then
       due[#due + 1] = node
     else
       node.outputs = node.outputs or node.old.outputs or {}
@@ -201,8 +224,8 @@ function M.run(session, nodes, should_stop)
         engine.apply(nodes[1].target, list, tables.merge(opts, { seen = seen }))
       end
     end,
-    pending = function(index, coming)
-      return pending(session, due[index], coming)
+    pending = function(index, expected)
+      return pending(session, due[index], expected)
     end,
     ---@async
     succeed = function(index, outcome)

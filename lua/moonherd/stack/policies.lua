@@ -25,7 +25,7 @@ local text = require("moonherd.base.text")
 ---@field type string
 ---@field host string
 ---@field op string
----@field properties table Reading an unknown one violates a mandatory rule, and puts off any other.
+---@field properties table A mandatory rule that reads an unknown one is violated. An advisory one waits for the update.
 ---@field unknown table<string, true> The properties that only the update can tell.
 ---@field options moonherd.AddOpts
 ---@field after string[]
@@ -67,7 +67,8 @@ local UNDECIDED = "the rule reads a value that only the update can tell. Make it
 ---@param file string
 ---@return moonherd.PolicyPack
 local function read(runtime, file)
-  local lua, caller = require("moonherd.plan.lua"), "the policy pack " .. file
+  local lua = require("moonherd.plan.lua")
+  local caller = "the policy pack " .. file
   local pack = lua.define(lua.compile(runtime, file), file)
   options.check(caller, options.expect(caller, "what it returns", pack, options.table), PACK)
   options.expect(caller, "its name", pack.name, PACK.name)
@@ -92,8 +93,8 @@ function Policies.load(runtime, paths, directory)
   local packs = tables.map(paths, function(path)
     return read(runtime, files.absolute(path, directory))
   end)
-  local self = { packs = packs, violations = {}, events = runtime.events, reported = {} }
-  self.mandatory = 0
+  local self =
+    { packs = packs, violations = {}, events = runtime.events, reported = {}, mandatory = 0 }
   return setmetatable(self, Policies)
 end
 
@@ -101,7 +102,7 @@ end
 ---@return table properties
 ---@return table<string, true> unknown
 local function properties_of(node)
-  local whole = node.item or node.rehearsed or node.frozen and node.old
+  local whole = node.item or node.tentative_item or node.is_excluded and node.old
   if whole then
     return tables.merge(whole.properties), {}
   end
@@ -122,11 +123,12 @@ end
 ---@param node moonherd.Node
 ---@return moonherd.PolicySubject
 local function subject_of(node)
-  local declaration, properties, unknown = node.declaration, properties_of(node)
+  local declaration = node.declaration
+  local properties, unknown = properties_of(node)
   return {
     name = declaration.name,
     type = node:type().name,
-    host = node.host or node.place,
+    host = node:host_label(),
     op = node.op,
     properties = properties,
     unknown = unknown,
@@ -168,8 +170,10 @@ end
 ---@param rule moonherd.PolicyRule
 ---@param violation table
 function Policies:add(pack, rule, violation)
-  violation.pack, violation.version = pack.name, pack.version
-  violation.rule, violation.level = rule.name, rule.level
+  violation.pack = pack.name
+  violation.version = pack.version
+  violation.rule = rule.name
+  violation.level = rule.level
   self.mandatory = self.mandatory + (rule.level == "mandatory" and 1 or 0)
   table.insert(self.violations, violation)
   self.events:publish({ type = "stack_violation", violation = violation })

@@ -1,0 +1,138 @@
+---Carries out the deletions. An entry is dropped only once its thing is gone, or is meant to stay.
+local decision = require("moonherd.stack.plan.decision")
+local engine = require("moonherd.resource")
+local entries = require("moonherd.stack.state.entry")
+local recording = require("moonherd.stack.apply.recording")
+local steps = require("moonherd.stack.plan.steps")
+local tables = require("moonherd.base.tables")
+
+local M = {}
+
+---Cancels the deletions whose successors turn out to replace nothing. They still keep others in order.
+---@async
+---@param deletions moonherd.Deletion[]
+function M.cancel_unneeded(deletions)
+  for _, deletion in ipairs(deletions) do
+    if deletion.successor then
+      decision.reconsider(deletion.successor)
+      deletion.entry = deletion.successor.replaces
+    end
+  end
+end
+
+---A node whose key was unknown in the preview may turn out to declare a thing that was to be
+---deleted. That thing then stays, and the node's entry owns it.
+---@async
+---@param session moonherd.StackSession
+---@param deletions moonherd.Deletion[]
+function M.hand_over(session, deletions)
+  local state = session.state
+  local is_going = {}
+  for _, deletion in ipairs(deletions) do
+    if deletion.entry then
+      is_going[deletion.entry.id] = true
+    end
+  end
+  for _, deletion in ipairs(deletions) do
+    local entry = deletion.entry
+    local latest = entry and entry.identity and session.prior:latest(entry)
+    local owner = latest and not is_going[latest.id] and state.entries[latest.id]
+    if owner then
+      deletion.only_forget = true
+      deletion.kept = ("it is now '%s'"):format(owner.name)
+      if
+        entry.made
+        and owner.type == entry.type
+        and not (owner.external or owner.properties.absent)
+      then
+        owner.made = true
+        state:put(owner)
+      end
+    end
+  end
+end
+
+---@param session moonherd.StackSession
+---@param deletion moonherd.Deletion
+local function drop(session, deletion)
+  local entry = deletion.entry
+  local successor = deletion.successor
+  if deletion.kept and successor and entry.identity then
+    successor.inherits_made = successor:is_same_thing_as(entry) and entry.made
+  end
+  session.state:drop(entry)
+  session:report(steps.of_deletion(deletion))
+end
+
+---The pool gives hosts back all or none, and a second release does no harm.
+---@async
+---@param session moonherd.StackSession
+---@param deletions moonherd.Deletion[] Of one owner.
+local function release(session, deletions)
+  local owner = assert(deletions[1].entry.owner)
+  local chosen = {}
+  local held = session.hosts:held(owner, true)
+  for _, deletion in ipairs(deletions) do
+    local host = held[deletion.entry.index]
+    if host then
+      chosen[host.instance.hostname] = true
+    end
+    deletion.entry.pending = "deleting"
+    session.state:put(deletion.entry)
+  end
+  session.state:commit()
+  require("moonherd.pool.allocation.release")(session.runtime, owner, {
+    check = not deletions[1].is_host_gone,
+    only = function(booking)
+      return chosen[booking.host]
+    end,
+  })
+  for _, deletion in ipairs(deletions) do
+    drop(session, deletion)
+  end
+end
+
+---@async
+---@param session moonherd.StackSession
+---@param deletions moonherd.Deletion[] Of one host and user.
+---@param should_stop fun(): boolean
+local function remove(session, deletions, should_stop)
+  recording(session, should_stop, {
+    ---@async
+    run = function(opts)
+      engine.remove(deletions[1].target, tables.pluck(deletions, "item"), opts)
+    end,
+    pending = function(index)
+      local entry = deletions[index].entry
+      local definition = deletions[index].item.type
+      local unsure = entry.identity and definition.read and true or nil
+      return tables.merge(entry, { pending = "deleting", unsure = unsure })
+    end,
+    succeed = function(index, outcome)
+      deletions[index].kept = outcome.kept
+      drop(session, deletions[index])
+    end,
+    step = function(index)
+      return steps.of_deletion(deletions[index])
+    end,
+  })
+end
+
+---@async
+---@param session moonherd.StackSession
+---@param deletions moonherd.Deletion[] Those of one lane that are ready.
+---@param should_stop fun(): boolean
+function M.run(session, deletions, should_stop)
+  if deletions[1].only_forget then
+    for _, deletion in ipairs(deletions) do
+      drop(session, deletion)
+    end
+  elseif entries.is_pool_host(deletions[1].entry) then
+    release(session, deletions)
+  else
+    remove(session, deletions, should_stop)
+  end
+  session.state:commit()
+end
+
+return M

@@ -1,0 +1,63 @@
+---What a stack remembers of one resource on one host, or of one host from the pool.
+local registry = require("moonherd.resource.declare.registry")
+local sensitive = require("moonherd.secrets.sensitive")
+
+local M = {}
+
+---It is stored as it is, so its fields keep their names.
+---@class moonherd.StackEntry: moonherd.ItemRecord
+---@field id integer Later entries have higher ones.
+---@field name string
+---@field host string? A host from the pool has none until it is allocated.
+---@field address string? Where the host was reached, unless it is from the pool.
+---@field owner string? Who holds the host in the pool.
+---@field index integer? Which of the owner's hosts it is.
+---@field after table<string, string> As the declaration's.
+---@field made boolean? It was not there before, so the stack may remove it.
+---@field implied boolean? A directory that nobody declared, which was made to hold something.
+---@field unsure boolean? Its creation or removal did not end well, so `made` must be checked.
+---@field pending ("creating"|"updating"|"deleting")? The step that has begun and not ended.
+---@field failed boolean?
+---@field drifted boolean?
+---@field changed integer? The update in which it last changed.
+---@field applied integer? The update in which it was last applied.
+---@field outputs table?
+---@field run_as string?
+---@field protect boolean?
+---@field retain boolean?
+---@field external boolean?
+
+---An entry whose type is no longer defined can still be listed, exported and forgotten.
+---@param record moonherd.ItemRecord
+---@return moonherd.ResourceType?
+function M.type_of(record)
+  local is_defined, definition = pcall(registry.find, record.type)
+  return is_defined and definition or nil
+end
+
+---@param entry moonherd.StackEntry
+---@return boolean? is_pool_host False for a resource that is only on such a host.
+function M.is_pool_host(entry)
+  return (M.type_of(entry) or {}).from_pool
+end
+
+---@param host string Or an owner in the pool.
+---@param identity string|moonherd.Sensitive|integer Or the index of one of that owner's hosts.
+---@return string key
+function M.key(host, identity)
+  return host .. "\n" .. sensitive.unwrap(identity)
+end
+
+---@param entry moonherd.StackEntry
+---@return string? key Equal for all that means the same thing on the same host.
+function M.identity_key(entry)
+  return entry.identity and M.key(entry.host, entry.identity)
+end
+
+---@param entry moonherd.StackEntry
+---@return string? key Equal for a host from the pool and all that is on it.
+function M.pool_key(entry)
+  return entry.owner and M.key(entry.owner, entry.index)
+end
+
+return M
