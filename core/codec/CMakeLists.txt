@@ -2,8 +2,10 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET GLOBAL jansson>=2.14)
 pkg_check_modules(YAML REQUIRED IMPORTED_TARGET GLOBAL yaml-0.1)
 pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8>=10.34)
 
-target_sources(core PRIVATE data.c json.c json_encode.c yaml.c yaml_scan.c yaml_scalar.c
-                            yaml_encode.c hash.c diff.c crypto.c pkcs7.c)
+target_sources(core PRIVATE data.c diff.c
+                            crypto/module.c crypto/hash.c crypto/pkcs7.c
+                            json/module.c json/encode.c
+                            yaml/module.c yaml/scan.c yaml/scalar.c yaml/encode.c)
 target_link_libraries(core PRIVATE PkgConfig::JANSSON PkgConfig::YAML m)
 
 moonherd_module(regex regex.c)

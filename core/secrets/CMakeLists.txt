@@ -1,1 +1,1 @@
-target_sources(core PRIVATE known.c mask.c module.c)
+target_sources(core PRIVATE fields.c known.c mask.c module.c)

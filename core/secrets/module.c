@@ -1,6 +1,7 @@
 /* moonherd.core.secrets */
 #include <string.h>
 
+#include "secrets/fields.h"
 #include "secrets/mask.h"
 #include "support/class.h"
 
@@ -110,5 +111,7 @@ MH_EXPORT int luaopen_moonherd_core_secrets(lua_State *L) {
   lua_setfield(L, -2, "PLACEHOLDER");
   lua_pushinteger(L, MH_SHORTEST_SECRET);
   lua_setfield(L, -2, "SHORTEST");
+  mh_public_names_push(L);
+  lua_setfield(L, -2, "public_names");
   return 1;
 }

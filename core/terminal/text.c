@@ -26,9 +26,7 @@ static size_t character_length(const unsigned char *at, const unsigned char *end
   return acts_on_display(code) ? 0 : length;
 }
 
-/* The length of the sequence at `at` that sets colours or clears the line's rest, or 0. Many
- * programs send these unasked, and they would be noise if spelled out. */
-static size_t decoration_length(const unsigned char *at, const unsigned char *end) {
+size_t mh_decoration_length(const unsigned char *at, const unsigned char *end) {
   if (end - at < 3 || at[0] != ESCAPE || at[1] != '[') return 0;
   const unsigned char *last = at + 2;
   while (last < end && *last >= '0' && *last <= ';') last++;
@@ -49,7 +47,7 @@ static char *write_special(char *out, const unsigned char **at, const unsigned c
   if (length > 0) {
     memcpy(out, *at, length);
     out += length;
-  } else if ((length = decoration_length(*at, end)) == 0) {
+  } else if ((length = mh_decoration_length(*at, end)) == 0) {
     mh_utf8_mark(**at, out);
     out += MH_MARK_SIZE;
     length = 1;

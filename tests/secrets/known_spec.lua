@@ -1,4 +1,5 @@
 local known_secrets = require("moonherd.secrets.known")
+local process = require("tests.support.process")
 local random = require("tests.support.random")
 local sensitive = require("moonherd.secrets.sensitive")
 
@@ -37,6 +38,34 @@ describe("known secrets", function()
   it("are hidden as JSON, a shell and a URL spell them", function()
     known_secrets.add([[it's "a/b"]])
     assert.equal("* * *", hide([[it's \"a/b\" it'\''s "a/b" it%27s%20%22a%2Fb%22]]))
+  end)
+
+  it("are hidden in JSON's escapes, in forms and in paths", function()
+    for secret, spelling in pairs({
+      ["pässw0rd!🔑"] = [[p\u00e4ssw0rd!\ud83d\udd11]],
+      ["x/é"] = [[x\/\u00e9]],
+      ["a&b<c>d1"] = [[a\u0026b\u003cc\u003ed1]],
+      ["p@ss w0rd"] = "p%40ss+w0rd",
+      ["ab/cd+ef=="] = "ab/cd%2Bef%3D%3D",
+      ["(a b)!"] = "(a%20b)!",
+      ["o'clock"] = [[o'"'"'clock]],
+    }) do
+      known_secrets.add(secret)
+      assert.equal("*", hide(spelling))
+    end
+  end)
+
+  it("are hidden as bash's printf %q spells them", function()
+    local texts = { "#a~b=~c:~d", "~tilde", "it's\ttab\\", "pä ss'\27x", "bad\255 byte" }
+    texts[#texts + 1] = [[x !"#$%&'()*+,-./:;<=>?@[\]^_`{|}~y]]
+    for _, secret in ipairs(texts) do
+      known_secrets.add(secret)
+      for _, locale in ipairs({ "C", "C.UTF-8" }) do
+        local command = { "bash", "-c", 'printf %q "$0"', secret }
+        local quoted = process.run(command, { env = { LC_ALL = locale } }).stdout
+        assert.equal("*", hide(quoted:match("^%$'(.*)'$") or quoted))
+      end
+    end
   end)
 
   it("include whatever is made sensitive, but not the public text that is joined to it", function()

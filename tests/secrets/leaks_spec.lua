@@ -1,5 +1,7 @@
 local Project = require("tests.cli.project")
+local json = require("moonherd.core.json")
 
+local PLACEHOLDER = require("moonherd.secrets.known").PLACEHOLDER
 local SECRET = "walnut4711"
 local HEAD = [[
 local std, host = require("moonherd.stdlib"), herd.get_target("web1")
@@ -69,6 +71,58 @@ describe("a secret #plain", function()
     local project = Project.new({ ["tasks/say.sh"] = '#!/bin/sh\necho "$PT_token_file $PT_app"\n' })
     local run = project:sh("moonherd task run shop::say token_file=/etc/key app=nginx -t web1")
     assert.matches("/etc/key nginx", run.stdout)
+  end)
+
+  it("is masked when it is a number, unless that counts tokens", function()
+    local project = Project.new({
+      ["tasks/say.sh"] = '#!/bin/sh\necho "pw $PT_password of $PT_max_tokens"\n',
+      ["p.lua"] = [[
+        local herd = require("moonherd")
+        return herd.plan({ parameters = { db_password = "Any" }, run = function(params)
+          herd.run_command("echo " .. params.db_password, "web1")
+          return { pin = params.db_password, other = 155667788 }
+        end })]],
+    })
+    local run = project:sh("moonherd task run shop::say password=918273 max_tokens=4096 -t web1")
+    assert.matches("pw Sensitive %[value redacted%] of 4096", run.stdout)
+    local value = project:json({ "plan", "run", "p.lua", "db_password=55667788" })
+    assert.same({ pin = PLACEHOLDER, other = 155667788 }, value)
+    project:sh("moonherd plan run p.lua db_password=55667788 -v >terminal 2>&1 " .. RECORDS)
+    assert.matches("echo Sensitive", project:read("events"))
+    assert.equal("", project:sh("grep -rlw --exclude=p.lua 55667788 . ~").stdout)
+  end)
+
+  it("spares our own words and the names of targets in JSON, but not a host's output", function()
+    local project = Project.new()
+    local run = project:sh(
+      [[
+      moonherd command run 'printf $A_TOKEN; printf $B_TOKEN >&2' -t web1 --format json --events events \
+        --env-var A_TOKEN=success --env-var B_TOKEN=web1 --env-var C_TOKEN=command --env-var D_TOKEN=start]]
+    )
+    local item = json.decode(run.stdout).items[1]
+    assert.same({ "web1", "command", "success" }, { item.target, item.action, item.status })
+    assert.same({ PLACEHOLDER, PLACEHOLDER }, { item.value.stdout, item.value.stderr })
+    local events = project:read("events")
+    assert.matches('"type":"node_start"[^\n]*"target":"web1"', events)
+    assert.matches('"success":%["web1"%]', events)
+    assert.matches('"hosts":%[{"status":"success","target":"web1"}%]', events)
+    assert.same({ { target = "web1", status = "success" } }, project:json({ "runs", "show" }).hosts)
+
+    project:write("inventory.yaml", "targets: [ubuntu1]\nconfig: {ssh: {sudo-password: ubuntu}}")
+    assert.same({ "ubuntu1" }, project:json({ "inventory", "show" }).targets)
+    assert.equal("ubuntu1", project:json({ "inventory", "show", "--detail" }).targets[1].name)
+  end)
+
+  it("is masked in JSON when a colour code splits it, in short and in long output", function()
+    local project = Project.new()
+    local run = project:sh(
+      [[
+      moonherd command run 'echo $PASSWORD | grep --color=always nut | tee /dev/stderr; seq 50000' \
+        -t web1 --env-var PASSWORD=walnut4711 --format json --stream --events events 2>/dev/null]]
+    )
+    assert.equal(PLACEHOLDER .. "\n", json.decode(run.stdout).items[1].value.stderr)
+    assert.not_matches("Knut", run.stdout)
+    assert.not_matches("Knut", project:read("events"))
   end)
 
   it("is encrypted in a stack's state, also as plain text, and is read back whole", function()

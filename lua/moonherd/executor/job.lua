@@ -2,7 +2,7 @@
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local options = require("moonherd.schema.options")
-local redact = require("moonherd.secrets.redact")
+local secret_names = require("moonherd.secrets.names")
 local sensitive = require("moonherd.secrets.sensitive")
 local tables = require("moonherd.base.tables")
 
@@ -51,7 +51,7 @@ M.PROCESS = tables.merge(M.ACTION, {
 ---@param variables table<string, any>
 ---@return table<string, string> env With secrets open, and all else but strings as JSON.
 function M.environment(variables)
-  redact.remember(variables)
+  secret_names.remember(variables)
   local env = {}
   for name, value in pairs(sensitive.reveal(variables)) do
     if type(name) ~= "string" or not name:find("^[%a_][%w_]*$") then

@@ -4,8 +4,10 @@ local fiber = require("moonherd.fiber")
 local incomplete = require("moonherd.inventory.incomplete")
 local json = require("moonherd.core.json")
 local redact = require("moonherd.secrets.redact")
+local secret_names = require("moonherd.secrets.names")
 local sensitive = require("moonherd.secrets.sensitive")
 local tables = require("moonherd.base.tables")
+local walk = require("moonherd.secrets.walk")
 
 local M = {}
 
@@ -22,18 +24,13 @@ local ORDER = {
   "errors",
 }
 
----@param value any
----@param key any
----@return any
-local function without_secrets(value, key)
-  if sensitive.is(value) or redact.is_secret_name(key) and type(value) ~= "boolean" then
+---YAML may fold or quote a text past recognition, so known secrets are masked before it does.
+---@type moonherd.Visitor
+local function hide_secret(value, key)
+  if sensitive.is(value) or secret_names.mentions_secret(key) and type(value) ~= "boolean" then
     return sensitive.PLACEHOLDER
-  elseif type(value) == "string" then
-    return redact.text(value)
-  elseif tables.is_plain(value) then
-    return tables.convert(value, without_secrets)
   end
-  return value
+  return type(value) == "string" and redact.text(value) or nil
 end
 
 ---@async
@@ -92,7 +89,9 @@ function M.target(target)
     groups = target.groups,
   }
   detail.errors = next(failures) and tables.sorted_keys(failures)
-  return json.object(without_secrets(detail), ORDER)
+  detail = walk.map(detail, hide_secret)
+  detail.name = target.name -- Programs depend on it.
+  return json.object(detail, ORDER)
 end
 
 ---@async
@@ -102,11 +101,13 @@ end
 ---@return { inventory: table, adhoc: table, targets: any[], count: integer }
 function M.targets(inventory, targets, detail)
   local all = json.array(tables.map(targets, detail and M.target or tostring))
-  local listed, ad_hoc = json.array(), json.array()
+  local listed = json.array()
+  local ad_hoc = json.array()
   for i, target in ipairs(targets) do
     table.insert(target.memberships[1] and listed or ad_hoc, all[i])
   end
-  local file, default = inventory:load().source or json.null, inventory:default_file()
+  local file = inventory:load().source or json.null
+  local default = inventory:default_file()
   return json.object({
     inventory = { count = #listed, targets = listed, file = file, default = default },
     adhoc = { count = #ad_hoc, targets = ad_hoc },

@@ -6,7 +6,7 @@ local groups = require("moonherd.inventory.group")
 local incomplete = require("moonherd.inventory.incomplete")
 local json = require("moonherd.core.json")
 local layers = require("moonherd.inventory.layers")
-local redact = require("moonherd.secrets.redact")
+local secret_names = require("moonherd.secrets.names")
 local sensitive = require("moonherd.secrets.sensitive")
 local tables = require("moonherd.base.tables")
 
@@ -62,7 +62,7 @@ local function vars_of(target)
       end
     end
   end
-  redact.remember(vars)
+  secret_names.remember(vars)
   return incomplete.new(vars, failures)
 end
 
@@ -89,7 +89,7 @@ function M.peek(target, key, name, evaluation)
     value = value.resolve(target, evaluation)
   end
   if key == "vars" then
-    redact.remember({ [name] = value })
+    secret_names.remember({ [name] = value })
   end
   return value
 end

@@ -2,6 +2,7 @@
 local fields = require("moonherd.inventory.fields")
 local groups = require("moonherd.inventory.group")
 local json = require("moonherd.core.json")
+local known_secrets = require("moonherd.secrets.known")
 local tables = require("moonherd.base.tables")
 
 local M = {}
@@ -132,6 +133,7 @@ end
 ---@param name string
 ---@return moonherd.Target
 function M.new(inventory, name)
+  known_secrets.declare_public(name)
   return setmetatable({
     name = name,
     safe_name = name,

@@ -105,7 +105,7 @@ local function json_pieces(parts)
   return function()
     local piece = next_of_text and next_of_text()
     if piece then
-      return json.escape(piece)
+      return json.encode(piece, { masked = true }):sub(2, -2) -- A colour code may split a secret.
     end
     index = index + 1
     local part = parts[index]

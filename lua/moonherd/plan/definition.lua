@@ -1,7 +1,7 @@
 ---What `herd.plan` makes, and the checking of its parameters.
 local errors = require("moonherd.base.errors")
 local options = require("moonherd.schema.options")
-local redact = require("moonherd.secrets.redact")
+local secret_names = require("moonherd.secrets.names")
 local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
 
@@ -144,7 +144,7 @@ function M.bind(runtime, owner, given)
       )
     end
   end
-  redact.remember(params) -- Also for a complaint, which may quote a value.
+  secret_names.remember(params) -- Also for a complaint, which may quote a value.
   if problems[1] then
     table.sort(problems)
     errors.misuse(

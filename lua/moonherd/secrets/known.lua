@@ -1,7 +1,5 @@
 ---The secrets that this process has met, so that they are recognised when they come back as plain
 ---text: in what a target prints, or in a command that was built from one.
-local clean = require("moonherd.core.terminal").clean
-local json = require("moonherd.core.json")
 local secrets = require("moonherd.core.secrets")
 
 local M = {
@@ -15,22 +13,30 @@ local M = {
 ---Past this a secret is bulk data, such as a dump, and remembering it would fill the memory.
 M.MOST_BYTES = 1 << 20
 
----@param character string
----@return string
-local function percent_encoded(character)
-  return ("%%%02X"):format(character:byte())
+---The words of ours that programs look for in JSON. The names of targets join them.
+-- stylua: ignore
+local OWN_WORDS = {
+  "success", "failure", "unfinished", "running", "cancelled", "killed", "changed", "unchanged",
+  "failed", "skipped", "unreachable", "succeeded", "stopped", "interrupted",
+  "command", "script", "task", "upload", "download", "apply", "facts", "remote_exec", "wait_for",
+  "wait_until_available", "action",
+  "create", "update", "replace", "delete", "stdout", "stderr",
+  "trace", "debug", "info", "warn", "error", "fatal",
+}
+
+---JSON never masks this text in a field such as `target`, `status` or `type`, whatever secret it holds.
+---@param name string
+function M.declare_public(name)
+  secrets.public_names[name] = true
 end
 
----Also as JSON, a quoted shell word, a URL and our own display would spell it.
+for _, word in ipairs(OWN_WORDS) do
+  M.declare_public(word)
+end
+
 ---@param text string
 local function add_spellings(text)
-  secrets.add(text)
-  if text:find("[^%w._~-]") then
-    secrets.add(json.encode(text):sub(2, -2))
-    secrets.add((text:gsub("'", "'\\''")))
-    secrets.add((text:gsub("[^%w._~-]", percent_encoded)))
-    secrets.add(clean(text))
-  end
+  require("moonherd.secrets.spellings").each(text, secrets.add)
 end
 
 ---@param text string Starts with other than white space.
@@ -58,6 +64,19 @@ function M.add(secret)
   if not has_long_line and #text >= secrets.SHORTEST then
     add_spellings(text)
   end
+end
+
+---@param value any Anything but a text or a number is passed over.
+function M.add_scalar(value)
+  if type(value) == "string" or type(value) == "number" then
+    M.add(tostring(value))
+  end
+end
+
+---@param value string|number
+---@return boolean is_secret Whether all of it is a known secret.
+function M.is(value)
+  return M.hide(tostring(value)) == M.PLACEHOLDER
 end
 
 return M

@@ -3,19 +3,13 @@ local clean = require("moonherd.core.terminal").clean
 local json = require("moonherd.core.json")
 local known_secrets = require("moonherd.secrets.known")
 local results = require("moonherd.core.result")
-local sensitive = require("moonherd.secrets.sensitive")
-local tables = require("moonherd.base.tables")
+local secret_names = require("moonherd.secrets.names")
+local walk = require("moonherd.secrets.walk")
 
 local M = {}
 
-local DEEPEST, EXCERPT_BYTES = 64, 500
-local SECRET_NAMES =
-  { "passw", "passphrase", "%f[%a]pass$", "secret", "token", "key.data", "api.?key" }
--- stylua: ignore
-local ABOUT_SECRETS = tables.set({
-  "age", "auth", "authentication", "dir", "directory", "file", "length", "lifetime", "mode",
-  "mount", "name", "path", "policy", "prompt", "ttl", "type", "url", "user",
-})
+local MAX_DEPTH = 64
+local EXCERPT_BYTES = 500
 
 ---A URL holds no quote or backslash, so this leaves JSON valid.
 ---@param text string
@@ -66,112 +60,84 @@ local function without_logins(text)
   )
 end
 
----@param name string
----@return boolean
-local function sounds_secret(name)
-  local lower = name:lower()
-  for _, pattern in ipairs(SECRET_NAMES) do
-    if lower:find(pattern) then
-      return lower ~= "token-file" -- That of pcp is only a path.
-    end
+---@param key any
+---@return string|integer key Masked only if all of it is a secret, as it may be a field's name.
+local function safe_key(key)
+  if math.type(key) == "integer" then
+    return key
+  elseif type(key) == "string" and known_secrets.is(key) then
+    return known_secrets.PLACEHOLDER
   end
-  return false
+  return M.without_url_passwords(tostring(key))
 end
 
--- Large data has the same few names over and over. The collector empties this now and then.
-local recent = setmetatable({}, { __mode = "v" })
-
----Vars, parameters and the like are free-form, so their names are all there is to go by.
----@param name any
----@return boolean
-function M.is_secret_name(name)
-  if type(name) ~= "string" then
-    return type(name) ~= "number" and sounds_secret(tostring(name))
+---@param hide fun(value: any, key: any): any Gives what to write for a value, or nil.
+---@return moonherd.Visitor visit One that leaves only what JSON can hold.
+local function to_json_data(hide)
+  local enclosing = {}
+  local function visit(value, key, depth)
+    local kind = type(value)
+    local meta = getmetatable(value)
+    local hidden = hide(value, key)
+    if hidden then
+      return hidden
+    elseif kind == "number" then
+      return value - value == 0 and value or tostring(value) -- JSON has no infinity and no NaN.
+    elseif
+      kind == "boolean"
+      or value == nil
+      or value == json.null
+      or results.is_long_text(value)
+    then
+      return value
+    elseif enclosing[value] or depth > MAX_DEPTH then
+      return "(nested too deeply)"
+    elseif type(meta) == "table" and meta.__data then
+      local ok, data = pcall(meta.__lazy_data or meta.__data, value)
+      return ok and walk.map(data, visit, depth + 1) or "(not data)"
+    elseif not walk.is_container(value) then
+      return ("(a %s)"):format(type(meta) == "table" and meta.__name or kind)
+    end
+    enclosing[value] = true
+    local copy = json.is_array(value) and json.array() or json.object({}, meta and meta.__order)
+    for name, item in next, walk.map_within(value, visit, depth + 1) do
+      copy[safe_key(name)] = item
+    end
+    enclosing[value] = nil
+    return copy
   end
-  local verdicts = recent.verdicts or {}
-  if verdicts[name] == nil then
-    recent.verdicts, verdicts[name] = verdicts, sounds_secret(name)
-  end
-  return verdicts[name]
+  return visit
 end
 
 ---@param value any
----@param strict boolean
----@param enclosing table<table, true>
----@param depth integer
----@return any
-local function copy(value, strict, enclosing, depth)
-  local kind, meta = type(value), getmetatable(value)
-  if kind == "string" then
-    return strict and without_logins(known_secrets.hide(value)) or M.text(value)
-  elseif kind == "number" then
-    return value - value == 0 and value or tostring(value) -- JSON has no infinity and no NaN.
-  elseif kind == "boolean" or value == nil or value == json.null or results.is_long_text(value) then
-    return value
-  elseif enclosing[value] or depth > DEEPEST then
-    return "(nested too deeply)"
-  elseif type(meta) == "table" and meta.__data then
-    local ok, data = pcall(meta.__lazy_data or meta.__data, value)
-    return copy(ok and data or not ok and "(not data)", strict, enclosing, depth + 1)
-  elseif kind ~= "table" or meta and meta.__index then
-    return ("(a %s)"):format(type(meta) == "table" and meta.__name or kind)
-  end
-  local result = json.is_array(value) and json.array() or json.object({}, meta and meta.__order)
-  enclosing[value] = true
-  for key, item in next, value do
-    local hidden = strict and type(item) ~= "boolean" and M.is_secret_name(key)
-    local name = math.type(key) == "integer" and key
-      or type(key) == "string"
-        and known_secrets.hide(key) == sensitive.PLACEHOLDER
-        and sensitive.PLACEHOLDER -- Not a part of one: it may be a field's name.
-      or M.without_url_passwords(tostring(key))
-    result[name] = hidden and sensitive.PLACEHOLDER or copy(item, strict, enclosing, depth + 1)
-  end
-  enclosing[value] = nil
-  return result
-end
-
----A `password_file` only tells of a secret. To mask its value everywhere would spoil output.
----@param name any
----@return boolean
-local function names_a_secret(name)
-  if type(name) ~= "string" or not M.is_secret_name(name) then
-    return false
-  end
-  return not ABOUT_SECRETS[(name:match("%u?%l+$") or name:match("%u*$")):lower()]
+---@return string?
+local function hide_in_text(value)
+  return type(value) == "string" and M.text(value) or nil
 end
 
 ---@param value any
----@param is_secret boolean
----@param seen table<table, true>
-local function remember(value, is_secret, seen)
-  if type(value) == "string" and is_secret then
-    known_secrets.add(value)
-  elseif tables.is_plain(value) and not seen[value] then
-    seen[value] = true
-    for key, item in next, value do
-      remember(item, is_secret or names_a_secret(key), seen)
-    end
+---@param key any
+---@return string?
+local function hide_in_parameter(value, key)
+  if type(value) ~= "boolean" and secret_names.mentions_secret(key) then
+    return known_secrets.PLACEHOLDER
+  elseif type(value) == "number" and known_secrets.is(value) then
+    return known_secrets.PLACEHOLDER
   end
-end
-
----From now on, masks wherever they turn up the texts that have a name such as "password".
----@param values table? Parameters, variables or the like.
-function M.remember(values)
-  remember(values, false, {})
+  return type(value) == "string" and without_logins(known_secrets.hide(value)) or nil
 end
 
 ---@param value any
 ---@return any data Plain data that JSON can hold, whatever the value was, with `text` applied.
 function M.data(value)
-  return copy(value, false, {}, 1)
+  return walk.map(value, to_json_data(hide_in_text), 1)
 end
 
 ---As `data`, and also hides the passwords of targets, and values under names such as "password".
 ---@param parameters table
 ---@return table
 function M.parameters(parameters)
-  return copy(parameters, true, {}, 1)
+  return walk.map(parameters, to_json_data(hide_in_parameter), 1)
 end
 
 return M

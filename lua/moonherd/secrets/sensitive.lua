@@ -1,7 +1,7 @@
 ---Values that show as redacted until they are delivered.
 local errors = require("moonherd.base.errors")
 local known_secrets = require("moonherd.secrets.known")
-local tables = require("moonherd.base.tables")
+local walk = require("moonherd.secrets.walk")
 
 local M = {}
 
@@ -22,29 +22,6 @@ function M.is(value)
   return getmetatable(value) == Sensitive
 end
 
----@param value table
----@return boolean
-local function is_container(value)
-  local meta = getmetatable(value)
-  return not (meta and (meta.__index or meta.__data))
-end
-
----Makes each text and number in the value a known secret.
----@param value any
----@param seen table<table, true>?
-local function remember(value, seen)
-  local kind = type(value)
-  if kind == "string" or kind == "number" then
-    known_secrets.add(tostring(value))
-  elseif kind == "table" and is_container(value) and not (seen and seen[value]) then
-    seen = seen or {}
-    seen[value] = true
-    for _, item in next, value do
-      remember(item, seen)
-    end
-  end
-end
-
 ---For a value that is hidden only because it may hold other secrets, such as a rendered template.
 ---Those are known already, and the rest of it must stay readable where it turns up elsewhere.
 ---@param value any
@@ -62,8 +39,17 @@ end
 ---@param value any
 ---@return moonherd.Sensitive
 function M.new(value)
-  remember(value)
+  walk.any(value, known_secrets.add_scalar)
   return M.composed(value)
+end
+
+---@param value any
+---@param kinds table<type, true> Which values to wrap, such as strings.
+---@return any copy With a secret in place of each of those, so that its shape can still be read.
+function M.wrap_each(value, kinds)
+  return walk.map(value, function(item)
+    return kinds[type(item)] and M.new(item) or nil
+  end)
 end
 
 ---@param value any
@@ -79,17 +65,21 @@ end
 ---@param value any
 ---@return boolean
 function M.within(value)
-  if type(value) ~= "table" then
-    return false
-  elseif not is_container(value) then
-    return M.is(value)
+  return walk.any(value, M.is)
+end
+
+---@param value any
+---@return any content Of a secret.
+local function open(value)
+  if M.is(value) then
+    return contents[value] == nil and walk.OMIT or M.reveal(contents[value])
+  elseif type(value) == "string" and value:find(M.PLACEHOLDER, 1, true) then
+    errors.misuse(
+      "refusing to send text that holds '%s': a secret was turned into text on the way. "
+        .. "Build it with .. or :map(fn)",
+      M.PLACEHOLDER
+    )
   end
-  for _, item in pairs(value) do
-    if M.within(item) then
-      return true
-    end
-  end
-  return false
 end
 
 ---Opens every secret in plain data, for delivery. Raises on text that holds the placeholder,
@@ -98,19 +88,7 @@ end
 ---@param value T
 ---@return T copy
 function M.reveal(value)
-  local kind = type(value)
-  if kind == "table" and M.is(value) then
-    return M.reveal(contents[value])
-  elseif kind == "table" and is_container(value) then
-    return tables.convert(value, M.reveal)
-  elseif kind == "string" and value:find(M.PLACEHOLDER, 1, true) then
-    errors.misuse(
-      "refusing to send text that holds '%s': a secret was turned into text on the way. "
-        .. "Build it with .. or :map(fn)",
-      M.PLACEHOLDER
-    )
-  end
-  return value
+  return walk.map(value, open)
 end
 
 ---Gives the plain value.

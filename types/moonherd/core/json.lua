@@ -16,7 +16,7 @@ function json.decode(text, opts) end
 ---A value with a `__data` metamethod is written as what that gives, and a byte that is not UTF-8
 ---as the text `\xNN`. Raises on a function, a cycle, infinity and NaN.
 ---@param value any
----@param opts {pretty: boolean?, masked: boolean?}? `masked` hides known secrets in its strings.
+---@param opts {pretty: boolean?, masked: boolean?}? `masked` hides known secrets in its strings and numbers.
 ---@return string
 function json.encode(value, opts) end
 

@@ -2,6 +2,7 @@
 ---@class moonherd.core.secrets
 ---@field PLACEHOLDER string What is shown in a secret's place.
 ---@field SHORTEST integer Bytes. Shorter secrets are not looked for.
+---@field public_names table<string, true> What JSON never masks in fields such as `target` and `status`.
 local secrets = {}
 
 ---Masks one text that comes in pieces.

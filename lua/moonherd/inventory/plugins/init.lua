@@ -65,15 +65,6 @@ function Plugins:names()
   return tables.sorted_keys(tables.merge(catalog.names(self.runtime), self.found))
 end
 
----@param value any
----@return any concealed With each text in it a secret.
-local function conceal(value)
-  if tables.is_plain(value) then
-    return tables.convert(value, conceal)
-  end
-  return type(value) == "string" and sensitive.new(value) or value
-end
-
 ---@async
 ---@private
 ---@param name string
@@ -128,7 +119,7 @@ function Plugins:invoke(name, hook, given)
   if hook ~= "resolve_reference" then
     return ask()
   elseif plugin.secret then
-    return conceal(ask())
+    return sensitive.wrap_each(ask(), { string = true })
   end
   local cache = given._cache
     and shape.check(runtime.inventory.sources, CACHE, given, "_cache", "_cache")

@@ -90,10 +90,7 @@ end
 ---@param value any
 ---@return any concealed With each text and number in it a secret.
 local function conceal(value)
-  if tables.is_plain(value) then
-    return tables.convert(value, conceal)
-  end
-  return (type(value) == "string" or type(value) == "number") and sensitive.new(value) or value
+  return sensitive.wrap_each(value, { string = true, number = true })
 end
 
 ---An attribute of no fixed type is stored as `{ value, type }`, but paths into it skip that.

@@ -50,6 +50,7 @@ local FIELDS = {
 ---@param event moonherd.Event
 ---@return moonherd.Printable
 local function encode(event)
+  known_secrets.declare_public(event.type)
   local data = setmetatable({}, Line)
   for key, value in pairs(event) do
     data[key] = FIELDS[key] and FIELDS[key](value) or value

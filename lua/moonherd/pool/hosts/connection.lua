@@ -3,9 +3,11 @@ local data = require("moonherd.project.data")
 local json = require("moonherd.core.json")
 local options = require("moonherd.schema.options")
 local redact = require("moonherd.secrets.redact")
+local secret_names = require("moonherd.secrets.names")
 local sensitive = require("moonherd.secrets.sensitive")
 local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
+local walk = require("moonherd.secrets.walk")
 
 local M = {}
 
@@ -91,27 +93,27 @@ local function is_secret(key, value, is_named)
   return is_named or value:find("://", 1, true) ~= nil and redact.text(value) ~= value
 end
 
----Copies plain data, with `replace(value, path)` for each secret, in whatever form it is.
+---Copies a connection, with `replace(value, path)` for each secret, in whatever form it is.
 ---@async
----@param tree table
+---@param connection moonherd.PoolConnection
 ---@param replace async fun(value: any, path: any[]): any
----@param path any[]
----@param in_secret boolean?
 ---@return table
-local function map_secrets(tree, replace, path, in_secret)
+local function map_secrets(connection, replace)
   ---@async
-  return tables.convert(tree, function(value, key)
+  ---@param parent { path: any[], is_secret: boolean?, is_reference: boolean? }
+  local function visit(value, key, parent)
     -- A reference only says where a secret is, but its default is one.
-    local inherits = in_secret and (not tree._plugin or key == "default")
-    local is_named = inherits or redact.is_secret_name(key)
+    local inherits = parent.is_secret and (not parent.is_reference or key == "default")
+    local is_named = inherits or secret_names.mentions_secret(key)
+    local path = tables.extend(tables.merge(parent.path), { key })
     if is_secret(key, value, is_named) then
-      return replace(value, tables.extend(tables.merge(path), { key }))
-    elseif tables.is_plain(value) then
-      local below = tables.extend(tables.merge(path), { key })
-      return map_secrets(value, replace, below, is_named or key == "private_key")
+      return replace(value, path)
     end
-    return value
-  end)
+    local is_reference = type(value) == "table" and value._plugin
+    return nil,
+      { path = path, is_secret = is_named or key == "private_key", is_reference = is_reference }
+  end
+  return walk.map_within(connection, visit, { path = {} })
 end
 
 ---@async
@@ -121,7 +123,8 @@ function M.has_secrets(connection)
   local found = false
   map_secrets(connection, function(value)
     found = found or not is_hidden(value)
-  end, {})
+    return value
+  end)
   return found
 end
 
@@ -155,25 +158,24 @@ function M.seal(connection, old, cipher)
   local sealed = map_secrets(connection, function(value, path)
     local before = value_at(old, path)
     if is_hidden(value) or not cipher then
-      local is_there = before and (is_hidden(before) or type(before) ~= "table")
-      missing = not is_there and table.concat(path, ".") or missing
-      return before
+      missing = not is_hidden(before) and table.concat(path, ".") or missing
+      return before or walk.OMIT
     end
     local plain = sensitive.reveal(value)
     return is_hidden(before) and plain_of(before, cipher) == plain and before
       or { _sealed = cipher:seal(tostring(plain)), is_number = type(plain) == "number" or nil }
-  end, {})
+  end)
   return sealed, missing
 end
 
 ---@async
----@param connection moonherd.PoolConnection As stored, where an old secret may be in the clear.
+---@param connection moonherd.PoolConnection As stored.
 ---@param store moonherd.Store
 ---@return moonherd.PoolConnection connection With Sensitive values.
 function M.open(connection, store)
   return map_secrets(connection, function(value)
-    return sensitive.new(is_hidden(value) and plain_of(value, store:secrets()) or value)
-  end, {})
+    return is_hidden(value) and sensitive.new(plain_of(value, store:secrets())) or value
+  end)
 end
 
 ---@async
@@ -182,7 +184,7 @@ end
 function M.mask(connection)
   return map_secrets(connection, function()
     return sensitive.new("")
-  end, {})
+  end)
 end
 
 ---@async
@@ -191,7 +193,7 @@ end
 function M.conceal(connection)
   local shown = map_secrets(connection, function()
     return { _stored = true }
-  end, {})
+  end)
   return json.object(
     shown,
     tables.filter(ORDER, function(field)

@@ -8,10 +8,11 @@ local errors = require("moonherd.base.errors")
 local hash = require("moonherd.core.hash")
 local json = require("moonherd.core.json")
 local known_secrets = require("moonherd.secrets.known")
-local redact = require("moonherd.secrets.redact")
+local secret_names = require("moonherd.secrets.names")
 local sensitive = require("moonherd.secrets.sensitive")
 local stores = require("moonherd.store")
 local tables = require("moonherd.base.tables")
+local walk = require("moonherd.secrets.walk")
 
 local M = {}
 
@@ -31,23 +32,30 @@ end
 ---Raises unless the value is plain data, which may hold secrets.
 ---@param value any
 function M.check(value)
-  value = sensitive.unwrap(value)
-  local meta = type(value) ~= "string" and getmetatable(value)
-  if type(value) == "function" or meta and meta.__name and meta.__index then
-    errors.misuse("a stack keeps only plain data, not a %s", meta and meta.__name or "function")
-  end
-  for _, item in pairs(type(value) == "table" and value or {}) do
-    M.check(item)
-  end
+  walk.any(value, function(item)
+    local meta = type(item) ~= "string" and getmetatable(item)
+    if sensitive.is(item) then
+      M.check(item:unwrap())
+    elseif type(item) == "function" or meta and meta.__name and meta.__index then
+      errors.misuse("a stack keeps only plain data, not a %s", meta and meta.__name or "function")
+    end
+  end)
 end
 
----@param key any
 ---@param value any
----@param by_name boolean?
+---@param key any
+---@param by_name boolean? It is within parameters or outputs.
 ---@return boolean
-local function is_private(key, value, by_name)
+local function is_private(value, key, by_name)
+  if key == "env_vars" then
+    return true
+  elseif type(value) == "number" then
+    return known_secrets.is(value) or by_name and secret_names.is_secret(value, key) or false
+  elseif type(value) == "string" and known_secrets.found_in(value) then
+    return true
+  end
   local may_be = by_name and (type(value) == "string" or tables.is_plain(value))
-  return key == "env_vars" or may_be and redact.is_secret_name(key) or false
+  return may_be and secret_names.mentions_secret(key) or false
 end
 
 ---@param text string
@@ -61,7 +69,12 @@ end
 ---@param value any
 ---@return string sealed
 local function seal(store, value)
-  local data = type(value) == "string" and pack_text(value) or M.pack(store, value)
+  local data = value
+  if type(value) == "string" then
+    data = pack_text(value)
+  elseif type(value) == "table" then
+    data = M.pack(store, value)
+  end
   return store:secrets():seal(json.encode(data))
 end
 
@@ -79,29 +92,28 @@ end
 ---@async
 ---@param store moonherd.Store
 ---@param value any
----@param by_name boolean? It is within parameters or outputs.
 ---@return any data
-function M.pack(store, value, by_name)
-  local kind, meta = type(value), getmetatable(value)
-  if kind == "string" then
-    return known_secrets.found_in(value) and { ["$private"] = seal(store, value) }
-      or pack_text(value)
-  elseif sensitive.is(value) then
-    return pack_secret(store, value)
-  elseif kind ~= "table" then
-    return value
-  end
-  local packed, as_it_is = {}, tables.is_list(value) or is_object(value)
-  for key, item in pairs(value) do
-    local data = is_private(key, item, by_name) and { ["$private"] = seal(store, item) }
-      or M.pack(store, item, by_name or key == "parameters" or key == "outputs")
-    if as_it_is then
-      packed[key] = data
-    else
-      packed[#packed + 1] = { M.pack(store, key), data }
+function M.pack(store, value)
+  ---@async
+  local function visit(item, key, by_name)
+    if is_private(item, key, by_name) then
+      return { ["$private"] = seal(store, item) }
+    elseif sensitive.is(item) then
+      return pack_secret(store, item)
+    elseif type(item) ~= "table" then
+      return type(item) == "string" and pack_text(item) or item
     end
+    local packed = walk.map_within(item, visit, by_name or key == "parameters" or key == "outputs")
+    if tables.is_list(item) or is_object(item) then
+      return packed
+    end
+    local entries = {}
+    for name, data in pairs(packed) do
+      entries[#entries + 1] = { M.pack(store, name), data }
+    end
+    return { ["$pairs"] = entries }
   end
-  return as_it_is and setmetatable(packed, meta) or { ["$pairs"] = packed }
+  return walk.map(value, visit)
 end
 
 ---@async

@@ -2,7 +2,7 @@
 local errors = require("moonherd.base.errors")
 local json = require("moonherd.core.json")
 local metadata = require("moonherd.executor.actions.task.metadata")
-local redact = require("moonherd.secrets.redact")
+local secret_names = require("moonherd.secrets.names")
 local sensitive = require("moonherd.secrets.sensitive")
 local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
@@ -85,7 +85,7 @@ function M.prepare(runtime, task, given)
       values[name] = sensitive.new(values[name])
     end
   end
-  redact.remember(values)
+  secret_names.remember(values)
   local problems = problems_of(runtime, task, values)
   if problems[1] then
     errors.misuse("Task %s:\n %s", task.name, table.concat(problems, "\n "))

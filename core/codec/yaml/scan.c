@@ -1,7 +1,7 @@
 #include <stdarg.h>
 
 #include "codec/data.h"
-#include "codec/yaml.h"
+#include "codec/yaml/yaml.h"
 
 enum { MAX_MEBIBYTES = 64, MAX_VALUES = 5 * 1000 * 1000, ALIAS_ALLOWANCE = 100 * 1000 };
 /* Every value written in the file may be repeated this often by aliases, beyond the allowance. */

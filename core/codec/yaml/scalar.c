@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "codec/yaml.h"
+#include "codec/yaml/yaml.h"
 
 #define DIGITS "0123456789"
 

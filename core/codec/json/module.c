@@ -1,5 +1,5 @@
 /* moonherd.core.json. Jansson reads; json_encode.c writes. */
-#include "codec/json.h"
+#include "codec/json/encode.h"
 
 #include <errno.h>
 #include <jansson.h>

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "codec/data.h"
-#include "codec/json.h"
+#include "codec/json/encode.h"
 #include "result/long_text.h"
-#include "secrets/mask.h"
+#include "secrets/fields.h"
 #include "support/buffer.h"
 #include "support/class.h"
 #include "support/utf8.h"
@@ -78,31 +78,21 @@ static void put_escaped(writer *w, const char *text, size_t size) {
   while (at < end) at = put_slice(w, at, end);
 }
 
-/* Writes the string at the top. */
-static void put_string(writer *w, bool masked) {
-  if (masked) mh_mask_push(w->L, lua_gettop(w->L));
+/* Writes the string at the top as it is. */
+static void put_string(writer *w) {
   size_t size;
   const char *text = lua_tolstring(w->L, -1, &size);
   put_text(w, "\"");
   put_escaped(w, text, size);
   put_text(w, "\"");
-  if (masked) lua_pop(w->L, 1);
 }
 
-/* The names of our own fields are such words, and must stay what they are. */
-static bool is_word(const char *key) { return !key[strspn(key, "abcdefghijklmnopqrstuvwxyz_-")]; }
-
-/* Writes the key at the top. A word is masked only if all of it is a secret. */
+/* Writes the key at the top. */
 static void put_key(writer *w, bool masked) {
-  lua_State *L = w->L;
-  const char *key = luaL_tolstring(L, -1, NULL);
-  if (masked && is_word(key)) {
-    mh_mask_push(L, lua_gettop(L));
-    masked = !strcmp(lua_tostring(L, -1), MH_PLACEHOLDER);
-    lua_pop(L, 1);
-  }
-  put_string(w, masked);
-  lua_pop(L, 1);
+  luaL_tolstring(w->L, -1, NULL);
+  if (masked) mh_mask_key(w->L);
+  put_string(w);
+  lua_pop(w->L, 1);
 }
 
 /* Pops a value onto the list of parts. */
@@ -130,13 +120,13 @@ static void put_break(writer *w, int depth) {
   for (int i = 0; i < depth; i++) put_text(w, "  ");
 }
 
-static void put_value(writer *w, int depth);
+static void put_value(writer *w, mh_field field, int depth);
 
-static void put_table(writer *w, int depth) {
+static void put_table(writer *w, mh_field field, int depth) {
   lua_State *L = w->L;
   int table = lua_gettop(L);
   bool array = mh_data_is_array(L, table);
-  bool masks_keys = w->masked && luaL_getmetafield(L, table, "__own_keys") == LUA_TNIL;
+  field.is_ours = w->masked && luaL_getmetafield(L, table, "__own_keys") != LUA_TNIL;
   lua_settop(L, table);
   lua_Integer count = array ? mh_data_length(L, table) : mh_data_push_keys(L, table);
   put_text(w, array ? "[" : "{");
@@ -145,11 +135,13 @@ static void put_table(writer *w, int depth) {
     put_break(w, depth);
     lua_rawgeti(L, array ? table : table + 1, i);
     if (!array) {
-      put_key(w, masks_keys);
+      /* The list of keys keeps the name alive. */
+      field.name = lua_type(L, -1) == LUA_TSTRING ? lua_tostring(L, -1) : NULL;
+      put_key(w, w->masked && !field.is_ours);
       put_text(w, w->pretty ? ": " : ":");
       lua_rawget(L, table);
     }
-    put_value(w, depth + 1);
+    put_value(w, field, depth + 1);
   }
   if (count > 0) put_break(w, depth - 1);
   put_text(w, array ? "]" : "}");
@@ -157,7 +149,7 @@ static void put_table(writer *w, int depth) {
 }
 
 /* Writes and pops the top value. */
-static void put_value(writer *w, int depth) {
+static void put_value(writer *w, mh_field field, int depth) {
   lua_State *L = w->L;
   char number[MH_NUMBER_SIZE];
   if (w->parts && lua_type(L, -1) == LUA_TUSERDATA) {
@@ -165,12 +157,14 @@ static void put_value(writer *w, int depth) {
     if (luaL_testudata(L, -1, MH_LONG_TEXT)) return put_long_text(w);
     if (luaL_callmeta(L, -1, "__lazy_data")) lua_remove(L, -2);
   }
-  switch (mh_data_resolve(L, depth)) {
+  int type = mh_data_resolve(L, depth);
+  if (w->masked) type = mh_mask_value(L, field);
+  switch (type) {
   case LUA_TTABLE:
-    put_table(w, depth);
+    put_table(w, field, depth);
     break;
   case LUA_TSTRING:
-    put_string(w, w->masked);
+    put_string(w);
     break;
   case LUA_TNUMBER:
     if (!isfinite(lua_tonumber(L, -1))) luaL_error(L, "cannot encode infinity or NaN as JSON");
@@ -224,7 +218,7 @@ int mh_json_encode_parts(lua_State *L) {
   lua_newtable(L);
   w->parts = lua_gettop(L);
   lua_pushvalue(L, 1);
-  put_value(w, 1);
+  put_value(w, (mh_field){0}, 1);
   end_part(w);
   return 1;
 }
@@ -232,7 +226,7 @@ int mh_json_encode_parts(lua_State *L) {
 int mh_json_encode(lua_State *L) {
   writer *w = push_writer(L);
   lua_pushvalue(L, 1);
-  put_value(w, 1);
+  put_value(w, (mh_field){0}, 1);
   lua_pushlstring(L, mh_buffer_bytes(&w->text), w->text.size);
   return 1;
 }

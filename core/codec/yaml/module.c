@@ -1,5 +1,5 @@
 /* moonherd.core.yaml: builds values, and the nodes that say how they were written, from tokens. */
-#include "codec/yaml.h"
+#include "codec/yaml/yaml.h"
 
 #include "codec/data.h"
 #include "support/class.h"

@@ -4,7 +4,7 @@
 #include <openssl/rand.h>
 #include <openssl/rsa.h>
 
-#include "codec/crypto.h"
+#include "codec/crypto/crypto.h"
 #include "support/class.h"
 
 #define ENVELOPE "moonherd.Pkcs7"

@@ -1,5 +1,5 @@
 /* moonherd.core.crypto: AES-256-GCM and PBKDF2. */
-#include "codec/crypto.h"
+#include "codec/crypto/crypto.h"
 
 #include <openssl/err.h>
 #include <openssl/evp.h>

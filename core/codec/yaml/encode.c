@@ -1,7 +1,7 @@
 #include <math.h>
 
 #include "codec/data.h"
-#include "codec/yaml.h"
+#include "codec/yaml/yaml.h"
 #include "support/class.h"
 #include "support/utf8.h"
 
