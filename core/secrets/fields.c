@@ -15,8 +15,12 @@ void mh_public_names_push(lua_State *L) {
   luaL_getsubtable(L, LUA_REGISTRYINDEX, "moonherd.public_names");
 }
 
-static bool top_is_public(lua_State *L) {
-  mh_public_names_push(L);
+void mh_secret_numbers_push(lua_State *L) {
+  luaL_getsubtable(L, LUA_REGISTRYINDEX, "moonherd.secret_numbers");
+}
+
+static bool top_is_in(lua_State *L, void (*push_set)(lua_State *)) {
+  push_set(L);
   lua_pushvalue(L, -2);
   bool found = lua_rawget(L, -2) != LUA_TNIL;
   lua_pop(L, 2);
@@ -34,7 +38,7 @@ static void mask_top(lua_State *L) {
   lua_replace(L, -2);
 }
 
-/* Masks the string or number at the top only if all of it is a secret. */
+/* Masks the string at the top only if all of it is a secret. */
 static void mask_top_if_whole(lua_State *L) {
   lua_pushvalue(L, -1);
   mask_top(L);
@@ -73,7 +77,7 @@ static void mask_top_through_colours(lua_State *L) {
 static bool is_word(const char *key) { return !key[strspn(key, "abcdefghijklmnopqrstuvwxyz_-")]; }
 
 void mh_mask_key(lua_State *L) {
-  if (mh_secrets_of(L)->count == 0 || top_is_public(L)) return;
+  if (mh_secrets_of(L)->count == 0 || top_is_in(L, mh_public_names_push)) return;
   if (is_word(lua_tostring(L, -1)))
     mask_top_if_whole(L);
   else
@@ -83,9 +87,10 @@ void mh_mask_key(lua_State *L) {
 int mh_mask_value(lua_State *L, mh_field field) {
   int type = lua_type(L, -1);
   if (mh_secrets_of(L)->count == 0) return type;
-  if (type == LUA_TNUMBER && !field.is_ours) {
-    mask_top_if_whole(L);
-  } else if (type == LUA_TSTRING && !(is_naming(field) && top_is_public(L))) {
+  if (type == LUA_TNUMBER && !field.is_ours && top_is_in(L, mh_secret_numbers_push)) {
+    lua_pop(L, 1);
+    lua_pushliteral(L, MH_PLACEHOLDER);
+  } else if (type == LUA_TSTRING && !(is_naming(field) && top_is_in(L, mh_public_names_push))) {
     mask_top(L);
     mask_top_through_colours(L);
   }

@@ -14,6 +14,10 @@ typedef struct {
 /* Pushes the set of the texts that are no secret in a field such as "target" or "status". */
 void mh_public_names_push(lua_State *L);
 
+/* Pushes the set of the secrets that are numbers. Any other number stays one, whatever its digits.
+ */
+void mh_secret_numbers_push(lua_State *L);
+
 /* Replaces the string at the top by its masked form. */
 void mh_mask_key(lua_State *L);
 

@@ -113,5 +113,7 @@ MH_EXPORT int luaopen_moonherd_core_secrets(lua_State *L) {
   lua_setfield(L, -2, "SHORTEST");
   mh_public_names_push(L);
   lua_setfield(L, -2, "public_names");
+  mh_secret_numbers_push(L);
+  lua_setfield(L, -2, "numbers");
   return 1;
 }

@@ -1,6 +1,4 @@
 local Project = require("tests.cli.project")
-local files = require("tests.support.files")
-local process = require("tests.support.process")
 
 local function with_plan(body)
   return Project.new({ ["plans/p.lua"] = Project.plan(body) })
@@ -141,19 +139,17 @@ describe("plan run", function()
     assert.equal("hi", (project:json({ "plan", "run", "it.lua" })))
   end)
 
-  it("leaves lua-cjson to the plan, with the same null", function()
+  it("gives a plan lua-cjson, with the same null", function()
     local project = Project.new()
     project:write(
       "it.lua",
       Project.plan([[
       local said = herd.run_command("echo '[null]'", "db").first
-      local loaded, cjson = package.loaded.cjson ~= nil, require("cjson")
-      return { loaded, cjson.encode(said.json), cjson.decode(said.text)[1] == herd.null }]])
+      local cjson = require("cjson")
+      return { cjson.encode(said.json), cjson.decode(said.text)[1] == herd.null }]])
     )
     local value = project:json({ "plan", "run", "it.lua" })
-    assert.same({ false, "[null]", true }, value)
-    local search = { "grep", "-rl", "require.*cjson", "lua", "stdlib", "core" }
-    assert.equal("", process.run(search, { cwd = files.root }).stdout)
+    assert.same({ "[null]", true }, value)
   end)
 
   it("lets actions wait inside a library's coroutines", function()

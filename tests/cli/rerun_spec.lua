@@ -70,3 +70,33 @@ describe("--rerun of a plan that names its own targets", function()
     assert.equal("web2\n", project:read("drained"))
   end)
 end)
+
+describe("the rerun file", function()
+  it("is read as release 0.1.0 wrote it", function()
+    local project = Project.new()
+    local lines = '[{"target":"web1","status":"success"},\n{"target":"db1","status":"failure"}]\n'
+    project:write(".rerun.json", lines)
+    assert.equal("db1", (rerun(project)))
+  end)
+
+  it("keeps any name exactly, whatever a plan sets in lua-cjson", function()
+    local name = 'é/"\\🔑'
+    local project = Project.new({
+      ["inventory.yaml"] = ("config: { transport: local }\ntargets: [{ name: '%s' }]"):format(name),
+      ["p.lua"] = Project.plan(
+        'require("cjson").encode_max_depth(1) return herd.run_command("false", "all")'
+      ),
+    })
+    project:run({ "plan", "run", "p.lua" })
+    assert.equal(name, (rerun(project)))
+  end)
+
+  it("is refused unless it holds a list of targets", function()
+    local project = Project.new()
+    for content, why in pairs({ ["[{"] = "not JSON", ["{}"] = "a list", ["[1]"] = "entry 1" }) do
+      project:write(".rerun.json", content)
+      local _, run = rerun(project)
+      assert.matches("Cannot read the rerun file.*" .. why, run.stdout)
+    end
+  end)
+end)

@@ -18,7 +18,8 @@ local OUR_SOURCE = debug.getinfo(1, "S").source:match("^(.*)base/errors%.lua$")
 local tracebacks = setmetatable({}, { __mode = "k" })
 
 function Error:__tostring()
-  local file, line = self.details.file, self.details.line
+  local file = self.details.file
+  local line = self.details.line
   if not file then
     return self.msg
   end
@@ -132,13 +133,13 @@ function M.from(value)
   return M.new(M.MISTAKE, msg or text, { file = file, line = tonumber(line) })
 end
 
-local DEEPEST_FRAME = 40
+local MAX_FRAMES = 40
 
 ---As `debug.traceback`, which takes thirty times as long: it searches every module for each name.
 ---@return string
 local function stack_of_raiser()
   local lines = { "stack traceback:" }
-  for level = 3, DEEPEST_FRAME do
+  for level = 3, MAX_FRAMES do
     local info = debug.getinfo(level, "Sln")
     if not info then
       break
@@ -162,7 +163,8 @@ function M.capture(value)
     if tail and file and file:sub(-#tail) == tail then
       err.details.file = file
     elseif file then
-      err.msg, err.details = tostring(value), { file = file, line = line }
+      err.msg = tostring(value)
+      err.details = { file = file, line = line }
     end
   end
   if err.kind == M.MISTAKE or err.details.file then

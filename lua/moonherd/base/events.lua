@@ -77,9 +77,9 @@ function Events:audience(kind)
   local audience = self.audiences[kind]
   if not audience then
     audience = {}
-    for _, it in ipairs(self.subscriptions) do
-      if (not it.types or it.types[kind]) and not it.except[kind] then
-        audience[#audience + 1] = it.notify
+    for _, subscription in ipairs(self.subscriptions) do
+      if (not subscription.types or subscription.types[kind]) and not subscription.except[kind] then
+        audience[#audience + 1] = subscription.notify
       end
     end
     self.audiences[kind] = audience
@@ -87,7 +87,7 @@ function Events:audience(kind)
   return audience
 end
 
----One of ours stays, since it may yet show the results that follow.
+---A plan's subscriber is dropped. One of ours stays, since it may yet show the results that follow.
 ---@private
 ---@param subscriber moonherd.Subscriber
 ---@param event table

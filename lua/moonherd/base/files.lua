@@ -4,9 +4,11 @@ local uv = require("luv")
 
 local M = {}
 
-M.PRIVATE_FILE, M.PRIVATE_DIRECTORY = tonumber("600", 8), tonumber("700", 8)
+M.PRIVATE_FILE = tonumber("600", 8)
+M.PRIVATE_DIRECTORY = tonumber("700", 8)
 
-local READABLE, SEARCHABLE = tonumber("666", 8), tonumber("777", 8)
+local READABLE = tonumber("666", 8)
+local SEARCHABLE = tonumber("777", 8)
 
 ---@param verb string
 ---@param path string
@@ -101,7 +103,8 @@ function M.read(path, limit)
     M.fail("read", path, why)
   end
   ---@cast file -nil
-  local pieces, size = {}, 0
+  local pieces = {}
+  local size = 0
   local stated = (uv.fs_stat(path) or {}).size or 0 -- A pipe's is found out by reading.
   local wanted = stated > 0 and stated + 1 or 1 << 16
   limit = limit or math.maxinteger
@@ -110,8 +113,10 @@ function M.read(path, limit)
     if read_error then
       M.fail("read", path, read_error)
     end
-    pieces[#pieces + 1], size = piece, size + #(piece or "")
-    if #(piece or "") < wanted and size <= limit then
+    local length = piece and #piece or 0
+    pieces[#pieces + 1] = piece
+    size = size + length
+    if length < wanted and size <= limit then
       return #pieces == 1 and pieces[1] or table.concat(pieces)
     end
   end
@@ -125,7 +130,8 @@ local function from_utf16(bytes, unit)
   local high
   return (
     bytes:gsub("..", function(pair)
-      local code, before = unit:unpack(pair), high
+      local code = unit:unpack(pair)
+      local before = high
       high = code & 0xFC00 == 0xD800 and code
       if before then
         code = 0x10000 + ((before & 0x3FF) << 10) + (code & 0x3FF)
@@ -170,6 +176,58 @@ function M.write_all(descriptor, text)
   return true
 end
 
+---@param descriptor integer It is closed, whatever happens.
+---@param text string
+---@param mode integer?
+---@return any ok
+---@return string? why
+local function write_and_close(descriptor, text, mode)
+  local ok, why = M.write_all(descriptor, text)
+  if ok and mode then
+    ok, why = uv.fs_fchmod(descriptor, mode)
+  end
+  local closed, close_error = uv.fs_close(descriptor)
+  return ok and closed, why or close_error
+end
+
+---@param path string Of a device or a pipe.
+---@param text string
+---@return any ok
+---@return string? why
+local function write_in_place(path, text)
+  local descriptor, why = uv.fs_open(path, "w", READABLE)
+  if not descriptor then
+    return nil, why
+  end
+  return write_and_close(descriptor, text)
+end
+
+---@param path string
+---@param text string
+---@param mode integer?
+---@param old { uid: integer, gid: integer }? The file that is there now.
+---@return any ok
+---@return string? why
+local function replace(path, text, mode, old)
+  local token = require("moonherd.core.system").token()
+  local staged = M.join(M.dirname(path), ".moonherd-" .. token)
+  local descriptor, open_error = uv.fs_open(staged, "wx", mode or READABLE)
+  if not descriptor then
+    return nil, open_error
+  end
+  if old then
+    uv.fs_fchown(descriptor, old.uid, old.gid) -- So that root does not take over a user's file.
+  end
+  local ok, why = write_and_close(descriptor, text, mode)
+  if ok then
+    ok, why = uv.fs_rename(staged, path)
+  end
+  if not ok then
+    uv.fs_unlink(staged)
+  end
+  return ok, why
+end
+
 ---Writes beside the file and renames, so that no reader sees half of it. A link is followed, and
 ---a device or a pipe is written to as it is.
 ---@param path string
@@ -177,33 +235,14 @@ end
 ---@param mode integer? By default the file keeps its mode, and a new one follows the umask.
 function M.write(path, text, mode)
   local old = uv.fs_stat(path)
-  local in_place = old and old.type ~= "file"
-  local real = not in_place and uv.fs_realpath(path) or path
-  local token = require("moonherd.core.system").token()
-  local staged = in_place and path or M.join(M.dirname(real), ".moonherd-" .. token)
-  mode = not in_place and (mode or (old and old.mode & SEARCHABLE)) or nil
-  local descriptor, why = uv.fs_open(staged, in_place and "w" or "wx", mode or READABLE)
-  if not descriptor then
-    M.fail("write", path, why)
-  end
-  ---@cast descriptor integer
-  local ok
-  ok, why = M.write_all(descriptor, text)
-  if old and not in_place then
-    uv.fs_fchown(descriptor, old.uid, old.gid) -- So that root does not take over a user's file.
-  end
-  if ok and mode then
-    ok, why = uv.fs_fchmod(descriptor, mode)
-  end
-  local closed, close_error = uv.fs_close(descriptor)
-  ok, why = ok and closed, why or close_error
-  if ok and not in_place then
-    ok, why = uv.fs_rename(staged, real)
+  local ok, why
+  if old and old.type ~= "file" then
+    ok, why = write_in_place(path, text)
+  else
+    ok, why =
+      replace(uv.fs_realpath(path) or path, text, mode or old and old.mode & SEARCHABLE, old)
   end
   if not ok then
-    if not in_place then
-      uv.fs_unlink(staged)
-    end
     M.fail("write", path, why)
   end
 end

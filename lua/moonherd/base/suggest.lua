@@ -6,7 +6,9 @@ local M = {}
 ---@param b string
 ---@return integer
 function M.distance(a, b)
-  local before, last, row = {}, {}, {}
+  local before = {}
+  local last = {}
+  local row = {}
   for j = 0, #b do
     row[j] = j
   end
@@ -29,7 +31,8 @@ end
 ---@return string? nearest nil if none is close.
 function M.nearest(name, known)
   local wanted = tostring(name):lower()
-  local best, best_distance = nil, math.min(#wanted // 3 + 1, 4)
+  local best
+  local best_distance = math.min(#wanted // 3 + 1, 4)
   for key, value in pairs(known) do
     local candidate = type(key) == "string" and key or tostring(value)
     if math.abs(#candidate - #wanted) <= best_distance then
@@ -37,7 +40,8 @@ function M.nearest(name, known)
       local better = edits < best_distance
         or (edits == best_distance and (not best or candidate < best))
       if better and edits < #wanted then
-        best, best_distance = candidate, edits
+        best = candidate
+        best_distance = edits
       end
     end
   end

@@ -36,7 +36,8 @@ end
 ---@param label string?
 ---@return table config A checked copy of `container[key]`.
 function M.check(inventory, container, key, label)
-  local sources, transports = inventory.sources, inventory.runtime.transport_options
+  local sources = inventory.sources
+  local transports = inventory.runtime.transport_options
   local config = shape.check(sources, inventory.config_shape, container, key, label or "config")
   local name = config.transport
   if type(name) == "string" and not transports[name] then
@@ -94,7 +95,8 @@ end
 ---@param target moonherd.Target
 ---@return string
 function M.transport(target)
-  local open, transports = opener(target), target.runtime.transport_options
+  local open = opener(target)
+  local transports = target.runtime.transport_options
   ---@async
   local given = given_transport(target, function(value)
     if not data.is_deferred(value) then
@@ -104,7 +106,11 @@ function M.transport(target)
     return not ok and "ssh" or opened
   end)
   local name = sensitive.unwrap(given)
-  name = name ~= "remote" and target.address and target.address.scheme or name or "ssh"
+  local scheme = target.address and target.address.scheme
+  if scheme and name ~= "remote" then
+    name = scheme
+  end
+  name = name or "ssh"
   if not transports[name] then
     local msg = (UNKNOWN .. " It is asked for by %s."):format(
       name,
@@ -125,7 +131,8 @@ local function for_own_transport(target, config)
   if not common then
     return config
   end
-  local accepted, section = target.runtime.transport_options[target.transport].keys or {}, {}
+  local accepted = target.runtime.transport_options[target.transport].keys or {}
+  local section = {}
   for key, value in pairs(common) do
     section[key] = accepted[key] and value
   end
@@ -156,7 +163,8 @@ end
 ---@param open moonherd.Opener
 ---@return table[] sections What each layer says of the target's transport, strongest first.
 local function sections_of(target, open)
-  local name, sections = target.transport, {}
+  local name = target.transport
+  local sections = {}
   local options = target.runtime.transport_options[name]
   for _, layer in ipairs(all_layers(target)) do
     local given = layers.under({ for_own_transport(target, layer) }, name, open)[1]
@@ -172,12 +180,17 @@ end
 
 ---@async
 ---@param target moonherd.Target
----@param stand_in (fun(key: string, shape: moonherd.Shape?): any)? Gives a value to use unasked, or false to leave a key out.
+---@param stand_in (fun(key: string, shape: moonherd.Shape?): any)? Gives a value to use in place of
+---the inventory's, so that no plugin is asked for it; or false to leave the key out.
 ---@return table settings Those of the target's transport.
 function M.settings(target, stand_in)
-  local inventory, name = target.inventory, target.transport
-  local options, open = target.runtime.transport_options[name], opener(target)
-  local sections, settings, fixed = sections_of(target, open), {}, {}
+  local inventory = target.inventory
+  local name = target.transport
+  local options = target.runtime.transport_options[name]
+  local open = opener(target)
+  local sections = sections_of(target, open)
+  local settings = {}
+  local fixed = {}
   for _, part in ipairs(URI_PARTS) do
     fixed[part] = target.address and target.address[part]
   end

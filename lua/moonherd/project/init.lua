@@ -31,7 +31,7 @@ end
 
 ---@param path string
 ---@return string directory
-local function named(path)
+local function existing_directory(path)
   local directory = files.absolute(path)
   if files.kind(directory) ~= "directory" then
     errors.raise("bolt/file-error", "Could not find a project at " .. directory)
@@ -42,9 +42,14 @@ end
 ---@param directory string
 ---@return string? project
 local function search_upwards(directory)
-  local found = embedded_in(directory)
-    or uv.fs_stat(files.join(directory, PROJECT_FILE)) and directory
-  return found or directory ~= "/" and search_upwards(files.dirname(directory)) or nil
+  local boltdir = embedded_in(directory)
+  if boltdir then
+    return boltdir
+  elseif uv.fs_stat(files.join(directory, PROJECT_FILE)) then
+    return directory
+  elseif directory ~= "/" then
+    return search_upwards(files.dirname(directory))
+  end
 end
 
 ---@param directory string
@@ -59,11 +64,15 @@ end
 local function find(given)
   local from_environment = os.getenv("BOLT_PROJECT")
   if not given and from_environment and from_environment ~= "" then
-    return named(from_environment)
+    return existing_directory(from_environment)
   end
-  local directory = given and (embedded_in(named(given)) or named(given))
-    or search_upwards(uv.cwd() or "/")
-    or files.expand(USER_PROJECT)
+  local directory
+  if given then
+    directory = existing_directory(given)
+    directory = embedded_in(directory) or directory
+  else
+    directory = search_upwards(uv.cwd() or "/") or files.expand(USER_PROJECT)
+  end
   if M.is_world_writable(directory) then
     local msg = "The project directory %s is world-writable, so anyone could have put code in it. "
       .. "Run chmod o-w on it, or trust it by setting BOLT_PROJECT to it"

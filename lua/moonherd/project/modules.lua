@@ -20,9 +20,11 @@ end
 ---@param runtime moonherd.Runtime
 ---@return moonherd.Modules
 function Modules.new(runtime)
-  local project, given = runtime.project, runtime.config.modulepath
-  local entries, path = given or project.settings.modulepath or "modules", {}
-  for entry in (type(entries) == "table" and table.concat(entries, ":") or entries):gmatch("[^:]+") do
+  local project = runtime.project
+  local given = runtime.config.modulepath
+  local entries = given or project.settings.modulepath or "modules"
+  local path = {}
+  for entry in table.concat(tables.to_list(entries), ":"):gmatch("[^:]+") do
     -- One given by the caller starts where the caller is.
     path[#path + 1] = files.absolute(entry, not given and project.directory or nil)
   end

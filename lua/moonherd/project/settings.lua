@@ -2,11 +2,14 @@
 local data = require("moonherd.project.data")
 local shape = require("moonherd.project.shape")
 local tables = require("moonherd.base.tables")
+local walk = require("moonherd.secrets.walk")
 
 local M = {}
 
-local ANY, MAP = {}, { values = {} }
-local TEXT, BOOLEAN = { scalar = "text" }, { scalar = "boolean" }
+local ANY = {}
+local MAP = { values = {} }
+local TEXT = { scalar = "text" }
+local BOOLEAN = { scalar = "boolean" }
 local LIST = { items = TEXT }
 local LEVEL = { scalar = "text", one_of = { "trace", "debug", "info", "warn", "error", "fatal" } }
 
@@ -59,17 +62,6 @@ local SHAPES = {
 local MERGE_DEPTHS = { plugins = 2, log = 1 }
 local MAY_HOLD_REFERENCES = { plugins = true, ["inventory-config"] = true }
 
----@param value any
----@return boolean
-local function holds_reference(value)
-  for _, item in pairs(tables.is_plain(value) and value or {}) do
-    if holds_reference(item) then
-      return true
-    end
-  end
-  return data.is_reference(value)
-end
-
 ---@param sources moonherd.Sources
 ---@param document table
 ---@param kind "project"|"defaults"
@@ -79,7 +71,7 @@ function M.check(sources, document, kind)
     if
       not MAY_HOLD_REFERENCES[key]
       and SHAPES[kind].keys[key] ~= ANY
-      and holds_reference({ [key] = value })
+      and walk.any({ [key] = value }, data.is_reference)
     then
       sources:fail(document, key, "The setting %s cannot come from a plugin.", key)
     end

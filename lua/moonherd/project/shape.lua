@@ -1,7 +1,8 @@
----Checks settings against a description of them, and gives them in one normal form.
+---Reads the settings of a file by the kinds of `schema/options.lua`, and says on which line one is wrong.
 local data = require("moonherd.project.data")
 local files = require("moonherd.base.files")
 local json = require("moonherd.core.json")
+local options = require("moonherd.schema.options")
 local sensitive = require("moonherd.secrets.sensitive")
 local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
@@ -17,41 +18,19 @@ local M = {}
 ---@field values moonherd.Shape? It may be a map with any keys; this is for those not in `keys`.
 ---@field default any
 
----@param least integer
----@param most integer
----@return fun(text: string): integer?
-local function whole_number(least, most)
-  return function(text)
-    local number = text:find("^%d+$") and math.tointeger(tonumber(text))
-    return number and number >= least and number <= most and number or nil
-  end
-end
-
 local NUMERIC = tables.set({ "port", "count", "positive", "seconds" })
-local BOOLEANS =
-  { ["true"] = true, yes = true, on = true, ["false"] = false, no = false, off = false }
 
 ---Each reads the text as it was written, so `010` is never octal, nor `no` false where a name is due.
----@type table<string, { name: string, read: fun(text: string, directory: string): any }>
+---@type table<string, moonherd.Kind>
 local SCALARS = {
-  text = { name = "text", read = tostring },
-  secret = { name = "text", read = sensitive.new },
-  path = { name = "a path", read = files.absolute },
-  boolean = {
-    name = "true or false",
-    read = function(text)
-      return BOOLEANS[text:lower()]
-    end,
-  },
-  port = { name = "a port number from 1 to 65535", read = whole_number(1, 65535) },
-  count = { name = "a whole number, 0 or more", read = whole_number(0, math.maxinteger) },
-  positive = { name = "a whole number, 1 or more", read = whole_number(1, math.maxinteger) },
-  seconds = {
-    name = "a number of seconds",
-    read = function(text)
-      return text:find("^%d*%.?%d+$") and tonumber(text)
-    end,
-  },
+  text = options.readable("text", options.text.accepts, tostring),
+  secret = options.readable("text", options.text.accepts, sensitive.new),
+  path = options.readable("a path", options.text.accepts, files.absolute),
+  boolean = options.boolean,
+  port = options.port,
+  count = options.count,
+  positive = options.positive,
+  seconds = options.seconds,
 }
 
 ---@param shape moonherd.Shape

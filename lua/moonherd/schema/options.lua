@@ -1,4 +1,5 @@
----Checks the arguments and option tables of public functions.
+---The kinds of value that an option may have, whether it is given in Lua, in a file or as a flag,
+---and the checks of public functions' arguments. `project/shape.lua` reads files by these kinds.
 local errors = require("moonherd.base.errors")
 local sensitive = require("moonherd.secrets.sensitive")
 local suggest = require("moonherd.base.suggest")
@@ -9,6 +10,7 @@ local M = {}
 ---@class moonherd.Kind
 ---@field name string How an error calls it.
 ---@field accepts fun(value: any): any
+---@field read (fun(text: string, directory: string?): any)? The value that a text spells, or nil if it is wrong.
 
 ---@alias moonherd.Schema table<string, moonherd.Kind>
 
@@ -28,25 +30,56 @@ local function of_type(name, lua_type)
   end)
 end
 
+---@param name string
+---@param accepts fun(value: any): any
+---@param convert fun(text: string, directory: string?): any
+---@return moonherd.Kind kind One that can also be written as text.
+function M.readable(name, accepts, convert)
+  local kind = M.kind(name, accepts)
+  function kind.read(text, directory)
+    local value = convert(text, directory)
+    if value ~= nil and accepts(value) then
+      return value
+    end
+    return nil
+  end
+  return kind
+end
+
+---@param name string
 ---@param least integer
+---@param most number?
 ---@return moonherd.Kind
-local function integer_from(least)
-  return M.kind(("a whole number, %d or more"):format(least), function(value)
-    return type(value) == "number" and math.tointeger(value) ~= nil and value >= least
+local function whole_number(name, least, most)
+  return M.readable(name, function(value)
+    local integer = type(value) == "number" and math.tointeger(value)
+    return integer and integer >= least and integer <= (most or math.huge)
+  end, function(text)
+    return text:find("^%d+$") and math.tointeger(tonumber(text))
   end)
 end
+
+local BOOLEANS =
+  { ["true"] = true, yes = true, on = true, ["false"] = false, no = false, off = false }
 
 M.any = M.kind("anything", function()
   return true
 end)
-M.boolean = of_type("true or false", "boolean")
+M.boolean = M.readable("true or false", function(value)
+  return type(value) == "boolean"
+end, function(text)
+  return BOOLEANS[text:lower()]
+end)
 M.string = of_type("a string", "string")
 M.table = of_type("a table", "table")
 M.func = of_type("a function", "function")
-M.count = integer_from(0)
-M.positive = integer_from(1)
-M.seconds = M.kind("a number of seconds, 0 or more", function(value)
+M.count = whole_number("a whole number, 0 or more", 0)
+M.positive = whole_number("a whole number, 1 or more", 1)
+M.port = whole_number("a port number from 1 to 65535", 1, 65535)
+M.seconds = M.readable("a number of seconds, 0 or more", function(value)
   return type(value) == "number" and value >= 0
+end, function(text)
+  return text:find("^%d*%.?%d+$") and tonumber(text)
 end)
 M.text = M.kind("a string, which may be sensitive", function(value)
   return type(sensitive.unwrap(value)) == "string"

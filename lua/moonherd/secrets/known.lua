@@ -68,8 +68,11 @@ end
 
 ---@param value any Anything but a text or a number is passed over.
 function M.add_scalar(value)
-  if type(value) == "string" or type(value) == "number" then
+  if type(value) == "string" then
+    M.add(value)
+  elseif math.type(value) and value == value then -- NaN can be no key.
     M.add(tostring(value))
+    secrets.numbers[value] = M.is(value) or nil
   end
 end
 

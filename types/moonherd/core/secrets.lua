@@ -3,6 +3,7 @@
 ---@field PLACEHOLDER string What is shown in a secret's place.
 ---@field SHORTEST integer Bytes. Shorter secrets are not looked for.
 ---@field public_names table<string, true> What JSON never masks in fields such as `target` and `status`.
+---@field numbers table<number, true> The secrets that JSON masks where they stand as numbers.
 local secrets = {}
 
 ---Masks one text that comes in pieces.

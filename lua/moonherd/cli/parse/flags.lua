@@ -15,7 +15,7 @@ local M = {}
 ---@field may_be_blank boolean? A blank value means just that, and is no slip.
 ---@field needs string? The flag without which it would have no effect.
 ---@field choices string[]?
----@field kind moonherd.FlagKind?
+---@field kind moonherd.Kind?
 ---@field indirect boolean? `@FILE` and `-` stand for a file's and stdin's text.
 ---@field secret (true|"values")? Wipe it, or what follows its `=`, from the process list.
 ---@field complete moonherd.Completion?

@@ -1,7 +1,8 @@
----The rerun file: how each target of the last run fared.
+---The rerun file: how each target of the last run fared. It holds only texts in a shape of our own,
+---which lua-cjson keeps exactly, and faster than `moonherd.core.json`.
+local cjson = require("cjson").new() -- Our own, so that a plan's settings of it do not reach us.
 local errors = require("moonherd.base.errors")
 local files = require("moonherd.base.files")
-local json = require("moonherd.core.json")
 local parser = require("moonherd.cli.parse.parser")
 local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
@@ -14,7 +15,8 @@ local M = {}
 ---@return string own
 ---@return string whole
 local function paths_of(call)
-  local project, shard = call.runtime.project, call.runtime.config.shard
+  local project = call.runtime.project
+  local shard = call.runtime.config.shard
   local whole = files.absolute(project.settings.rerunfile or ".rerun.json", project.directory)
   return shard and whole .. "." .. shard:gsub("/", "-of-") or whole, whole
 end
@@ -22,7 +24,8 @@ end
 ---@param whole string
 ---@return string[] paths Those that shards have written since the last run that was not split.
 local function shard_files(whole)
-  local directory, paths = files.dirname(whole), {}
+  local directory = files.dirname(whole)
+  local paths = {}
   for _, name in ipairs(files.list(directory)) do
     if name:match("^(.*)%.%d+%-of%-%d+$") == files.basename(whole) then
       paths[#paths + 1] = files.join(directory, name)
@@ -47,7 +50,9 @@ local function unsaved_runs(call, path)
   local runs = {}
   for _, name in ipairs(files.list(files.dirname(path))) do
     local file, run = name:match("^(.*)%.begun%-(%x+)$")
-    runs[#runs + 1] = file == files.basename(path) and run ~= call.runtime.run_id and run or nil
+    if file == files.basename(path) and run ~= call.runtime.run_id then
+      runs[#runs + 1] = run
+    end
   end
   return runs
 end
@@ -84,9 +89,12 @@ local function read_file(call)
   elseif not files.kind(path) then
     call.refuse("There is no earlier run to take targets from: %s does not exist.", path)
   end
-  local entries, why = json.decode(files.read_text(path))
-  if not json.is_array(entries) then
-    call.refuse("Cannot read the rerun file %s: %s", path, why or "it must hold a list")
+  local content = files.read_text(path)
+  local is_json, entries = pcall(cjson.decode, content)
+  if not is_json then
+    call.refuse("Cannot read the rerun file %s: it is not JSON (%s).", path, entries)
+  elseif not content:find("^%s*%[") then -- lua-cjson reads `{}` as it does `[]`.
+    call.refuse("Cannot read the rerun file %s: it must hold a list", path)
   end
   for i, entry in ipairs(entries) do
     local status = type(entry) == "table" and type(entry.target) == "string" and entry.status
@@ -134,13 +142,15 @@ local CHOOSING = tables.set({ "targets", "rerun", "from-run" })
 ---@param call moonherd.Call
 ---@return string? command The same one for the failed targets, unless it may hold a secret.
 local function retry_command(call)
-  local words, added = { "moonherd" }, false
+  local words = { "moonherd" }
+  local added = false
   for _, token in ipairs(call.tokens) do
     local chooses = token.flag and CHOOSING[token.flag.name]
     if parser.secret_start(token) or (token.value == "-" and not chooses) then
       return nil
     elseif chooses and not added then
-      words, added = tables.extend(words, { "--rerun", "failure" }), true
+      tables.extend(words, { "--rerun", "failure" })
+      added = true
     elseif not chooses then
       table.move(call.args, token.first, token.last, #words + 1, words)
     end
@@ -150,18 +160,42 @@ local function retry_command(call)
 end
 
 ---@param call moonherd.Call
+---@param hosts moonherd.HostStatus[]
+---@param chosen moonherd.Target[]
+---@return string? advice nil if none failed, or one did that the flags did not choose.
+local function retry_advice(call, hosts, chosen)
+  local is_chosen = tables.set(tables.map(chosen, tostring))
+  local failures = 0
+  for _, host in ipairs(hosts) do
+    if host.status == "failure" then
+      if not is_chosen[host.target] then
+        return nil
+      end
+      failures = failures + 1
+    end
+  end
+  if failures == 0 then
+    return nil
+  end
+  local command = retry_command(call) or "give --rerun failure in place of the targets"
+  return ("To retry %s: %s"):format(text.count(failures, "target"), command)
+end
+
+---@param call moonherd.Call
 ---@return boolean
-local function is_noted(call)
+local function should_save(call)
   return not (call.flags.noop or call.flags.list_tasks or call:setting("save-rerun") == false)
 end
 
 ---@param call moonherd.Call
 local function mark(call)
-  local path, run = paths_of(call), assert(call.runtime.run_id)
+  local path = paths_of(call)
+  local run = assert(call.runtime.run_id)
   if (files.kind(path) or "file") ~= "file" then
     return -- Such as /dev/null.
   end
-  local earlier, has_acted = unsaved_runs(call, path), false
+  local earlier = unsaved_runs(call, path)
+  local has_acted = false
   pcall(files.write, marker_of(path, run), "") -- Where it cannot be written, `save` says so.
   call.runtime.events:subscribe(function()
     has_acted = true
@@ -182,7 +216,7 @@ end
 function M.marking(run)
   ---@async
   return function(call)
-    if is_noted(call) then
+    if should_save(call) then
       mark(call)
     end
     return run(call)
@@ -195,20 +229,14 @@ end
 ---@param chosen moonherd.Target[]? By the flags. A retry is advised only if it stays among them.
 function M.save(call, tally, chosen)
   call.tally = tally
-  if not (tally.names[1] and is_noted(call)) then
+  if not (tally.names[1] and should_save(call)) then
     return
   end
-  local lines, failures, path, whole = {}, 0, paths_of(call)
-  local is_chosen, can_retry = tables.set(tables.map(chosen or {}, tostring)), true
-  for i, host in ipairs(tally:statuses()) do
-    lines[i] = ('{"target":%s,"status":"%s"}'):format(json.encode(host.target), host.status)
-    if host.status == "failure" then
-      failures, can_retry = failures + 1, can_retry and is_chosen[host.target]
-    end
-  end
+  local path, whole = paths_of(call)
+  local hosts = tally:statuses()
   local ok, err = pcall(function()
     files.make_directories(files.dirname(path))
-    files.write(path, "[" .. table.concat(lines, ",\n") .. "]\n")
+    files.write(path, cjson.encode(hosts) .. "\n")
     for _, outdated in ipairs(path == whole and shard_files(whole) or {}) do
       uv.fs_unlink(outdated)
     end
@@ -216,9 +244,8 @@ function M.save(call, tally, chosen)
   if not ok then
     uv.fs_unlink(path) -- A retry must not take an earlier run's hosts for this one's.
     call.runtime.events:log("warn", "Cannot save the rerun file: " .. errors.from(err).msg)
-  elseif failures > 0 and can_retry and not call.console.out.failure then
-    local command = retry_command(call) or "give --rerun failure in place of the targets"
-    call.advice = ("To retry %s: %s"):format(text.count(failures, "target"), command)
+  elseif not call.console.out.failure then
+    call.advice = retry_advice(call, hosts, chosen or {}) or call.advice
   end
 end
 

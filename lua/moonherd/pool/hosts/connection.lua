@@ -158,7 +158,8 @@ function M.seal(connection, old, cipher)
   local sealed = map_secrets(connection, function(value, path)
     local before = value_at(old, path)
     if is_hidden(value) or not cipher then
-      missing = not is_hidden(before) and table.concat(path, ".") or missing
+      local is_there = before and (is_hidden(before) or type(before) ~= "table")
+      missing = not is_there and table.concat(path, ".") or missing
       return before or walk.OMIT
     end
     local plain = sensitive.reveal(value)
@@ -169,12 +170,12 @@ function M.seal(connection, old, cipher)
 end
 
 ---@async
----@param connection moonherd.PoolConnection As stored.
+---@param connection moonherd.PoolConnection As stored. A URL is in the clear if its secret became known later.
 ---@param store moonherd.Store
 ---@return moonherd.PoolConnection connection With Sensitive values.
 function M.open(connection, store)
   return map_secrets(connection, function(value)
-    return is_hidden(value) and sensitive.new(plain_of(value, store:secrets())) or value
+    return sensitive.new(is_hidden(value) and plain_of(value, store:secrets()) or value)
   end)
 end
 

@@ -72,7 +72,8 @@ function M.String(declared)
 end
 
 function M.Enum(declared)
-  local allowed, any_case = {}, declared.arguments[#declared.arguments] == true
+  local allowed = {}
+  local any_case = declared.arguments[#declared.arguments] == true
   for i = 1, #declared.arguments - (any_case and 1 or 0) do
     local word = declared.arguments[i]
     if type(word) ~= "string" then

@@ -90,14 +90,17 @@ end
 ---@param declared moonherd.Type
 ---@return { key: string, type: moonherd.Type, form: string? }[]
 local function struct_members(declared)
-  local given, members = declared.arguments[1], {}
+  local given = declared.arguments[1]
+  local members = {}
   if declared.arguments[2] ~= nil or type(given) ~= "table" or not given.members then
     arguments.refuse(declared, "one hash, as in Struct[{name => String}]")
   end
   for i, member in ipairs(given.members) do
-    local key, form = member[1], nil
+    local key = member[1]
+    local form
     if arguments.is_type(key) and (key.name == "Optional" or key.name == "NotUndef") then
-      key, form = key.arguments[1], key.name
+      form = key.name
+      key = key.arguments[1]
     end
     if type(key) ~= "string" or not arguments.is_type(member[2]) then
       arguments.refuse(declared, "a name before each => and a type after it")
@@ -111,7 +114,8 @@ function M.Struct(declared)
   if declared.arguments[1] == nil then
     return M.Hash(declared)
   end
-  local members, known = struct_members(declared), {}
+  local members = struct_members(declared)
+  local known = {}
   for _, member in ipairs(members) do
     known[member.key] = true
   end

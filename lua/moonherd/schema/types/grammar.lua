@@ -32,7 +32,8 @@ function M.to_number(text)
   if octal then
     return #octal <= 21 and tonumber(sign .. octal, 8) or nil
   end
-  local number, hex = tonumber(text), text:match("^%-?0[xX]0*(%x*)$")
+  local number = tonumber(text)
+  local hex = text:match("^%-?0[xX]0*(%x*)$")
   if hex then
     return (#hex < 16 or (#hex == 16 and hex < "8")) and number or nil
   end

@@ -141,11 +141,13 @@ local function build_argument(argument, scope)
   elseif not argument.members then
     return argument, argument.regexp and "/" .. argument.regexp .. "/" or "default"
   end
-  local members, texts = {}, {}
+  local members = {}
+  local texts = {}
   for i, member in ipairs(argument.members) do
     local key, key_text = build_argument(member[1], scope)
     local value, value_text = build_argument(member[2], scope)
-    members[i], texts[i] = { key, value }, key_text .. " => " .. value_text
+    members[i] = { key, value }
+    texts[i] = key_text .. " => " .. value_text
   end
   return { members = members }, "{" .. table.concat(texts, ", ") .. "}"
 end
@@ -162,7 +164,8 @@ function build(syntax, scope)
     end
     return found
   end
-  local arguments, texts = {}, {}
+  local arguments = {}
+  local texts = {}
   for i, argument in ipairs(syntax) do
     arguments[i], texts[i] = build_argument(argument, scope)
   end

@@ -12,7 +12,9 @@ local ESCAPES = { h = "[[:xdigit:]]", H = "[[:^xdigit:]]" }
 ---@param source string
 ---@return string
 local function translate(source)
-  local pieces, at, in_class = {}, 1, false
+  local pieces = {}
+  local at = 1
+  local in_class = false
   while at <= #source do
     local piece = source:match("^\\u%x%x%x%x", at)
       or source:match("^\\.", at)
