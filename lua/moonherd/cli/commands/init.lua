@@ -74,7 +74,7 @@ M.UNSUPPORTED = {
 ---@field flags moonherd.Flag[]? Its own.
 ---@field uses string[]? What it accepts of `cli/parse/flags.lua`: groups, and flags such as "--noop".
 ---@field except string[]? The flags of those groups that it does not accept.
----@field why_not table<string, string>? By a flag's name: why it is refused.
+---@field refusals table<string, string>? By a flag's name: why it is refused.
 ---@field examples string[][]? Each what it does, and the command line.
 ---@field run (async fun(call: moonherd.Call): boolean?)? It fails by raising or returning false.
 ---@field steps boolean? Show steps as for a plan, and each target's result only under `--verbose`.

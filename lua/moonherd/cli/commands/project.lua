@@ -52,7 +52,7 @@ return {
       description = "The name defaults to the directory's. Files that exist are kept.",
       arguments = { { name = "name", optional = true } },
       uses = { "--project", "--format", "--color" },
-      why_not = { noop = "it has no dry run" },
+      refusals = { noop = "it has no dry run" },
       standalone = true,
       examples = { { "Start a project", "moonherd project init shop" } },
       run = init,

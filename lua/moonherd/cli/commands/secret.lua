@@ -35,7 +35,7 @@ return {
       flags = { PLUGIN, { name = "force", help = "Replace the keys that are there" } },
       examples = { { "Make keys/*.pkcs7.pem", "moonherd secret createkeys" } },
       uses = USES,
-      why_not = { noop = "it has no dry run" },
+      refusals = { noop = "it has no dry run" },
       run = hook_runner("secret_createkeys"),
     },
     {

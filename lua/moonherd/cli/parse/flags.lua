@@ -1,4 +1,4 @@
----The flags that commands share. Each command says in `uses` which of them it heeds.
+---The flags that commands share. Each command says in `uses` which of them it accepts.
 local kinds = require("moonherd.cli.parse.kinds")
 local tables = require("moonherd.base.tables")
 local transports = require("moonherd.transport")
@@ -12,7 +12,7 @@ local M = {}
 ---@field value string? What help calls its value. Without it, the flag is a switch.
 ---@field negatable boolean? There is a `--no-` form too.
 ---@field many boolean? It may repeat, and gives a list.
----@field may_be_blank boolean? A blank value means just that, and is no slip.
+---@field may_be_blank boolean? A blank value is allowed.
 ---@field needs string? The flag without which it would have no effect.
 ---@field choices string[]?
 ---@field kind moonherd.Kind?
@@ -157,7 +157,7 @@ M.GROUPS = {
 ---The groups of a command that does one action on targets.
 M.OF_ACTIONS = { "targets", "run", "record", "connection", "project", "progress" }
 
----What a command heeds without saying so.
+---What a command accepts without saying so.
 local ALWAYS = { "--help", "--version", "--trace" }
 local IN_A_PROJECT = { "display", "--project", "--clear-cache" }
 
@@ -172,28 +172,30 @@ end
 function M.of(command)
   local all = {}
   for _, group in ipairs(M.GROUPS) do
-    table.move(group, 1, #group, #all + 1, all)
+    tables.extend(all, group)
   end
-  local own = command and command.flags or {}
-  return table.move(own, 1, #own, #all + 1, all)
+  return tables.extend(all, command and command.flags or {})
 end
 
 ---@param command moonherd.CliCommand
 ---@return table<moonherd.Flag, true> flags Those that have an effect on it. It refuses the rest.
-function M.heeded(command)
+function M.accepted(command)
   local used = tables.merge(
     tables.set(ALWAYS),
     tables.set(command.standalone and {} or IN_A_PROJECT),
     tables.set(command.uses or {})
   )
-  local heeded, excepted = tables.set(command.flags or {}), tables.set(command.except or {})
+  local accepted = tables.set(command.flags or {})
+  local excepted = tables.set(command.except or {})
   for _, group in ipairs(M.GROUPS) do
     for _, flag in ipairs(group) do
       local spelling = "--" .. flag.name
-      heeded[flag] = (used[group.name] or used[spelling]) and not excepted[spelling] or nil
+      if (used[group.name] or used[spelling]) and not excepted[spelling] then
+        accepted[flag] = true
+      end
     end
   end
-  return heeded
+  return accepted
 end
 
 ---@param command moonherd.CliCommand?

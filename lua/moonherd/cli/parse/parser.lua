@@ -256,11 +256,11 @@ end
 ---@param line moonherd.CommandLine
 local function refuse_ignored_flags(line)
   local command = line.command
-  local heeded = flags.heeded(line.command)
+  local accepted = flags.accepted(line.command)
   for _, token in ipairs(line.tokens) do
     local flag = token.flag
-    if flag and not heeded[flag] then
-      local why = (command.why_not or {})[flag.name] or "it would have no effect"
+    if flag and not accepted[flag] then
+      local why = (command.refusals or {})[flag.name] or "it would have no effect"
       M.refuse("'%s' does not take --%s: %s.", command.title, flag.name, why)
     elseif flag and flag.needs and not line.flags[flags.key({ name = flag.needs })] then
       M.refuse("--%s needs --%s.", flag.name, flag.needs)

@@ -36,8 +36,10 @@ local function option_value(call, flag)
     return call.herd.prompt("Please enter the " .. flag.name:gsub("-", " "), { sensitive = true })
   elseif value and flag.complete == "files" then
     return files.absolute(value)
+  elseif value and flag.secret then
+    return sensitive.new(value)
   end
-  return value and flag.secret and sensitive.new(value) or value
+  return value
 end
 
 ---As in Bolt, the inventory beats the flags. That surprises, so it is said when it happens.

@@ -103,10 +103,10 @@ end
 local function flag_rows(command)
   local rows = {}
   local spellings = flags.spellings(command)
-  local heeded = command and not command.actions and flags.heeded(command)
+  local accepted = command and not command.actions and flags.accepted(command)
   for _, spelling in ipairs(tables.sorted_keys(spellings)) do
     local flag = spellings[spelling]
-    local help = spelling:find("^%-%-") and (not heeded or heeded[flag]) and flag.help
+    local help = spelling:find("^%-%-") and (not accepted or accepted[flag]) and flag.help
     rows[#rows + 1] = help and { spelling, help } or nil
   end
   return rows

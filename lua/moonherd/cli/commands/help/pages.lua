@@ -87,10 +87,10 @@ function M.sections(command, columns)
     { { "", table.concat(format.wrap(about, columns), "\n") }, { "Usage", usage(command) } }
   sections[#sections + 1] = command.examples and { "Examples", examples(command) } or nil
   sections[#sections + 1] = command.flags and { "Flags", flag_rows(command.flags) } or nil
-  local heeded = flags.heeded(command)
+  local accepted = flags.accepted(command)
   for _, group in ipairs(flags.GROUPS) do
     local rows = flag_rows(tables.filter(group, function(flag)
-      return heeded[flag]
+      return accepted[flag]
     end))
     sections[#sections + 1] = rows[1] and { group.title, rows } or nil
   end

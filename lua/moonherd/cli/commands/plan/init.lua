@@ -45,7 +45,7 @@ return {
         { name = "yaml", help = "Write it in YAML, not in Lua" },
         { name = "script", value = "MODULE/FILE", help = "Have it run this script" },
       },
-      why_not = { noop = "it has no dry run" },
+      refusals = { noop = "it has no dry run" },
       examples = { { "Create plans/deploy.lua", "moonherd plan new shop::deploy" } },
       run = loaded_when_run("new"),
     },

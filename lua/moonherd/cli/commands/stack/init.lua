@@ -96,7 +96,7 @@ local REFUSALS = {
 for _, action in ipairs(ACTIONS) do
   action.uses = action.uses or STATE_ONLY
   action.except = { "--save-rerun" }
-  action.why_not = REFUSALS
+  action.refusals = REFUSALS
   action.steps = tables.set(action.uses)["record"]
   action.run = run
 end

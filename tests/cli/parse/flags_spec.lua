@@ -93,7 +93,7 @@ describe("flags", function()
 
   it("refuse a blank value, unless it is a password", function()
     for _, command in ipairs(commands.all()) do
-      for flag in pairs(flags.heeded(command)) do
+      for flag in pairs(flags.accepted(command)) do
         for _, blank in ipairs(flag.value and { "", " ", "," } or {}) do
           local is_refused = refusal(command, flag, blank):find("is blank") ~= nil
           assert.equal(not flag.name:find("password$"), is_refused, flag.name)
