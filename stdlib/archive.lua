@@ -1,73 +1,9 @@
 local herd = require("moonherd")
+local library = require("moonherd.stdlib.support.library")
 local paths = require("moonherd.stdlib.support.paths")
 local rules = require("moonherd.stdlib.support.rules")
 
 local sh = herd.sh
-
--- The record in the directory lists what was unpacked, with one digest of it all. So drift is
--- seen, and neither a new version nor a removal takes what others have put there, nor a
--- directory that was found rather than made.
-local LIBRARY = paths.LIBRARY
-  .. [[
-record=.moonherd-archive
-digest_listed() {
-  xargs -0 sh -c '
-    for name do
-      shift
-      if [ -h "$name" ]; then readlink "$name"; else set -- "$@" "$name"; fi
-    done
-    sha256sum /dev/null "$@"' sh <"$1/files" 2>/dev/null | sha256sum
-}
-describe_unpacked() {
-  [ -d "$1/$record" ] || return 0
-  cd "$1" && [ -O "$record" ] && [ ! -h "$record" ] || refuse "another user unpacked it"
-  printf 'unpacked %s\n' "$(cat "$record/origin")"
-  [ "$(digest_listed "$record")" = "$(cat "$record/digest")" ] || echo drifted
-  [ ! -e "$record/found" ] || echo found
-}
-unpack() {
-  mkdir tree
-  magic=$(od -An -tx1 -N2 "$1")
-  case $(printf %s $magic) in
-    504b) unzip -q "$1" -d tree ;;
-    1f8b) tar -xzof "$1" -C tree ;;
-    425a) tar -xjof "$1" -C tree ;;
-    fd37) tar -xJof "$1" -C tree ;;
-    *) tar -xof "$1" -C tree ;;
-  esac
-}
-strip_top() {
-  mv tree outer
-  set -- $(ls -A outer | wc -l) "outer/$(ls -A outer)"
-  [ "$1" = 1 ] && [ -d "$2" ] && [ ! -h "$2" ] || refuse "'strip' needs one directory at the top"
-  mv "$2" tree; rmdir outer
-}
-drop_listed() {
-  [ -O "$record" ] && [ ! -h "$record" ] || return 0
-  export new="$1"
-  xargs -0 sh -c 'for name do [ -e "$new/$name" ] || [ -h "$new/$name" ] || rm -f "$name"; done' \
-    sh <"$record/files"
-  xargs -0 sh -c 'for name do [ -d "$new/$name" ] || rmdir "$name" 2>/dev/null; done; :' \
-    sh <"$record/directories"
-}
-install_tree() {
-  mkdir -m 700 "$record"
-  printf '%s\n' "$1" >"$record/origin"
-  [ -z "$2" ] || : >"$record/found"
-  cd tree
-  rm -rf "$record"
-  find . ! -type d -print0 >"../$record/files"
-  find . -depth -type d ! -name . -print0 >"../$record/directories"
-  digest_listed "../$record" >"../$record/digest"
-  cd -P ../..
-  drop_listed "$staged/tree"
-  for name in "$stage"/tree/* "$stage"/tree/.[!.]* "$stage"/tree/..?*; do
-    if [ -e "$name" ] || [ -h "$name" ]; then cp -alf "$name" .; fi
-  done
-  rm -rf "$record"
-  mv "$stage/$record" .
-}
-]]
 
 return herd.resource({
   name = "archive",
@@ -81,7 +17,7 @@ return herd.resource({
     group = paths.ACCOUNT,
   },
   digest = "sha256",
-  library = LIBRARY,
+  library = library("paths", "archive"),
 
   check = function(want)
     if not want.absent and rules.given(want, "source", "remote_source") ~= 1 then

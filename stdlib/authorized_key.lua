@@ -1,34 +1,12 @@
 local accounts = require("moonherd.stdlib.support.accounts")
 local herd = require("moonherd")
+local library = require("moonherd.stdlib.support.library")
 local lines = require("moonherd.stdlib.support.lines")
-local paths = require("moonherd.stdlib.support.paths")
 local rules = require("moonherd.stdlib.support.rules")
 
 local sh = herd.sh
 
 local KEYS = "./authorized_keys"
-
--- The home is the user's to change, so no link in it is followed: one could lead to root's keys.
-local LIBRARY = accounts.LIBRARY
-  .. paths.LIBRARY
-  .. [[
-enter_ssh() {
-  home=${PWD%/}
-  cd -P ./.ssh 2>/dev/null || refuse "cannot enter $home/.ssh as $(id -un)"
-  [ "$PWD" = "$home/.ssh" ] && [ ! -h authorized_keys ] || refuse "$home/.ssh or its keys are a link"
-}
-]]
-
-local PROBE = [[
-entry=$(account passwd %s) || exit
-printf '%%s\n' "$entry"
-home=${entry%%:*} home=${home##*:}
-[ -n "$entry" ] && [ -d "$home" ] || exit 0
-cd -P "$home" || exit
-echo home
-[ -e .ssh ] || [ -h .ssh ] || exit 0
-enter_ssh
-[ ! -e authorized_keys ] || { herd_sha256 <authorized_keys && cat authorized_keys; }]]
 
 ---@param line string
 ---@return string? blob The key itself, whatever options and comment stand around it.
@@ -45,7 +23,7 @@ return herd.resource({
     key = { type = "String[1]", replace = true },
     options = "Optional[String[1]]",
   },
-  library = LIBRARY,
+  library = library("accounts", "paths", "authorized_key"),
 
   check = function(want)
     want.key = want.key:gsub("^\u{FEFF}", ""):match("^%s*(.*%S)") or "" -- As read from a .pub file.
@@ -65,7 +43,7 @@ return herd.resource({
   end,
 
   probe = function(want)
-    return sh(PROBE, want.user)
+    return sh("describe_keys %s", want.user)
   end,
 
   read = function(want, found)
@@ -75,7 +53,8 @@ return herd.resource({
     elseif rest == "" then
       error(entry == "" and "there is no such user" or "the user has no home directory", 0)
     end
-    local fields, blob = accounts.fields(entry), blob_of(want.key)
+    local fields = accounts.fields(entry)
+    local blob = blob_of(want.key)
     local sha256, text = rest:match("^home\n(%x+)[^\n]*\n(.*)")
     local have = { uid = fields[3], gid = fields[4], home = fields[6], old = text or "" }
     have.file = { exists = sha256 ~= nil, sha256 = sha256 }
@@ -100,11 +79,11 @@ return herd.resource({
   change = function(_, have)
     local how = have.file.exists and {} or { mode = "0600", owner = have.uid, group = have.gid }
     local write, input = lines.write(KEYS, how, have.file, have.text)
-    return sh("cd -P %s\n", have.home) .. sh(
-      "[ -e .ssh ] || { mkdir -m 700 .ssh; chown -h %s .ssh; }\n",
-      have.uid .. ":" .. have.gid
-    ) .. "enter_ssh\n" .. write,
-      input
+    local account = have.uid .. ":" .. have.gid
+    local script = sh("cd -P %s\n", have.home)
+      .. sh("[ -e .ssh ] || { mkdir -m 700 .ssh; chown -h %s .ssh; }\n", account)
+      .. "enter_ssh\n"
+    return script .. write, input
   end,
 
   remove = function(want, have)

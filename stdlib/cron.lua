@@ -1,39 +1,20 @@
 local accounts = require("moonherd.stdlib.support.accounts")
 local herd = require("moonherd")
+local library = require("moonherd.stdlib.support.library")
 local lines = require("moonherd.stdlib.support.lines")
-local paths = require("moonherd.stdlib.support.paths")
 local rules = require("moonherd.stdlib.support.rules")
 
 local sh = herd.sh
-
--- Only root may say -u. A crontab that cannot be read must not pass for an empty one, as it would
--- then be overwritten.
-local LIBRARY = accounts.LIBRARY
-  .. paths.LIBRARY
-  .. [[
-crontab_as() {
-  if [ -z "$1" ] || [ "$1" = "$(id -un)" ]; then crontab "$2"; else crontab -u "$1" "$2"; fi
-}
-crontab_of() {
-  { why=$(LC_ALL=C crontab_as "$1" -l 2>&1 >&3); } 3>&1 && return
-  case $why in *'no crontab for'* | *"can't open"*'No such file'*) ;; *) refuse "$why" ;; esac
-}
-]]
-
-local INSTALL = [[
-user=%s
-now=$(crontab_of "$user")
-[ "$now" = %s ] || refuse 'the crontab was changed by something else meanwhile'
-]]
 
 ---@param want table
 ---@param have table
 ---@return string script
 local function install(want, have)
   local old = have.old:match("^.*[^\n]") or ""
-  local write = have.text == "" and 'crontab_as "$user" -r'
-    or sh('put %s | crontab_as "$user" -', have.text)
-  return sh(INSTALL, want.user or "", old) .. write
+  local user = want.user or ""
+  local write = have.text == "" and sh("crontab_as %s -r", user)
+    or sh("put %s | crontab_as %s -", have.text, user)
+  return sh("expect_crontab %s %s\n", user, old) .. write
 end
 
 return herd.resource({
@@ -45,7 +26,7 @@ return herd.resource({
     command = "Optional[String[1]]",
     user = { type = "Optional[String[1]]", replace = true },
   },
-  library = LIBRARY,
+  library = library("accounts", "paths", "cron"),
 
   check = function(want)
     local schedule = want.schedule or ""
@@ -71,10 +52,12 @@ return herd.resource({
   end,
 
   read = function(want, found)
-    local have, label = { old = found.stdout, exists = false }, "# moonherd: " .. want.name
+    local have = { old = found.stdout, exists = false }
+    local label = "# moonherd: " .. want.name
     -- To cron, a bare percent sign ends the command.
     have.wanted = not want.absent and want.schedule .. " " .. want.command:gsub("\\?%%", "\\%%")
-    local list, job_at = lines.split(have.old), nil
+    local list = lines.split(have.old)
+    local job_at
     have.text = lines.rewrite(have.old, function(line, index)
       if line == label then
         have.exists = true

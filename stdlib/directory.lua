@@ -1,14 +1,8 @@
 local herd = require("moonherd")
+local library = require("moonherd.stdlib.support.library")
 local paths = require("moonherd.stdlib.support.paths")
 
 local sh = herd.sh
-
-local LIST = [[
-[ -d %s ] || exit 0
-cd %s && [ -r . ] || exit
-for name in * .[!.]* ..?*; do
-  if [ -e "$name" ] || [ -h "$name" ]; then printf '%%s\0' "$name"; fi
-done]]
 
 return herd.resource({
   name = "directory",
@@ -20,6 +14,7 @@ return herd.resource({
     group = paths.ACCOUNT,
     recursive = "Optional[Boolean]",
   },
+  library = library("directory"),
   touches = paths.touches,
 
   check = function(want)
@@ -36,7 +31,7 @@ return herd.resource({
   file = paths.file,
 
   probe = function(want)
-    return want.absent and not want.recursive and sh(LIST, want.path, want.path) or nil
+    return want.absent and not want.recursive and sh("list_directory %s", want.path) or nil
   end,
 
   read = function(want, found)
@@ -51,7 +46,7 @@ return herd.resource({
 
   change = function(want, have, changes)
     if have.exists then
-      return paths.mend(want, have, changes)
+      return paths.correct_attributes(want, have, changes)
     end
     -- It stays private until it has its owner. What is missing above it is made as `mkdir -p` would.
     return (have.has_parent and "" or sh("(umask 022; mkdir -p %s)\n", (paths.split(want.path))))

@@ -1,4 +1,5 @@
 local herd = require("moonherd")
+local library = require("moonherd.stdlib.support.library")
 local paths = require("moonherd.stdlib.support.paths")
 local rules = require("moonherd.stdlib.support.rules")
 
@@ -28,7 +29,8 @@ end
 ---@return string script
 ---@return string? input
 local function write(wants, haves)
-  local files, directory = {}, nil
+  local files = {}
+  local directory
   for i, want in ipairs(wants) do
     files[i] = { content = content_of(want), exists = haves[i].exists }
     directory, files[i].name = paths.split(want.path)
@@ -39,11 +41,11 @@ end
 ---@param wants table[]
 ---@return string script
 local function remove(wants)
-  local doomed = {}
+  local list = {}
   for i, want in ipairs(wants) do
-    doomed[i] = want.path
+    list[i] = want.path
   end
-  return herd.sh("rm -f %s", doomed)
+  return herd.sh("rm -f %s", list)
 end
 
 return herd.resource({
@@ -63,7 +65,7 @@ return herd.resource({
     diff = "Optional[Boolean]",
   },
   digest = "sha256",
-  library = paths.LIBRARY,
+  library = library("paths"),
   touches = paths.touches,
 
   check = function(want)
@@ -84,7 +86,8 @@ return herd.resource({
     elseif want.source then
       want.sha256 = select(2, herd.read_source(want.source))
     end
-    want.template, want.vars = nil, nil
+    want.template = nil
+    want.vars = nil
     want.default_mode = type(want.content) == "table" and "0600" or nil -- It is a secret.
   end,
 
@@ -105,7 +108,8 @@ return herd.resource({
       if have.exists and not have.sha256 then
         error("no permission to read it", 0)
       end
-      local old, mode = have.text or not have.exists and "" or nil, paths.writing(want, have).mode
+      local old = have.text or not have.exists and "" or nil
+      local mode = paths.writing(want, have).mode
       changes.content = paths.content_change(old, content_of(want), have, mode, want.diff)
     end
     return changes
@@ -115,7 +119,7 @@ return herd.resource({
     if needs_writing(want, have) then
       return write({ want }, { have })
     end
-    return paths.mend(want, have, changes)
+    return paths.correct_attributes(want, have, changes)
   end,
 
   together = function(want, have)

@@ -1,44 +1,8 @@
 local herd = require("moonherd")
+local library = require("moonherd.stdlib.support.library")
 local paths = require("moonherd.stdlib.support.paths")
 
 local sh = herd.sh
-
-local LIBRARY = [[
-export_git() { export GIT_TERMINAL_PROMPT=0 GIT_OPTIONAL_LOCKS=0; unset GIT_DIR GIT_WORK_TREE; }
-describe_checkout() {
-  [ -d "$1" ] || return 0
-  cd "$1" || exit
-  if [ ! -e .git ]; then [ -z "$(ls -A)" ] || echo foreign; return; fi
-  edits=$(git status --porcelain --untracked-files=no) || exit
-  echo "commit $(git rev-parse -q --verify HEAD)"
-  printf 'origin %s\n' "$(git config remote.origin.url)"
-  ours=$(git config moonherd.commit)
-  # Commits on a detached HEAD have no other name, so moving it would lose them.
-  strays=$(git rev-list -1 HEAD --not --branches --tags --remotes $ours -- 2>/dev/null)
-  [ -z "$edits$strays" ] || echo edited
-  [ -z "$2" ] || [ -z "$(git status --porcelain --ignored; git for-each-ref refs/heads refs/stash)" ] ||
-    echo used
-  [ -z "$2" ] || [ "$(git rev-parse -q --verify HEAD)" = "$ours" ] || echo used
-}
-]]
-
-local CHECK_OUT = [[
-export_git
-path=%s found=true
-[ -d "$path" ] || { mkdir -p "$path"; found=false; }
-cd "$path"
-[ -e .git ] || { git init -q; git config moonherd.foundDirectory $found; }
-git config remote.origin.url %s
-git config remote.origin.fetch '+refs/heads/*:refs/remotes/origin/*'
-]]
-
-local REMOVE = [[
-export_git
-path=%s
-case $(git -C "$path" config moonherd.foundDirectory) in
-  true) find "$path/." ! -name . -prune -exec rm -rf {} + ;;
-  *) rm -rf "$path" ;;
-esac]]
 
 ---@param ref string
 ---@return boolean
@@ -73,7 +37,7 @@ return herd.resource({
     depth = "Optional[Integer[1]]",
     force = "Optional[Boolean]",
   },
-  library = LIBRARY,
+  library = library("git"),
 
   check = function(want)
     if not (want.repo or want.absent) then
@@ -108,13 +72,15 @@ return herd.resource({
     local have =
       { commit = report:match("\ncommit (%x+)"), repo = report:match("\norigin ([^\n]*)") }
     have.exists = have.repo ~= nil
-    have.edited, have.used = report:find("\nedited\n"), report:find("\nused\n")
+    have.edited = report:find("\nedited\n")
+    have.used = report:find("\nused\n")
     if want.absent then
       return have
     elseif report:find("\nforeign\n") then
-      error("the directory holds other data, and is no checkout", 0)
+      error("the directory holds other data, and is not a git checkout", 0)
     elseif is_commit(want.ref) then
-      have.wanted, have.fetch = want.ref, want.ref
+      have.wanted = want.ref
+      have.fetch = want.ref
     else
       have.wanted, have.fetch = resolve(want.ref, found.stdout)
     end
@@ -138,7 +104,7 @@ return herd.resource({
   change = function(want, have)
     local depth = want.depth and { "--depth", want.depth } or {}
     -- Not every server gives out a commit by its name.
-    return sh(CHECK_OUT, want.path, want.repo)
+    return sh("enter_checkout %s %s\n", want.path, want.repo)
       .. sh("git fetch -q %s origin %s || git fetch -q --tags origin\n", depth, have.fetch)
       .. sh("git checkout -q --detach %s %s\n", want.force and "-f" or {}, have.wanted)
       .. sh("git config moonherd.commit %s", have.wanted)
@@ -148,6 +114,6 @@ return herd.resource({
     if have.used then
       return nil, { kept = "it holds other data: edits, commits, branches or untracked files" }
     end
-    return sh(REMOVE, want.path)
+    return sh("remove_checkout %s", want.path)
   end,
 })

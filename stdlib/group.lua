@@ -1,5 +1,6 @@
 local accounts = require("moonherd.stdlib.support.accounts")
 local herd = require("moonherd")
+local library = require("moonherd.stdlib.support.library")
 
 local sh = herd.sh
 
@@ -7,7 +8,7 @@ return herd.resource({
   name = "group",
   key = "name",
   properties = { name = "String[1]", gid = "Optional[Integer[0]]", system = "Optional[Boolean]" },
-  library = accounts.LIBRARY,
+  library = library("accounts"),
   reconnect = true,
 
   check = function(want)

@@ -1,4 +1,5 @@
 local herd = require("moonherd")
+local library = require("moonherd.stdlib.support.library")
 local lines = require("moonherd.stdlib.support.lines")
 local paths = require("moonherd.stdlib.support.paths")
 local rules = require("moonherd.stdlib.support.rules")
@@ -19,7 +20,7 @@ end
 ---@param want table
 ---@param text string
 ---@return string edited
-local function without(want, text)
+local function without_line(want, text)
   return lines.rewrite(text, function(line)
     if line == want.line or not want.line and line:find(want.match) then
       return false
@@ -31,8 +32,9 @@ end
 ---@param text string
 ---@return string edited
 ---@return boolean existed Whether the line, or one that it replaces, was there.
-local function with(want, text)
-  local list, present = lines.split(text), false
+local function with_line(want, text)
+  local list = lines.split(text)
+  local present = false
   for _, line in ipairs(list) do
     present = present or line == want.line
   end
@@ -59,7 +61,7 @@ return herd.resource({
     validate = "Optional[String[1]]",
     diff = "Optional[Boolean]",
   },
-  library = paths.LIBRARY,
+  library = library("paths"),
   touches = paths.touches,
 
   check = function(want)
@@ -95,13 +97,13 @@ return herd.resource({
   read = function(want, found)
     local file = lines.read(found)
     if want.absent then
-      local text = without(want, file.text)
+      local text = without_line(want, file.text)
       return { file = file, text = text, exists = text ~= file.text }
     elseif not (file.exists or want.create) then
       error("the file does not exist; set create = true to make it", 0)
     end
     paths.need_parent(want.path, file)
-    local text, existed = with(want, file.text)
+    local text, existed = with_line(want, file.text)
     return { file = file, text = text, exists = existed }
   end,
 

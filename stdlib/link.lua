@@ -1,4 +1,5 @@
 local herd = require("moonherd")
+local library = require("moonherd.stdlib.support.library")
 local paths = require("moonherd.stdlib.support.paths")
 
 local sh = herd.sh
@@ -8,7 +9,7 @@ return herd.resource({
   name = "link",
   key = "path",
   properties = { path = paths.PATH, to = "Optional[String[1]]" },
-  library = paths.LIBRARY,
+  library = library("paths"),
 
   check = function(want)
     return not (want.to or want.absent) and "'to' is missing" or nil

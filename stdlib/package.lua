@@ -3,24 +3,12 @@ local library = require("moonherd.stdlib.support.library")
 
 local sh = herd.sh
 
--- A manager reports success for a name that another package merely provides, or that it kept.
-local LIBRARY = library("package")
-  .. [[
-package_expect() {
-  version=$(package_version "$2")
-  case $1:${version:+there} in
-    there:) echo "$2 is not installed after all: if another package provides it, name that one" ;;
-    gone:there) echo "$2 is still installed, as another package needs it" ;;
-    *) return 0 ;;
-  esac
-  return 1
-}
-]]
-
 ---@param wants table[]
 ---@return string script
 local function transaction(wants)
-  local absent, words, checks = wants[1].absent, {}, {}
+  local absent = wants[1].absent
+  local words = {}
+  local checks = {}
   for i, want in ipairs(wants) do
     words[#words + 1] = want.name
     words[#words + 1] = not absent and (want.version or "") or nil
@@ -34,7 +22,7 @@ return herd.resource({
   name = "package",
   key = "name",
   properties = { name = "String[1]", version = "Optional[String[1]]" },
-  library = LIBRARY,
+  library = library("package"),
 
   check = function(want)
     if not want.name:find("^%w[%w_.+:@-]*$") or want.name:find("%-$") then

@@ -40,7 +40,8 @@ local function runner(want, spec)
 end
 
 local INLINE = "Optional[Variant[String, Array[String]]]"
-local SCRIPT, SCRIPTS = "Optional[String[1]]", "Optional[Array[String[1]]]"
+local SCRIPT = "Optional[String[1]]"
+local SCRIPTS = "Optional[Array[String[1]]]"
 local SPEC = ("Struct[{inline => %s, script => %s, scripts => %s}]"):format(INLINE, SCRIPT, SCRIPTS)
 
 return herd.resource({

@@ -1,12 +1,6 @@
 local herd = require("moonherd")
 local library = require("moonherd.stdlib.support.library")
 
-local PROBE = [[
-name=%s
-service_exists "$name" || exit 0
-if service_running "$name"; then echo running; else echo stopped; fi
-service_boot "$name"]]
-
 ---@param name string
 ---@param verbs (string|false)[]
 ---@return string script
@@ -36,7 +30,7 @@ return herd.resource({
     if not want.name:find("^[%w_][%w_.:@\\-]*$") then
       return "that cannot be the name of a service"
     elseif want.restart and (want.watch or want.running == false) then
-      return "'restart' is for every time, so it goes with neither 'watch' nor running = false"
+      return "'restart' restarts it on every run, so it cannot go with 'watch' or running = false"
     end
     local acts = want.watch or want.restart or want.absent
     if want.running == nil and want.enabled == nil and not acts then
@@ -49,7 +43,7 @@ return herd.resource({
   end,
 
   probe = function(want)
-    return herd.sh(PROBE, want.name)
+    return herd.sh("service_describe %s", want.name)
   end,
 
   read = function(want, found)

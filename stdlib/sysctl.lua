@@ -1,16 +1,8 @@
 local herd = require("moonherd")
+local library = require("moonherd.stdlib.support.library")
 local lines = require("moonherd.stdlib.support.lines")
 local paths = require("moonherd.stdlib.support.paths")
 local rules = require("moonherd.stdlib.support.rules")
-
--- Some versions of sysctl report success for a setting that they could not write.
-local SET = [[
-name=%s value=%s
-sysctl -w "$name=$value" >/dev/null
-set -f
-set -- $(sysctl -n "$name")
-[ "$*" = "$value" ] || refuse "the kernel has '$*' for it instead"
-]]
 
 ---@param value any
 ---@return string
@@ -31,7 +23,7 @@ return herd.resource({
       default = "/etc/sysctl.d/99-moonherd.conf",
     },
   },
-  library = paths.LIBRARY,
+  library = library("paths", "sysctl"),
 
   check = function(want)
     if not want.name:find("^%w[%w_./:@-]*$") or want.name:find("%.%.") then
@@ -76,7 +68,7 @@ return herd.resource({
   end,
 
   change = function(want, have, changes)
-    local set = changes.value and herd.sh(SET, want.name, changes.value.to) or ""
+    local set = changes.value and herd.sh("sysctl_set %s %s\n", want.name, changes.value.to) or ""
     if not changes.content then
       return set
     end

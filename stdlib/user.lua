@@ -1,37 +1,10 @@
 local accounts = require("moonherd.stdlib.support.accounts")
 local herd = require("moonherd")
+local library = require("moonherd.stdlib.support.library")
 local paths = require("moonherd.stdlib.support.paths")
 local rules = require("moonherd.stdlib.support.rules")
 
 local sh = herd.sh
-
-local LIBRARY = accounts.LIBRARY
-  .. paths.LIBRARY
-  .. [[
-home_state() {
-  set -- "$1" "$(account passwd "$1" | cut -d: -f6)"
-  if [ -z "$(find "$2" -prune -type d -user "$1" 2>/dev/null)" ]; then echo foreign
-  elif (cd "$2" && find . ! -type d -exec sh -c \
-    'for name do [ -f "$name" ] && cmp -s "$name" "/etc/skel/$name" || exit; done' sh {} +)
-  then echo pristine
-  else echo used; fi
-}
-# userdel takes the group of the user's name too, even one that was made apart. That is put back.
-remove_user() {
-  set -- "$1" "$2" "$(account group "$1")"
-  userdel "$1"
-  case ${2:+,$1,},${3##*:}, in *,"$1",*) ;; *) return 0 ;; esac
-  [ -z "$3" ] || [ -n "$(account group "$1")" ] || groupadd -o -g "$(echo "$3" | cut -d: -f3)" "$1"
-}
-]]
-
-local PROBE = [[
-name=%s
-entry=$(account passwd "$name") || exit
-[ -n "$entry" ] || exit 0
-printf '%%s\n' "$entry"
-id -g "$name"; id -gn "$name" 2>/dev/null || :; id -Gn "$name" 2>/dev/null || :
-]]
 
 local FLAGS =
   { { "uid", "-u" }, { "group", "-g" }, { "home", "-d" }, { "shell", "-s" }, { "comment", "-c" } }
@@ -40,10 +13,13 @@ local FLAGS =
 ---@param have table
 ---@return string[]? groups Its other groups as they should be, if they are not.
 local function groups_to_set(want, have)
-  local wanted, missing, groups = { [have.group or ""] = true }, false, {}
+  local wanted = { [have.group or ""] = true }
+  local missing = false
+  local groups = {}
   for _, name in ipairs(want.groups or {}) do
     missing = missing or not (have.member[name] or wanted[name])
-    wanted[name], groups[#groups + 1] = true, name
+    wanted[name] = true
+    groups[#groups + 1] = name
   end
   local extra = false
   for _, name in ipairs(have.groups) do
@@ -69,7 +45,7 @@ return herd.resource({
     system = "Optional[Boolean]",
     password = { type = "Optional[String[1]]", sensitive = true },
   },
-  library = LIBRARY,
+  library = library("accounts", "paths", "user"),
   reconnect = true,
 
   check = function(want)
@@ -90,8 +66,11 @@ return herd.resource({
   end,
 
   probe = function(want)
-    return sh(PROBE, want.name)
-      .. (want.absent and 'home_state "$name"' or want.password and 'account shadow "$name"' or "")
+    local script = sh("describe_user %s\n", want.name)
+    if want.absent then
+      return script .. sh("home_state %s", want.name)
+    end
+    return script .. (want.password and sh("account shadow %s", want.name) or "")
   end,
 
   read = function(_, found)
@@ -102,10 +81,15 @@ return herd.resource({
     local fields = accounts.fields(entry)
     local have =
       { uid = tonumber(fields[3]), comment = fields[5], home = fields[6], shell = fields[7] }
-    have.gid, have.group, have.groups, have.member = gid, group, {}, {}
-    have.home_state, have.password = more, accounts.fields(more)[2]
+    have.gid = gid
+    have.group = group
+    have.groups = {}
+    have.member = {}
+    have.home_state = more
+    have.password = accounts.fields(more)[2]
     for name in groups:gmatch("%S+") do
-      have.member[name], have.groups[#have.groups + 1] = true, name ~= group and name or nil
+      have.member[name] = true
+      have.groups[#have.groups + 1] = name ~= group and name or nil
     end
     return have
   end,

@@ -1,16 +1,6 @@
 ---What the types for users and groups share.
 local M = {}
 
-M.LIBRARY = [[
-account() {
-  if command -v getent >/dev/null; then
-    getent "$1" "$2" || [ $? = 2 ]
-  else
-    awk -F: -v name="$2" '$1 == name' "/etc/$1"
-  fi
-}
-]]
-
 ---@param name string
 ---@return string? mistake
 function M.check_name(name)

@@ -1,6 +1,6 @@
 local home = assert(package.searchpath("moonherd.stdlib", package.path)):match("^(.*)/")
 
----Gives the text of shell libraries that the bundled tasks use too, without their comments.
+---Gives the text of files of shell functions in modules/moonherd/files/, without their comments.
 ---@param ... string Names of files, where ".sh" is understood.
 ---@return string
 return function(...)
@@ -8,7 +8,7 @@ return function(...)
   for i, name in ipairs({ ... }) do
     local path = ("%s/modules/moonherd/files/%s"):format(home, name)
     local file <close> = assert(io.open(name:find("%.") and path or path .. ".sh"))
-    texts[i] = file:read("a"):gsub("\n *#[^\n]*", "")
+    texts[i] = ("\n" .. file:read("a")):gsub("\n *#[^\n]*", "")
   end
   return table.concat(texts)
 end

@@ -9,7 +9,9 @@ local M = {}
 ---@return string[] endings
 ---@return string bom
 function M.split(text)
-  local lines, endings, bom = {}, {}, text:match("^\u{FEFF}") or ""
+  local lines = {}
+  local endings = {}
+  local bom = text:match("^\u{FEFF}") or ""
   for line, ending in text:gmatch("([^\n]*)(\n?)", #bom + 1) do
     if line ~= "" or ending ~= "" then
       local crlf = line:sub(-1) == "\r" and ending ~= ""
@@ -28,9 +30,11 @@ end
 ---@return string
 function M.rewrite(text, edit, added, after)
   local lines, endings, bom = M.split(text)
-  local usual, pieces = endings[1] == "\r\n" and "\r\n" or "\n", {}
+  local usual = endings[1] == "\r\n" and "\r\n" or "\n"
+  local pieces = {}
   for index, line in ipairs(lines) do
-    local new, ending = edit(line, index), endings[index]
+    local new = edit(line, index)
+    local ending = endings[index]
     local followed = added and index == (after or #lines)
     if new ~= false then
       pieces[#pieces + 1] = (new or line) .. (followed and ending == "" and usual or ending)
@@ -73,17 +77,17 @@ function M.write(path, want, file, text)
   return paths.write(directory, { new }, paths.writing(want, file))
 end
 
----As `write`, for a removal. A file that the type would make anew goes with its last line.
+---As `write`, for a removal.
 ---@param path string
 ---@param want table
 ---@param file table
 ---@param text string
----@param ours boolean?
+---@param ours boolean? The type creates the file, so it removes the file once that is empty.
 ---@return string script
 ---@return string? input
 function M.shrink(path, want, file, text, ours)
   if text == "" and ours then
-    return herd.sh("still %s %s; rm -f %s", path, file.sha256, path)
+    return herd.sh("expect_digest %s %s; rm -f %s", path, file.sha256, path)
   end
   return M.write(path, want, file, text)
 end

@@ -13,35 +13,6 @@ M.MODE = "Optional[String]"
 ---Longer content goes as the job's input, which one change in a round trip can have.
 local INLINE_LIMIT = 32 << 10
 
--- New things are made in a private directory beside their place, and then renamed. From inside it,
--- `..` stays the same directory whatever another user does to the path meanwhile.
-M.LIBRARY = [[
-refuse() { printf '%s\n' "$*" >&2; exit 1; }
-stage_in() {
-  cd -P "$1"
-  [ -w . ] || refuse "no permission to write in $PWD"
-  stage=$(mktemp -d .moonherd.XXXXXXXX)
-  staged=${PWD%/}/$stage
-  trap 'rm -rf "$staged"' EXIT
-  trap 'exit 1' HUP INT PIPE TERM
-  cd -P "./$stage"
-  [ -O . ] || refuse "$staged belongs to another user"
-}
-inherit() {
-  cp -a "$@" .
-  for name do
-    [ ! -h "${name#.}" ] || refuse "${name#../} has become a link"
-    [ -w "${name#.}" ] || chmod u+w "${name#.}"
-  done
-}
-put() { case ${KSH_VERSION-} in '') printf %s "$1" ;; *) print -rn -- "$1" ;; esac; }
-receive() { cat >"$1"; [ "$(wc -c <"$1")" -eq "$2" ] || refuse "only part of ${1#./} arrived"; }
-still() {
-  if [ -e "$1" ]; then sum=$(herd_sha256 <"$1"); else sum=; fi
-  [ "${sum%% *}" = "$2" ] || refuse "${1#../} was changed by something else meanwhile"
-}
-]]
-
 ---@param path string
 ---@return string directory
 ---@return string name
@@ -110,8 +81,8 @@ end
 ---@param have table
 ---@return table<string, moonherd.Change> changes Of its existence, mode, owner and group.
 function M.diff(want, have)
-  local changes, mode =
-    { exists = not have.exists and { from = false, to = true } or nil }, M.mode(want)
+  local changes = { exists = not have.exists and { from = false, to = true } or nil }
+  local mode = M.mode(want)
   changes.mode = mode and mode ~= have.mode and { from = have.mode, to = mode } or nil
   for name, id in pairs({ owner = "uid", group = "gid" }) do
     local wanted = want[name]
@@ -126,17 +97,22 @@ end
 ---@param new string
 ---@param have table
 ---@param mode string? What it will have, if that is known.
----@param shown boolean? The user's choice.
+---@param shown boolean? The resource's `diff` property.
 ---@return moonherd.Change
 function M.content_change(old, new, have, mode, shown)
   local private = not have.reachable
     or not mode
     or mode:find("[0-3]$")
     or have.exists and have.mode:find("[0-3]$")
-  local hidden = shown == false and "as asked"
-    or private and not shown and "others may not read the file"
-    or (not old or #new > 1 << 20) and "too large"
-  return { from = old, to = new, text = true, hidden = hidden or nil }
+  local hidden
+  if shown == false then
+    hidden = "as asked"
+  elseif private and not shown then
+    hidden = "others may not read the file"
+  elseif not old or #new > 1 << 20 then
+    hidden = "too large"
+  end
+  return { from = old, to = new, text = true, hidden = hidden }
 end
 
 ---@param paths string[]
@@ -154,9 +130,10 @@ end
 ---@param want table
 ---@param have table
 ---@param changes table<string, moonherd.Change>
----@return string script That mends the mode and owner of what exists.
-function M.mend(want, have, changes)
-  local owner, group = changes.owner and want.owner, changes.group and want.group
+---@return string script It corrects the mode and owner of what exists.
+function M.correct_attributes(want, have, changes)
+  local owner = changes.owner and want.owner
+  local group = changes.group and want.group
   return sh("[ ! -h %s ]\n", want.path)
     .. M.attributes({ want.path }, owner, group, M.mode(want) or have.mode)
 end
@@ -167,8 +144,10 @@ end
 ---@return moonherd.FileStatus status As it will be.
 function M.predict(want, have, fields)
   fields.mode = M.mode(want) or have.mode or fields.mode
-  fields.owner, fields.uid = want.owner or have.owner, want.owner or have.uid
-  fields.group, fields.gid = want.group or have.group, want.group or have.gid
+  fields.owner = want.owner or have.owner
+  fields.uid = want.owner or have.uid
+  fields.group = want.group or have.group
+  fields.gid = want.group or have.gid
   return fields
 end
 
@@ -198,36 +177,45 @@ end
 ---@return string script
 ---@return string? input
 function M.write(directory, files, how)
-  local names, old, writes, last, input = {}, {}, {}, {}, nil
+  local names = {}
+  local old = {}
+  local writes = {}
+  local before_rename = {}
+  local input
   for i, file in ipairs(files) do
     local name = "./" .. file.name
-    names[i], old[#old + 1] = name, file.exists and "." .. name or nil
+    names[i] = name
+    old[#old + 1] = file.exists and "." .. name or nil
     if M.is_inline(file.content) then
       writes[i] = sh("put %s >%s\n", file.content, name)
     else
-      writes[i], input = sh("receive %s %s\n", name, #file.content), file.content
+      writes[i] = sh("receive %s %s\n", name, #file.content)
+      input = file.content
     end
     if how.validate then
       local command = how.validate:gsub("%%s", '"$candidate"')
-      last[#last + 1] = sh('candidate="$staged"/%s\n', file.name)
+      before_rename[#before_rename + 1] = sh('candidate="$staged"/%s\n', file.name)
         .. sh(
           "(cd -P ..; eval %s) || refuse %s\n",
           command,
           "the new content did not pass validate"
         )
     end
-    last[#last + 1] = file.expected and sh("still %s %s\n", "." .. name, file.expected) or nil
+    before_rename[#before_rename + 1] = file.expected
+        and sh("expect_digest %s %s\n", "." .. name, file.expected)
+      or nil
     if how.backup and file.exists then
-      last[#last + 1] = sh("backup=%s.$(date -u +%Y%m%dT%H%M%SZ).${stage##*.}~\n", file.name)
-        .. sh('cp -a %s "./$backup"; mv "./$backup" ..\n', "." .. name)
-        .. 'printf "Kept the old file as %s\\n" "${staged%/*}/$backup"\n'
+      before_rename[#before_rename + 1] = sh(
+        "backup=%s.$(date -u +%Y%m%dT%H%M%SZ).${stage##*.}~\n",
+        file.name
+      ) .. sh('cp -a %s "./$backup"; mv "./$backup" ..\n', "." .. name) .. 'printf "Kept the old file as %s\\n" "${staged%/*}/$backup"\n'
     end
   end
   return sh("stage_in %s\n", directory)
     .. (old[1] and sh("inherit %s\n", old) or "")
     .. table.concat(writes)
     .. M.attributes(names, how.owner, how.group, how.mode)
-    .. table.concat(last)
+    .. table.concat(before_rename)
     .. sh("mv -f %s ..\n", names),
     input
 end

@@ -16,13 +16,15 @@ return herd.plan({
   ---@async
   run = function(params)
     local action = chosen_action.choose("canary", params)
-    local rest, canaries = herd.get_targets(params.targets), {}
+    local rest = herd.get_targets(params.targets)
+    local canaries = {}
     for i = 1, math.min(params.canary_size, #rest) do
       canaries[i] = table.remove(rest, math.random(#rest))
     end
 
     local first = action.run(canaries, true)
-    local results, others = first.results, first.ok and action.run(rest, true)
+    local results = first.results
+    local others = first.ok and action.run(rest, true)
     for i, target in ipairs(rest) do
       results[#results + 1] = others and others[i] or skipped(target)
     end

@@ -8,7 +8,8 @@ return herd.plan({
     local opts = { read_only = true, catch_errors = true }
     local lines = herd.json.array()
     for i, result in ipairs(herd.run_task("facts", params.targets, {}, opts).ok_set) do
-      local system, name = result.value.os, result.target.safe_name
+      local system = result.value.os
+      local name = result.target.safe_name
       lines[i] = ("%s: %s %s (%s)"):format(name, system.name, system.release.full, system.family)
     end
     return lines

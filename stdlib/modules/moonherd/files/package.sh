@@ -126,3 +126,14 @@ package_remove() {
       ;;
   esac
 }
+
+# there|gone NAME: a manager reports success for a name that another package provides, or that it kept.
+package_expect() {
+  version=$(package_version "$2")
+  case $1:${version:+there} in
+    there:) echo "$2 is not installed after all: if another package provides it, name that one" ;;
+    gone:there) echo "$2 is still installed, as another package needs it" ;;
+    *) return 0 ;;
+  esac
+  return 1
+}

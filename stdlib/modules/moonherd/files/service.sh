@@ -80,3 +80,10 @@ service_do() {
     sysv:*) (cd / && env -i PATH="$PATH" "/etc/init.d/$2" "$1") ;;
   esac
 }
+
+# NAME: prints whether it runs and whether it starts at boot, or nothing if there is no such service.
+service_describe() {
+  service_exists "$1" || exit 0
+  if service_running "$1"; then echo running; else echo stopped; fi
+  service_boot "$1"
+}

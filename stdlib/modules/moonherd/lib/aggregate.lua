@@ -21,8 +21,10 @@ return function(params, add)
   local summary = {}
   for _, result in ipairs(chosen_action.choose("aggregate", params).run(params.targets)) do
     for key, value in pairs(result.value) do
-      local groups, text = summary[key] or {}, as_key(value)
-      summary[key], groups[text] = groups, add(groups[text], result.target)
+      local groups = summary[key] or {}
+      local text = as_key(value)
+      summary[key] = groups
+      groups[text] = add(groups[text], result.target)
     end
   end
   return summary

@@ -40,11 +40,14 @@ function M.choose(module, params)
     local msg = "Must specify %s command, script, or task to run"
     herd.fail_plan(msg:format(chosen[1] and "only one" or "a"), module .. "/invalid-params")
   end
-  local verb, object, is_task = "run_" .. chosen[1], params[chosen[1]], chosen[1] == "task"
+  local verb = "run_" .. chosen[1]
+  local object = params[chosen[1]]
+  local is_task = chosen[1] == "task"
 
   ---@async
   local function run(targets, catch_errors)
-    local values, opts = {}, {}
+    local values = {}
+    local opts = {}
     for name, value in pairs(params.params) do
       local into = is_task and not name:find("^_") and values or opts
       into[name:gsub("^_", "")] = value

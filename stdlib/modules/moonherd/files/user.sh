@@ -1,0 +1,31 @@
+# shellcheck shell=sh
+# For std.user. It needs accounts.sh.
+
+# NAME: prints its passwd entry, its group as a number and as a name, and all its groups.
+describe_user() {
+  entry=$(account passwd "$1") || exit
+  [ -n "$entry" ] || exit 0
+  printf '%s\n' "$entry"
+  id -g "$1"
+  id -gn "$1" 2>/dev/null || :
+  id -Gn "$1" 2>/dev/null || :
+}
+
+# NAME: prints "foreign" if the home is not its own, "pristine" if it is as in /etc/skel, or "used".
+home_state() {
+  set -- "$1" "$(account passwd "$1" | cut -d: -f6)"
+  if [ -z "$(find "$2" -prune -type d -user "$1" 2>/dev/null)" ]; then echo foreign
+  elif (cd "$2" && find . ! -type d -exec sh -c \
+    'for name do [ -f "$name" ] && cmp -s "$name" "/etc/skel/$name" || exit; done' sh {} +)
+  then echo pristine
+  else echo used; fi
+}
+
+# NAME [GROUP]: userdel also removes the group with the user's name. If that group was made
+# separately, it is put back.
+remove_user() {
+  set -- "$1" "$2" "$(account group "$1")"
+  userdel "$1"
+  case ${2:+,$1,},${3##*:}, in *,"$1",*) ;; *) return 0 ;; esac
+  [ -z "$3" ] || [ -n "$(account group "$1")" ] || groupadd -o -g "$(echo "$3" | cut -d: -f3)" "$1"
+}
