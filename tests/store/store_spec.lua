@@ -297,16 +297,16 @@ describe("a PostgreSQL store", function()
 
   it("gives up on a server that stalls, and commits nothing", function()
     local store = open(postgres.url())
-    local patient, backend = store.driver.longest_silence, nil
+    local patient, backend = store.driver.answer_timeout, nil
     local err = failure(store.transaction, store, "spec", function(transaction)
       transaction:queue(INSERT, 1, "a")
       backend = transaction:query("SELECT pg_backend_pid() AS pid")[1].pid
       uv.kill(backend, "sigstop")
-      store.driver.longest_silence = 0.05
+      store.driver.answer_timeout = 0.05
       transaction:query("SELECT 1")
     end)
     uv.kill(backend, "sigcont")
-    store.driver.longest_silence = patient
+    store.driver.answer_timeout = patient
     assert.matches("did not answer", err.msg)
     assert.equal(0, count(store))
   end)

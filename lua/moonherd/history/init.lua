@@ -78,7 +78,7 @@ end
 ---Keeps a finished run that the store did not take in time.
 ---@param runtime moonherd.Runtime
 ---@param run moonherd.RunRecord
-function History.set_aside(runtime, run)
+function History.put_in_outbox(runtime, run)
   local directory = files.join(runtime.project.directory, OUTBOX)
   local ignore = files.join(files.dirname(directory), ".gitignore")
   files.make_directories(runtime.project.directory)
@@ -94,9 +94,11 @@ function History.set_aside(runtime, run)
 end
 
 ---@param runtime moonherd.Runtime
----@return string[] paths Of the runs that were set aside for its store.
+---@return string[] paths Of the runs in the outbox that are meant for its store.
 function History.unsent(runtime)
-  local directory, paths, suffix = files.join(runtime.project.directory, OUTBOX), {}, nil
+  local directory = files.join(runtime.project.directory, OUTBOX)
+  local paths = {}
+  local suffix
   for _, name in ipairs(files.list(directory)) do
     suffix = suffix or suffix_for(runtime)
     if name:match("%-.*") == suffix then
@@ -114,9 +116,9 @@ function History.open(runtime, opts)
   return setmetatable({ store = stores.open_history(runtime, SCHEMA, opts or {}) }, History)
 end
 
----Saves the runs that were set aside.
+---Saves the runs in the outbox.
 ---@async
-function History:catch_up()
+function History:save_unsent()
   for _, path in ipairs(History.unsent(self.store.runtime)) do
     local read, text = pcall(files.read, path) -- Another process may be doing the same.
     local run = read and json.decode(text)
@@ -130,11 +132,11 @@ end
 ---@async
 ---@param id string
 ---@return moonherd.Lock lock While it is held, the run counts as alive.
-function History:claim(id)
+function History:lock_run(id)
   return self.store:lock(lock_name(id))
 end
 
----A run is saved again and again while it lasts, and a thousand are kept.
+---A run is saved many times while it lasts, so a large parameter is left out.
 ---@param value any
 ---@return any
 local function abridged(value)
@@ -167,7 +169,8 @@ function History:read(row)
   local run = json.decode(row.summary)
   if run.status == "running" and not self.store:holder(lock_name(run.id)) then
     local latest = self.store:query(GET, run.id)[1] or row -- It may have just ended.
-    run, row = json.decode(latest.summary), row.hosts and latest or row
+    run = json.decode(latest.summary)
+    row = row.hosts and latest or row
     run.status = run.status == "running" and "killed" or run.status
   end
   run.hosts = row.hosts and json.decode(row.hosts)
@@ -206,7 +209,9 @@ end
 ---@param noop boolean?
 ---@return string[] ids
 function History:prune(keep, before, noop)
-  local store, ids, statements = self.store, json.array(), {}
+  local store = self.store
+  local ids = json.array()
+  local statements = {}
   local rows = store:query("SELECT id, status, started FROM history_runs ORDER BY started DESC")
   for i, row in ipairs(rows) do
     local is_open = row.status == "running"
@@ -214,7 +219,7 @@ function History:prune(keep, before, noop)
       table.insert(ids, row.id)
       table.insert(statements, { "DELETE FROM history_runs WHERE id = ?", row.id })
       if is_open and not noop then
-        self:claim(row.id):release() -- Which clears away what is left of its lock.
+        self:lock_run(row.id):release() -- Which clears away what is left of its lock.
       end
     end
   end

@@ -18,7 +18,7 @@ local CUT_SHORT = tables.set({ "moonherd/interrupted", "moonherd/not-started" })
 
 ---@param result moonherd.Result|{ target: moonherd.Target, error: moonherd.Error }
 ---@return string status
-function Progress:judge(result)
+function Progress:status_of(result)
   if not result.error then
     return "success"
   elseif CUT_SHORT[result.error.kind] then
@@ -59,7 +59,7 @@ end
 ---@param self moonherd.RunProgress
 function ON.node_result(self, event)
   local result = event.result
-  self.latest[result.target] = self:judge(result)
+  self.latest[result.target] = self:status_of(result)
   if event.step == self.own_step then
     self:mark(result.target, self.latest[result.target])
   end
@@ -68,7 +68,7 @@ end
 ---@param self moonherd.RunProgress
 function ON.step_finish(self, event)
   for _, result in ipairs(event.result.error_set) do -- Some actions publish no `node_result`.
-    self.latest[result.target] = self:judge(result)
+    self.latest[result.target] = self:status_of(result)
   end
 end
 
@@ -100,7 +100,7 @@ end
 function ON.play_finish(self, event)
   self.plays[event.id] = nil
   for _, result in ipairs(event.result) do
-    self.latest[result.target] = self:judge(result)
+    self.latest[result.target] = self:status_of(result)
     self:mark(result.target, self.latest[result.target])
   end
 end
@@ -117,7 +117,7 @@ end
 function ON.stack_step_finish(self, event)
   local target = self.batches[event.parent]
   if target and event.error then
-    self.latest[target] = self:judge({ target = target, error = event.error })
+    self.latest[target] = self:status_of({ target = target, error = event.error })
     self:mark(target, self.latest[target])
   end
 end

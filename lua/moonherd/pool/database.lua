@@ -32,10 +32,11 @@ local SCHEMA = {
   },
 }
 
-local OUTAGE_SECONDS, RETRY_PAUSE = 45, 0.25
+local OUTAGE_SECONDS = 45
+local RETRY_PAUSE = 0.25
 
----The condition that an allocation counts. Readers may come upon some that have run out. A writer
----has swept those away, and must count any that runs out while it works, as the row is still there.
+---Gives the SQL condition for allocations that count. A reader must skip the expired ones. A writer
+---has deleted those, and counts every row that is left, even if it expires during the transaction.
 ---@param source moonherd.Store|moonherd.Transaction
 ---@return string sql
 function M.live(source)
@@ -63,13 +64,14 @@ function M.show_skipped(runtime, what)
   runtime.events:publish({ type = "message", message = "Dry run: would " .. what })
 end
 
----Runs `fn` alone among all who change this pool. In a dry run its changes are undone.
+---Runs `fn` in a transaction, while nobody else changes the pool. In a dry run its changes are undone.
 ---@async
 ---@param runtime moonherd.Runtime
 ---@param fn async fun(transaction: moonherd.Transaction): any?
 ---@return any
 function M.change(runtime, fn)
-  local undo, value = runtime:is_noop() and errors.new("moonherd/dry-run", "Undone"), nil
+  local undo = runtime:is_noop() and errors.new("moonherd/dry-run", "Undone")
+  local value
   local store = M.store(runtime)
   local ok, err = xpcall(store.transaction, errors.capture, store, "pool", function(transaction)
     -- By owner, since the clock moves from row to row and a lease must not end in part.
@@ -86,15 +88,15 @@ function M.change(runtime, fn)
   return value
 end
 
----Calls `fn` again for as long as a server takes to restart. It must be safe to repeat even after
----a commit, since the answer to that may be what was lost.
+---Retries `fn` for about as long as a database server takes to restart. `fn` must be safe to repeat
+---even after a commit, since only the answer to the commit may have been lost.
 ---@async
 ---@param runtime moonherd.Runtime
 ---@param fn async fun(...): any, any
 ---@param ... any
 ---@return any, any
-function M.patiently(runtime, fn, ...)
-  M.store(runtime) -- One that was never reached is not waited for.
+function M.retry_outages(runtime, fn, ...)
+  M.store(runtime) -- This fails at once if the store has never been reached.
   local deadline
   while true do
     local ok, value, more = fiber.try(fn, ...)
@@ -119,7 +121,8 @@ function M.select(sql, column, values)
   if not values then
     return { { sql:format("1 = 1") } }
   end
-  local statements, at_once = {}, 500
+  local statements = {}
+  local at_once = 500
   for first = 1, #values, at_once do
     local last = math.min(first + at_once - 1, #values)
     local condition = ("%s IN (%s)"):format(column, ("?"):rep(last - first + 1, ","))

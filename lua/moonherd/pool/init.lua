@@ -1,5 +1,5 @@
 ---The host pool, as `herd.pool()` gives it.
-local books = require("moonherd.pool.database")
+local database = require("moonherd.pool.database")
 local fiber = require("moonherd.fiber")
 local health = require("moonherd.pool.hosts.health")
 local hosts = require("moonherd.pool.hosts")
@@ -65,7 +65,8 @@ end
 ---@param names string[]?
 ---@return table<string, string> unreachable
 local function test(runtime, names)
-  local unreachable, list = {}, records.list(books.store(runtime), names)
+  local unreachable = {}
+  local list = records.list(database.store(runtime), names)
   for name, verdict in pairs(health.check(runtime, list)) do
     unreachable[name] = verdict ~= true and verdict or nil
   end
@@ -101,7 +102,8 @@ end
 ---@param opts { labels: table<string, string>? }? Labels to give them besides.
 ---@return moonherd.CheckedChanges
 function Pool:add_targets(targets, opts)
-  local runtime, labels_of = self.runtime, require("moonherd.pool.hosts.facts")
+  local runtime = self.runtime
+  local labels_of = require("moonherd.pool.hosts.facts")
   opts = options.check("pool:add_targets", opts, { labels = options.table })
   local list = runtime.inventory:get_targets(targets)
   local definitions = tables.map(list, function(target)
@@ -188,7 +190,7 @@ end
 ---@return moonherd.PoolHost
 function Pool:show(name)
   options.expect("pool:show", "the name", name, options.string)
-  return records.view(records.get(books.store(self.runtime), { name })[1])
+  return records.view(records.get(database.store(self.runtime), { name })[1])
 end
 
 ---Tests connections, marks the hosts that fail and clears the mark of those that are back.
@@ -197,7 +199,7 @@ end
 ---@return table<string, string> unreachable The cause, by name.
 function Pool:check(names)
   local list = names and name_list("pool:check", names)
-  records.get(books.store(self.runtime), list or {})
+  records.get(database.store(self.runtime), list or {})
   return test(self.runtime, list)
 end
 

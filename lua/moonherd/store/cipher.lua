@@ -15,7 +15,9 @@ local Cipher = {}
 Cipher.__index = Cipher
 
 local VARIABLE = "MOONHERD_STORE_PASSPHRASE"
-local KEY_BYTES, SALT_BYTES, ROUNDS = 32, 16, 600000
+local KEY_BYTES = 32
+local SALT_BYTES = 16
+local ROUNDS = 600000
 local READ = "SELECT salt, proof FROM moonherd_key"
 
 ---@param format string

@@ -11,7 +11,7 @@ local tables = require("moonherd.base.tables")
 local M = { bytes = sql.bytes, is_text = sql.is_text }
 
 local DEFAULT_PATH = ".moonherd/store.db"
-local PATIENCE = 120 -- Seconds that a transaction waits for another process's.
+local LOCK_TIMEOUT = 120 -- Seconds that a transaction waits for another process's.
 local READERS = 4
 
 ---Any number of fibers may use it at once. Failures raise `moonherd/store-error`.
@@ -23,7 +23,7 @@ local READERS = 4
 ---@field cipher moonherd.StoreCipher?
 ---@field ready table<any, true> The schemas that are up to date.
 ---@field private readers moonherd.Limit
----@field private turns table<string, moonherd.Limit>
+---@field private mutexes table<string, moonherd.Limit>
 local Store = { __name = "moonherd.Store" }
 Store.__index = Store
 
@@ -34,13 +34,13 @@ local function driver_for(runtime)
   local given = sensitive.unwrap(runtime.config.store) or variable ~= "" and variable
   local place = given or runtime.project.settings.store or DEFAULT_PATH
   if place:find("^postgres://") or place:find("^postgresql://") then
-    return require("moonherd.store.postgres").new(place, PATIENCE)
+    return require("moonherd.store.postgres").new(place, LOCK_TIMEOUT)
   elseif place == "" or place:find("^%s*[%w+]+:") or place:find("%f[%w]%l+%s*=") then
     local msg = "The store must be the path of a file, or a URL that starts with postgres://"
     errors.raise("moonherd/store-error", msg)
   end
   local path = files.absolute(place, not given and runtime.project.directory or nil)
-  return require("moonherd.store.sqlite").new(path, PATIENCE)
+  return require("moonherd.store.sqlite").new(path, LOCK_TIMEOUT)
 end
 
 ---@param runtime moonherd.Runtime
@@ -59,7 +59,7 @@ local function new(runtime, driver)
     sessions = sessions,
     ready = {},
     readers = fiber.limit(READERS),
-    turns = {},
+    mutexes = {},
   }, Store)
 end
 
@@ -67,7 +67,7 @@ end
 ---@return moonherd.Store
 local function new_for_history(runtime)
   local driver = driver_for(runtime)
-  return new(runtime, driver.annex and driver:annex("history") or driver)
+  return new(runtime, driver.side_file and driver:side_file("history") or driver)
 end
 
 ---@param runtime moonherd.Runtime
@@ -108,7 +108,7 @@ function M.open(runtime, schema)
 end
 
 ---@class moonherd.HistoryOpts
----@field patience number? Seconds after which a locked file fails, with `busy` in the details.
+---@field timeout number? Seconds after which a locked file fails, with `busy` in the details.
 ---@field on_answer fun()? Called each time that the database has answered.
 
 ---As `open`, for what every run writes. On SQLite that has a file of its own.
@@ -119,7 +119,7 @@ end
 ---@return moonherd.Store
 function M.open_history(runtime, schema, opts)
   local store = runtime:part(new_for_history)
-  store.driver.patience = opts.patience or PATIENCE
+  store.driver.timeout = opts.timeout or LOCK_TIMEOUT
   store.sessions.on_answer = opts.on_answer or store.sessions.on_answer
   return migrated(store, schema)
 end
@@ -161,10 +161,10 @@ end
 ---@param opts moonherd.WriteOpts?
 ---@param fn async fun(transaction: moonherd.Transaction): ...
 ---@return any ...
-function Store:in_turn(scope, opts, fn)
-  local turn = self.driver.turn(scope)
-  self.turns[turn] = self.turns[turn] or fiber.limit(1)
-  local _ <close> = self.turns[turn]:acquire()
+function Store:exclusively(scope, opts, fn)
+  local name = self.driver.mutex_for(scope)
+  self.mutexes[name] = self.mutexes[name] or fiber.limit(1)
+  local _ <close> = self.mutexes[name]:acquire()
   local durable = not (opts and opts.durable == false)
   local begin = self.driver.begin_writing(scope, durable)
   local transaction <close> = Transaction.new(self.sessions:take(), begin, durable)
@@ -180,7 +180,7 @@ end
 ---@param opts moonherd.WriteOpts?
 ---@return any ... What `fn` returned.
 function Store:transaction(scope, fn, opts)
-  return self:in_turn(scope, opts, function(transaction)
+  return self:exclusively(scope, opts, function(transaction)
     local values = table.pack(fn(transaction))
     transaction:commit({})
     return table.unpack(values, 1, values.n)
@@ -194,7 +194,7 @@ end
 ---@param opts moonherd.WriteOpts?
 ---@return moonherd.Rows[]
 function Store:write(scope, statements, opts)
-  return self:in_turn(scope, opts, function(transaction)
+  return self:exclusively(scope, opts, function(transaction)
     return transaction:commit(statements)
   end)
 end

@@ -5,15 +5,16 @@ local uv = require("luv")
 
 ---@class moonherd.Lock
 ---@field name string
----@field package patience number
----@field package hold moonherd.Hold?
+---@field package timeout number
+---@field package hold moonherd.HeldLock?
 ---@field private cleanup moonherd.Deferred
 local Lock = { __name = "moonherd.Lock" }
 Lock.__index = Lock
 
-local FIRST_PAUSE, LONGEST_PAUSE = 0.01, 0.5
+local FIRST_PAUSE = 0.01
+local LONGEST_PAUSE = 0.5
 ---Seconds that a server has to confirm a release, before its connection is closed instead.
-local RELEASE_PATIENCE = 5
+local RELEASE_TIMEOUT = 5
 
 ---@return string text Such as "ops@ctl1 (pid 412)".
 function Lock.whoami()
@@ -28,18 +29,19 @@ end
 ---@param opts moonherd.LockOpts
 ---@return moonherd.Lock
 function Lock.acquire(store, name, opts)
-  local deadline, pause = fiber.now() + (opts.wait or 0), FIRST_PAUSE
+  local deadline = fiber.now() + (opts.wait or 0)
+  local pause = FIRST_PAUSE
   local purpose = opts.purpose and ", for " .. opts.purpose or ""
   while true do
     local since = os.date("!%Y-%m-%dT%H:%M:%SZ")
     local description = ("%s since %s%s"):format(Lock.whoami(), since, purpose)
     local hold = store.driver:try_lock(store, name, description)
     if hold then
-      local self = setmetatable({ name = name, hold = hold, patience = RELEASE_PATIENCE }, Lock)
+      local self = setmetatable({ name = name, hold = hold, timeout = RELEASE_TIMEOUT }, Lock)
       ---@async
       self.cleanup = store.runtime:on_close(function()
         self.hold = nil
-        hold.release(self.patience)
+        hold.release(self.timeout)
       end)
       return self
     end
@@ -71,7 +73,7 @@ Lock.__close = Lock.release
 ---@async
 ---@param seconds number
 function Lock:release_within(seconds)
-  self.patience = seconds
+  self.timeout = seconds
   self:release()
 end
 

@@ -25,7 +25,7 @@ Driver.FIND_SCHEMAS = "SELECT 1 WHERE to_regclass('moonherd_schemas') IS NOT NUL
 Driver.BEGIN_READING = { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" }
 
 ---With keepalives, the locks of a controller that lost power or its network go within a minute.
----One that is stopped inside a transaction loses it in as long, before the others' patience ends.
+---One that is stopped inside a transaction loses that within a minute too, before the others stop waiting.
 local SETTINGS = [[
   SELECT set_config('lock_timeout', ?, false), set_config('tcp_keepalives_idle', '20', false),
     set_config('tcp_keepalives_interval', '10', false),
@@ -45,9 +45,9 @@ local FIND_HOLDER = [[
     AND database = (SELECT oid FROM pg_database WHERE datname = current_database())]]
 
 ---@param url string
----@param patience number
+---@param timeout number
 ---@return moonherd.PostgresDriver
-function Driver.new(url, patience)
+function Driver.new(url, timeout)
   local scheme, rest = url:match("^(%a+://)(.*)$")
   local user, place = rest:match("^([^/@]*@)(.*)$")
   local address, query = (place or rest):match("^([^?]*)(.*)$")
@@ -64,14 +64,14 @@ function Driver.new(url, patience)
   return setmetatable({
     name = scheme .. (user or ""):gsub(":.*", "@") .. address,
     url = sensitive.composed(url),
-    longest_silence = patience + 10,
-    SETUP = { { "BEGIN" }, { SETTINGS, patience .. "s" }, { "COMMIT" } },
+    answer_timeout = timeout + 10,
+    SETUP = { { "BEGIN" }, { SETTINGS, timeout .. "s" }, { "COMMIT" } },
   }, Driver)
 end
 
 ---@param scope string
 ---@return string
-function Driver.turn(scope)
+function Driver.mutex_for(scope)
   return scope
 end
 
@@ -113,22 +113,25 @@ end
 ---@param store moonherd.Store
 ---@param name string
 ---@param holder string
----@return moonherd.Hold? hold
+---@return moonherd.HeldLock? hold
 function Driver.try_lock(_, store, name, holder)
   local session = store.sessions:take()
   local ok, results = pcall(session.run, session, { { TRY_LOCK, name, holder, name } })
   if not ok or results[1].changed == 0 then
     session:give_back()
-    return not ok and error(results, 0) or nil
+    if not ok then
+      error(results, 0)
+    end
+    return nil
   end
   return {
     held = function()
       return session:alive()
     end,
     ---@async
-    release = function(patience)
+    release = function(timeout)
       -- If this fails or takes too long, the session is closed, which frees the lock too.
-      pcall(fiber.within, patience, session.run, session, {
+      pcall(fiber.within, timeout, session.run, session, {
         { "DELETE FROM moonherd_locks WHERE name = ?", name },
         { "SELECT pg_advisory_unlock_all()" },
       })

@@ -31,12 +31,14 @@ local WRITE = [[
 ---@param rows table[]
 ---@return moonherd.Statement[] statements What brings the schemas up to date.
 local function pending(store, schemas, rows)
-  local versions, statements = {}, {}
+  local versions = {}
+  local statements = {}
   for _, row in ipairs(rows) do
     versions[row.name] = row.version
   end
   for _, schema in ipairs(schemas) do
-    local found, known = versions[schema.name] or 0, #schema.migrations
+    local found = versions[schema.name] or 0
+    local known = #schema.migrations
     if found > known then
       local msg = "The store %s has version %d of the '%s' schema, but this moonherd knows only "
         .. "up to %d. Nothing was changed; use a newer moonherd"

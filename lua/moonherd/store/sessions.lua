@@ -11,22 +11,22 @@ local text = require("moonherd.base.text")
 ---@field name string The path, or the URL without its password.
 ---@field path string? Of a store that is a file.
 ---@field url moonherd.Sensitive? Of one that is a server.
----@field patience number? Seconds that a file's new connections wait for another process's lock.
+---@field timeout number? Seconds that a file's new connections wait for another process's lock.
 ---@field BUSY string? What it says when they have passed.
----@field longest_silence number? Seconds after which a server counts as stalled.
+---@field answer_timeout number? Seconds after which a server counts as stalled.
 ---@field SETUP moonherd.Statement[] Run once on each connection.
 ---@field FIND_SCHEMAS string Gives a row if the table of versions exists.
 ---@field BEGIN_READING moonherd.Statement
 ---@field begin_writing fun(scope: string, durable: boolean): moonherd.Statement[]
----@field turn fun(scope: string): string Scopes with the same turn wait for each other.
+---@field mutex_for fun(scope: string): string Scopes with the same mutex wait for each other.
 ---@field compile fun(statement: moonherd.Statement): table
----@field annex (fun(self, name: string): moonherd.StoreDriver)? Where to write at less cost.
+---@field side_file (fun(self, name: string): moonherd.StoreDriver)? A database beside this one, to which writing costs less.
 ---@field connect async fun(self): any
 ---@field alive fun(connection: any): boolean
----@field try_lock async fun(self, store: moonherd.Store, name: string, holder: string): moonherd.Hold?
+---@field try_lock async fun(self, store: moonherd.Store, name: string, holder: string): moonherd.HeldLock?
 ---@field holder async fun(self, store: moonherd.Store, name: string): string?
 
----@alias moonherd.Hold { held: (fun(): boolean), release: async fun(patience: number) }
+---@alias moonherd.HeldLock { held: (fun(): boolean), release: async fun(timeout: number) }
 
 ---@class moonherd.Session
 ---@field sessions moonherd.Sessions
@@ -40,7 +40,8 @@ function Session:close()
   if self.connection then
     self.connection:close()
   end
-  self.closed, self.connection = true, nil
+  self.closed = true
+  self.connection = nil
 end
 
 ---@return boolean
@@ -52,27 +53,28 @@ end
 ---@param statements moonherd.Statement[]
 ---@return moonherd.Rows[]
 function Session:exchange(statements)
-  -- Others may be waiting for this trip, so even a daemon's must not pass for a deadlock.
-  local runner, daemon = scheduler.current, scheduler.current.daemon
+  -- Other fibers may depend on this trip. While a daemon makes it, their wait is not a deadlock.
+  local runner = scheduler.current
+  local daemon = scheduler.current.daemon
   runner.daemon = nil
   local _ <close> = closer(function()
     runner.daemon = daemon
   end)
-  local driver, setup = self.sessions.driver, {}
+  local driver = self.sessions.driver
+  local setup = {}
   if not self.connection then
-    self.connection, setup = driver:connect(), driver.SETUP
+    self.connection = driver:connect()
+    setup = driver.SETUP
     self.sessions.on_answer()
   end
   local batch = tables.extend(tables.map(setup, driver.compile), statements)
   local results, why = self.connection:send(batch)
   while results == nil do
     results, why = self.connection:results()
-    if
-      results == nil and not fiber.within(driver.longest_silence, fiber.watch, self.connection)
-    then
+    if results == nil and not fiber.within(driver.answer_timeout, fiber.watch, self.connection) then
       local msg = ("The store %s did not answer for %g s"):format(
         driver.name,
-        driver.longest_silence
+        driver.answer_timeout
       )
       errors.raise("moonherd/store-error", msg, { unavailable = true })
     end

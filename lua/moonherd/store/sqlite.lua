@@ -28,21 +28,21 @@ Driver.BEGIN_READING = { "BEGIN" }
 Driver.BUSY = "database is locked"
 
 ---@param path string
----@param patience number
+---@param timeout number
 ---@return moonherd.SqliteDriver
-function Driver.new(path, patience)
-  return setmetatable({ name = path, path = path, patience = patience }, Driver)
+function Driver.new(path, timeout)
+  return setmetatable({ name = path, path = path, timeout = timeout }, Driver)
 end
 
----A file beside this one, whose write-ahead log outlasts the process. Making the log and folding
----it in flushes the disk four times, so most runs are spared that. The store's own file does not do
----so, because a copy of it must be complete.
+---Gives a file beside this one that keeps its write-ahead log when it is closed. Creating the log
+---and merging it back flushes the disk four times, which most runs then avoid. The store's own file
+---keeps no log, because a copy of that file must be complete.
 ---@param name string
 ---@return moonherd.SqliteDriver
-function Driver:annex(name)
-  local annex = Driver.new(self.path .. "." .. name, self.patience)
-  annex.keeps_log = true
-  return annex
+function Driver:side_file(name)
+  local side_file = Driver.new(self.path .. "." .. name, self.timeout)
+  side_file.keeps_log = true
+  return side_file
 end
 
 ---@param why string
@@ -52,7 +52,7 @@ end
 
 ---The file has one writer at a time, whatever the scope.
 ---@return string
-function Driver.turn()
+function Driver.mutex_for()
   return ""
 end
 
@@ -93,7 +93,7 @@ function Driver:connect()
   end
   local log = uv.fs_stat(self.path .. "-wal")
   local is_long = log and log.size > LONGEST_KEPT_LOG
-  return sqlite.open(self.path, self.patience, self.keeps_log and not is_long)
+  return sqlite.open(self.path, self.timeout, self.keeps_log and not is_long)
 end
 
 ---@return boolean
@@ -125,7 +125,7 @@ end
 ---@param _ moonherd.Store
 ---@param name string
 ---@param holder string
----@return moonherd.Hold? hold
+---@return moonherd.HeldLock? hold
 function Driver:try_lock(_, name, holder)
   local path = self:lock_path(name)
   self:make_directory(files.dirname(path))

@@ -34,7 +34,8 @@ end
 function Transaction:batch(statements)
   local session = assert(self.session, "the transaction has ended")
   local batch = tables.extend(self.queued, statements)
-  self.queued, self.begun = {}, true
+  self.queued = {}
+  self.begun = true
   local ok, results = pcall(session.run, session, batch)
   if not ok then
     session:close() -- So that a caller who swallows the error cannot commit the rest.
@@ -60,7 +61,8 @@ function Transaction:commit(last)
     return self:batch(tables.extend(tables.merge(last), { { "COMMIT" } }))
   end
   local results = self.durable and fiber.shield(send, COMMIT_GRACE) or send()
-  results[#results], self.begun = nil, false
+  results[#results] = nil
+  self.begun = false
   return results
 end
 
@@ -68,7 +70,7 @@ end
 function Transaction:__close()
   local session = assert(self.session)
   self.session = nil
-  -- Closing undoes it too, but may do so only after the next transaction has asked for its turn.
+  -- Closing the session rolls back too, but perhaps only after the next transaction has begun to wait.
   if self.begun and not pcall(session.run, session, { { "ROLLBACK" } }) then
     session:close()
   end

@@ -8,7 +8,7 @@ local M = {}
 local function nothing() end
 
 ---What a dry run gets, which must keep no real run out.
-local UNTAKEN = {
+local DRY_RUN_LOCK = {
   __close = nothing,
   __index = {
     release = nothing,
@@ -29,9 +29,10 @@ function M.take(runtime, name, opts)
   elseif fiber.context().loading then
     errors.misuse("lock: a plan's file may only define it; move this into its run function")
   elseif runtime:is_noop() then
-    return setmetatable({ name = name }, UNTAKEN)
+    return setmetatable({ name = name }, DRY_RUN_LOCK)
   end
-  local store, run = stores.open(runtime), runtime.run_id and "run " .. runtime.run_id
+  local store = stores.open(runtime)
+  local run = runtime.run_id and "run " .. runtime.run_id
   local holder = (opts.wait or 0) > 0 and store:holder(name)
   if holder then
     local msg = "Waiting up to %g seconds for the lock '%s', which is held by %s"

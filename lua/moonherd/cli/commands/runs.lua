@@ -5,7 +5,7 @@ local kinds = require("moonherd.cli.parse.kinds")
 ---@return moonherd.History
 local function history_of(call)
   local history = require("moonherd.history").open(call.runtime)
-  history:catch_up()
+  history:save_unsent()
   return history
 end
 

@@ -113,7 +113,7 @@ local function read_history(call)
     call.refuse("The last run may be another shard's. Give an id from 'moonherd runs list'.")
   end
   local history = require("moonherd.history").open(call.runtime)
-  history:catch_up()
+  history:save_unsent()
   local run = history:find(call.flags.from_run)
   if run.status == "running" then
     call.refuse("The run %s is still going on.", run.id)

@@ -5,7 +5,9 @@ local text = require("moonherd.base.text")
 
 local M = {}
 
-M.CPUS, M.MEMORY, M.DISK = "host.num_cpus", "host.mem_size", "host.disk_size"
+M.CPUS = "host.num_cpus"
+M.MEMORY = "host.mem_size"
+M.DISK = "host.disk_size"
 M.RESOURCE = "host.resource."
 
 ---By label: a count of CPUs or bytes, or the ids of a resource such as GPUs.
@@ -14,11 +16,13 @@ M.RESOURCE = "host.resource."
 ---@param label string
 ---@return string[] items What is between its commas, without repeats.
 function M.split(label)
-  local items, seen = {}, { [""] = true }
+  local items = {}
+  local seen = { [""] = true }
   for field in label:gmatch("[^,]+") do
     local item = text.trim(field)
     if not seen[item] then
-      items[#items + 1], seen[item] = item, true
+      items[#items + 1] = item
+      seen[item] = true
     end
   end
   return items

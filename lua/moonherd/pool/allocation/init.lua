@@ -4,7 +4,7 @@
 ---with the pool unlocked. The next transaction starts them all, or replaces those that failed. So
 ---whenever the process dies, the owner has all of its hosts or no new ones.
 local Lock = require("moonherd.store.lock")
-local books = require("moonherd.pool.database")
+local database = require("moonherd.pool.database")
 local capacity = require("moonherd.pool.allocation.capacity")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
@@ -25,11 +25,12 @@ local M = {}
 ---@field terms string
 ---@field resources string JSON: the ids that it got of each.
 
----@class moonherd.Claim
+---One owner's attempt to get hosts.
+---@class moonherd.PoolClaim
 ---@field runtime moonherd.Runtime
----@field request moonherd.Request
+---@field request moonherd.PoolRequest
 ---@field owner string
----@field token string Becomes that of the owner's present hosts, if it has any.
+---@field token string The lease's. If the owner already has hosts, it becomes the token of their lease.
 ---@field warned table<string, true>
 ---@field booked table<string, true> The hosts that it may have taken.
 ---@field planned moonherd.PlannedChange[]? Only a preview has these, and it prints nothing.
@@ -37,7 +38,7 @@ local M = {}
 ---A change to the pool that has not been made, but that a preview counts as made.
 ---@class moonherd.PlannedChange
 ---@field owner string
----@field request moonherd.Request? What the owner takes. Without it, the owner gives all back.
+---@field request moonherd.PoolRequest? What the owner takes. Without it, the owner gives all back.
 
 local OWNED = "SELECT * FROM pool_allocations WHERE owner = ? AND %s ORDER BY instance"
 local BOOK = [[
@@ -45,10 +46,10 @@ local BOOK = [[
 local UNDO = "DELETE FROM pool_allocations WHERE owner = ? AND lease = ? AND state = 'creating'"
 
 ---@param runtime moonherd.Runtime
----@param request moonherd.Request
+---@param request moonherd.PoolRequest
 ---@param owner string
 ---@param token string
----@return moonherd.Claim
+---@return moonherd.PoolClaim
 function M.claim(runtime, request, owner, token)
   return {
     runtime = runtime,
@@ -65,7 +66,7 @@ end
 ---@param owner string
 ---@return moonherd.Booking[]
 function M.owned(source, owner)
-  return source:query(OWNED:format(books.live(source)), owner)
+  return source:query(OWNED:format(database.live(source)), owner)
 end
 
 ---@return table<string, true>
@@ -74,12 +75,12 @@ local function new_set()
 end
 
 ---@param runtime moonherd.Runtime
----@return table<string, true> tokens Of the leases that this instance has itself released hosts of.
+---@return table<string, true> tokens Of the leases from which this instance has released hosts.
 function M.given_back(runtime)
   return runtime:part(new_set)
 end
 
----@param claim moonherd.Claim
+---@param claim moonherd.PoolClaim
 ---@param held moonherd.Booking[]
 function M.check_terms(claim, held)
   if held[1] and held[1].terms ~= claim.request.terms then
@@ -88,12 +89,13 @@ function M.check_terms(claim, held)
   end
 end
 
----@param claim moonherd.Claim
+---@param claim moonherd.PoolClaim
 ---@param host moonherd.PoolHost
 ---@return moonherd.Taken taken
 ---@return table<string, string[]> ids Of each resource.
 local function share_of(claim, host)
-  local taken, ids = tables.merge(claim.request.amounts), {}
+  local taken = tables.merge(claim.request.amounts)
+  local ids = {}
   local available = records.available(host)
   for name, wanted in pairs(claim.request.resources) do
     local key = capacity.RESOURCE .. name
@@ -105,19 +107,24 @@ end
 
 ---@async
 ---@param transaction moonherd.Transaction
----@param claim moonherd.Claim
+---@param claim moonherd.PoolClaim
 ---@param held moonherd.Booking[] It gains the new ones.
----@param verdicts moonherd.Verdicts
+---@param verdicts moonherd.Reachability
 ---@return moonherd.Error? shortage
 local function book(transaction, claim, held, verdicts)
-  local request, excluded, numbers, failures = claim.request, {}, {}, {}
+  local request = claim.request
+  local excluded = {}
+  local numbers = {}
+  local failures = {}
   for name, verdict in pairs(verdicts) do
     if verdict ~= true then
-      excluded[name], failures[name] = "being unreachable", verdict
+      excluded[name] = "being unreachable"
+      failures[name] = verdict
     end
   end
   for _, booking in ipairs(held) do
-    excluded[booking.host], numbers[booking.instance] = "being among those found", true
+    excluded[booking.host] = "being among those found"
+    numbers[booking.instance] = true
   end
   local survey = placement.survey(transaction, request.filters, request.shareable)
   for _, warning in ipairs(survey.warnings) do
@@ -126,7 +133,8 @@ local function book(transaction, claim, held, verdicts)
       claim.runtime.events:log("warn", warning)
     end
   end
-  local names, needed = placement.rank(survey, request, excluded), request.count - #held
+  local names = placement.rank(survey, request, excluded)
+  local needed = request.count - #held
   if #names < needed then
     local msg = placement.explain(survey, request.count, #held + #names)
     local first = tables.sorted_keys(failures)[1]
@@ -136,7 +144,8 @@ local function book(transaction, claim, held, verdicts)
     })
   end
 
-  local number, holder = 0, Lock.whoami()
+  local number = 0
+  local holder = Lock.whoami()
   for _, host in ipairs(records.get(transaction, table.move(names, 1, needed, 1, {}))) do
     repeat
       number = number + 1
@@ -147,18 +156,20 @@ local function book(transaction, claim, held, verdicts)
     -- stylua: ignore
     transaction:queue(BOOK, claim.owner, number, host.name, claim.token, request.terms,
       request.shareable, json.encode(taken), booking.resources, holder)
-    held[#held + 1], claim.booked[host.name] = booking, true
+    held[#held + 1] = booking
+    claim.booked[host.name] = true
   end
 end
 
----One round, given what is known of the hosts so far.
+---Books the hosts that are missing, and starts them all once none is left to test.
 ---@async
 ---@param transaction moonherd.Transaction
----@param claim moonherd.Claim
----@param verdicts moonherd.Verdicts
+---@param claim moonherd.PoolClaim
+---@param verdicts moonherd.Reachability
 ---@return { shortage: moonherd.Error?, untested: string[]?, held: moonherd.Booking[]? }
-local function settle(transaction, claim, verdicts)
-  local request, owner = claim.request, claim.owner
+local function allocation_round(transaction, claim, verdicts)
+  local request = claim.request
+  local owner = claim.owner
   for name, verdict in pairs(verdicts) do
     if verdict ~= true then
       transaction:queue(UNDO .. " AND host = ?", owner, claim.token, name)
@@ -190,11 +201,15 @@ end
 
 ---@async
 ---@param transaction moonherd.Transaction One that will be undone.
----@param claim moonherd.Claim
+---@param claim moonherd.PoolClaim
 local function make_planned_changes(transaction, claim)
   for _, change in ipairs(claim.planned or {}) do
     if change.request then
-      settle(transaction, M.claim(claim.runtime, change.request, change.owner, change.owner), {})
+      allocation_round(
+        transaction,
+        M.claim(claim.runtime, change.request, change.owner, change.owner),
+        {}
+      )
     else
       transaction:queue("DELETE FROM pool_allocations WHERE owner = ?", change.owner)
     end
@@ -202,35 +217,37 @@ local function make_planned_changes(transaction, claim)
 end
 
 ---@async
----@param claim moonherd.Claim
+---@param claim moonherd.PoolClaim
 ---@return moonherd.Booking[]? held All of the owner's.
 ---@return moonherd.Error? shortage
 function M.attempt(claim)
-  local runtime, verdicts, latest = claim.runtime, {}, {}
+  local runtime = claim.runtime
+  local verdicts = {}
+  local latest = {}
   while true do
-    local outcome = books.change(runtime, function(transaction)
+    local outcome = database.change(runtime, function(transaction)
       health.record(transaction, latest)
       make_planned_changes(transaction, claim)
-      return settle(transaction, claim, verdicts)
+      return allocation_round(transaction, claim, verdicts)
     end)
     if not outcome.untested then
       return outcome.held, outcome.shortage
     end
-    latest = health.test(runtime, records.get(books.store(runtime), outcome.untested))
+    latest = health.test(runtime, records.get(database.store(runtime), outcome.untested))
     verdicts = tables.merge(verdicts, latest)
   end
 end
 
 ---Gives back what a failed or cancelled attempt had booked.
 ---@async
----@param claim moonherd.Claim
+---@param claim moonherd.PoolClaim
 function M.undo(claim)
   if not next(claim.booked) then
     return
   end
   local delete = "DELETE FROM pool_allocations WHERE owner = ? AND lease = ? AND host = ?"
   local ok, err = pcall(fiber.shield, function()
-    books.patiently(claim.runtime, books.change, claim.runtime, function(transaction)
+    database.retry_outages(claim.runtime, database.change, claim.runtime, function(transaction)
       for name in pairs(claim.booked) do
         transaction:queue(delete, claim.owner, claim.token, name)
       end

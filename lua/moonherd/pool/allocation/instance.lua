@@ -28,9 +28,13 @@ local M = {}
 ---@param index integer
 ---@param hostname string? Not known while it is being created.
 function M.announce(runtime, state, owner, index, hostname)
-  local event = { state = state, owner = owner, index = index, hostname = hostname }
-  event.type = "pool_instance"
-  runtime.events:publish(event)
+  runtime.events:publish({
+    type = "pool_instance",
+    state = state,
+    owner = owner,
+    index = index,
+    hostname = hostname,
+  })
 end
 
 ---@param labels table<string, string>

@@ -1,7 +1,7 @@
 ---Hosts held by this process: waiting for them, keeping them, and giving them back on any exit.
 local Renewal = require("moonherd.pool.allocation.renewal")
-local booking = require("moonherd.pool.allocation")
-local books = require("moonherd.pool.database")
+local allocation = require("moonherd.pool.allocation")
+local database = require("moonherd.pool.database")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local health = require("moonherd.pool.hosts.health")
@@ -22,8 +22,8 @@ local text = require("moonherd.base.text")
 ---@field owner string
 ---@field targets moonherd.Target[]
 ---@field instances moonherd.PoolInstance[] In the same order.
----@field skipped boolean Nothing was allocated: these are the hosts that it would have had.
----@field private claim moonherd.Claim
+---@field skipped boolean This is a dry run: these are the hosts that it would have had.
+---@field private claim moonherd.PoolClaim
 ---@field package keep boolean?
 ---@field private cleanup moonherd.Deferred
 ---@field private renewal moonherd.Renewal?
@@ -31,7 +31,8 @@ local text = require("moonherd.base.text")
 local Lease = { __name = "moonherd.Lease" }
 Lease.__index = Lease
 
-local FIRST_PAUSE, LONGEST_PAUSE = 0.05, 2
+local FIRST_PAUSE = 0.05
+local LONGEST_PAUSE = 2
 
 function Lease:__data()
   return { owner = self.owner, instances = self.instances, skipped = self.skipped }
@@ -50,14 +51,15 @@ function Lease:finish(give_back, check)
   end
   self.ended = true
   local claim = self.claim
-  local given_back = booking.given_back(claim.runtime)[claim.token]
+  local given_back = allocation.given_back(claim.runtime)[claim.token]
   local released = release(claim.runtime, self.owner, {
     check = check and claim.request.check,
-    only = function(it)
-      return it.lease == claim.token
+    only = function(booking)
+      return booking.lease == claim.token
     end,
   })
-  local found, lost = tables.set(released), {}
+  local found = tables.set(released)
+  local lost = {}
   for _, instance in ipairs(given_back and {} or self.instances) do
     lost[#lost + 1] = not found[instance.hostname] and instance.hostname or nil
   end
@@ -70,10 +72,10 @@ end
 ---had been lost meanwhile.
 ---@async
 function Lease:release()
-  local unhurried = not fiber.cancelled()
+  local should_check = not fiber.cancelled()
   local _ <close> = self.cleanup
   fiber.shield(function()
-    self:finish(true, unhurried)
+    self:finish(true, should_check)
   end)
 end
 
@@ -101,13 +103,14 @@ function Lease:quarantine(target, reason)
 end
 
 ---@async
----@param claim moonherd.Claim
+---@param claim moonherd.PoolClaim
 ---@param seconds number
 ---@return moonherd.Booking[]
 local function wait_for_hosts(claim, seconds)
-  local deadline, pause = fiber.now() + seconds, FIRST_PAUSE
+  local deadline = fiber.now() + seconds
+  local pause = FIRST_PAUSE
   while true do
-    local held, shortage = books.patiently(claim.runtime, booking.attempt, claim)
+    local held, shortage = database.retry_outages(claim.runtime, allocation.attempt, claim)
     ---@cast shortage -nil
     if held then
       return held
@@ -121,16 +124,19 @@ local function wait_for_hosts(claim, seconds)
   end
 end
 
----Compares the request with what the owner has, and gives back the newest of too many.
+---Compares the request with what the owner has. If that is too many, it gives back the last ones.
 ---@async
----@param claim moonherd.Claim
+---@param claim moonherd.PoolClaim
 ---@param resize boolean?
 ---@return table<integer, true> started The instances that are there already.
 local function reconcile(claim, resize)
-  local runtime, owner, count = claim.runtime, claim.owner, claim.request.count
-  local held = books.patiently(runtime, booking.owned, books.store(runtime), owner)
-  local started, taken = {}, {}
-  booking.check_terms(claim, held)
+  local runtime = claim.runtime
+  local owner = claim.owner
+  local count = claim.request.count
+  local held = database.retry_outages(runtime, allocation.owned, database.store(runtime), owner)
+  local started = {}
+  local taken = {}
+  allocation.check_terms(claim, held)
   if held[1] and #held ~= count and not resize then
     local msg = "'%s' already holds %s, not %d; ask with resize to change that"
     errors.raise("moonherd/pool-refused", msg:format(owner, text.count(#held, "host"), count))
@@ -138,13 +144,14 @@ local function reconcile(claim, resize)
     release(runtime, owner, {
       check = claim.request.check,
       silent = claim.planned ~= nil,
-      only = function(it)
-        return it.instance >= held[count + 1].instance
+      only = function(booking)
+        return booking.instance >= held[count + 1].instance
       end,
     })
   end
-  for _, it in ipairs(held) do
-    taken[it.instance], started[it.instance] = true, it.state == "started" or nil
+  for _, booking in ipairs(held) do
+    taken[booking.instance] = true
+    started[booking.instance] = booking.state == "started" or nil
   end
   local index = 0
   for _ = #held + 1, runtime:is_noop() and 0 or count do
@@ -161,18 +168,25 @@ end
 ---@param opts moonherd.AllocateOpts
 function Lease:acquire(opts)
   local claim = self.claim
-  local runtime, started = claim.runtime, reconcile(claim, opts.resize)
+  local runtime = claim.runtime
+  local started = reconcile(claim, opts.resize)
   local held = wait_for_hosts(claim, not self.skipped and opts.wait or 0)
   held = table.move(held, 1, claim.request.count, 1, {})
-  local list, fresh, unaddressed = {}, {}, {}
-  local hosts =
-    books.patiently(runtime, records.get, books.store(runtime), tables.pluck(held, "host"))
+  local list = {}
+  local fresh = {}
+  local unaddressed = {}
+  local hosts = database.retry_outages(
+    runtime,
+    records.get,
+    database.store(runtime),
+    tables.pluck(held, "host")
+  )
   for i, host in ipairs(hosts) do
     list[i] = targets.get(runtime, host)
     if self.renewal then
       self.renewal:guard(list[i], host.name)
     elseif not self.skipped then
-      list[i].guard = nil -- That of an earlier lease, which lost the host.
+      list[i].guard = nil -- An earlier lease that lost the host may have left its guard.
     end
     self.instances[i] = instances.new(held[i], host, list[i])
     fresh[host.name] = not started[held[i].instance] or nil
@@ -183,10 +197,10 @@ function Lease:acquire(opts)
   end
   if unaddressed[1] then
     local msg = "No private_address label on %s: using the address of the connection"
-    runtime.events:log("warn", msg:format(placement.some(unaddressed)))
+    runtime.events:log("warn", msg:format(placement.first_few(unaddressed)))
   elseif self.skipped and next(fresh) and not claim.planned then
     local names = table.concat(tables.sorted_keys(fresh), ", ")
-    books.show_skipped(runtime, ("allocate %s to '%s'"):format(names, self.owner))
+    database.show_skipped(runtime, ("allocate %s to '%s'"):format(names, self.owner))
   end
   self.targets = list
 end
@@ -199,7 +213,8 @@ end
 function Lease.new(runtime, opts, planned)
   local request = requests.new("pool:allocate", opts, requests.ALLOCATION)
   opts = opts or {}
-  local token, skipped = system.token(), runtime:is_noop()
+  local token = system.token()
+  local skipped = runtime:is_noop()
   local owner = opts.owner or ("lease-%.12s"):format(token)
   request.check = request.check and not skipped
   local self = setmetatable({
@@ -207,12 +222,13 @@ function Lease.new(runtime, opts, planned)
     instances = json.array(),
     skipped = skipped,
     keep = opts.keep,
-    claim = booking.claim(runtime, request, owner, token),
+    claim = allocation.claim(runtime, request, owner, token),
   }, Lease)
   self.claim.planned = planned
 
-  -- Cleanup runs newest first, so what ours needs is made before it.
-  local _, _ = books.store(runtime), runtime.executor
+  -- Cleanups run newest first. Ours needs the store and the executor, so they are made before it.
+  database.store(runtime)
+  local _ = runtime.executor
   ---@async
   self.cleanup = runtime:on_close(function()
     self:finish(self.targets ~= nil and not self.keep, false)
@@ -223,7 +239,7 @@ function Lease.new(runtime, opts, planned)
   local ok, err = xpcall(self.acquire, errors.capture, self, opts)
   if not ok then
     self.cleanup:close()
-    booking.undo(self.claim)
+    allocation.undo(self.claim)
     error(err)
   end
   return self

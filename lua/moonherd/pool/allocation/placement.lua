@@ -2,7 +2,7 @@
 ---
 ---The database lists the hosts that have each value of a label, so a filter runs once for each
 ---value rather than for each host, and a large pool is a few long strings rather than many rows.
-local books = require("moonherd.pool.database")
+local database = require("moonherd.pool.database")
 local capacity = require("moonherd.pool.allocation.capacity")
 local json = require("moonherd.core.json")
 local tables = require("moonherd.base.tables")
@@ -20,7 +20,7 @@ local NAME = "[^,]+"
 local NAMES_SHOWN = 5
 
 ---The pool as one request sees it.
----@class moonherd.Survey
+---@class moonherd.PoolSurvey
 ---@field matching string[] The hosts that pass every filter, in order.
 ---@field total integer
 ---@field trouble table<string, string>
@@ -32,12 +32,12 @@ local NAMES_SHOWN = 5
 
 ---@param names string[]
 ---@return string text The first few.
-function M.some(names)
+function M.first_few(names)
   local more = #names > NAMES_SHOWN and (" and %d more"):format(#names - NAMES_SHOWN) or ""
   return table.concat(names, ", ", 1, math.min(#names, NAMES_SHOWN)) .. more
 end
 
----@param survey moonherd.Survey
+---@param survey moonherd.PoolSurvey
 ---@param rows moonherd.Rows
 local function note_uses(survey, rows)
   for _, row in ipairs(rows) do
@@ -58,36 +58,35 @@ end
 ---@param amount fun(label: string): number?
 ---@return string? label
 local function largest(values, amount)
-  local best, most = nil, -math.huge
+  local best
+  local most = -math.huge
   for _, value in ipairs(tables.sorted_keys(values)) do
     local found = amount(value)
     if found and found > most then
-      best, most = value, found
+      best = value
+      most = found
     end
   end
   return best
 end
 
 ---Keeps the matching hosts that pass one more filter.
----@param survey moonherd.Survey
+---@param survey moonherd.PoolSurvey
 ---@param filter moonherd.Filter
 ---@param rows moonherd.Rows The values of its label.
 ---@param taken table<string, moonherd.Taken> What to subtract first.
 local function narrow(survey, filter, rows, taken)
-  local key, values = filter.key, {}
+  local key = filter.key
+  local values = {}
   for _, row in ipairs(rows) do
-    local value, hosts = row.value, row.hosts
-    if hosts:find(",", 1, true) then
-      for name in hosts:gmatch(NAME) do
-        values[name] = value
-      end
-    else -- An iterator for each of thousands of values would cost more than their filter.
-      values[hosts] = value
+    for name in row.hosts:gmatch(NAME) do
+      values[name] = row.value
     end
   end
   local left = {}
   for name, sum in pairs(taken) do
-    local total, amount = values[name], sum[key]
+    local total = values[name]
+    local amount = sum[key]
     if total and amount then
       local case = total
         .. "\0"
@@ -97,9 +96,13 @@ local function narrow(survey, filter, rows, taken)
     end
   end
 
-  local verdicts, misread, unreadable, kept, count = {}, {}, {}, {}, 0
+  local verdicts = {}
+  local misread = {}
+  local unreadable = {}
+  local kept = {}
   for _, name in ipairs(survey.matching) do
-    local value, passes = values[name], filter.absent
+    local value = values[name]
+    local passes = filter.absent
     if value then
       if verdicts[value] == nil then
         verdicts[value], misread[value] = filter.test(value)
@@ -107,8 +110,7 @@ local function narrow(survey, filter, rows, taken)
       passes = verdicts[value]
     end
     if passes then
-      count = count + 1
-      kept[count] = name
+      kept[#kept + 1] = name
     elseif misread[value] then
       table.insert(unreadable, name)
     end
@@ -118,13 +120,13 @@ local function narrow(survey, filter, rows, taken)
     local value = values[unreadable[1]]
     local msg = "The filter '%s' passed over %s: the label is not %s ('%s' on %s)"
     local warning =
-      msg:format(filter.text, M.some(unreadable), misread[value], value, unreadable[1])
+      msg:format(filter.text, M.first_few(unreadable), misread[value], value, unreadable[1])
     table.insert(survey.warnings, warning)
   end
   table.insert(survey.ruled_out, {
     reason = ("the filter '%s'"):format(filter.text),
-    count = #survey.matching - count,
-    most = count == 0 and filter.amount and largest(verdicts, filter.amount) or nil,
+    count = #survey.matching - #kept,
+    most = #kept == 0 and filter.amount and largest(verdicts, filter.amount) or nil,
   })
   survey.matching = kept
 end
@@ -132,22 +134,32 @@ end
 ---@async
 ---@param source moonherd.Store|moonherd.Transaction
 ---@param filters moonherd.Filter[]
----@param sees_what_is_left boolean Else filters see the totals of shared hosts.
----@return moonherd.Survey
+---@param sees_what_is_left boolean If false, filters see the totals of shared hosts.
+---@return moonherd.PoolSurvey
 function M.survey(source, filters, sees_what_is_left)
-  local statements = { { HOSTS }, { USES:format(books.live(source)) } }
+  local statements = { { HOSTS }, { USES:format(database.live(source)) } }
   for i, filter in ipairs(filters) do
     statements[2 + i] = { VALUES, filter.key }
   end
-  local results, names, trouble = books.read(source, statements), {}, {}
+  local results = database.read(source, statements)
+  local names = {}
+  local trouble = {}
   for _, row in ipairs(results[1]) do
     for name in row.hosts:gmatch(NAME) do
-      names[#names + 1], trouble[name] = name, row.trouble
+      names[#names + 1] = name
+      trouble[name] = row.trouble
     end
   end
-  local survey = { matching = names, total = #names, trouble = trouble }
-  survey.load, survey.exclusive, survey.taken, survey.ruled_out, survey.warnings =
-    {}, {}, {}, {}, {}
+  local survey = {
+    matching = names,
+    total = #names,
+    trouble = trouble,
+    load = {},
+    exclusive = {},
+    taken = {},
+    ruled_out = {},
+    warnings = {},
+  }
   note_uses(survey, results[2])
   for i, filter in ipairs(filters) do
     narrow(survey, filter, results[2 + i], sees_what_is_left and survey.taken or {})
@@ -158,24 +170,31 @@ end
 
 ---Orders the hosts that the request could take. Those in error come last: they may be back, or
 ---may have failed only for the controller that marked them.
----@param survey moonherd.Survey Its `ruled_out` gains the reasons for the others.
----@param request moonherd.Request
+---@param survey moonherd.PoolSurvey Its `ruled_out` gains the reasons for the others.
+---@param request moonherd.PoolRequest
 ---@param excluded table<string, string> Hosts to leave out, each with the reason.
 ---@return string[] names
 function M.rank(survey, request, excluded)
-  local ranks, reasons = {}, {}
+  local ranks = {}
+  local reasons = {}
   for _, name in ipairs(survey.matching) do
-    local load, trouble = survey.load[name] or 0, survey.trouble[name]
-    local reason = excluded[name]
-      or trouble == "quarantined" and "quarantine"
-      or (survey.exclusive[name] or load > 0 and not request.shareable) and "being in use"
-      or trouble and not request.check and "being unreachable"
+    local load = survey.load[name] or 0
+    local trouble = survey.trouble[name]
+    local reason
+    if excluded[name] then
+      reason = excluded[name]
+    elseif trouble == "quarantined" then
+      reason = "quarantine"
+    elseif survey.exclusive[name] or load > 0 and not request.shareable then
+      reason = "being in use"
+    elseif trouble and not request.check then
+      reason = "being unreachable"
+    end
     if reason then
       reasons[reason] = (reasons[reason] or 0) + 1
     else
       local rank = (request.spread and load or -load) + (trouble and math.maxinteger // 2 or 0)
-      ranks[rank] = ranks[rank] or {}
-      table.insert(ranks[rank], name)
+      tables.file_under(ranks, rank, name)
     end
   end
   for _, reason in ipairs(tables.sorted_keys(reasons)) do
@@ -188,7 +207,7 @@ function M.rank(survey, request, excluded)
   return names
 end
 
----@param survey moonherd.Survey
+---@param survey moonherd.PoolSurvey
 ---@param wanted integer
 ---@param found integer
 ---@return string text
@@ -198,10 +217,10 @@ function M.explain(survey, wanted, found)
     return start .. ". The pool is empty"
   end
   local reasons = {}
-  for _, it in ipairs(survey.ruled_out) do
-    if it.count > 0 then
-      local most = it.most and (" (the most is %s)"):format(it.most) or ""
-      table.insert(reasons, ("%s ruled out %d%s"):format(it.reason, it.count, most))
+  for _, ruling in ipairs(survey.ruled_out) do
+    if ruling.count > 0 then
+      local most = ruling.most and (" (the most is %s)"):format(ruling.most) or ""
+      table.insert(reasons, ("%s ruled out %d%s"):format(ruling.reason, ruling.count, most))
     end
   end
   local among = ("%s among %s"):format(start, text.count(survey.total, "host"))

@@ -1,6 +1,6 @@
 ---Gives hosts back. Deleting an allocation is all it takes to restore what it consumed.
-local booking = require("moonherd.pool.allocation")
-local books = require("moonherd.pool.database")
+local allocation = require("moonherd.pool.allocation")
+local database = require("moonherd.pool.database")
 local fiber = require("moonherd.fiber")
 local health = require("moonherd.pool.hosts.health")
 local instances = require("moonherd.pool.allocation.instance")
@@ -12,7 +12,7 @@ local tables = require("moonherd.base.tables")
 ---@param runtime moonherd.Runtime
 ---@param names string[]
 local function check(runtime, names)
-  health.check(runtime, (records.list(books.store(runtime), names)))
+  health.check(runtime, (records.list(database.store(runtime), names)))
 end
 
 ---@class moonherd.ReleaseOpts
@@ -26,31 +26,47 @@ end
 ---@param opts moonherd.ReleaseOpts
 ---@return string[] names Of the hosts that were released.
 return function(runtime, owner, opts)
-  local noop, released, seen = runtime:is_noop(), {}, {}
-  -- What an earlier try deleted counts, as its commit may have gone through unanswered.
-  local ok, err = fiber.try(books.patiently, runtime, books.change, runtime, function(transaction)
-    local held = booking.owned(transaction, owner)
-    for _, it in ipairs(opts.only and tables.filter(held, opts.only) or held) do
-      transaction:queue("DELETE FROM pool_allocations WHERE owner = ? AND host = ?", owner, it.host)
-      if not seen[it.host] then
-        released[#released + 1], seen[it.host] = it, true
-        if not noop then
-          booking.given_back(runtime)[it.lease] = true
-          instances.announce(runtime, "deleting", owner, it.instance, it.host)
+  local noop = runtime:is_noop()
+  local released = {}
+  local seen = {}
+  -- Hosts that an earlier try deleted count too, as its commit may have succeeded without an answer.
+  local ok, err = fiber.try(
+    database.retry_outages,
+    runtime,
+    database.change,
+    runtime,
+    function(transaction)
+      local held = allocation.owned(transaction, owner)
+      for _, booking in ipairs(opts.only and tables.filter(held, opts.only) or held) do
+        transaction:queue(
+          "DELETE FROM pool_allocations WHERE owner = ? AND host = ?",
+          owner,
+          booking.host
+        )
+        if not seen[booking.host] then
+          released[#released + 1] = booking
+          seen[booking.host] = true
+          if not noop then
+            allocation.given_back(runtime)[booking.lease] = true
+            instances.announce(runtime, "deleting", owner, booking.instance, booking.host)
+          end
         end
       end
     end
-  end)
+  )
   if not ok then
     err.msg = ("'%s' may still hold hosts: %s"):format(owner, err.msg)
     error(err)
   end
   local names = json.array(tables.pluck(released, "host"))
   if noop and names[1] and not opts.silent then
-    books.show_skipped(runtime, ("release %s from '%s'"):format(table.concat(names, ", "), owner))
+    database.show_skipped(
+      runtime,
+      ("release %s from '%s'"):format(table.concat(names, ", "), owner)
+    )
   elseif names[1] and not noop then
-    for _, it in ipairs(released) do
-      instances.announce(runtime, "deleted", owner, it.instance, it.host)
+    for _, booking in ipairs(released) do
+      instances.announce(runtime, "deleted", owner, booking.instance, booking.host)
     end
     if opts.check ~= false then
       local checked, why = fiber.try(check, runtime, names)

@@ -1,6 +1,6 @@
----Keeps a lease's ttl from running out, and keeps work off its hosts if it has all the same.
-local booking = require("moonherd.pool.allocation")
-local books = require("moonherd.pool.database")
+---Keeps a lease's ttl from running out, and stops the work on its hosts if it does run out.
+local allocation = require("moonherd.pool.allocation")
+local database = require("moonherd.pool.database")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local placement = require("moonherd.pool.allocation.placement")
@@ -8,7 +8,7 @@ local scopes = require("moonherd.fiber.scope")
 local tables = require("moonherd.base.tables")
 
 ---@class moonherd.Renewal
----@field private claim moonherd.Claim
+---@field private claim moonherd.PoolClaim
 ---@field private ttl number
 ---@field private safe_until number Nobody else can be given the hosts before this.
 ---@field private held table<string, true> As of the last renewal.
@@ -21,7 +21,7 @@ Renewal.__index = Renewal
 
 local CONFIRM_SECONDS = 10
 
--- It sweeps nothing first: a row that is still there was given to nobody else, however old it is.
+-- Expired rows are not deleted first: a row that is still there has not been given to anyone else.
 local RENEW = [[UPDATE pool_allocations
   SET expires = CASE WHEN expires IS NOT NULL THEN now_ms() + ? END
   WHERE owner = ? AND lease = ? RETURNING host]]
@@ -31,7 +31,7 @@ local RENEW = [[UPDATE pool_allocations
 ---@return moonherd.Error
 function Renewal.loss(owner, hosts)
   local msg = "The lease of '%s' ran out or was released, so %s may now be someone else's"
-  msg = msg:format(owner, placement.some(hosts))
+  msg = msg:format(owner, placement.first_few(hosts))
   return errors.new("moonherd/pool-lease-lost", msg, { owner = owner, hosts = hosts })
 end
 
@@ -40,22 +40,25 @@ end
 ---@param only_if_overdue boolean?
 function Renewal:renew(only_if_overdue)
   local _ <close> = self.turn:acquire()
-  local claim, began = self.claim, fiber.wall_clock()
+  local claim = self.claim
+  local began = fiber.wall_clock()
   if only_if_overdue and began < self.safe_until then
     return
   end
   local expected = tables.sorted_keys(self.held)
   local statement = { RENEW, math.ceil(self.ttl * 1000), claim.owner, claim.token }
-  -- A power cut that undoes it ends this process too.
-  local rows = books.store(claim.runtime):write("pool", { statement }, { durable = false })[1]
-  local found, lost = tables.set(tables.pluck(rows, "host")), {}
+  -- It need not be durable, as a power cut that undoes it ends this process too.
+  local rows = database.store(claim.runtime):write("pool", { statement }, { durable = false })[1]
+  local found = tables.set(tables.pluck(rows, "host"))
+  local lost = {}
   for _, name in ipairs(expected) do
     if not found[name] then
-      lost[#lost + 1], self.held[name] = name, nil
+      lost[#lost + 1] = name
+      self.held[name] = nil
     end
   end
   self.safe_until = began + self.ttl
-  if lost[1] and not booking.given_back(claim.runtime)[claim.token] then
+  if lost[1] and not allocation.given_back(claim.runtime)[claim.token] then
     claim.runtime.events:log("error", Renewal.loss(claim.owner, lost).msg)
   end
 end
@@ -79,8 +82,8 @@ function Renewal:stop_lost_steps()
   end
 end
 
----No attempt outlasts the ttl, so that steps are stopped when that ends. Only a process that wakes
----to find it over asks first: the hosts may well be its own still.
+---An attempt to renew ends with the ttl at the latest, so that steps are stopped in time. A process
+---that was suspended for longer asks the store first, as the hosts may still be its own.
 ---@async
 ---@private
 function Renewal:keep_renewing()
@@ -90,7 +93,8 @@ function Renewal:keep_renewing()
     local left = self.safe_until - fiber.wall_clock()
     local ok, answer =
       fiber.try(fiber.within_clock, left > 0 and left or CONFIRM_SECONDS, self.renew, self)
-    pause, left = self.ttl / 3, self.safe_until - fiber.wall_clock()
+    pause = self.ttl / 3
+    left = self.safe_until - fiber.wall_clock()
     if not (ok and answer) then
       local msg = "The lease of '%s' could not be renewed: %s"
       local why = ok and "the store did not answer" or answer.msg
@@ -125,7 +129,9 @@ function Renewal:guard(target, name)
     self:confirm(name)
     tables.file_under(self.steps, scope, name)
   end
-  self.held[name], self.guards[target], target.guard = true, guard, guard
+  self.held[name] = true
+  self.guards[target] = guard
+  target.guard = guard
 end
 
 ---@async
@@ -139,7 +145,7 @@ function Renewal:stop()
 end
 
 ---Call it before the hosts are booked, since testing them may take longer than the ttl.
----@param claim moonherd.Claim
+---@param claim moonherd.PoolClaim
 ---@param ttl number
 ---@return moonherd.Renewal
 function Renewal.start(claim, ttl)

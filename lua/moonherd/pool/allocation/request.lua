@@ -8,7 +8,7 @@ local tables = require("moonherd.base.tables")
 
 local M = {}
 
----@class moonherd.Request
+---@class moonherd.PoolRequest
 ---@field filters moonherd.Filter[]
 ---@field amounts table<string, integer> What each host gives, by label.
 ---@field resources table<string, integer|string[]>
@@ -104,10 +104,12 @@ end
 ---@param caller string
 ---@param opts moonherd.AllocateOpts|moonherd.PoolSelection|nil
 ---@param schema moonherd.Schema
----@return moonherd.Request
+---@return moonherd.PoolRequest
 function M.new(caller, opts, schema)
   opts = options.check(caller, opts, schema)
-  local filters, amounts, resources = {}, {}, opts.resources or {}
+  local filters = {}
+  local amounts = {}
+  local resources = opts.resources or {}
   ---@param key string
   ---@param kind moonherd.QuantityKind
   ---@param amount integer
@@ -123,7 +125,8 @@ function M.new(caller, opts, schema)
     table.insert(filters, frequency_filter(caller, opts.cpu_frequency))
   end
   for _, size in ipairs({ { "disk", capacity.DISK }, { "memory", capacity.MEMORY } }) do
-    local name, key = size[1], size[2]
+    local name = size[1]
+    local key = size[2]
     if (opts[name] or "") ~= "" then
       consume(key, quantity.SIZES, bytes_of(caller, name, opts[name]), opts[name])
     end
@@ -149,9 +152,10 @@ function M.new(caller, opts, schema)
   local texts = tables.to_list(opts.filters)
   tables.extend(filters, tables.map(texts --[[@as string[] ]], filter.parse))
 
-  local terms = tables.map(filters, function(it, i)
+  local terms = tables.map(filters, function(each, i)
     local is_shorthand = i <= #filters - #texts
-    return is_shorthand and amounts[it.key] and it.key .. " >= " .. amounts[it.key] or it.text
+    return is_shorthand and amounts[each.key] and each.key .. " >= " .. amounts[each.key]
+      or each.text
   end)
   table.sort(terms)
   table.insert(terms, 1, opts.shareable and "shareable" or "exclusive")

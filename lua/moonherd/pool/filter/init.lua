@@ -4,7 +4,12 @@ local lpeg = require("lpeg")
 local quantity = require("moonherd.pool.filter.quantity")
 local tables = require("moonherd.base.tables")
 
-local C, Cc, Ct, P, R, S = lpeg.C, lpeg.Cc, lpeg.Ct, lpeg.P, lpeg.R, lpeg.S
+local C = lpeg.C
+local Cc = lpeg.Cc
+local Ct = lpeg.Ct
+local P = lpeg.P
+local R = lpeg.R
+local S = lpeg.S
 
 local M = {}
 
@@ -12,7 +17,7 @@ local M = {}
 ---@class moonherd.Filter
 ---@field text string
 ---@field key string
----@field absent boolean? It passes just the hosts that lack the label. Any other fails those.
+---@field absent boolean? Hosts that lack the label pass. They fail any other filter.
 ---@field amount (fun(label: string): number?)? Reads the label, if this asks for at least so much.
 ---@field test fun(value: string): boolean, string? Also says what the value should have been.
 
@@ -26,10 +31,11 @@ local key = (C(letter ^ 1) + quoted) * space
 local function joined(words)
   return table.concat(words, " ")
 end
--- Else `rack = a and gpu` would quietly look for the rack "a and gpu".
+-- Without this, `rack = a and gpu` would quietly look for the rack "a and gpu".
 local conjunction = (S("aA") * S("nN") * S("dD") + S("oO") * S("rR")) * -letter
 local value = quoted * space + Ct(word * space * (-conjunction * word * space) ^ 0) / joined
-local IN, NOT = S("iI") * S("nN"), S("nN") * S("oO") * S("tT")
+local IN = S("iI") * S("nN")
+local NOT = S("nN") * S("oO") * S("tT")
 
 local KEY = space * C(P("!") ^ -1) * space * key * lpeg.Cp()
 local OPERATOR = (
@@ -43,7 +49,8 @@ local OPERATOR = (
 ---@param operator string
 ---@param values string[]
 local function among(operator, values)
-  local set, wanted = tables.set(values), operator ~= "!=" and operator ~= "not in"
+  local set = tables.set(values)
+  local wanted = operator ~= "!=" and operator ~= "not in"
   return function(label)
     return (set[label] or false) == wanted
   end
@@ -53,7 +60,8 @@ end
 ---@param kind moonherd.QuantityKind
 ---@param amount number
 local function compares(operator, kind, amount)
-  local direction, or_equal = operator:sub(1, 1), #operator == 2
+  local direction = operator:sub(1, 1)
+  local or_equal = #operator == 2
   return function(label)
     local found = kind.read(label)
     if not found then
@@ -69,10 +77,12 @@ end
 ---@param pattern string
 local function matches(operator, pattern)
   local regex, why = require("moonherd.core.regex").compile(pattern)
-  return regex and function(label)
+  if not regex then
+    return nil, why
+  end
+  return function(label)
     return (regex:find(label) ~= nil) == (operator == "~=")
-  end,
-    why
+  end
 end
 
 local EQUALITY = {

@@ -1,7 +1,10 @@
 ---Numbers with units, as filters and labels spell them.
 local lpeg = require("lpeg")
 
-local C, P, R, S = lpeg.C, lpeg.P, lpeg.R, lpeg.S
+local C = lpeg.C
+local P = lpeg.P
+local R = lpeg.R
+local S = lpeg.S
 
 local M = {}
 
@@ -34,9 +37,13 @@ local SIZE_PREFIXES = "kmgtpe"
 
 local SIZE_UNITS = { [""] = 1, b = 1 } -- In lower case.
 for power = 1, #SIZE_PREFIXES do
-  local prefix, si, iec = SIZE_PREFIXES:sub(power, power), math.floor(1000 ^ power), 1 << 10 * power
-  SIZE_UNITS[prefix], SIZE_UNITS[prefix .. "b"] = si, si
-  SIZE_UNITS[prefix .. "i"], SIZE_UNITS[prefix .. "ib"] = iec, iec
+  local prefix = SIZE_PREFIXES:sub(power, power)
+  local si = math.floor(1000 ^ power)
+  local iec = 1 << 10 * power
+  SIZE_UNITS[prefix] = si
+  SIZE_UNITS[prefix .. "b"] = si
+  SIZE_UNITS[prefix .. "i"] = iec
+  SIZE_UNITS[prefix .. "ib"] = iec
 end
 
 ---Rounds off the error of binary fractions, so that 2.4 GHz is 2400 MHz.

@@ -14,7 +14,8 @@ local M = {}
 ---@field labels table<string, string|integer|boolean>?
 
 local FIELDS = { name = true, connection = true, labels = true }
-local LONGEST_NAME, LONGEST_LABEL = 255, 2000 -- Bytes; a label must fit in a page of an index.
+local LONGEST_NAME = 255
+local LONGEST_LABEL = 2000 -- Bytes; a label must fit in a page of an index.
 
 ---@param key any
 ---@param value any

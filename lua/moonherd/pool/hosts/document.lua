@@ -64,7 +64,8 @@ function M.read(runtime, path)
   local list = root and root.kind == "mapping" and root.fields.hosts
   if root and not (list and list.kind == "sequence" and #root.keys == 1) then
     -- Strictly, since to take a mistake for an empty list would empty the pool.
-    line, cause = root.line, "it must hold just 'hosts', which is a list"
+    line = root.line
+    cause = "it must hold just 'hosts', which is a list"
   end
   if not list or cause then
     local msg = "Invalid pool file: " .. cause

@@ -19,7 +19,8 @@ local CANDIDATES = [[
 local function address_of(runtime, name, connection)
   local config = connection.config or {}
   local transport = config.transport or "ssh"
-  local place, settings = connection, config[transport] or {} ---@type table, table
+  local place = connection ---@type table
+  local settings = config[transport] or {}
   if connection.inventory then
     local target = runtime.inventory:load().targets[name]
     transport = target and target.transport

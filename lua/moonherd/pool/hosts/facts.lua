@@ -17,7 +17,8 @@ end
 ---@param facts table As `herd.facts` gives them.
 ---@return table<string, string|integer> labels
 return function(facts)
-  local system, root = facts.os or {}, nil
+  local system = facts.os or {}
+  local root
   for _, disk in ipairs(facts.disks or {}) do
     root = disk.mount == "/" and disk.size or root
   end

@@ -1,5 +1,5 @@
 ---Whether hosts answer. No test runs inside a transaction, and all run at once.
-local books = require("moonherd.pool.database")
+local database = require("moonherd.pool.database")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local jobs = require("moonherd.executor.job")
@@ -11,7 +11,7 @@ local targets = require("moonherd.pool.hosts.targets")
 local M = {}
 
 ---By host: true, or why it could not be reached.
----@alias moonherd.Verdicts table<string, true|string>
+---@alias moonherd.Reachability table<string, true|string>
 
 local ANSWER_SECONDS = 30
 
@@ -33,9 +33,10 @@ end
 ---@async
 ---@param runtime moonherd.Runtime
 ---@param hosts moonherd.PoolHost[] As loaded.
----@return moonherd.Verdicts
+---@return moonherd.Reachability
 function M.test(runtime, hosts)
-  local verdicts, executor = {}, runtime.executor
+  local verdicts = {}
+  local executor = runtime.executor
   fiber.each(hosts, executor.concurrency, function(host)
     local target = targets.get(runtime, host)
     local _ = target.transport_config -- Resolves its plugin references.
@@ -49,7 +50,7 @@ function M.test(runtime, hosts)
 end
 
 ---@param transaction moonherd.Transaction
----@param verdicts moonherd.Verdicts
+---@param verdicts moonherd.Reachability
 function M.record(transaction, verdicts)
   local mark = [[UPDATE pool_hosts SET trouble = ?, message = ?
     WHERE name = ? AND (trouble IS NULL AND ? = 1 OR trouble = 'error')]]
@@ -63,14 +64,14 @@ end
 ---@async
 ---@param runtime moonherd.Runtime
 ---@param hosts moonherd.PoolHost[] As loaded.
----@return moonherd.Verdicts
+---@return moonherd.Reachability
 function M.check(runtime, hosts)
   local verdicts = M.test(runtime, hosts)
-  local function has_news(host)
+  local function needs_marking(host)
     return verdicts[host.name] ~= true or host.status == "error"
   end
-  if tables.find(hosts, has_news) then
-    books.change(runtime, function(transaction)
+  if tables.find(hosts, needs_marking) then
+    database.change(runtime, function(transaction)
       M.record(transaction, verdicts)
     end)
   end
@@ -82,7 +83,7 @@ end
 ---@param name string
 ---@param reason string? nil lifts it.
 function M.quarantine(runtime, name, reason)
-  books.change(runtime, function(transaction)
+  database.change(runtime, function(transaction)
     local host = records.get(transaction, { name })[1]
     if reason or host.status == "quarantined" then -- Only a passed test clears an error.
       local mark = "UPDATE pool_hosts SET trouble = ?, message = ? WHERE name = ?"
@@ -90,7 +91,7 @@ function M.quarantine(runtime, name, reason)
     end
   end)
   if runtime:is_noop() then
-    books.show_skipped(runtime, (reason and "quarantine " or "restore ") .. name)
+    database.show_skipped(runtime, (reason and "quarantine " or "restore ") .. name)
   end
 end
 

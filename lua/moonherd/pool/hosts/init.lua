@@ -1,5 +1,5 @@
 ---Adding, changing and removing hosts. Each change is one transaction, whatever its size.
-local books = require("moonherd.pool.database")
+local database = require("moonherd.pool.database")
 local connections = require("moonherd.pool.hosts.connection")
 local definition = require("moonherd.pool.hosts.definition")
 local duplicates = require("moonherd.pool.hosts.duplicates")
@@ -30,7 +30,7 @@ end
 local function cipher_for(runtime, hosts)
   for _, host in ipairs(hosts) do
     if host.connection and connections.has_secrets(host.connection) then
-      return books.store(runtime):secrets()
+      return database.store(runtime):secrets()
     end
   end
 end
@@ -98,10 +98,12 @@ end
 ---@return moonherd.PoolChanges
 local function replace(runtime, given, plan)
   local cipher = cipher_for(runtime, given)
-  local changes = books.change(runtime, function(transaction)
+  local changes = database.change(runtime, function(transaction)
     local hosts, before = plan(transaction)
     local reconnected = {}
-    local added, changed, removed = json.array(), json.array(), json.array()
+    local added = json.array()
+    local changed = json.array()
+    local removed = json.array()
     for _, host in ipairs(hosts) do
       local old = before[host.name]
       local has_new_connection = write_connection(transaction, host, old, cipher)
@@ -127,7 +129,7 @@ local function replace(runtime, given, plan)
   for _, verb in ipairs(tables.sorted_keys(names_by_verb)) do
     local names = names_by_verb[verb]
     if runtime:is_noop() and names[1] then
-      books.show_skipped(runtime, verb .. " " .. table.concat(names, ", "))
+      database.show_skipped(runtime, verb .. " " .. table.concat(names, ", "))
     end
   end
   return changes

@@ -1,5 +1,5 @@
 ---The hosts that a selection names. Listing takes no lock.
-local books = require("moonherd.pool.database")
+local database = require("moonherd.pool.database")
 local options = require("moonherd.schema.options")
 local placement = require("moonherd.pool.allocation.placement")
 local records = require("moonherd.pool.hosts.records")
@@ -18,7 +18,9 @@ local LIST = tables.merge(requests.SELECTION, {
 ---@return moonherd.PoolHost[] hosts As loaded, in the order of their names.
 ---@return integer checkpoint
 return function(runtime, caller, opts)
-  local filters, store, names = requests.new(caller, opts, LIST).filters, books.store(runtime), nil
+  local filters = requests.new(caller, opts, LIST).filters
+  local store = database.store(runtime)
+  local names
   if filters[1] then
     local survey = placement.survey(store, filters, true)
     for _, warning in ipairs(survey.warnings) do
@@ -26,15 +28,16 @@ return function(runtime, caller, opts)
     end
     names = survey.matching
   end
-  local owner, status = opts and opts.owner, opts and opts.status
+  local owner = opts and opts.owner
+  local status = opts and opts.status
   ---@param allocation moonherd.PoolAllocation
   local function is_owners(allocation)
     return allocation.owner == owner
   end
   local hosts, checkpoint = records.list(store, names)
-  return tables.filter(hosts, function(host)
+  local matching = tables.filter(hosts, function(host)
     return (not status or host.status == status)
       and (not owner or tables.find(host.allocations, is_owners))
-  end),
-    checkpoint
+  end)
+  return matching, checkpoint
 end

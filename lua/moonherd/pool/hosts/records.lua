@@ -1,5 +1,5 @@
 ---Hosts as the store has them, and as users see them.
-local books = require("moonherd.pool.database")
+local database = require("moonherd.pool.database")
 local capacity = require("moonherd.pool.allocation.capacity")
 local connections = require("moonherd.pool.hosts.connection")
 local errors = require("moonherd.base.errors")
@@ -54,12 +54,16 @@ end
 ---@return integer checkpoint
 function M.load(source, names)
   names = names and tables.sorted_keys(tables.set(names))
-  local statements = books.select(HOSTS, "name", names)
+  local statements = database.select(HOSTS, "name", names)
   local parts = #statements
-  tables.extend(statements, books.select(LABELS, "host", names))
-  tables.extend(statements, books.select(ALLOCATIONS:format(books.live(source)), "host", names))
+  tables.extend(statements, database.select(LABELS, "host", names))
+  tables.extend(
+    statements,
+    database.select(ALLOCATIONS:format(database.live(source)), "host", names)
+  )
   table.insert(statements, { "SELECT number FROM pool_checkpoint" })
-  local results, hosts = books.read(source, statements), {}
+  local results = database.read(source, statements)
+  local hosts = {}
   for part = 1, parts do
     for _, row in ipairs(results[part]) do
       hosts[row.name] = {
@@ -113,7 +117,8 @@ end
 ---@param host moonherd.PoolHost
 ---@return table<string, string> available
 function M.available(host)
-  local sum, available = {}, {}
+  local sum = {}
+  local available = {}
   for _, allocation in ipairs(host.allocations) do
     capacity.add(sum, allocation.taken)
   end
@@ -127,8 +132,8 @@ end
 ---@param host moonherd.PoolHost As loaded.
 ---@return moonherd.PoolHost shown
 function M.view(host)
-  local changes = { connection = connections.conceal(host.connection) }
-  changes.available = M.available(host)
+  local changes =
+    { connection = connections.conceal(host.connection), available = M.available(host) }
   return json.object(tables.merge(host, changes), ORDER)
 end
 

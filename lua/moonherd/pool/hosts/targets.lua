@@ -1,5 +1,5 @@
 ---Pool hosts as targets.
-local books = require("moonherd.pool.database")
+local database = require("moonherd.pool.database")
 local connections = require("moonherd.pool.hosts.connection")
 local data = require("moonherd.project.data")
 local errors = require("moonherd.base.errors")
@@ -13,8 +13,9 @@ local M = {}
 ---@param host moonherd.PoolHost As loaded.
 ---@return table entry As in an inventory's `targets`.
 function M.entry(runtime, host)
-  local connection = connections.open(host.connection, books.store(runtime))
-  local config, key = connection.config or {}, connection.private_key
+  local connection = connections.open(host.connection, database.store(runtime))
+  local config = connection.config or {}
+  local key = connection.private_key
   local transport = config.transport or "ssh"
   local settings =
     { user = connection.user, port = connection.port, password = connection.password }
@@ -56,7 +57,8 @@ function M.get(runtime, host)
   if host.connection.inventory then
     return from_inventory(runtime, host.name)
   end
-  local cache, definition = runtime:part(new_cache), json.encode({ host.connection, host.labels })
+  local cache = runtime:part(new_cache)
+  local definition = json.encode({ host.connection, host.labels })
   if not (cache[host.name] and cache[host.name].definition == definition) then
     local entry = M.entry(runtime, host)
     entry.config = data.merge(runtime.config.config or {}, entry.config)

@@ -2,8 +2,9 @@
 ---
 ---A secret is `{"$secret": sealed}`, bytes that are not text are `{"$bytes": base64}`, and a table
 ---that no JSON object can stand for is `{"$pairs": [[key, value]]}`. Plain text may hold a secret too:
----a known one, or one that nobody marked, in an `env_vars` or in a parameter or output with a name
+---a known one, or one that nobody marked, in a `confidential` property or in a parameter or output with a name
 ---such as "password". That is `{"$private": sealed}`, and is read back as plain data.
+local confidential_names = require("moonherd.resource.declare.definition").confidential_names
 local errors = require("moonherd.base.errors")
 local hash = require("moonherd.core.hash")
 local json = require("moonherd.core.json")
@@ -47,7 +48,7 @@ end
 ---@param by_name boolean? It is within parameters or outputs.
 ---@return boolean
 local function is_private(value, key, by_name)
-  if key == "env_vars" then
+  if confidential_names[key] then
     return true
   elseif type(value) == "number" then
     return known_secrets.is(value) or by_name and secret_names.is_secret(value, key) or false

@@ -1,0 +1,98 @@
+local files = require("tests.support.files")
+local json = require("moonherd.core.json")
+local std = require("moonherd.stdlib")
+local support = require("tests.support.stacks")
+local tables = require("moonherd.base.tables")
+
+describe("a user's type in a stack #plain", function()
+  local world, note
+
+  before_each(function()
+    world = support.open()
+    local herd = world.herd
+    note = herd.resource({
+      name = "note",
+      key = "where",
+      properties = {
+        where = { type = "String", path = true },
+        body = { type = "Optional[String]", content = true },
+        subject = { type = "Optional[String]", content_source = true },
+        headers = { type = "Optional[Hash]", confidential = true },
+      },
+      prepare = function(want)
+        want.body = want.body or want.subject
+      end,
+      file = function(want)
+        return want.where, true
+      end,
+      read = function(_, found)
+        return found.file and { body = found.file.text }
+      end,
+      diff = function(want, have)
+        local is_due = not have or want.body and want.body ~= have.body
+        return is_due and { body = { to = want.body } } or nil
+      end,
+      change = function(want)
+        local script = 'mkdir -p "$(dirname %s)"; printf %%s %s >%s'
+        return herd.sh(script, want.where, want.body, want.where)
+      end,
+      remove = function(want)
+        return herd.sh("rm %s", want.where)
+      end,
+    })
+  end)
+  after_each(support.close_all)
+
+  local function declare(name, properties, opts)
+    return function(stack)
+      local resource = note(world.root .. "/" .. name, properties)
+      stack:add("note", resource, tables.merge({ on = "a" }, opts))
+    end
+  end
+
+  it("ignores changes to its content, by whatever that is made from", function()
+    local ignoring = { ignore_changes = { "body" } }
+    world.up(declare("n", { subject = "first" }, ignoring))
+    assert.same({ same = 1 }, world.up(declare("n", { subject = "second" }, ignoring)).counts)
+    assert.equal("first", files.read(world.root .. "/n"))
+    assert.same({ update = 1 }, world.up(declare("n", { subject = "second" })).counts)
+    assert.equal("second", files.read(world.root .. "/n"))
+  end)
+
+  it("has a confidential property encrypted and hidden", function()
+    world.up(declare("n", { body = "x", headers = { a = "hunter2" } }))
+    assert.is_nil(json.encode(world.stack:export()):find("hunter2"))
+    local preview = world.preview(declare("n", { body = "x", headers = { a = "hunter3" } }))
+    assert.same({ hidden = "sensitive" }, preview.steps[1].changes.headers)
+  end)
+
+  it("keeps the directories above its key until it is deleted", function()
+    local inside = declare("made/n", { body = "x" })
+    world.up(inside)
+    assert.same({ same = 1 }, world.up(inside).counts)
+    assert.same({ delete = 2 }, world.stack:destroy().counts)
+    assert.is_nil(files.read_tree(world.root)["made/n"])
+    assert.is_nil(require("luv").fs_stat(world.root .. "/made"))
+  end)
+
+  it("may stand for hosts from the pool", function()
+    local pool = world.herd.pool()
+    local connection = { config = { transport = "local" } }
+    pool:add({ name = "racked", connection = connection, labels = { rack = "z" } })
+    local rack = world.herd.resource({
+      name = "rack",
+      from_pool = true,
+      properties = {
+        count = { type = "Integer", default = 1 },
+        filters = { type = "String", default = "rack = z" },
+      },
+      change = function() end,
+    })
+    world.up(function(stack)
+      stack:add("f", std.file(world.root .. "/f"), { on = stack:add("rack", rack()) })
+    end)
+    assert.equal("allocated", pool:show("racked").status)
+    world.stack:destroy()
+    assert.equal("free", pool:show("racked").status)
+  end)
+end)
