@@ -1,7 +1,9 @@
 # What is installed besides the C modules, and the Debian package of it all.
 set(installed_tree ${MOONHERD_INSTALL_LUA_DIR}/moonherd)
 install(TARGETS moonherd DESTINATION bin)
-install(DIRECTORY lua/moonherd/ stdlib types DESTINATION ${installed_tree} USE_SOURCE_PERMISSIONS)
+install(DIRECTORY lua/moonherd/ DESTINATION ${installed_tree} FILES_MATCHING PATTERN *.lua)
+install(FILES ${module_tree}/scripts.lua DESTINATION ${installed_tree})
+install(DIRECTORY stdlib types DESTINATION ${installed_tree} USE_SOURCE_PERMISSIONS)
 install(DIRECTORY docs/ plans DESTINATION share/doc/moonherd USE_SOURCE_PERMISSIONS)
 install(FILES CHANGELOG.md DESTINATION share/doc/moonherd)
 install(FILES LICENSE DESTINATION share/doc/moonherd RENAME copyright)

@@ -5,7 +5,6 @@
 ---@class moonherd.Connection
 ---@field user string? Whom it runs programs as, if known.
 ---@field home boolean? Whether work starts in the home directory, under run-as too.
----@field takes_env boolean? Whether `exec` adds `opts.env` to the program's environment.
 ---@field login_shell boolean? Whether a command that is a string goes to the user's `$SHELL`.
 ---@field explain (fun(self, ending: moonherd.Ending, said: string): moonherd.Error?)? Says why nothing could start, if it knows.
 ---@field interpret (async fun(self, ending: moonherd.Ending): moonherd.Ending)? Tells its own failure from a program's status.
@@ -15,7 +14,7 @@ local Connection = {}
 ---stream's ending, not an error.
 ---@async
 ---@param command string|string[]
----@param opts { tty: boolean?, env: table<string, string>? }
+---@param opts { tty: boolean? }
 ---@return moonherd.Stream
 function Connection:exec(command, opts) end
 

@@ -19,7 +19,7 @@ describe("local #plain", function()
   it("gives a command our environment, and nothing of the runner's", function()
     local printed = host.target:run_command({ "env" }).stdout
     assert.matches("MOONHERD_SANDBOX=", printed)
-    assert.is_nil(printed:find("_loop="))
+    assert.is_nil(printed:find("%f[^\n%z]_%l+="))
   end)
 end)
 

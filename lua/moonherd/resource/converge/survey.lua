@@ -1,6 +1,6 @@
 ---Looks at many paths with one `stat` and one `sha256sum` for each few hundred of them.
 local errors = require("moonherd.base.errors")
-local portable = require("moonherd.transport.shell.posix.portable")
+local scripts = require("moonherd.scripts")
 local text = require("moonherd.base.text")
 
 ---What is at a path. A link is not followed.
@@ -32,52 +32,7 @@ Survey.TEXT_LIMIT = 16 << 20
 
 local KINDS = { [0x8000] = "file", [0x4000] = "directory", [0xA000] = "link" }
 
--- A path that is not there is swapped for one that is, so that the lines stay in step with the
--- paths and no name needs to be parsed. The lists are built as references to the arguments, since
--- `set -- "$@" ...` copies them all each time.
-local LIBRARY = portable.first_bytes
-  .. [[
-herd_newline='
-'
-herd_place() {
-  rest=
-  until cd -P "${1:-/}" 2>/dev/null; do
-    if [ -d "${1:-/}" ]; then printf 'denied\0'; return; fi
-    if [ -h "$1" ]; then printf 'unknown\0'; return; fi
-    rest=/${1##*/}$rest
-    set -- "${1%/*}"
-  done
-  printf '%s\0' "${PWD%/}$rest"
-}
-herd_stat() {
-  there= words= n=0
-  for path do
-    n=$((n + 1))
-    if [ -e "$path" ] || [ -h "$path" ]; then there=${there}y words="$words \"\${$n}\""
-    else there=${there}n words="$words /"; fi
-  done
-  eval "set -- $words"
-  echo "$there"
-  stat -c '%f %u %g %h %d:%i %U/%G' "$@" 2>/dev/null || stat -f '%Xp %u %g %l %d:%i %Su/%Sg' "$@"
-}
-herd_readable() { [ -f "$1" ] && [ ! -h "$1" ] && [ -r "$1" ]; }
-herd_sums() {
-  words= n=0
-  for path do
-    n=$((n + 1))
-    case $path in *"$herd_newline"*) path= ;; esac
-    if herd_readable "$path"; then words="$words \"\${$n}\""; else words="$words /dev/null"; fi
-  done
-  sums=$(eval "herd_sha256 $words")
-}
-herd_text() {
-  printf '%s' "$herd_break"
-  herd_readable "$4" || return 0
-  case $4 in *"$herd_newline"*) sum=$(herd_sha256 <"$4") ;; *) sum=${1#\\} ;; esac
-  printf '%.64s' "$sum"
-  case $sum in "$2"*) ;; *) first_bytes "$3" <"$4" || exit ;; esac
-}
-]]
+local LIBRARY = scripts["transport/shell/posix"].first_bytes .. scripts["resource/converge"].survey
 
 ---@return moonherd.Survey
 function Survey.new()

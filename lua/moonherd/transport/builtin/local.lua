@@ -5,31 +5,18 @@ local tables = require("moonherd.base.tables")
 local uv = require("luv")
 
 ---@class moonherd.LocalConnection: moonherd.Connection
-local Local = { takes_env = true }
+local Local = {}
 Local.__index = Local
 
----@param added table<string, string>
----@return string[]
-local function environment_with(added)
-  local lines = {}
-  for name, value in pairs(tables.merge(uv.os_environ(), added)) do
-    lines[#lines + 1] = name .. "=" .. value
-  end
-  return lines
-end
-
 ---@param command string|string[]
----@param opts { tty: boolean?, env: table<string, string>? }
+---@param opts { tty: boolean? }
 ---@return moonherd.Stream
 function Local.exec(_, command, opts)
   if opts.tty then
     error(errors.new("bolt/not-supported-error", "The local transport has no tty"))
   end
   local argv = type(command) == "table" and command or { "/bin/sh", "-c", command }
-  return require("moonherd.core.process").spawn(
-    argv,
-    { env = opts.env and environment_with(opts.env) }
-  )
+  return require("moonherd.core.process").spawn(argv)
 end
 
 function Local.alive()

@@ -1,31 +1,10 @@
 ---Finds what the rc files did to the shell that started a runner, and how to undo that. Each job's
 ---login shell reads them again, and must start from what the server would have given it.
+---report_environment.sh prints the report that this reads.
 local quote = require("moonherd.core.quote")
 local tables = require("moonherd.base.tables")
 
 local M = {}
-
--- The kernel keeps the environment that a process started with. So this prints the one from before
--- the rc files, and then the one from after them, with a program's name to part the two. Last is
--- the server's status, for its umask.
-local FROM_PROC = table.concat({
-  "PATH=$PATH:/usr/bin:/bin",
-  "read -r _p _p _p _server _p </proc/$PPID/stat",
-  "cat /proc/$PPID/environ /proc/self/comm /proc/self/environ /proc/$_server/status",
-}, ";")
-
--- Where it does not tell, this prints the environment after the rc files have run once, and twice.
-local BY_REPEATING = table.concat({
-  [[export MOONHERD_LIST='BEGIN{t="TAG";printf "%s<",t;for(n in ENVIRON)printf "%s=%s%s,",n,ENVIRON[n],t}']],
-  'awk "$MOONHERD_LIST"',
-  "unset SHLVL",
-  [["$SHELL" -c 'exec awk "$MOONHERD_LIST"' </dev/null]],
-}, ";")
-
----For a `sh` whose parent is the login shell.
-M.REPORT = "printf %s: TAG;exec 2>/dev/null;"
-  .. ("if [ -r /proc/$PPID/environ ];then %s;else %s;fi;"):format(FROM_PROC, BY_REPEATING)
-  .. "printf :%s TAG"
 
 ---What a shell sets for itself.
 local SHELLS_OWN = tables.set({ "_", "PWD", "OLDPWD", "SHLVL" })

@@ -3,6 +3,7 @@ local environments = require("moonherd.transport.shell.posix.environment")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local passwords = require("moonherd.transport.passwords")
+local scripts = require("moonherd.scripts")
 local sensitive = require("moonherd.secrets.sensitive")
 local system = require("moonherd.core.system")
 local tables = require("moonherd.base.tables")
@@ -214,7 +215,6 @@ end
 ---@class moonherd.LaunchOpts
 ---@field user string? Whom to become.
 ---@field tty boolean?
----@field env table<string, string>? For a connection that `takes_env`.
 ---@field setup string? What the sh does first.
 ---@field script string What the sh does after its ready mark. "TAG" stands for the tag.
 ---@field arguments string[]? A program for the script to run. Without it, $1 is the user's shell.
@@ -252,7 +252,8 @@ local function command_line(shell, opts, tag, may_ask)
   if opts.arguments then
     return ("exec %s %s"):format(M.login_command(words), M.login_command(opts.arguments))
   end
-  local report = (opts.tty and "stty -opost;" or "") .. environments.REPORT:gsub("TAG", tag)
+  local report = (opts.tty and "stty -opost;" or "")
+    .. scripts["transport/shell/posix"].report_environment:gsub("TAG", tag)
   return ('%s;exec %s "$SHELL"'):format(
     M.login_command({ "/bin/sh", "-c", report }),
     M.login_command(words)
@@ -267,7 +268,7 @@ function M.start(shell, opts)
   local tag = system.token()
   local trial <close> = opts.user and try_sudo_password(shell) or nil
   local command = command_line(shell, opts, tag, trial ~= nil)
-  local stream = shell.connection:exec(command, { tty = opts.tty, env = opts.env })
+  local stream = shell.connection:exec(command, { tty = opts.tty })
   local self = setmetatable({
     shell = shell,
     user = opts.user,

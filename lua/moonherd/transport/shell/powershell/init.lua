@@ -4,12 +4,13 @@ local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local files = require("moonherd.base.files")
 local json = require("moonherd.core.json")
-local scripts = require("moonherd.transport.shell.powershell.scripts")
 local refusals = require("moonherd.transport.shell.refusals")
 local system = require("moonherd.core.system")
 local tables = require("moonherd.base.tables")
 local transports = require("moonherd.transport")
 local wire = require("moonherd.transport.shell.powershell.wire")
+
+local ps1 = require("moonherd.scripts")["transport/shell/powershell"]
 
 ---@class moonherd.PowerShell: moonherd.Shell
 ---@field spare moonherd.PowerShellProcess[] Started to learn `temporary`, and without a job yet.
@@ -23,6 +24,11 @@ local JOBS_MAX = 5
 local STOP_SECONDS = 30
 local BOM = "\u{FEFF}"
 local LAUNCHERS = { rb = { "ruby", "-S" }, pp = { "puppet.bat", "apply" } }
+
+local RUN_PROGRAM = "Invoke-MoonherdProgram $Moonherd.data.program $Moonherd.data.line"
+---Follows a statement, and makes its failure the job's.
+local PASS_ON_FAILURE =
+  "\nif (-not $?) { $Host.SetShouldExit($(if ($LASTEXITCODE) { $LASTEXITCODE } else { 1 })) }\n"
 
 ---@param connection moonherd.Connection
 ---@param target moonherd.Target
@@ -69,7 +75,7 @@ function PowerShell:halt(process, work)
       local other <close> = self:take_process()
       local job, data = { limit = 1 << 16, trace = {} }, { pid = process.pid }
       data.directory = work.directory
-      other:run(Process.order({ script = scripts.STOP, data = data }, job), job)
+      other:run(Process.order({ script = ps1.stop, data = data }, job), job)
     end
     return not fiber.ending(process.stream).failure
   end
@@ -139,7 +145,7 @@ end
 ---@return moonherd.Outcome
 function PowerShell:command(command, job)
   if type(command) == "table" then
-    return self:submit({ script = scripts.PROGRAM, data = program_of(command) }, job)
+    return self:submit({ script = RUN_PROGRAM, data = program_of(command) }, job)
   end
   return self:run(command, job)
 end
@@ -149,7 +155,7 @@ end
 ---@param job moonherd.Job
 ---@return moonherd.Outcome
 function PowerShell:run(script, job)
-  return self:submit({ script = script, last = scripts.STATUS, piped = names_input(script) }, job)
+  return self:submit({ script = script, last = PASS_ON_FAILURE, piped = names_input(script) }, job)
 end
 
 ---@async
@@ -218,7 +224,7 @@ function PowerShell:execute(program, job)
     data.arguments, data.named = json.array(tables.merge(arguments)), program.named_arguments or {}
   end
   local directory = data.cleanup and program.directory or nil
-  return self:submit({ script = scripts.EXECUTE, data = data, directory = directory }, job)
+  return self:submit({ script = ps1.execute, data = data, directory = directory }, job)
 end
 
 function PowerShell:close()

@@ -2,11 +2,12 @@
 local Pump = require("moonherd.transport.shell.pump")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
-local scripts = require("moonherd.transport.shell.powershell.scripts")
 local system = require("moonherd.core.system")
 local text = require("moonherd.base.text")
 local transports = require("moonherd.transport")
 local wire = require("moonherd.transport.shell.powershell.wire")
+
+local ps1 = require("moonherd.scripts")["transport/shell/powershell"]
 
 ---@class moonherd.PowerShellProcess
 ---@field stream moonherd.Stream
@@ -15,7 +16,14 @@ local wire = require("moonherd.transport.shell.powershell.wire")
 local Process = {}
 Process.__index = Process
 
-local START_SECONDS, COMPLAINT_BYTES = 120, 2000
+local START_SECONDS = 120
+local COMPLAINT_BYTES = 2000
+
+---Reads prelude.ps1 from stdin and runs it. With no quote or percent sign, it passes through cmd.exe
+---and sshd unchanged.
+local BOOT = "$MoonherdIn=[IO.BinaryReader]::new([Console]::OpenStandardInput());"
+  .. ".([scriptblock]::Create([Text.Encoding]::UTF8.GetString("
+  .. "$MoonherdIn.ReadBytes($MoonherdIn.ReadInt32()))))"
 
 ---By the marks that a script may print, which are also their issue codes.
 local FAILURES = {
@@ -46,9 +54,9 @@ end
 ---@param shell moonherd.Shell
 ---@return moonherd.PowerShellProcess? process nil if the server takes no more channels for now.
 function Process.start(shell)
-  local tag, stream = system.token(), shell.connection:exec(scripts.BOOT, {})
+  local tag, stream = system.token(), shell.connection:exec(BOOT, {})
   stream:frame(tag)
-  stream:write(string.pack("<s4", (scripts.PRELUDE:gsub("@TAG", "@" .. tag))))
+  stream:write(string.pack("<s4", (ps1.prelude:gsub("@TAG", "@" .. tag))))
   local ok, in_time, ready = pcall(fiber.within, START_SECONDS, await_ready, stream)
   local ending, said = stream:ending(), stream:take()
   local pid, temporary = said:stdout():match("^(%d+) (.*)$")

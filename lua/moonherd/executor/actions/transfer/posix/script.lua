@@ -1,4 +1,5 @@
 ---What the transfers' scripts share, and what their endings mean.
+local scripts = require("moonherd.scripts")
 local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
 local transfer = require("moonherd.executor.actions.transfer")
@@ -9,26 +10,9 @@ local M = {}
 local ISSUE_CODES = { [81] = "MV_ERROR", [82] = "CHMOD_ERROR", [83] = "CHOWN_ERROR" }
 local LONGEST_CAUSE = 1000
 
-M.PRELUDE = [[
-LC_ALL=C; export LC_ALL; unset TAR_OPTIONS
-MV=81 CHMOD=82 CHOWN=83
-fail() { printf '%s\n' "$1" >&2; exit 1; }
-present() { [ -e "$1" ] || [ -L "$1" ]; }
-real_directory() { [ -d "$1" ] && [ ! -L "$1" ]; }
-]]
-
--- Sets bits, uid, gid and bytes from `ls`, since POSIX has no `stat`.
-M.INSPECT = [[
-inspect() {
-  listing=$(ls -lLnd "$1") || exit 1
-  set -f; set -- $listing; set +f
-  flags=${1#?} uid=$3 gid=$4 bytes=$5 bits=0
-  for _ in 1 2 3 4 5 6 7 8 9; do
-    case $flags in [-ST]*) bits=$((bits * 2));; *) bits=$((bits * 2 + 1));; esac
-    flags=${flags#?}
-  done
-}
-]]
+M.PRELUDE = scripts["executor/actions/transfer/posix"].prelude
+M.INSPECT = scripts["executor/actions/transfer/posix"].inspect
+M.FIRST_BYTES = scripts["transport/shell/posix"].first_bytes
 
 ---@param path string On the target.
 ---@return string word One that no command takes for an option, with "~" as the home directory.

@@ -2,27 +2,14 @@
 local text = require("moonherd.base.text")
 local transfer = require("moonherd.executor.actions.transfer")
 
+local ps1 = require("moonherd.scripts")["executor/actions/transfer/powershell"]
+
 local M = {}
 
-local PRELUDE = [=[
-$ErrorActionPreference = 'Stop'
-$job = $Moonherd.data
-$buffer = [byte[]]::new(262144)
-function Copy-Bytes($From, $To, [long]$Count, $IfShort) {
-  while ($Count -gt 0) {
-    $read = $From.Read($buffer, 0, [Math]::Min($Count, [long]$buffer.Length))
-    if ($read -eq 0) { throw $IfShort }
-    $To.Write($buffer, 0, $read)
-    $Count -= $read
-  }
-}
-function Test-Link($Item) { [bool]($Item.Attributes -band [IO.FileAttributes]::ReparsePoint) }
-]=]
-
----@param body string
+---@param name "send"|"fetch" Of a .ps1 file here.
 ---@return string script In which whatever is thrown fails the job, with only its message.
-function M.guarded(body)
-  return PRELUDE .. "try {\n" .. body .. "} catch { Stop-MoonherdJob $_ }"
+function M.load(name)
+  return ps1.prelude .. "try {\n" .. ps1[name] .. "} catch { Stop-MoonherdJob $_ }"
 end
 
 ---@param outcome moonherd.Outcome

@@ -1,14 +1,19 @@
 ---The controller's half of a runner: one lasting `sh` on a target, which runs one job at a time.
+---
+---The target's half is the .sh files here. start_relays.sh and await_loop.sh are its command line.
+---The rest follows as one line: jobs.sh, stop.sh, then terminal.sh or else watchdog.sh with
+---relayed.sh or piped.sh, and last loop.sh.
 local Pump = require("moonherd.transport.shell.pump")
-local environments = require("moonherd.transport.shell.posix.environment")
+local environment = require("moonherd.transport.shell.posix.environment")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local launch = require("moonherd.transport.shell.posix.launch")
-local loop = require("moonherd.transport.shell.posix.loop")
-local portable = require("moonherd.transport.shell.posix.portable")
 local quote = require("moonherd.core.quote")
+local scripts = require("moonherd.scripts")
 local system = require("moonherd.core.system")
 local tables = require("moonherd.base.tables")
+
+local sh = scripts["transport/shell/posix/runner"]
 
 ---@class moonherd.Runner
 ---@field stream moonherd.Stream
@@ -38,47 +43,53 @@ local WHOLE_LINE_BYTES = 256 << 10
 ---Stands for a job while its rc files run, so that what they print is not passed on.
 local RC_FILES = { limit = 64 << 20, trace = {} }
 
+---@param tty boolean?
+---@param has_relays boolean
+---@return string script The one that gives each job its output.
+local function output_script(tty, has_relays)
+  if tty then
+    return sh.terminal
+  end
+  return sh.watchdog .. (has_relays and sh.relayed or sh.piped)
+end
+
 ---@async
 ---@param shell moonherd.PosixShell
 ---@param user string?
 ---@param tty boolean?
 ---@return moonherd.Runner? runner nil if the server takes no more channels for now.
 function Runner.start(shell, user, tty)
-  -- `read` takes a byte at a time, so most of the loop goes in a variable if it can. sudo drops those.
-  local env = shell.connection.takes_env and not user and { _loop = loop.common } or nil
   local launched = launch.start(shell, {
     user = user,
     tty = tty,
-    env = env,
-    setup = not tty and loop.start_relays or nil,
-    script = loop.await_loop,
+    setup = not tty and sh.start_relays or nil,
+    script = sh.await_loop,
   })
   if not launched then
     return nil
   end
-  local tag, stream = system.token(), launched.stream
+  local tag = system.token()
   local pid, relay, shell_name = launched.greeting:match("^(%d*) ?(%d*) ?(.*)$")
-  local common = env and 'eval "unset _loop;$_loop";' or loop.common
-  local rest = tty and loop.terminal or relay ~= "" and loop.relayed or loop.piped
-  local login, undo = launched.environment, ":;"
+  local loop = { launched.tag, " _tag=", tag, ";", sh.jobs, sh.stop }
+  local login = launched.environment
   if login and login.original.SHELL then -- An rc file may name another.
     shell_name = login.original.SHELL:match("[^/]*$")
-    common = ("%s_sh=%s;"):format(common, quote.text(login.original.SHELL))
+    loop[#loop + 1] = ("_sh=%s;"):format(quote.text(login.original.SHELL))
   end
-  if login and not user then -- sudo has made an environment of its own.
-    undo = environments.restoration(login)
-  end
-  common = ("%s_undo_rc(){ %s} 2>/dev/null;"):format(common, undo)
-  stream:frame(tag)
+  -- sudo makes an environment of its own, so under it there is nothing to undo.
+  local undo = login and not user and environment.restoration(login) or ":;"
+  loop[#loop + 1] = ("_undo_rc(){ %s} 2>/dev/null;"):format(undo)
+  loop[#loop + 1] = output_script(tty, relay ~= "") .. sh.loop
+  launched.stream:frame(tag)
   return setmetatable({
-    stream = stream,
+    stream = launched.stream,
     user = user,
     tty = tty,
     pid = pid,
     shell_name = shell_name,
     noisy = launched.noisy,
     tag = tag,
-    loop = ("%s _tag=%s;%s%s"):format(launched.tag, tag, common, rest),
+    loop = table.concat(loop),
     reusable = true,
   }, Runner)
 end
@@ -140,7 +151,7 @@ function Runner:with_input(body, input)
   -- The job would take a failure to copy for the end of its input.
   local check = '[ "$(echo ok|first_bytes 1)" = o ]||{ _mark head;exit 1;};'
   local run = ("_mark send;first_bytes %d|{ %s;}"):format(size, body)
-  return { portable.first_bytes, check, run }, input
+  return { scripts["transport/shell/posix"].first_bytes, check, run }, input
 end
 
 ---@param parts string[]
@@ -177,7 +188,7 @@ function Runner:send(work, job)
   -- The braces make a line that is cut short a syntax error, so no part of it runs.
   local parts = tables.extend({ "{ ", directory, "_job(){ " }, work.staging or {})
   tables.extend(parts, body)
-  parts[#parts + 1] = self.watched and ";};_watched;}" or ";};_last;}"
+  parts[#parts + 1] = ";};" .. (self.watched and "_watched;" or sh.last_job) .. "}"
   self:send_line(parts, self.pump)
   return streamed
 end

@@ -1,15 +1,9 @@
----The PowerShell layer's half on the target. It is written for Windows PowerShell 5.1 and later.
----
----A job is one process. Its command line is fixed, and all else comes on stdin: the prelude, then
----the job as data, then the job's own input, which nothing here reads ahead into.
-local M = {}
+# Reads one job from stdin and runs it. All the .ps1 files are for Windows PowerShell 5.1 and later.
+#
+# The command line is fixed, and all else comes on stdin: this prelude, then the job as wire.lua
+# encodes it, then the job's own input, which nothing here reads ahead into. The controller replaces
+# the TAG of each mark.
 
--- It has no quotes and no percent sign, so it passes through cmd.exe and sshd as it is.
-M.BOOT = "$MoonherdIn=[IO.BinaryReader]::new([Console]::OpenStandardInput());"
-  .. ".([scriptblock]::Create([Text.Encoding]::UTF8.GetString("
-  .. "$MoonherdIn.ReadBytes($MoonherdIn.ReadInt32()))))"
-
-M.PRELUDE = [=[
 $ProgressPreference = 'SilentlyContinue'
 $env:PSExecutionPolicyPreference = 'Bypass'
 if ($PSStyle) { $PSStyle.OutputRendering = 'PlainText' }
@@ -133,70 +127,3 @@ try { $MoonherdJob.Invoke() } catch {
   Stop-MoonherdJob (Format-MoonherdError $record)
 } finally { $MoonherdOut.End() }
 if (-not $Moonherd.ended) { exit $LASTEXITCODE }
-]=]
-
----To follow a statement: its failure becomes the job's.
-M.STATUS =
-  "\nif (-not $?) { $Host.SetShouldExit($(if ($LASTEXITCODE) { $LASTEXITCODE } else { 1 })) }\n"
-
-M.PROGRAM = "Invoke-MoonherdProgram $Moonherd.data.program $Moonherd.data.line"
-
--- A script sees its callers' variables, unless they are private.
-M.EXECUTE = [[
-$private:job = $private:directory = $private:parent = $private:file = $private:path = $private:name = $null
-$private:puppet = $private:script = $private:named = $private:positional = $null
-$job = $Moonherd.data
-$directory = Resolve-MoonherdPath $job.directory
-try {
-  $parent = [IO.Path]::GetDirectoryName($directory)
-  if (-not [IO.Directory]::Exists($parent)) { throw "there is no directory $parent" }
-  $null = [IO.Directory]::CreateDirectory($directory)
-} catch { Stop-MoonherdJob $_ 'TMPDIR_ERROR' }
-try {
-  try {
-    Protect-MoonherdItem $directory
-    foreach ($file in $job.files) {
-      $path = [IO.Path]::Combine($directory, $file.path)
-      $null = [IO.Directory]::CreateDirectory([IO.Path]::GetDirectoryName($path))
-      [IO.File]::WriteAllBytes($path, $file.content)
-    }
-  } catch { Stop-MoonherdJob $_ 'WRITE_ERROR' }
-  $env:PSModulePath += [IO.Path]::PathSeparator + $directory
-  if ($job.task -and -not $MoonherdUnix) {
-    $puppet = "$env:ProgramFiles\Puppet Labs\Puppet"
-    $env:PATH += ";$puppet\bin;$puppet\puppet\bin"
-  }
-  if ($job.program) { return Invoke-MoonherdProgram $job.program $job.line }
-  try {
-    $script = $ExecutionContext.InvokeCommand.GetCommand([IO.Path]::Combine($directory, $job.executable), 'ExternalScript')
-    $named, $positional = $job.named, $job.arguments
-    if ($job.task -and $script.Parameters) {
-      foreach ($name in @($named.get_Keys())) { if (-not $script.Parameters.ContainsKey($name)) { $named.Remove($name) } }
-    }
-    if ($job.piped) {
-      Read-MoonherdLines | & $script @named @positional]] .. M.STATUS .. [[
-    } else {
-      & $script @named @positional]] .. M.STATUS .. [[
-    }
-  } catch { Stop-MoonherdJob (Format-MoonherdError $_) }
-} finally {
-  if ($job.cleanup) {
-    Set-Location -LiteralPath $parent
-    [Environment]::CurrentDirectory = $parent
-    try { [IO.Directory]::Delete($directory, $true) }
-    catch { Remove-Item -LiteralPath $directory -Recurse -Force -ErrorAction SilentlyContinue }
-  }
-}
-]]
-
-M.STOP = [[
-$job = $Moonherd.data
-$process = try { [Diagnostics.Process]::GetProcessById($job.pid) } catch { }
-if ($process) {
-  if ($PSVersionTable.PSVersion.Major -ge 7) { $process.Kill($true) } else { $null = taskkill.exe /T /F /PID $job.pid }
-  $null = $process.WaitForExit(5000)
-}
-if ($job.directory -and [IO.Directory]::Exists($job.directory)) { [IO.Directory]::Delete($job.directory, $true) }
-]]
-
-return M
