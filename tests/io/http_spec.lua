@@ -20,6 +20,8 @@ describe("HTTP", function()
         return 302, "", "Location: /\r\n"
       elseif request.path == "/crowded" then
         return 200, "", ("a: b\r\n"):rep(tonumber(request.body))
+      elseif request.path == "/wide" then -- 8 KiB in each header.
+        return 200, "", ("a: " .. ("b"):rep(8187) .. "\r\n"):rep(tonumber(request.body))
       elseif request.path ~= "/silent" then
         return 200, request.body, "X-Twice: a\r\nx-twice: b\r\n"
       end
@@ -59,6 +61,8 @@ describe("HTTP", function()
     assert.equal(100, #get("/", { body = ("x"):rep(100), limit = 100 }).body)
     assert.equal("limit", select(3, get("/crowded", { body = "1001" })))
     assert.equal(200, get("/crowded", { body = "990" }).status)
+    assert.equal("limit", select(3, get("/wide", { body = "33" })))
+    assert.equal(200, get("/wide", { body = "31" }).status)
     assert.equal("timeout", select(3, get("/silent", { timeout = 0.05 })))
     assert.equal("timeout", select(3, get("/silent", { timeout = 0.0001 })))
     assert.equal(

@@ -145,7 +145,8 @@ static int session_unseal(lua_State *L) {
   OM_uint32 minor, major;
   if (self->mechanism == &NTLM) {
     major = gss_unwrap(&minor, self->context, &sealed, &self->result, NULL, NULL);
-    push_result(L, self);
+    /* After a bad signature gss-ntlmssp leaves a length, but no bytes. */
+    if (major == GSS_S_COMPLETE) push_result(L, self);
   } else {
     gss_iov_buffer_desc parts[] = {
         {GSS_IOV_BUFFER_TYPE_HEADER, {header, sealed.value}},

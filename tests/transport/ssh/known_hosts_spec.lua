@@ -69,4 +69,13 @@ describe("a damaged private key", function()
       end)
     end
   end)
+
+  it("has no public number that is larger than SSH's largest", function()
+    local core = require("moonherd.core.ssh")
+    for size, kept in pairs({ [2049] = 2049, [2050] = 0 }) do
+      local modulus = ("\127"):rep(size)
+      local key = assert(core.key_from_parts("RSA", modulus, "\1\0\1", "\7", "\3", "\11", "\13"))
+      assert.equal(kept, #select(3, key:public()))
+    end
+  end)
 end)
