@@ -26,7 +26,8 @@ Execution.__index = Execution
 ---@param target moonherd.Target?
 ---@param result moonherd.Result?
 function Execution:publish_for_target(kind, target, result)
-  local events, id = self.events, self.id
+  local events = self.events
+  local id = self.id
   if not self.action.silent and events:audience(kind)[1] then
     events:publish({ type = kind, step = id, parent = id, target = target, result = result })
   end
@@ -63,7 +64,9 @@ end
 ---@param target moonherd.Target
 ---@return moonherd.Job
 function Execution:job_for(target)
-  local job, opts, streamed = jobs.copy(self.job), self.opts, self.streamed
+  local job = jobs.copy(self.job)
+  local opts = self.opts
+  local streamed = self.streamed
   if streamed or opts.on_output then
     function job.on_output(bytes, channel)
       if streamed then
@@ -131,7 +134,8 @@ end
 ---@param targets moonherd.Target[]
 ---@param work async fun(self: moonherd.Execution, targets: moonherd.Target[], job: moonherd.Job)
 function Execution:attempt(targets, work)
-  local job, timeout = self:job_for(targets[1]), self.opts.timeout
+  local job = self:job_for(targets[1])
+  local timeout = self.opts.timeout
   for i = 1, #targets do
     self:publish_for_target("node_start", targets[i])
   end
@@ -190,7 +194,9 @@ end
 ---@return moonherd.Target[] firsts The first of each batch.
 ---@return table<moonherd.Target, moonherd.Target[]> batches By first. Most targets are alone, and have none.
 function Execution:batches(targets)
-  local firsts, batches, by_key = {}, {}, {}
+  local firsts = {}
+  local batches = {}
+  local by_key = {}
   for _, target in ipairs(targets) do
     local name = target.transport
     local key_of = not self.action.coordinate
@@ -235,11 +241,13 @@ end
 ---@param opts moonherd.ActionOpts
 ---@return moonherd.ResultSet
 function Execution.run(executor, action, targets, opts)
-  local events, job = executor.runtime.events, jobs.new(executor, opts)
+  local events = executor.runtime.events
+  local job = jobs.new(executor, opts)
   if #targets == 0 then
     return results.set({})
   end
-  local id, description = events:next_id(), opts.description or action.description
+  local id = events:next_id()
+  local description = opts.description or action.description
   local self = setmetatable({
     id = id,
     executor = executor,

@@ -41,7 +41,8 @@ local DEFAULT_OUTPUT_LIMIT = 64 << 20
 ---@param runtime moonherd.Runtime
 ---@return moonherd.Executor
 function Executor.new(runtime)
-  local config, settings = runtime.config, runtime.project.settings
+  local config = runtime.config
+  local settings = runtime.project.settings
   local concurrency = math.max(config.concurrency or settings.concurrency or DEFAULT_CONCURRENCY, 1)
   local self = setmetatable({
     runtime = runtime,
@@ -110,7 +111,8 @@ function Executor:run(action, targets, opts)
   if fiber.context().directory then -- Bolt gives the place only inside plans.
     for _, failed in ipairs(failures) do
       local details = failed.error.details
-      details.file, details.line = details.file or file, details.line or line
+      details.file = details.file or file
+      details.line = details.line or line
     end
   end
   if opts.catch_errors then

@@ -33,7 +33,8 @@ local staged = setmetatable({}, { __mode = "v" })
 ---@param name string What it is called on the target.
 ---@return moonherd.StagedFile
 function M.stage(path, name)
-  local key, content = path .. "\0" .. name, files.read(path)
+  local key = path .. "\0" .. name
+  local content = files.read(path)
   local file = staged[key]
   if not file or file.content ~= content then
     file = { path = name, content = content }

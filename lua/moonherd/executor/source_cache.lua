@@ -41,7 +41,8 @@ end
 ---@param name string
 ---@return moonherd.Source
 function M.read(runtime, name)
-  local cache, path = runtime:part(new_cache), sources.find(runtime, name)
+  local cache = runtime:part(new_cache)
+  local path = sources.find(runtime, name)
   local version = version_of(path)
   if not cache[path] or cache[path].version ~= version then
     local bytes = files.read(path, LIMIT)

@@ -94,16 +94,16 @@ function Client:exec(command, opts)
   return process.spawn(argv)
 end
 
----A client reports a missing shell by name, or as shells do, with 126 or 127. That is not its fault.
+---Blames the client, unless the target lacks a shell: then it names /bin/sh, or exits with 126 or 127.
 ---@param ending moonherd.Ending
----@param said string
+---@param stderr string
 ---@return moonherd.Error?
-function Client:explain(ending, said)
-  local no_shell = ending.exit_code == 126 or ending.exit_code == 127 or said:find("/bin/sh")
+function Client:explain(ending, stderr)
+  local no_shell = ending.exit_code == 126 or ending.exit_code == 127 or stderr:find("/bin/sh")
   if ending.unstarted then
     return transports.connect_error(self.target, unstarted(self.program, ending))
-  elseif said ~= "" and not no_shell then
-    return transports.connect_error(self.target, ("%s failed: %s"):format(self.program, said))
+  elseif stderr ~= "" and not no_shell then
+    return transports.connect_error(self.target, ("%s failed: %s"):format(self.program, stderr))
   end
 end
 

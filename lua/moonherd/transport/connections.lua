@@ -9,6 +9,7 @@ local RESERVED_DESCRIPTORS = 128
 ---A transport over processes has three for each of its runners, and mostly two of those.
 local PROCESS_DESCRIPTORS = { connection = 0, job = 6 }
 
+---A target's entry in the pool. It may not have connected yet.
 ---@class moonherd.Link
 ---@field pool moonherd.Connections
 ---@field target moonherd.Target
@@ -37,7 +38,8 @@ Connections.__index = Connections
 ---@return moonherd.Connections
 function Connections.new(runtime)
   local idle = {}
-  idle.older, idle.newer = idle, idle
+  idle.older = idle
+  idle.newer = idle
   return setmetatable({
     runtime = runtime,
     links = {},
@@ -49,17 +51,19 @@ function Connections.new(runtime)
 end
 
 ---@param link moonherd.Link
-local function leave_ring(link)
+local function unlink_idle(link)
   if link.older then
-    link.older.newer, link.newer.older = link.newer, link.older
-    link.older, link.newer = nil, nil
+    link.older.newer = link.newer
+    link.newer.older = link.older
+    link.older = nil
+    link.newer = nil
   end
 end
 
 ---@param link moonherd.Link
 local function disconnect(link)
   if link.shell then
-    link.shell.connection:close() -- First, so that all its farewells leave in one packet.
+    link.shell.connection:close() -- First, so that all its channels close in one packet.
     link.shell:close()
     link.shell = nil
   end
@@ -68,9 +72,10 @@ end
 ---@param link moonherd.Link One that nobody uses.
 local function discard(link)
   local pool = link.pool
-  leave_ring(link)
+  unlink_idle(link)
   disconnect(link)
-  pool.descriptors, link.descriptors = pool.descriptors - link.descriptors, 0
+  pool.descriptors = pool.descriptors - link.descriptors
+  link.descriptors = 0
   if pool.links[link.target] == link then
     pool.links[link.target] = nil
   end
@@ -80,8 +85,10 @@ function Link:__close()
   local pool = self.pool
   self.users = self.users - 1
   if self.users == 0 and self.shell and pool.links[self.target] == self then
-    self.older, self.newer = pool.idle.older, pool.idle
-    self.older.newer, self.newer.older = self, self
+    self.older = pool.idle.older
+    self.newer = pool.idle
+    self.older.newer = self
+    self.newer.older = self
   elseif self.users == 0 then
     discard(self)
   end
@@ -125,7 +132,8 @@ end
 ---@param transport moonherd.Transport
 ---@return moonherd.Link
 function Connections:reserve(target, transport)
-  local cost, settings = transport.descriptors or PROCESS_DESCRIPTORS, target.transport_config
+  local cost = transport.descriptors or PROCESS_DESCRIPTORS
+  local settings = target.transport_config
   while true do
     if self.links[target] and self.links[target].settings ~= settings then
       self:drop(target)
@@ -144,7 +152,7 @@ function Connections:reserve(target, transport)
           descriptors = 0,
         }, Link)
       self.links[target] = link
-      leave_ring(link)
+      unlink_idle(link)
       link.users = link.users + 1
       link.descriptors = link.descriptors + math.max(needed, 0)
       self.descriptors = self.descriptors + math.max(needed, 0)

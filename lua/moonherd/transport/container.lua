@@ -9,13 +9,13 @@ local M = {}
 local SHORT_ID = 12
 local MISSING = "Could not find a container with name or ID matching '%s'"
 
----@param said string
+---@param stderr string
 ---@return boolean none Whether no container has the name, though several IDs may start with it.
-local function finds_none(said)
+local function finds_none(stderr)
   return (
-    said:find("no such container")
-    or said:find("more than one result")
-    or said:find("multiple ids")
+    stderr:find("no such container")
+    or stderr:find("more than one result")
+    or stderr:find("multiple ids")
   ) ~= nil
 end
 

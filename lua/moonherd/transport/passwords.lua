@@ -5,7 +5,7 @@ local sensitive = require("moonherd.secrets.sensitive")
 
 local M = {}
 
----PAM is slow to refuse, so a password that keeps outlasting our patience is likely to be wrong.
+---PAM is slow to refuse, so a password whose answer keeps timing out is likely to be wrong.
 local UNANSWERED_MAX = 2
 
 ---@class moonherd.PasswordRecord
@@ -43,7 +43,7 @@ local function is_wrong(record)
   return record.verdict == "refused" or not record.verdict and record.unanswered >= UNANSWERED_MAX
 end
 
----Gives leave to send the password. Until it has been accepted, those who want to take turns.
+---Call this before sending the password. Until it has been accepted once, callers take turns.
 ---@async
 ---@param runtime moonherd.Runtime
 ---@param account string Who checks the password, for which user, and where.

@@ -11,12 +11,12 @@ M.PENALTY_SECONDS = 5
 
 local LONGEST_IN_PAUSES = 4
 
----@class moonherd.Patience
+---@class moonherd.RetryPolicy
 ---@field seconds number The last try begins when they are over.
 ---@field pause number Seconds between tries. It doubles with each failure in a row.
 ---@field longest number? Of the pauses; by default four times the first.
 
----Whether time may cure it, and another try can neither lock an account nor get us barred.
+---Whether another try may succeed, and can neither lock an account nor get our address banned.
 ---@param err moonherd.Error
 ---@return boolean
 function M.is_transient(err)
@@ -27,18 +27,19 @@ function M.is_transient(err)
   return code == "SHED" or code == "OUTCOME_UNKNOWN"
 end
 
----@param patience moonherd.Patience
+---@param policy moonherd.RetryPolicy
 ---@param failures integer In a row, with `err`.
 ---@param err moonherd.Error
 ---@return number seconds
-local function back_off(patience, failures, err)
-  local least = patience.pause
+local function back_off(policy, failures, err)
+  local least = policy.pause
   if err.issue_code == "AUTH_ERROR" then
     least = math.max(least, M.PENALTY_SECONDS)
   end
   local doubled = least * 2 ^ math.min(failures - 1, 30)
-  local most = math.min(doubled, patience.longest or LONGEST_IN_PAUSES * least)
-  -- So that those who failed together do not come back together. math.random is the plan's.
+  local most = math.min(doubled, policy.longest or LONGEST_IN_PAUSES * least)
+  -- So that those who failed together do not come back together. math.random is left
+  -- alone, as a plan may have seeded it.
   local spread = 0.5 + uv.hrtime() // 1000 % 101 / 200
   return math.max(least, most * spread)
 end
@@ -48,26 +49,29 @@ end
 ---`try` must be safe to repeat, even if its outcome was unknown.
 ---@async
 ---@generic T
----@param patience moonherd.Patience
+---@param policy moonherd.RetryPolicy
 ---@param try async fun(seconds_left: number): T?, moonherd.Error?
 ---@return T? value
 ---@return moonherd.Error? cause Why the last try failed.
-function M.run(patience, try)
-  local deadline = fiber.now() + patience.seconds
+function M.run(policy, try)
+  local deadline = fiber.now() + policy.seconds
   local failures = 0
   while true do
     local ok, outcome, cause = fiber.try(try, deadline - fiber.now())
     if ok and outcome then
       return outcome
     elseif not ok then
-      cause = M.is_transient(outcome) and outcome or error(outcome)
+      if not M.is_transient(outcome) then
+        error(outcome)
+      end
+      cause = outcome
     end
     local left = deadline - fiber.now()
     if left <= 0 then
       return nil, cause
     end
     failures = cause and failures + 1 or 0
-    local pause = cause and back_off(patience, failures, cause) or patience.pause
+    local pause = cause and back_off(policy, failures, cause) or policy.pause
     fiber.sleep(math.min(pause, left))
   end
 end

@@ -76,7 +76,9 @@ end
 ---@param opts moonherd.CommandOpts
 ---@return moonherd.CommandAction
 function M.command(command, opts)
-  local secret, plain, shown = sensitive.within(command), sensitive.reveal(command), command
+  local secret = sensitive.within(command)
+  local plain = sensitive.reveal(command)
+  local shown = command
   if type(plain) == "table" then
     plain = plain_words(plain)
     shown = sensitive.is(command) and command
@@ -115,8 +117,8 @@ end
 ---@param file_name string
 ---@return string[]? words What the target's `interpreters` put before such a file.
 function M.interpreter(target, file_name)
-  local interpreters, extension =
-    target.transport_config.interpreters, file_name:match("%.([^./]+)$")
+  local interpreters = target.transport_config.interpreters
+  local extension = file_name:match("%.([^./]+)$")
   local found = interpreters
     and extension
     and (interpreters["." .. extension] or interpreters[extension])

@@ -6,12 +6,13 @@ local options = require("moonherd.schema.options")
 local results = require("moonherd.core.result")
 local retry = require("moonherd.transport.retry")
 local sensitive = require("moonherd.secrets.sensitive")
-local sources = require("moonherd.executor.source_cache")
+local source_cache = require("moonherd.executor.source_cache")
 local tables = require("moonherd.base.tables")
 
 local M = {}
 
-local CONNECT_TIMEOUT, RETRY_DELAY = 300, 3
+local CONNECT_TIMEOUT = 300
+local RETRY_DELAY = 3
 
 local SCRIPT = options.kind("a path, or a table with name and text", function(value)
   return type(value) == "string"
@@ -42,7 +43,7 @@ local function scripts_of(runtime, spec)
     if type(script) == "table" then
       return sensitive.reveal(script)
     end
-    local ok, source = pcall(sources.read, runtime, script)
+    local ok, source = pcall(source_cache.read, runtime, script)
     if not ok then
       local msg = ("Failed to open script '%s': %s"):format(script, errors.from(source).msg)
       errors.raise("bolt/file-error", msg, { path = script })
@@ -55,10 +56,10 @@ end
 ---@param target moonherd.Target
 ---@param spec moonherd.RemoteExecSpec
 local function connect(target, spec)
-  local patience =
+  local policy =
     { seconds = spec.connect_timeout or CONNECT_TIMEOUT, pause = spec.retry_delay or RETRY_DELAY }
   ---@async
-  local connected, cause = retry.run(patience, function()
+  local connected, cause = retry.run(policy, function()
     target.runtime.executor:using(target, function() end)
     return true
   end)
@@ -73,7 +74,8 @@ end
 ---@param job moonherd.Job
 ---@return moonherd.Outcome
 local function run_script(shell, script, job)
-  local name, text = files.basename(script.name), script.text
+  local name = files.basename(script.name)
+  local text = script.text
   if shell.kind ~= "posix" then
     name = script.name == "inline" and "inline.ps1" or name
   elseif not text:find("^#!") then
@@ -122,7 +124,8 @@ function M.action(runtime, spec)
           all.output:append("stdout", outcome.output:stdout())
           all.output:append("stderr", outcome.output:stderr())
         end
-        all.exit_code, all.error = outcome.exit_code, outcome.error
+        all.exit_code = outcome.exit_code
+        all.error = outcome.error
         if all.error then
           break
         end

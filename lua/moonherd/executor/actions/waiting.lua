@@ -1,5 +1,5 @@
 ---Actions that wait for a target to get somewhere. They hold no slot while they sleep.
-local command = require("moonherd.executor.actions.command")
+local commands = require("moonherd.executor.actions.command")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local jobs = require("moonherd.executor.job")
@@ -61,7 +61,10 @@ function M.until_available(executor, opts)
   local function log_in(target)
     local transport = transports.get(executor.runtime, target.transport)
     if transport.batch then
-      return not transport.available or transport.available(target, executor.runtime) or true
+      if transport.available then
+        transport.available(target, executor.runtime)
+      end
+      return true
     end
     executor.connections:drop(target) -- An old connection proves nothing.
     local job = { run_as = "", limit = 1 << 16, trace = {} }
@@ -105,20 +108,22 @@ function M.reboot(executor, opts)
   ---@param job moonherd.Job
   local function reboot(target, job)
     local read_id = opts.boot_id_command or BOOT_ID
-    local before = command.finish(run(executor, target, read_id, job))
+    local before = commands.finish(run(executor, target, read_id, job))
     if before.error then
       before.error.msg = "Could not read the boot id, so it was not rebooted. " .. before.error.msg
       return before
     end
     -- Going down may well kill the command, or the connection, before it answers.
-    local ok, ordered = fiber.try(run, executor, target, opts.command or REBOOT, job)
-    if not ok and ordered.issue_code ~= "OUTCOME_UNKNOWN" then
-      error(ordered)
-    elseif ok and ordered.exit_code ~= 0 and ordered.exit_code < 128 then
-      return command.finish(ordered)
+    local ok, rebooting = fiber.try(run, executor, target, opts.command or REBOOT, job)
+    if not ok and rebooting.issue_code ~= "OUTCOME_UNKNOWN" then
+      error(rebooting)
+    elseif ok and rebooting.exit_code ~= 0 and rebooting.exit_code < 128 then
+      return commands.finish(rebooting)
     end
 
-    local began, seconds, id = fiber.now(), opts.wait_time or 600, ""
+    local began = fiber.now()
+    local seconds = opts.wait_time or 600
+    local id = ""
     local done, cause = poll(seconds, opts.retry_interval or 1, function()
       executor.connections:drop(target)
       local answered, after = fiber.within(ATTEMPT_SECONDS, run, executor, target, read_id, job)
@@ -188,9 +193,9 @@ end
 ---@return moonherd.Action
 function M.wait_for(executor, spec)
   local subject, test = condition(spec)
-  subject = not spec.absent and subject
-    or spec.command and "the command to fail"
-    or subject .. " to go"
+  if spec.absent then
+    subject = spec.command and "the command to fail" or subject .. " to go"
+  end
   local seconds = spec.timeout or 300
   return {
     name = "wait_for",

@@ -18,7 +18,8 @@ local VALIDATE = "validate_resolve_reference"
 ---@param file string
 ---@return table<string, moonherd.Task> tasks By hook.
 local function find_hooks(runtime, name, file)
-  local declared, found = support.decode(files.read_text(file), file), {}
+  local declared = support.decode(files.read_text(file), file)
+  local found = {}
   if not data.is_map(declared) or declared.config then
     support.fail("%s must be an object without 'config'; tasks declare the settings", file)
   end
@@ -38,7 +39,8 @@ end
 ---@param file string Its `bolt_plugin.json`.
 ---@return moonherd.BuiltInPlugin
 function M.load(runtime, name, file)
-  local hooks, declared = find_hooks(runtime, name, file), {}
+  local hooks = find_hooks(runtime, name, file)
+  local declared = {}
   local settings = (runtime.project.settings.plugins or {})[name] or {}
   for _, task in pairs(hooks) do
     declared = tables.merge(declared, task.parameters or settings)
@@ -63,7 +65,8 @@ function M.load(runtime, name, file)
   ---@type table<string, any>
   local plugin = { cacheable = true, secret = hooks.secret_decrypt ~= nil }
   for _, hook in ipairs(catalog.HOOKS) do
-    local task, validator = hooks[hook], hook == "resolve_reference" and hooks[VALIDATE]
+    local task = hooks[hook]
+    local validator = hook == "resolve_reference" and hooks[VALIDATE]
     ---@async
     plugin[hook] = task
       and function(_, arguments, given)

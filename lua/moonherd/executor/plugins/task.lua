@@ -22,9 +22,11 @@ end
 ---@param parameters table
 ---@return table value What the task printed.
 function M.run(runtime, name, parameters)
-  local executor, controller = runtime.executor, runtime:part(new_controller)
+  local executor = runtime.executor
+  local controller = runtime:part(new_controller)
   local action = tasks.action(runtime, name, { controller }, parameters, {})
-  action.metaparameters._noop, action.metaparameters._boltdir = nil, runtime.project.directory
+  action.metaparameters._noop = nil
+  action.metaparameters._boltdir = runtime.project.directory
   local outcome = executor:using(controller, action.perform, controller, jobs.new(executor, {}))
   if outcome.error then
     error(errors.new(outcome.error.kind, outcome.error.msg))

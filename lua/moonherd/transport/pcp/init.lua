@@ -17,7 +17,8 @@ end
 ---@param target moonherd.Target
 ---@return moonherd.Orchestrator
 local function orchestrator_of(runtime, target)
-  local known, key = runtime:part(by_key), settings.key(target)
+  local known = runtime:part(by_key)
+  local key = settings.key(target)
   known[key] = known[key] or Orchestrator.new(runtime, settings.of(runtime, target))
   return known[key]
 end

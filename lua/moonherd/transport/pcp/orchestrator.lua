@@ -19,7 +19,9 @@ Orchestrator.__index = Orchestrator
 
 local ENDED = tables.set({ "finished", "failed", "stopped" })
 local PLAN_FINISHED = "puppetlabs.orchestrator/plan-already-finished"
-local CONNECTIONS, STOP_SECONDS, REPLY_BYTES = 16, 10, 1 << 30
+local CONNECTIONS = 16
+local STOP_SECONDS = 10
+local REPLY_BYTES = 1 << 30
 
 ---@param runtime moonherd.Runtime
 ---@param settings table
@@ -129,7 +131,8 @@ end
 ---@param body table
 ---@return string job Its name.
 function Orchestrator:start_task(body)
-  body.environment, body.plan_job = self.settings["task-environment"], self:plan_job()
+  body.environment = self.settings["task-environment"]
+  body.plan_job = self:plan_job()
   local path = body.plan_job and "command/plan_task" or "command/task"
   local ok, started = fiber.try(self.request, self, path, body)
   if not ok and started.kind == PLAN_FINISHED and body.plan_job then
@@ -147,10 +150,10 @@ end
 ---@param job string
 function Orchestrator:await(job)
   local seconds = self.settings["job-poll-timeout"]
-  local patience = { seconds = math.huge, pause = self.settings["job-poll-interval"] }
+  local policy = { seconds = math.huge, pause = self.settings["job-poll-interval"] }
   local cause = ""
   ---@async
-  local in_time = fiber.within(seconds, retry.run, patience, function()
+  local in_time = fiber.within(seconds, retry.run, policy, function()
     local ok, reply = fiber.try(self.request, self, "jobs/" .. job)
     cause = ok and "" or ". " .. reply.msg
     if not ok then
@@ -169,7 +172,9 @@ end
 ---@param job string
 ---@return table<string, table> nodes By name.
 function Orchestrator:nodes(job)
-  local nodes, count, path = {}, 0, ("jobs/%s/nodes"):format(job)
+  local nodes = {}
+  local count = 0
+  local path = ("jobs/%s/nodes"):format(job)
   repeat
     local page = self:request(count == 0 and path or path .. "?offset=" .. count)
     local items = type(page.items) == "table" and page.items or {}
@@ -188,7 +193,7 @@ end
 ---@param trace moonherd.Trace
 ---@return table<string, table> nodes By name.
 function Orchestrator:run_task(body, trace)
-  -- A job that had started unknown to us could not be stopped.
+  -- Shielded, because we could not stop a job without having learned its name.
   local job = fiber.shield(function()
     return self:start_task(body)
   end, STOP_SECONDS)

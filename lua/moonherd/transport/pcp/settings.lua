@@ -81,7 +81,8 @@ end
 ---@return table settings With the API's `url` and the `token` besides.
 function M.of(runtime, target)
   local settings = tables.merge(runtime:part(read_files), target.transport_config)
-  settings.url, settings.cacert = base_url(settings["service-url"]), files.expand(settings.cacert)
+  settings.url = base_url(settings["service-url"])
+  settings.cacert = files.expand(settings.cacert)
   local path = files.expand(settings["token-file"])
   settings.token = text.trim(files.read_text(path))
   known_secrets.add(settings.token)

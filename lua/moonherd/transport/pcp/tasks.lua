@@ -18,9 +18,10 @@ local function unsupported(what)
   error(errors.new("bolt/not-supported-error", "The pcp transport does not support " .. what))
 end
 
----@type table<string, async fun(action: moonherd.Action, target: moonherd.Target): string, table>
+---@type table<string, async fun(action: any, target: moonherd.Target): string, table>
 local TASKS = {}
 
+---@param action moonherd.TaskAction
 function TASKS.task(action, target)
   local given, err = action.parameters_for(target)
   local params = json.object()
@@ -32,6 +33,7 @@ function TASKS.task(action, target)
   return action.object, params
 end
 
+---@param action moonherd.CommandAction
 function TASKS.command(action)
   local command = action.command
   if action.secret then
@@ -41,6 +43,7 @@ function TASKS.command(action)
     { command = type(command) == "table" and text.shell_join(command) or command }
 end
 
+---@param action moonherd.ScriptAction
 function TASKS.script(action)
   if action.named_arguments then
     unsupported("pwsh_params")
@@ -54,9 +57,12 @@ function TASKS.script(action)
 end
 
 ---@async
+---@param action moonherd.UploadAction
 function TASKS.upload(action)
   local delivery = action.delivery
-  local payload, content, why = delivery.payload, delivery.payload.input, nil
+  local payload = delivery.payload
+  local content = delivery.payload.input
+  local why
   if delivery.owner or delivery.group then
     unsupported("owner and group")
   elseif payload.entries then
@@ -76,7 +82,7 @@ function TASKS.upload(action)
 end
 
 ---@async
----@param action moonherd.Action
+---@param action moonherd.Action|moonherd.TaskAction
 ---@param target moonherd.Target One of those that the job is for.
 ---@param job moonherd.Job
 ---@return table body Of the request, without its scope.
@@ -119,6 +125,7 @@ function M.outcome(action, target, node)
     local kind = err.kind or "puppetlabs.tasks/task-error"
     return { error = errors.new(kind, tostring(err.msg), err.details, err.issue_code) }
   end
+  ---@cast action moonherd.UploadAction
   local address = ("%s:%s"):format(target.host or target.safe_name, action.delivery.destination)
   local said = action.source and ("Uploaded '%s' to '%s'"):format(action.source, address)
   return { value = { _output = said or ("Wrote '%s'"):format(address) } }

@@ -83,7 +83,8 @@ end
 ---@param kind table
 ---@return string[]
 local function chosen(route, kind)
-  local given, configured = route.settings[kind.setting], route.options[kind.keyword]
+  local given = route.settings[kind.setting]
+  local configured = route.options[kind.keyword]
   if not given then
     return configured and from_ssh_config(kind, configured) or kind
   end
@@ -98,7 +99,8 @@ end
 ---@param known table<string, true>
 ---@return string[] names With those first whose keys we could recognise, and no certificates.
 local function known_first(names, known)
-  local first, rest = {}, {}
+  local first = {}
+  local rest = {}
   for _, name in ipairs(names) do
     if not name:find("-cert-", 1, true) then
       table.insert(known[name:find("^rsa%-sha2") and "ssh-rsa" or name] and first or rest, name)

@@ -7,8 +7,8 @@ local fiber = require("moonherd.fiber")
 ---@field route moonherd.SshRoute
 ---@field session moonherd.SshSession
 ---@field seconds number Only waiting for the host uses them up, not for a person or a worker.
----@field release fun()? Frees what carries the session.
----@field complaint (async fun(): string?)? What that has to say about a failure.
+---@field release fun()? Frees the ProxyCommand or jump host that carries the session.
+---@field proxy_stderr (async fun(): string?)? What the ProxyCommand has printed.
 ---@field kept boolean? It succeeded, so leaving its block does not close it.
 local Attempt = {}
 Attempt.__index = Attempt
@@ -27,7 +27,8 @@ end
 function Attempt:close()
   local release = self.release
   self.session:close()
-  self.release, self.complaint = nil, nil
+  self.release = nil
+  self.proxy_stderr = nil
   if release then
     release()
   end
@@ -76,7 +77,8 @@ end
 ---@param step fun(session: moonherd.SshSession): any
 ---@return any value nil if the session failed.
 function Attempt:run(doing, step)
-  local session, value = self.session, nil
+  local session = self.session
+  local value
   local function has_news()
     value = step(session)
     return value ~= nil or session:lent() or session:failure()

@@ -2,10 +2,10 @@
 local Agent = require("moonherd.transport.ssh.auth.agent")
 local Attempt = require("moonherd.transport.ssh.attempt")
 local algorithms = require("moonherd.transport.ssh.algorithms")
+local auth = require("moonherd.transport.ssh.auth")
 local dial = require("moonherd.transport.ssh.dial")
 local failure = require("moonherd.transport.ssh.failure")
 local fiber = require("moonherd.fiber")
-local login = require("moonherd.transport.ssh.auth")
 local penalties = require("moonherd.transport.ssh.auth.penalties")
 local trust = require("moonherd.transport.ssh.trust")
 
@@ -13,8 +13,9 @@ local M = {}
 
 ---@async
 ---@param attempt moonherd.SshAttempt
-local function shake_hands(attempt)
-  local route, session = attempt.route, attempt.session
+local function handshake(attempt)
+  local route = attempt.route
+  local session = attempt.session
   algorithms.offer(route, session, trust.known_types(route))
   local agreed = attempt:run("waiting for an SSH server at " .. route:address(), session.handshake)
   if agreed == false then
@@ -30,13 +31,17 @@ local function shake_hands(attempt)
     return
   end
   local why = session:failure() --[[@as string]]
-  local complaint = attempt.complaint and attempt.complaint()
-  if complaint then
-    failure.raise(failure.issue_in(complaint), "its ProxyCommand said: %s", complaint)
+  local proxy_stderr = attempt.proxy_stderr and attempt.proxy_stderr()
+  if proxy_stderr then
+    failure.raise(failure.issue_in(proxy_stderr), "its ProxyCommand said: %s", proxy_stderr)
   elseif why:find("^SSH protocol error") or why:find("^the host sent") then
     failure.raise("CONNECT_ERROR", "%s. Is that port an SSH server's?", why)
   end
-  failure.raise("SHED", "%s before the login. It may be overloaded (MaxStartups), or bar us", why)
+  failure.raise(
+    "SHED",
+    "%s before the login. It may be overloaded (MaxStartups), or have banned our address",
+    why
+  )
 end
 
 ---@param route moonherd.SshRoute
@@ -52,18 +57,18 @@ local function establish(attempt)
   local options = route.options
   penalties.await(route)
   if options.proxyjump then
-    require("moonherd.transport.ssh.jumps").dial(attempt, M.connect)
+    dial.jump_host(attempt, M.connect)
   elseif options.proxycommand then
     dial.command(attempt)
   else
     dial.tcp(attempt)
   end
-  shake_hands(attempt)
+  handshake(attempt)
   local agent = forwarded_agent(route)
   if agent then
     Agent.at(route.runtime, agent):check_forwarding(attempt.session)
   end
-  login.perform(attempt)
+  auth.log_in(attempt)
 end
 
 ---@param attempt moonherd.SshAttempt
@@ -97,9 +102,12 @@ function M.connect(route)
       return true
     end
     attempt:renew()
-    return err.issue_code == "AGAIN" and try() or error(err)
+    if err.issue_code ~= "AGAIN" then
+      error(err)
+    end
+    return try()
   end
-  failure.outlast_shedding(route, try)
+  failure.retry_while_shed(route, try)
   start(attempt)
   attempt.kept = true
   return attempt

@@ -1,4 +1,4 @@
----Getting a session's bytes to a host: over TCP, or through a ProxyCommand.
+---Getting a session's bytes to a host: over TCP, or through a ProxyCommand or a jump host.
 local core = require("moonherd.core.ssh")
 local failure = require("moonherd.transport.ssh.failure")
 local fiber = require("moonherd.fiber")
@@ -8,7 +8,8 @@ local uv = require("luv")
 
 local M = {}
 
-local COMPLAINT_MAX, COMPLAINT_SECONDS = 2000, 0.5
+local STDERR_MAX = 2000
+local STDERR_SECONDS = 0.5
 
 ---@async
 ---@param attempt moonherd.SshAttempt
@@ -53,7 +54,9 @@ end
 ---@async
 ---@param attempt moonherd.SshAttempt
 function M.tcp(attempt)
-  local route, addresses, why = attempt.route, addresses_of(attempt), nil
+  local route = attempt.route
+  local addresses = addresses_of(attempt)
+  local why
   for i, address in ipairs(addresses) do
     if i > 1 then
       attempt:renew()
@@ -82,7 +85,9 @@ function M.command(attempt)
   end
   attempt.session:adopt(ends[1])
 
-  local stderr, said, silent = assert(uv.new_pipe()), "", false
+  local stderr = assert(uv.new_pipe())
+  local said = ""
+  local silent = false
   local child, pid
   -- In a session of its own, so that Ctrl-C leaves us the connection to clean up through.
   local how = { args = { argv[2], argv[3] }, stdio = { ends[2], ends[2], stderr }, detached = true }
@@ -99,15 +104,16 @@ function M.command(attempt)
   child:unref()
   stderr:unref()
   stderr:read_start(function(_, bytes)
-    said, silent = (said .. (bytes or "")):sub(-COMPLAINT_MAX), not bytes
+    said = (said .. (bytes or "")):sub(-STDERR_MAX)
+    silent = not bytes
     if silent then
       stderr:close()
     end
   end)
 
   ---@async
-  function attempt.complaint()
-    local deadline = fiber.now() + COMPLAINT_SECONDS
+  function attempt.proxy_stderr()
+    local deadline = fiber.now() + STDERR_SECONDS
     while not silent and fiber.now() < deadline do
       fiber.sleep(0.01)
     end
@@ -118,6 +124,43 @@ function M.command(attempt)
       uv.kill(-pid, "sighup")
     end
   end
+end
+
+---Connects the attempt's session through its route's last jump host.
+---@async
+---@param attempt moonherd.SshAttempt
+---@param connect moonherd.SshConnect
+function M.jump_host(attempt, connect)
+  local route = attempt.route
+  local jump = route:jump()
+  local host = require("moonherd.transport.ssh.jump_host").at(jump, connect)
+  ---@async
+  host:use(jump, function(jump_connection, release)
+    attempt.release = release
+    local request = (">s4I4s4I4"):pack(route.options.hostname, route.options.port, "127.0.0.1", 22)
+    attempt.session:tunnel(jump_connection.session, request)
+    -- The system's libssh2 opens one channel at a time, and cannot give up on one.
+    if not core.patched and not M.await(attempt, math.huge) and not attempt.session:failure() then
+      host:retire()
+    end
+  end)
+  if M.await(attempt, math.huge) then
+    return
+  end
+
+  local why = attempt.session:failure()
+  local place = route:address()
+  if not why then
+    return attempt:time_out(
+      ("connecting to %s from the jump host %s"):format(place, jump:address())
+    )
+  end
+  if why:find("prohibited") then
+    why = "it does not allow that; see its AllowTcpForwarding"
+  elseif why:find("connect failed") then
+    why = "the name is unknown there, or nothing listens"
+  end
+  failure.raise("CONNECT_ERROR", "the jump host %s cannot reach %s: %s", jump:address(), place, why)
 end
 
 return M

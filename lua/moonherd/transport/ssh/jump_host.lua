@@ -3,8 +3,9 @@ local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local sensitive = require("moonherd.secrets.sensitive")
 
----A refusal stands for this long, and twice as long each time: a wait may yet see our key arrive.
-local FIRST_REFUSAL_SECONDS, LONGEST_REFUSAL_SECONDS = 10, 160
+---A refused login is tried again after this long, doubled each time: our key may yet be installed.
+local FIRST_REFUSAL_SECONDS = 10
+local LONGEST_REFUSAL_SECONDS = 160
 
 ---@alias moonherd.JumpConnection moonherd.SshAttempt|moonherd.NativeConnection
 ---@alias moonherd.SshConnect async fun(route: moonherd.SshRoute): moonherd.JumpConnection
@@ -57,7 +58,8 @@ end
 ---@param connect moonherd.SshConnect The built-in client's, or OpenSSH's.
 ---@return moonherd.JumpHost host Shared by the routes that would log in and check alike.
 function JumpHost.at(route, connect)
-  local options, key = route.options, route.settings["private-key"]
+  local options = route.options
+  local key = route.settings["private-key"]
   local name = table.concat({
     tostring(connect),
     route.hops, -- So that a loop of jump hosts runs into their limit, not into its own turn.

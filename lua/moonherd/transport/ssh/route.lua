@@ -10,7 +10,9 @@ local uv = require("luv")
 
 local M = {}
 
-local CONNECT_TIMEOUT, KEEPALIVE_INTERVAL, KEEPALIVE_COUNT = 10, 15, 3
+local CONNECT_TIMEOUT = 10
+local KEEPALIVE_INTERVAL = 15
+local KEEPALIVE_COUNT = 3
 local HOPS_MAX = 10
 
 ---@class moonherd.SshRoute
@@ -107,10 +109,13 @@ function M.sent_patterns(options)
   for _, words in ipairs(options.sendenv or {}) do
     for _, word in ipairs(words) do
       local removal = word:match("^%-(.*)")
-      kept = not removal and tables.extend(kept, { word })
-        or tables.filter(kept, function(pattern)
+      if removal then
+        kept = tables.filter(kept, function(pattern)
           return not patterns.matches(removal, pattern)
         end)
+      else
+        table.insert(kept, word)
+      end
     end
   end
   return kept
@@ -118,7 +123,8 @@ end
 
 ---@return string variables Of SendEnv and SetEnv: names and values, each followed by a NUL.
 function Route:environment()
-  local variables, parts = {}, {}
+  local variables = {}
+  local parts = {}
   for _, pattern in ipairs(M.sent_patterns(self.options)) do
     for name, value in pairs(self.runtime:part(own_environment)(pattern)) do
       variables[name] = value

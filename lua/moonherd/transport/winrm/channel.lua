@@ -105,7 +105,8 @@ end
 ---@async
 ---@return moonherd.GssSession
 function Channel:new_session()
-  local gss, settings = require("moonherd.core.gss"), self.settings
+  local gss = require("moonherd.core.gss")
+  local settings = self.settings
   local host = self.target.host or self.target.name
   if settings.realm then
     local principal = ("HTTP/%s@%s"):format(host, settings.realm)
@@ -185,7 +186,8 @@ function Channel:exchange(envelope)
     self.session = nil
     reply = self:post_logged_in(envelope)
   end
-  local body, why = reply.body, nil ---@type string?, string?
+  local body = reply.body ---@type string?
+  local why
   if reply.status == 401 then
     self:refused_credentials()
   elseif trial then

@@ -4,12 +4,13 @@ local fiber = require("moonherd.fiber")
 local hash = require("moonherd.core.hash")
 local soap = require("moonherd.transport.winrm.soap")
 
-local TIMED_OUT, BUSY = 2150858793, 170
+local TIMED_OUT = 2150858793
+local BUSY = 170
 local PIPE_CLOSED = { [109] = true, [232] = true }
 ---As base64, and with its envelope, this stays under the limit.
 local PIECE = 108 << 10
 local BUSY_SECONDS = 1
----A command that is ending refuses input, and then its exit code is the better news.
+---A command that is ending refuses input. We wait this long for its exit code before failing.
 local GRACE_SECONDS = 5
 
 ---@param fault moonherd.WsmanFault
@@ -52,7 +53,8 @@ local function deliver(elements, io)
       io:write(bytes, element.attributes.Name == "stderr" and "stderr" or "stdout")
     end
   end
-  local state, code = soap.find(elements, "CommandState"), soap.find(elements, "ExitCode")
+  local state = soap.find(elements, "CommandState")
+  local code = soap.find(elements, "ExitCode")
   if state and state.attributes.State == soap.DONE then
     return (code and math.tointeger(code.text) or fail({ message = "no exit code" })) & 0xFFFFFFFF
   end
@@ -64,7 +66,7 @@ end
 ---@param io moonherd.StreamEnd
 ---@return integer exit_code
 return function(shell, id, io)
-  local receiver, exit_code
+  local exit_code
   ---@async
   local function receive_output()
     while not exit_code do
@@ -75,7 +77,7 @@ return function(shell, id, io)
       exit_code = elements and deliver(elements, io)
     end
   end
-  receiver = fiber.start({ name = "WinRM's output" }, receive_output)
+  local receiver = fiber.start({ name = "WinRM's output" }, receive_output)
   ---@async
   local sender = fiber.start({ name = "WinRM's input" }, function()
     local ok, err = fiber.try(send_input, shell, id, io)

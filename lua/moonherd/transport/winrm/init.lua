@@ -19,7 +19,7 @@ local M = {}
 ---@field opening moonherd.Limit
 ---@field idle moonherd.WinrmChannel[]
 ---@field streams table<moonherd.Stream, true>
----@field register table<moonherd.WinrmConnection, true> Those whose shell is still to be deleted.
+---@field unclosed table<moonherd.WinrmConnection, true> Those whose shell is still to be deleted.
 ---@field closing moonherd.Future?
 ---@field lost boolean?
 local Connection = {}
@@ -38,7 +38,7 @@ function Connection:request(request, shell_id)
   local channel = table.remove(self.idle) or Channel.new(self.target, self.url)
   local _ <close> = closer(function(err)
     self.lost = self.lost or err and not fiber.cancelled()
-    if err or not self.register[self] then
+    if err or not self.unclosed[self] then
       channel:close()
     else
       table.insert(self.idle, channel)
@@ -65,7 +65,7 @@ end
 ---@return moonherd.WinrmShell shell Entered.
 function Connection:enter_shell()
   local _ <close> = self.opening:acquire()
-  if self.shell.spent then
+  if self.shell.retired then
     self.shell = Shell.create(self)
   end
   self.shell:enter()
@@ -80,7 +80,7 @@ function Connection:exec(command)
   local shell = self:enter_shell()
   local elements, fault = shell:request(request)
   if fault and NEEDS_NEW_SHELL[fault.code] then
-    shell.spent = true
+    shell.retired = true
     shell:leave()
     shell = self:enter_shell()
     elements, fault = shell:request(request)
@@ -110,7 +110,7 @@ function Connection:delete_shells()
   while next(self.shells) do
     next(self.shells):delete()
   end
-  self.register[self] = nil
+  self.unclosed[self] = nil
   while self.idle[1] do
     table.remove(self.idle):close()
   end
@@ -120,39 +120,45 @@ function Connection:close()
   for stream in pairs(self.streams) do
     stream:close()
   end
-  local opts = { name = "WinRM's farewell", daemon = true }
+  local opts = { name = "deleting WinRM's shells", daemon = true }
   self.closing = self.closing or fiber.start(opts, self.delete_shells, self)
 end
 
 ---A user may have only a few shells on a host, so an instance waits until its own are deleted.
 ---@param runtime moonherd.Runtime
 ---@return table<moonherd.WinrmConnection, true>
-local function new_register(runtime)
-  local register = {}
+local function new_unclosed(runtime)
+  local unclosed = {}
   ---@async
   runtime:on_close(function()
-    for connection in pairs(register) do
+    for connection in pairs(unclosed) do
       connection:close()
     end
     ---@async
-    fiber.within(Shell.FAREWELL_SECONDS, function()
-      while next(register) do
-        next(register).closing:wait()
+    fiber.within(Shell.CLEANUP_SECONDS, function()
+      while next(unclosed) do
+        next(unclosed).closing:wait()
       end
     end)
   end)
-  return register
+  return unclosed
 end
 
 ---@param target moonherd.Target
 ---@return string
 local function endpoint(target)
-  local settings, host = target.transport_config, target.host or target.name
-  local why = not host:find("^[%w_.:-]+$") and ("'%s' is not a host's name"):format(host)
-    or settings["basic-auth-only"] and not settings.ssl and "basic-auth-only would send the " .. "password and all else unencrypted. Set ssl to true, or leave basic-auth-only out"
-    or (settings["basic-auth-only"] or not settings.realm)
-      and not (settings.user and settings.password)
-      and "WinRM needs a user and a password, or a realm for Kerberos"
+  local settings = target.transport_config
+  local host = target.host or target.name
+  local is_basic = settings["basic-auth-only"]
+  local why
+  if not host:find("^[%w_.:-]+$") then
+    why = ("'%s' is not a host's name"):format(host)
+  elseif is_basic and not settings.ssl then
+    why = "basic-auth-only would send the password and all else unencrypted. "
+      .. "Set ssl to true, or leave basic-auth-only out"
+  elseif (is_basic or not settings.realm) and not (settings.user and settings.password) then
+    why = "WinRM needs a user and a password, or a realm for Kerberos"
+  end
   if why then
     error(transports.connect_error(target, why))
   end
@@ -186,9 +192,9 @@ function M.connect(target, runtime)
     idle = {},
     shells = {},
     streams = setmetatable({}, { __mode = "k" }),
-    register = runtime:part(new_register),
+    unclosed = runtime:part(new_unclosed),
   }, Connection)
-  self.register[self] = true
+  self.unclosed[self] = true
   local _ <close> = closer(function(err)
     if err then
       self:close()

@@ -7,8 +7,8 @@ local soap = require("moonherd.transport.winrm.soap")
 ---@field id string
 ---@field started integer
 ---@field running integer
----@field spent boolean? It takes no more commands, and is deleted after its last.
-local Shell = { FAREWELL_SECONDS = 5 }
+---@field retired boolean? It takes no more commands, and is deleted after its last.
+local Shell = { CLEANUP_SECONDS = 5 }
 Shell.__index = Shell
 
 ---Windows counts each command against the user's quota, of 1,500 by default, until its shell goes.
@@ -35,20 +35,21 @@ end
 ---Sends a request whose failure leaves nothing to be done.
 ---@async
 ---@param request moonherd.WsmanRequest
-function Shell:farewell(request)
-  pcall(fiber.within, Shell.FAREWELL_SECONDS, self.request, self, request)
+function Shell:try_cleanup(request)
+  pcall(fiber.within, Shell.CLEANUP_SECONDS, self.request, self, request)
 end
 
 ---@async
 function Shell:delete()
-  self:farewell(soap.DELETE)
+  self:try_cleanup(soap.DELETE)
   self.connection.shells[self] = nil
 end
 
 ---Counts a command in, before it is asked for.
 function Shell:enter()
-  self.started, self.running = self.started + 1, self.running + 1
-  self.spent = self.spent or self.started >= COMMANDS_MAX
+  self.started = self.started + 1
+  self.running = self.running + 1
+  self.retired = self.retired or self.started >= COMMANDS_MAX
 end
 
 ---@async
@@ -56,10 +57,10 @@ end
 function Shell:leave(command_id)
   local usable = self.connection:alive()
   if usable and command_id then
-    self:farewell(soap.terminate(command_id))
+    self:try_cleanup(soap.terminate(command_id))
   end
   self.running = self.running - 1
-  if usable and self.spent and self.running == 0 then
+  if usable and self.retired and self.running == 0 then
     self:delete()
   end
 end

@@ -110,13 +110,15 @@ end
 ---@param on_output async fun(bytes: string, channel: moonherd.Channel)
 ---@return async fun(bytes: string, channel: moonherd.Channel)
 local function until_result(on_output)
-  local reached, context = false, "\n" -- A line break if the line is blank so far.
+  local reached = false
+  local context = "\n" -- Stands for the line so far: a line break if that is blank, else a dot.
   ---@async
   return function(bytes, channel)
     if channel == "stdout" then
       local text = context .. bytes
       local first = reached and 2 or text:match("\n[ \t\r]*(){")
-      reached, context = first ~= nil, text:find("\n[ \t\r]*$") and "\n" or "."
+      reached = first ~= nil
+      context = text:find("\n[ \t\r]*$") and "\n" or "."
       bytes = first and text:sub(2, first - 1) or bytes
     end
     if bytes ~= "" then
@@ -129,8 +131,9 @@ end
 ---@param action moonherd.TaskAction
 ---@param opts moonherd.TaskOpts
 ---@return async fun(shell: moonherd.Shell, host: moonherd.Target, job: moonherd.Job, remote: moonherd.Target?): moonherd.Outcome
-local function performer(runtime, action, opts)
-  local task, stagings = action.task, {} --[[@cast task -nil]]
+local function make_perform(runtime, action, opts)
+  local task = assert(action.task)
+  local stagings = {}
   local shared ---@type moonherd.TaskInput?
   ---@async
   return function(shell, host, job, remote)
@@ -199,7 +202,8 @@ local function resolve_parameters(runtime, task, targets, given)
       return shared
     end
   end
-  local values, failures = {}, {}
+  local values = {}
+  local failures = {}
   for _, target in ipairs(targets) do
     local ok, result = fiber.try(prepare, "run_task_with", (given(target)))
     local into = ok and values or failures
@@ -239,7 +243,7 @@ function M.action(runtime, name, targets, given, opts)
       return outcomes.of_process(outcome, opts.sensitive)
     end,
   }
-  action.perform = task and performer(runtime, action, opts)
+  action.perform = task and make_perform(runtime, action, opts)
   return action
 end
 

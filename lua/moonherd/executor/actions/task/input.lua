@@ -15,7 +15,7 @@ local PIECE = 64 << 10
 ---@param text string
 ---@param room integer What the environment can still take.
 ---@return string? why_not
-local function obstacle(variable, text, room)
+local function why_unfit(variable, text, room)
   if variable:find("[^%w_]") then
     return "its name cannot be a variable's"
   elseif text:find("\0", 1, true) then
@@ -38,8 +38,8 @@ local function may_read(program, variable)
   return false
 end
 
----A task that gets both forms still has, on stdin, a parameter that no variable can hold. But if it
----might look for that variable, it must not run as though the parameter had been left out.
+---A parameter that no variable can hold is left to stdin, if the task gets that too. But a task
+---that might read the variable fails, as it would take the parameter for missing.
 ---@param texts table<string, string>
 ---@param program moonherd.Program
 ---@param has_stdin boolean
@@ -49,12 +49,15 @@ local function environment(texts, program, has_stdin)
   table.sort(names, function(a, b)
     return #texts[a] < #texts[b]
   end)
-  local env, room = {}, LARGEST_ENVIRONMENT
+  local env = {}
+  local room = LARGEST_ENVIRONMENT
   for _, name in ipairs(names) do
-    local variable, text = "PT_" .. name, texts[name]
-    local why_not = obstacle(variable, text, room)
+    local variable = "PT_" .. name
+    local text = texts[name]
+    local why_not = why_unfit(variable, text, room)
     if not why_not then
-      env[variable], room = text, room - #variable - #text - 2
+      env[variable] = text
+      room = room - #variable - #text - 2
     elseif not has_stdin or may_read(program, variable) then
       local msg = "The parameter '%s' cannot be passed in the environment: %s. "
         .. "Have the task read JSON from stdin, and set its input_method to 'stdin'"
@@ -78,7 +81,7 @@ function M.new(values)
   return { values = sensitive.reveal(values) }
 end
 
----One JSON object of two, without a copy of a large shared one for each target.
+---Joins two JSON objects. A large shared one is sent in pieces, so that no target copies it.
 ---@param shared string An object that is not empty.
 ---@param own table<string, any>
 ---@return moonherd.Input
@@ -86,7 +89,8 @@ local function joined(shared, own)
   if not next(own) then
     return shared
   end
-  local ending, sent = "," .. json.encode(own):sub(2), 0
+  local ending = "," .. json.encode(own):sub(2)
+  local sent = 0
   if #shared <= PIECE then
     return shared:sub(1, -2) .. ending
   end

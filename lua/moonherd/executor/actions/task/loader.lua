@@ -34,7 +34,8 @@ local NOT_TASKS = { md = true, conf = true }
 ---@param module_dir string
 ---@return table<string, moonherd.TaskFiles> by_stem
 local function scan(module_dir)
-  local by_stem, listing = {}, uv.fs_scandir(module_dir .. "/tasks")
+  local by_stem = {}
+  local listing = uv.fs_scandir(module_dir .. "/tasks")
   if not listing then
     return by_stem
   end
@@ -80,7 +81,8 @@ end
 ---@param entry table
 ---@return moonherd.Implementation
 local function implementation(task, entry)
-  local shared, path = task.metadata, ("%s/tasks/%s"):format(task.module_dir, entry.name)
+  local shared = task.metadata
+  local path = ("%s/tasks/%s"):format(task.module_dir, entry.name)
   local stat = not entry.name:find("/") and uv.fs_stat(path)
   if not stat or stat.type ~= "file" then
     local msg = "the implementation '%s' is not a file in the same directory"
@@ -110,7 +112,9 @@ end
 ---@return moonherd.Task
 ---@return string[] warnings
 local function build(module, module_dir, stem, found)
-  local path, data, warnings = ("%s/tasks/%s.json"):format(module_dir, stem), {}, {}
+  local path = ("%s/tasks/%s.json"):format(module_dir, stem)
+  local data = {}
+  local warnings = {}
   if found.json then
     data, warnings = metadata.read(path)
   end
@@ -175,7 +179,8 @@ end
 function M.load(runtime, name)
   local module, stem = name:match("^(" .. NAME .. ")::(" .. NAME .. ")$")
   if not module then
-    module, stem = name:match("^" .. NAME .. "$"), "init"
+    module = name:match("^" .. NAME .. "$")
+    stem = "init"
   end
   local module_dir = module and runtime.modules:find(module)
   local found = module_dir and scan(module_dir)[stem]

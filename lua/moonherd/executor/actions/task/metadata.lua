@@ -100,7 +100,8 @@ end
 ---@return moonherd.TaskMetadata metadata Without the keys that are null.
 ---@return string[] warnings About keys that mean nothing, such as a misspelt "sensitive".
 function M.read(path)
-  local metadata, warnings = decode(path), {}
+  local metadata = decode(path)
+  local warnings = {}
 
   local function check(value, schema, where)
     for _, key in ipairs(tables.sorted_keys(value)) do

@@ -31,7 +31,8 @@ end
 ---@return table value
 local function parse(stdout)
   local text = stdout:find("^\u{FEFF}") and stdout:sub(4) or stdout -- PowerShell writes one.
-  local first, after = object_start(text), (text .. "\n"):match("^.*}()[ \t\r]*\n")
+  local first = object_start(text)
+  local after = (text .. "\n"):match("^.*}()[ \t\r]*\n")
   local value = first and after and json.decode(text:sub(first, after - 1))
   if not is_object(value) then
     return { _output = stdout }
@@ -67,7 +68,8 @@ end
 ---@param stderr string
 ---@return moonherd.Error
 local function exit_error(code, stdout, stderr)
-  local msg, details = ("The task failed with exit code %d"):format(code), { exit_code = code }
+  local msg = ("The task failed with exit code %d"):format(code)
+  local details = { exit_code = code }
   if stdout ~= "" then
     details.stderr = stderr ~= "" and stderr or nil
   elseif stderr ~= "" then
@@ -124,14 +126,17 @@ function M.of_process(ran, secret)
   if not ran.output then
     return ran
   end
-  local stdout, stderr, code = ran.output:stdout(), ran.output:stderr(), ran.exit_code
+  local stdout = ran.output:stdout()
+  local stderr = ran.output:stderr()
+  local code = ran.exit_code
   local valid = utf8.len(stdout) ~= nil
   local value = valid and parse(stdout) or {}
   if code ~= 0 and value._error == json.null then
     value._error = nil
   end
   local outcome = M.of_value(value)
-  outcome.exit_code, outcome.output = code, M.without_secrets(ran.output)
+  outcome.exit_code = code
+  outcome.output = M.without_secrets(ran.output)
   if ran.error or not valid then
     outcome.error = ran.error or task_error("The task result contained invalid UTF-8 on stdout")
   elseif code ~= 0 and not outcome.error then

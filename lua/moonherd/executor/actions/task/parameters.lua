@@ -51,9 +51,12 @@ end
 ---@param values table<string, any>
 ---@return string[] problems
 local function problems_of(runtime, task, values)
-  local problems, declared = {}, task.parameters
+  local problems = {}
+  local declared = task.parameters
   for _, name in ipairs(tables.sorted_keys(tables.merge(declared, values))) do
-    local wanted, value, problem = type_of(runtime, task, name), values[name], nil
+    local wanted = type_of(runtime, task, name)
+    local value = values[name]
+    local problem
     if declared and not declared[name] then
       local hint = suggest.hint(name, declared)
       problem = ("has no parameter named '%s'%s"):format(name, hint ~= "" and "." .. hint or "")

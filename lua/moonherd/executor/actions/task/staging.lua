@@ -30,7 +30,8 @@ local function locate(runtime, entry)
     return nil, ("needs the module '%s', which is not on the module path"):format(module)
   end
   local path = ("%s/%s/%s"):format(directory, mount, rest):gsub("/+$", "")
-  local kind, slash = files.kind(path), entry:find("/$") ~= nil
+  local kind = files.kind(path)
+  local slash = entry:find("/$") ~= nil
   if not kind then
     return nil, "does not exist at " .. path
   elseif slash ~= (kind == "directory") then
@@ -45,7 +46,9 @@ end
 ---@param implementation moonherd.Implementation
 ---@return moonherd.Staging
 function M.collect(runtime, task, implementation)
-  local installed, staged, seen = implementation.files[1] ~= nil, {}, {}
+  local installed = implementation.files[1] ~= nil
+  local staged = {}
+  local seen = {}
 
   local function add(name, path, depth)
     local kind = files.kind(path)

@@ -7,9 +7,14 @@ local failure = require("moonherd.transport.ssh.failure")
 local fiber = require("moonherd.fiber")
 local uv = require("luv")
 
-local LIST, LISTED, SIGN, SIGNED = "\11", 12, "\13", 14
-local BIND, SUCCESS = "\27" .. encoding.strings("session-bind@openssh.com"), "\6"
-local FOR_LOGIN, FOR_FORWARDING = "\0", "\1"
+local LIST = "\11"
+local LISTED = 12
+local SIGN = "\13"
+local SIGNED = 14
+local BIND = "\27" .. encoding.strings("session-bind@openssh.com")
+local SUCCESS = "\6"
+local FOR_LOGIN = "\0"
+local FOR_FORWARDING = "\1"
 local RSA_FLAGS = { ["rsa-sha2-256"] = 2, ["rsa-sha2-512"] = 4 }
 local MESSAGE_MAX = 256 << 10
 local LIST_SECONDS = 10
@@ -49,7 +54,7 @@ end
 ---@param pipe uv.uv_pipe_t Connected.
 ---@param request string
 ---@param done fun(reply: string?)
-local function converse(pipe, request, done)
+local function exchange(pipe, request, done)
   local received = ""
   pipe:write(encoding.strings(request))
   pipe:read_start(function(_, bytes)
@@ -81,13 +86,13 @@ function Agent:ask(request, seconds, binding)
       if err then
         return done()
       elseif not binding then
-        return converse(pipe, request, done)
+        return exchange(pipe, request, done)
       end
-      converse(pipe, BIND .. binding .. FOR_LOGIN, function(bound)
+      exchange(pipe, BIND .. binding .. FOR_LOGIN, function(bound)
         if not bound then
           return done()
         end
-        converse(pipe, request, done)
+        exchange(pipe, request, done)
       end)
     end)
   end)
@@ -102,7 +107,8 @@ function Agent:list(binding)
   local host_key = encoding.unpack("s4", binding or "") or ""
   local _ <close> = not self.listed[host_key] and self.listing:acquire() or nil
   if not self.listed[host_key] then
-    local reply, keys = self:ask(LIST, LIST_SECONDS, binding) or "", {}
+    local reply = self:ask(LIST, LIST_SECONDS, binding) or ""
+    local keys = {}
     local blob, comment, at = encoding.unpack("s4s4", reply:byte() == LISTED and reply or "", 6)
     while blob do
       keys[#keys + 1] = { blob = blob, comment = comment }
@@ -164,7 +170,9 @@ end
 ---@param stream moonherd.Stream
 ---@param closed fun()
 local function relay(path, binding, stream, closed)
-  local pipe, received, busy = assert(uv.new_pipe()), "", true
+  local pipe = assert(uv.new_pipe())
+  local received = ""
+  local busy = true
   local function advance()
     if pipe:is_closing() or (busy and not stream:ending()) then
       return
@@ -177,8 +185,9 @@ local function relay(path, binding, stream, closed)
       pipe:close()
       closed()
     elseif request and stream:wants_input() then
-      received, busy = received:sub(at), true
-      converse(pipe, request, function(reply)
+      received = received:sub(at)
+      busy = true
+      exchange(pipe, request, function(reply)
         if reply then
           stream:write(encoding.strings(reply))
         else
@@ -204,7 +213,7 @@ local function relay(path, binding, stream, closed)
     if err or pipe:is_closing() then
       return begin()
     end
-    converse(pipe, BIND .. binding .. FOR_FORWARDING, begin)
+    exchange(pipe, BIND .. binding .. FOR_FORWARDING, begin)
   end)
 end
 
@@ -212,7 +221,8 @@ end
 ---@param path string
 ---@param session moonherd.SshSession
 function Agent.forward(path, session)
-  local binding, open = session:binding(), 0
+  local binding = session:binding()
+  local open = 0
   local function closed()
     open = open - 1
   end

@@ -38,7 +38,10 @@ local function read(path)
     return nil
   end
   local ok, outcome = pcall(files.read, path, FILE_MAX)
-  return ok and files.to_text(outcome) or nil, not ok and tostring(outcome) or nil
+  if not ok then
+    return nil, tostring(outcome)
+  end
+  return files.to_text(outcome)
 end
 
 ---@param runtime moonherd.Runtime
@@ -52,8 +55,8 @@ local function load_file(runtime, path)
     cache[path] = false
     if text or problem or public then
       local key = PrivateKey.parse(text or public or "", path)
-      key.problem, key.blob =
-        problem or key.problem, key.blob or encoding.parse_public(public or "")
+      key.problem = problem or key.problem
+      key.blob = key.blob or encoding.parse_public(public or "")
       cache[path] =
         { key = key, certificate = encoding.parse_public(read(path .. "-cert.pub") or "") }
     end
@@ -193,7 +196,7 @@ function Offers:from_files(list)
 end
 
 ---Calls `try` with one identity after another, until it gives true. The keys that were named come
----first, so that an agent with many cannot use up the host's patience.
+---first, so that an agent with many cannot use up the host's MaxAuthTries.
 ---@async
 ---@param attempt moonherd.SshAttempt
 ---@param try async fun(identity: moonherd.Identity): boolean
@@ -201,7 +204,8 @@ end
 ---@return boolean accepted
 function M.offer(attempt, try, keys)
   local route = attempt.route
-  local cache, certificates = route.runtime:part(loaded), {}
+  local cache = route.runtime:part(loaded)
+  local certificates = {}
   for i, configured in ipairs(route.options.certificatefile or {}) do
     local path = route:path(configured)
     cache["certificate " .. path] = cache["certificate " .. path]
@@ -209,14 +213,20 @@ function M.offer(attempt, try, keys)
       or ""
     certificates[i] = cache["certificate " .. path]
   end
-  local offers = { route = route, try = try, certificates = certificates, seen = {}, keys = keys }
-  offers.session = attempt.session
-  setmetatable(offers, Offers)
+  local offers = setmetatable({
+    route = route,
+    session = attempt.session,
+    try = try,
+    certificates = certificates,
+    seen = {},
+    keys = keys,
+  }, Offers)
   local given = { inventory_key(route) } -- It is the target's, so a jump host gets it after its own.
   if route.hops == 0 and offers:from_files(given) then
     return true
   end
-  local named, default = named_files(route), default_files(route)
+  local named = named_files(route)
+  local default = default_files(route)
   return offers:held_by_agent(named)
     or offers:from_files(named)
     or route.hops > 0 and offers:from_files(given)

@@ -1,5 +1,5 @@
 ---Proving who we are: with keys, and then with the password.
-local Dialogue = require("moonherd.transport.ssh.auth.dialogue")
+local Prompter = require("moonherd.transport.ssh.auth.prompter")
 local encoding = require("moonherd.transport.ssh.encoding")
 local failure = require("moonherd.transport.ssh.failure")
 local identities = require("moonherd.transport.ssh.auth.identities")
@@ -11,8 +11,8 @@ local tables = require("moonherd.base.tables")
 
 local M = {}
 
-local DOING = "logging in"
-local SHOWN_MAX, TYPED_TRIES = 5, 3
+local SHOWN_MAX = 5
+local TYPED_TRIES = 3
 local KEYWORDS = {
   publickey = "pubkeyauthentication",
   password = "passwordauthentication",
@@ -29,7 +29,7 @@ local KEYWORDS = {
 ---@field has_asked boolean? Whether the host has answered anything yet.
 ---@field password_sent ("password"|"interactive")? By which method.
 ---@field password_wrong boolean? The inventory's was refused, now or earlier in the run.
----@field is_in boolean?
+---@field authenticated boolean?
 local Login = {}
 Login.__index = Login
 
@@ -58,7 +58,7 @@ end
 ---@return any
 function Login:run(step)
   self.has_asked = true
-  return self.attempt:run(DOING, step)
+  return self.attempt:run("logging in", step)
 end
 
 ---libssh2 learns which RSA signatures the host takes from a message that may be on its way still.
@@ -97,27 +97,28 @@ function Login:try_key(identity)
   self:await_algorithms(identity.blob)
   -- A host may take a key and want a password too. Only asking first tells that from a refusal.
   local may_want_more = self.offered and not self:takes_password()
-  local at_once = identity.likely and not may_want_more
+  local skip_probe = identity.likely and not may_want_more
   local signature
   local function step(session)
-    return session:public_key(self.user, identity.blob, at_once, signature)
+    return session:public_key(self.user, identity.blob, skip_probe, signature)
   end
-  local verdict, label = self:run(step), identity.label
-  if type(verdict) == "string" then
-    signature = self:sign(identity, verdict) or false
+  local answer = self:run(step)
+  local label = identity.label
+  if type(answer) == "string" then
+    signature = self:sign(identity, answer) or false
     if not (signature or self.attempt.session:failure()) then
       label = label .. " (accepted, but it could not sign)"
     end
-    verdict = self:run(step)
-    if verdict == false and signature and may_want_more then
+    answer = self:run(step)
+    if answer == false and signature and may_want_more then
       return self:ask_methods() or not self:is_offered("publickey")
     end
   end
-  if not verdict then
+  if not answer then
     table.insert(self.refused, label)
   end
-  self.is_in = self.is_in or verdict
-  return verdict ~= false
+  self.authenticated = self.authenticated or answer
+  return answer ~= false
 end
 
 ---@async
@@ -133,23 +134,23 @@ function Login:try_keys()
     return self:try_key(identity)
   end
   identities.offer(self.attempt, try, self.keys)
-  return self.is_in == true
+  return self.authenticated == true
 end
 
 ---@async
----@return boolean accepted Whether the host let us in for the asking.
+---@return boolean accepted Whether the host let us in with no credentials.
 function Login:ask_methods()
   local answer = self:run(function(session)
     return session:methods(self.user)
   end)
   self.offered = type(answer) == "string" and answer:gsub("[^%w,@.-]", "?") or self.offered
-  self.is_in = answer == true
-  return self.is_in
+  self.authenticated = answer == true
+  return self.authenticated
 end
 
 ---@param trial moonherd.PasswordTrial
 ---@param is_good boolean Whether the password got us any further.
-function Login:judge(trial, is_good)
+function Login:record_answer(trial, is_good)
   local lost = self.attempt.session:failure()
   if is_good or not lost or lost:lower():find("authentication") then
     self.password_wrong = not is_good
@@ -159,15 +160,14 @@ function Login:judge(trial, is_good)
   end
 end
 
----It is sent once, by one method: a wrong one that is tried twice locks accounts sooner.
+---Sends the password by one method only, as each wrong try brings a lockout nearer.
 ---@async
 ---@param password string
----@param trial moonherd.PasswordTrial? A person's typing has none.
+---@param trial moonherd.PasswordTrial? None for a typed password.
 ---@return boolean accepted
 function Login:try_password(password, trial)
-  local method = self:is_offered("password") and "password"
-    or self:is_offered("keyboard-interactive") and "interactive"
-  if not method or self.attempt.session:failure() then
+  local method = self:is_offered("password") and "password" or "interactive"
+  if not self:takes_password() or self.attempt.session:failure() then
     return false
   end
   local offered_before = self.offered
@@ -182,7 +182,7 @@ function Login:try_password(password, trial)
   -- A host may want the password first, and something else as well.
   accepted = accepted or self:ask_methods()
   if trial then
-    self:judge(trial, accepted or self.offered ~= offered_before)
+    self:record_answer(trial, accepted or self.offered ~= offered_before)
   end
   return accepted or (not had_keys and self:is_offered("publickey") and self:try_keys())
 end
@@ -203,9 +203,9 @@ function Login:try_given(password)
 end
 
 ---@async
----@param dialogue moonherd.SshDialogue
+---@param prompter moonherd.SshPrompter
 ---@return boolean accepted
-function Login:try_typed(dialogue)
+function Login:try_typed(prompter)
   local route = self.route
   local question = ("%s for %s%s@%s"):format(
     self:is_offered("password") and "Password" or "Password or code",
@@ -216,20 +216,20 @@ function Login:try_typed(dialogue)
   for _ = 1, TYPED_TRIES do
     local password = self:takes_password()
       and not self.attempt.session:failure()
-      and dialogue:ask(question, self:is_offered("password"))
+      and prompter:ask(question, self:is_offered("password"))
     if not password then
       break
     elseif self:try_password(password) then
-      dialogue:succeed()
+      prompter:succeed()
       return true
     end
   end
   return false
 end
 
----Only OpenSSH can wait for a person in mid-conversation, so it gets the hosts that hold one.
+---Only OpenSSH can wait for a person during keyboard-interactive, so it gets such hosts.
 ---@return boolean
-function Login:needs_conversation()
+function Login:needs_interactive_prompts()
   local lost = self.attempt.session:failure()
   if type(self.route.settings["private-key"]) == "table" then
     return false -- It cannot take key-data.
@@ -242,10 +242,10 @@ function Login:needs_conversation()
 end
 
 ---@return string? reason Why OpenSSH might get in where we did not.
-function Login:hope()
+function Login:reason_for_openssh()
   local options = self.route.options
   for _, key in ipairs(self.keys) do
-    if key.foreign then
+    if key.needs_openssh then
       return "only OpenSSH can use " .. key.label
     end
   end
@@ -258,7 +258,8 @@ end
 
 ---@return string
 function Login:explain()
-  local tried, lost = self.refused, self.attempt.session:failure()
+  local tried = self.refused
+  local lost = self.attempt.session:failure()
   local shown = table.move(tried, 1, math.min(#tried, SHOWN_MAX), 1, {})
   shown[#shown + 1] = #tried > SHOWN_MAX and #tried - SHOWN_MAX .. " more keys" or nil
   shown[#shown + 1] = self.password_sent and "the password" or nil
@@ -289,32 +290,32 @@ end
 ---Raises unless the host lets us in.
 ---@async
 ---@param attempt moonherd.SshAttempt
-function M.perform(attempt)
+function M.log_in(attempt)
   local route = attempt.route
   local login =
     { attempt = attempt, route = route, user = route.options.user, refused = {}, keys = {} }
   setmetatable(login, Login)
   local password = sensitive.unwrap(route.settings.password)
-  local dialogue <close> = Dialogue.open(route)
+  local prompter <close> = Prompter.open(route)
   -- Asking for the methods costs a round trip. After a key it also counts as a failed try, which
   -- may be the last one, so it goes first wherever a password could follow.
-  if (password or dialogue) and login:ask_methods() then
+  if (password or prompter) and login:ask_methods() then
     return
   elseif login:try_keys() or not login.offered and login:ask_methods() then
     return
   elseif password and login:try_given(password) then
     return
   end
-  local hope = not login.password_sent and login:hope()
-  local may_type = not (hope or password or login:needs_conversation())
-  if dialogue and may_type and login:try_typed(dialogue) then
+  local openssh_reason = not login.password_sent and login:reason_for_openssh()
+  local may_type = not (openssh_reason or password or login:needs_interactive_prompts())
+  if prompter and may_type and login:try_typed(prompter) then
     return
   end
 
   local lost = attempt.session:failure()
   local has_tried = login.refused[1] or login.password_sent
   penalties.charge(route, has_tried and penalties.REFUSED or penalties.UNTRIED)
-  local has_more = password or dialogue or route.options.gssapiauthentication
+  local has_more = password or prompter or route.options.gssapiauthentication
   if lost and lost:find("no RSA keys") and not route.without_rsa then
     route.without_rsa = true
     failure.raise("AGAIN", "%s", lost)
@@ -326,12 +327,12 @@ function M.perform(attempt)
   then
     route.without_keys = login:explain()
     failure.raise("AGAIN", "%s", lost)
-  elseif dialogue and not dialogue.person.declined and login:needs_conversation() then
+  elseif prompter and not prompter.shared.declined and login:needs_interactive_prompts() then
     failure.raise("NATIVE", "the host asks questions")
   elseif lost and not lost:lower():find("authentication") and not lost:find("password") then
     failure.raise("CONNECT_ERROR", "%s during the login as %s", lost, login.user)
-  elseif hope then
-    failure.raise("NATIVE", "%s", hope)
+  elseif openssh_reason then
+    failure.raise("NATIVE", "%s", openssh_reason)
   elseif login.password_wrong and not (login.refused[1] or route.without_keys) then
     failure.raise_wrong_password(login:explain())
   end

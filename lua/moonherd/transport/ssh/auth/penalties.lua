@@ -1,5 +1,5 @@
----What each server holds against us. sshd adds seconds for every failed login, lets time pay them
----off, and bars the address that owes more than 15. We keep the same account, and stay well below.
+---Keeps us clear of sshd's PerSourcePenalties. Each failed login adds seconds of penalty, which run
+---down with time, and an address with more than 15 is banned. We count them too, and wait in time.
 local fiber = require("moonherd.fiber")
 local retry = require("moonherd.transport.retry")
 

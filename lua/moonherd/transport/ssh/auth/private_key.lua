@@ -4,10 +4,12 @@ local encoding = require("moonherd.transport.ssh.encoding")
 local fiber = require("moonherd.fiber")
 local hash = require("moonherd.core.hash")
 
-local strings, unpack = encoding.strings, encoding.unpack
+local strings = encoding.strings
+local unpack = encoding.unpack
 
 local MAGIC = "openssh-key-v1\0"
-local ROUNDS_MAX, PASSPHRASE_TRIES = 10000, 3
+local ROUNDS_MAX = 10000
+local PASSPHRASE_TRIES = 3
 local ARMOUR = "BEGIN OPENSSH PRIVATE KEY%-+([%w+/=%s]*)%-%-"
 local CURVES = { prime256v1 = "nistp256", secp384r1 = "nistp384", secp521r1 = "nistp521" }
 local DIGESTS = {
@@ -25,7 +27,7 @@ local DIGESTS = {
 ---@field secret moonherd.SshKey? Once it can sign.
 ---@field open (async fun(passphrase: string): moonherd.SshKey?)? While it is locked.
 ---@field problem string? Why it cannot sign.
----@field foreign boolean? OpenSSH might be able to use it.
+---@field needs_openssh boolean? OpenSSH might be able to use it.
 ---@field private asking moonherd.Limit
 local PrivateKey = {}
 PrivateKey.__index = PrivateKey
@@ -71,7 +73,8 @@ function PrivateKey:read_openssh(bytes)
   local bits, mode = cipher:match("^aes(%d+)%-(%l+)")
   local salt, rounds = unpack("s4I4", derivation)
   if not (DIGESTS[name] or name == "ssh-ed25519") or not (bits or cipher == "none") then
-    self.foreign, self.problem = true, "only OpenSSH can use it"
+    self.needs_openssh = true
+    self.problem = "only OpenSSH can use it"
   elseif not bits then
     self.secret = from_section(section)
   elseif salt and rounds <= ROUNDS_MAX then
@@ -115,8 +118,8 @@ function PrivateKey.parse(text, label)
   end
   self.blob = self.secret and public_half(self.secret) or self.blob
   if not (self.problem or self.open or (self.secret and self.blob)) then
-    self.secret, self.problem =
-      nil, "it is not an RSA, ECDSA or Ed25519 key in OpenSSH or PEM format"
+    self.secret = nil
+    self.problem = "it is not an RSA, ECDSA or Ed25519 key in OpenSSH or PEM format"
   end
   return self
 end

@@ -49,16 +49,21 @@ local WITHOUT_ARGUMENT = { all = true, canonical = true, final = true }
 ---@param text string
 ---@return string[]? words nil if a quote is left open.
 local function split_words(text)
-  local words, at = {}, text:find("[^ \t]")
+  local words = {}
+  local at = text:find("[^ \t]")
   while at and text:sub(at, at) ~= "#" do
-    local pieces, quote = {}, nil
+    local pieces = {}
+    local quote
     while true do
       local stop = text:find(quote and "[\\" .. quote .. "]" or "[\\ \t'\"]", at) or #text + 1
-      local found, following = text:sub(stop, stop), text:sub(stop + 1, stop + 1)
-      pieces[#pieces + 1], at = text:sub(at, stop - 1), stop + 1
+      local found = text:sub(stop, stop)
+      local following = text:sub(stop + 1, stop + 1)
+      pieces[#pieces + 1] = text:sub(at, stop - 1)
+      at = stop + 1
       if found == "\\" then
         local escapes = following:find(quote and "[\\'\"]" or "[\\'\" ]")
-        pieces[#pieces + 1], at = escapes and following or found, escapes and at + 1 or at
+        pieces[#pieces + 1] = escapes and following or found
+        at = escapes and at + 1 or at
       elseif found == "'" or found == '"' then
         quote = not quote and found or nil
       elseif quote then
@@ -67,7 +72,8 @@ local function split_words(text)
         break
       end
     end
-    words[#words + 1], at = table.concat(pieces), text:find("[^ \t]", at)
+    words[#words + 1] = table.concat(pieces)
+    at = text:find("[^ \t]", at)
   end
   return words
 end
@@ -75,12 +81,15 @@ end
 ---@param words string[]
 ---@return moonherd.SshCriterion[]? criteria nil if one lacks its argument.
 local function parse_criteria(words)
-  local criteria, at = {}, 1
+  local criteria = {}
+  local at = 1
   while words[at] do
     local negation, name, equals, argument = words[at]:match("^(!?)([^=]*)(=?)(.*)$")
-    name, at = name:lower(), at + 1
+    name = name:lower()
+    at = at + 1
     if equals == "" and not WITHOUT_ARGUMENT[name] then
-      argument, at = words[at], at + 1
+      argument = words[at]
+      at = at + 1
     end
     if not argument then
       return nil
@@ -103,7 +112,8 @@ end
 local function glob(pattern)
   local paths = { "/" }
   for part in pattern:gmatch("[^/]+") do
-    local longer, is_wild = {}, part:find("[*?[]")
+    local longer = {}
+    local is_wild = part:find("[*?[]")
     for _, path in ipairs(paths) do
       local names = not is_wild and { part } or uv.fs_access(path .. "/.", "r") and files.list(path)
       for _, name in ipairs(names or {}) do
@@ -178,7 +188,8 @@ end
 ---@param include moonherd.SshInclude
 ---@return moonherd.SshFile
 function M.parse(text, path, include)
-  local blocks, number = { { line = 0 } }, 0
+  local blocks = { { line = 0 } }
+  local number = 0
   local function refuse(format, ...)
     failure.raise("CONNECT_ERROR", "%s:%d: " .. format, path, number, ...)
   end
@@ -201,7 +212,8 @@ function M.parse(text, path, include)
         tables.extend(blocks[#blocks], include_entries(pattern, place, include))
       end
     else
-      local parser, value = keywords.parsers[keyword], keywords.UNREAD
+      local parser = keywords.parsers[keyword]
+      local value = keywords.UNREAD
       if parser then
         value = parser(words, rest)
       end

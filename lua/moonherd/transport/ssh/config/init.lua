@@ -11,11 +11,38 @@ local uv = require("luv")
 
 local M = { SYSTEM_FILE = "/etc/ssh/ssh_config" }
 
----Values by keyword in lower case.
+---Values by keyword in lower case. `keywords.lua` has all the keywords; these are read by name.
 ---@class moonherd.SshOptions: moonherd.SshNames
 ---@field unread string? The first line that only OpenSSH can read. Any value may then be wrong.
 ---@field by_command boolean? Whether a Match tells a command from a login without one.
----@field [string] any
+---@field addressfamily integer?
+---@field batchmode boolean?
+---@field canonicalizehostname boolean?
+---@field certificatefile string[]?
+---@field connecttimeout integer?
+---@field controlpath string?
+---@field forkafterauthentication boolean?
+---@field globalknownhostsfile string[]?
+---@field gssapiauthentication boolean?
+---@field hashknownhosts boolean?
+---@field identitiesonly boolean?
+---@field identityfile string[]?
+---@field ignoreunknown string?
+---@field nohostauthenticationforlocalhost boolean?
+---@field numberofpasswordprompts integer?
+---@field preferredauthentications string?
+---@field proxycommand string?
+---@field pubkeyacceptedalgorithms string?
+---@field requiredrsasize integer?
+---@field sendenv string[][]?
+---@field serveralivecountmax integer?
+---@field serveraliveinterval integer?
+---@field sessiontype string?
+---@field setenv table<string, string>?
+---@field stricthostkeychecking (boolean|string)?
+---@field tag string?
+---@field userknownhostsfile string[]?
+---@field verifyhostkeydns (boolean|string)?
 
 ---@class moonherd.SshPass
 ---@field options table
@@ -55,7 +82,9 @@ end
 ---@param pass moonherd.SshPass
 ---@return boolean? holds nil if only OpenSSH can tell.
 local function holds(criterion, pass)
-  local name, argument, names = criterion.name, criterion.argument or "", names_so_far(pass)
+  local name = criterion.name
+  local argument = criterion.argument or ""
+  local names = names_so_far(pass)
   local options = pass.options
   local function lists(subject)
     return patterns.any(patterns.split(argument), subject)
@@ -126,7 +155,8 @@ end
 ---@param options table
 ---@param entry moonherd.SshEntry
 local function set(options, entry)
-  local keyword, value = assert(entry.keyword), entry.value
+  local keyword = assert(entry.keyword)
+  local value = entry.value
   if not takes(options, keyword, value) then
     return
   elseif value == keywords.UNREAD then
@@ -153,15 +183,23 @@ end
 ---@param is_active boolean ssh also reads what other hosts' blocks include, for a "Match final".
 local function apply(file, pass, is_active)
   pass.wants_final = pass.wants_final or file.has_final
-  local general, named, g, n = file.general, file.named[pass.host] or {}, 1, 1
-  while general[g] or named[n] do
+  local general = file.general
+  local named = file.named[pass.host] or {}
+  local next_general = 1
+  local next_named = 1
+  while general[next_general] or named[next_named] do
     local block, is_ours
-    if named[n] and not (general[g] and general[g].line < named[n].line) then
-      block, is_ours = named[n], is_active
-      n = n + 1
+    if
+      named[next_named]
+      and not (general[next_general] and general[next_general].line < named[next_named].line)
+    then
+      block = named[next_named]
+      is_ours = is_active
+      next_named = next_named + 1
     else
-      block, is_ours = general[g], is_active and applies(general[g], pass)
-      g = g + 1
+      block = general[next_general]
+      is_ours = is_active and applies(general[next_general], pass)
+      next_general = next_general + 1
     end
     for _, entry in ipairs((is_ours or block.varies) and block or {}) do
       if not entry.keyword then
@@ -177,7 +215,8 @@ end
 
 ---@return moonherd.SshFile[] files The user's and the system's.
 function M.load()
-  local found, directory = {}, files.expand("~/.ssh")
+  local found = {}
+  local directory = files.expand("~/.ssh")
   found[#found + 1] = config_file.load(directory .. "/config", directory)
   found[#found + 1] = config_file.load(M.SYSTEM_FILE, "/etc/ssh")
   return found
@@ -233,7 +272,8 @@ function M.resolve(sources, given)
     apply(file, pass, true)
   end
   given.hostname = canonical(names_so_far(pass).hostname)
-  pass.host, pass.final = given.hostname, true
+  pass.host = given.hostname
+  pass.final = true
   for _, file in ipairs(pass.wants_final and sources or {}) do
     apply(file, pass, true)
   end

@@ -1,9 +1,9 @@
 ---Answers OpenSSH's questions, from the inventory or the terminal. ssh runs a script of ours for
----each, which leaves it in a file and reads the answer from a FIFO: so that is on no disk.
-local Dialogue = require("moonherd.transport.ssh.auth.dialogue")
+---each, which leaves it in a file and reads the answer from a FIFO, never from a disk.
+local Prompter = require("moonherd.transport.ssh.auth.prompter")
+local auth = require("moonherd.transport.ssh.auth")
 local failure = require("moonherd.transport.ssh.failure")
 local files = require("moonherd.base.files")
-local login = require("moonherd.transport.ssh.auth")
 local passwords = require("moonherd.transport.passwords")
 local sensitive = require("moonherd.secrets.sensitive")
 local text = require("moonherd.base.text")
@@ -26,7 +26,7 @@ head -n 1 <&3 | grep -a .
 ---@field answered string? The question that it was sent for.
 ---@field trial moonherd.PasswordTrial?
 ---@field has_typed boolean? The host asked for more after the password.
----@field dialogue moonherd.SshDialogue?
+---@field prompter moonherd.SshPrompter?
 ---@field directory string
 local Askpass = {}
 Askpass.__index = Askpass
@@ -37,9 +37,10 @@ function Askpass.new(route)
   local settings = route.settings
   local password = sensitive.unwrap(settings.password)
   local may_ask = not settings["native-ssh"] or settings["batch-mode"] == false
-  local self = { route = route, password = password }
-  self.dialogue = may_ask and Dialogue.open(route) or nil
-  return (password or self.dialogue) and setmetatable(self, Askpass) or nil
+  local prompter = may_ask and Prompter.open(route) or nil
+  if password or prompter then
+    return setmetatable({ route = route, password = password, prompter = prompter }, Askpass)
+  end
 end
 
 ---@param directory string A private one.
@@ -58,7 +59,7 @@ function Askpass:wants_password(question)
   local account = ("%s@%s"):format(options.user, options.hostkeyalias or options.hostname)
   return question == account .. "'s password"
     or question:sub(1, #account + 3) == "(" .. account .. ") "
-      and (not self.dialogue or question:lower():find("passwor", #account, true) ~= nil)
+      and (not self.prompter or question:lower():find("passwor", #account, true) ~= nil)
 end
 
 ---@async
@@ -70,28 +71,26 @@ function Askpass:answer_to(question)
   local password = self.password
   if password and self:wants_password(question) then
     self.password = nil
-    self.trial = passwords.try(self.route.runtime, login.account(self.route), password)
+    self.trial = passwords.try(self.route.runtime, auth.account(self.route), password)
     if self.trial then
       self.answered = question
       self.trial:sent()
       return password
-    elseif not (self.dialogue and is_interactive) then -- Else it may be asking for something else.
+    elseif not (self.prompter and is_interactive) then -- Else it may be asking for something else.
       failure.raise_wrong_password("Authentication failed: the host refused the password earlier")
     end
   elseif self.answered and (question == self.answered or question:find("'s password$")) then
     self:conclude(false)
     failure.raise_wrong_password("Authentication failed: the host refused the password")
   elseif not is_from_host and question:find("(yes/no", 1, true) then
-    return self.route.settings["batch-mode"] == false
-        and self.dialogue
-        and self.dialogue:ask(question)
-      or "no"
+    local may_ask = self.route.settings["batch-mode"] == false and self.prompter
+    return may_ask and self.prompter:ask(question) or "no"
   end
   if self.trial and is_from_host then -- A refusal may now be of this answer.
     self.trial:close()
     self.has_typed = true
   end
-  local answer = self.dialogue and self.dialogue:ask(question, not is_interactive)
+  local answer = self.prompter and self.prompter:ask(question, not is_interactive)
   if not answer and is_from_host then -- ssh would try an empty one, which counts as a wrong one.
     local advice = "Check the user, and set private-key or password in the inventory"
     failure.raise("AUTH_ERROR", "Authentication failed: '%s' got no answer. %s", question, advice)
@@ -115,14 +114,14 @@ function Askpass:conclude(accepted)
   if self.trial and (accepted or not self.has_typed) then
     self.trial:answered(accepted)
   end
-  if accepted and self.dialogue then
-    self.dialogue:succeed()
+  if accepted and self.prompter then
+    self.prompter:succeed()
   end
 end
 
 function Askpass:__close()
   local _ <close> = self.trial
-  local _ <close> = self.dialogue
+  local _ <close> = self.prompter
 end
 
 return Askpass

@@ -1,7 +1,7 @@
 ---Connections through the system's OpenSSH: a master that logs in once, and an ssh for each program.
 local Askpass = require("moonherd.transport.ssh.openssh.askpass")
 local JumpHost = require("moonherd.transport.ssh.jump_host")
-local commands = require("moonherd.transport.ssh.openssh.command")
+local command_line = require("moonherd.transport.ssh.openssh.command_line")
 local errors = require("moonherd.base.errors")
 local failure = require("moonherd.transport.ssh.failure")
 local fiber = require("moonherd.fiber")
@@ -22,10 +22,12 @@ local TMPDIR_MAX = 50
 ---ConnectTimeout ends with the handshake. A key may then wait for a touch.
 local LOGIN_SECONDS = 120
 local PENALTIES = { AUTH_ERROR = penalties.REFUSED, HOST_KEY_ERROR = penalties.UNTRIED }
-local OWN_FAILURE, COMPLAINT_MAX = 255, 4000
----An ssh that its master turns away would log in by itself, unasked, and might run the program a
----second time. This ends it first, in a way that we can tell.
-local NO_LOGIN, TURNED_AWAY = "ProxyCommand=sh -c 'kill -USR2 $PPID'", "USR2"
+local OWN_FAILURE = 255
+local STDERR_MAX = 4000
+---If the master refuses it a session, ssh logs in by itself and might run the program twice.
+---This ProxyCommand kills it first, with a signal that we recognise.
+local NO_LOGIN = "ProxyCommand=sh -c 'kill -USR2 $PPID'"
+local REFUSED_SIGNAL = "USR2"
 
 ---Runs ssh until our end of stdin closes, so that no master outlives us, however we end.
 ---$0 is a directory to have meanwhile, and $1 the text of an askpass program, if any.
@@ -88,7 +90,7 @@ end
 ---@return moonherd.SshIssue
 ---@return string msg
 local function failure_of(stream, program)
-  local said = stream:take():stderr():sub(-COMPLAINT_MAX)
+  local said = stream:take():stderr():sub(-STDERR_MAX)
   local ending = stream:ending() --[[@as moonherd.Ending]]
   if ending.unstarted then
     return "CONNECT_ERROR", ("cannot run %s: %s"):format(program, ending.failure)
@@ -102,7 +104,8 @@ end
 ---@return string? mark nil at its end.
 local function next_mark(stream)
   while true do
-    local ending, mark = stream:ending(), stream:next_mark()
+    local ending = stream:ending()
+    local mark = stream:next_mark()
     if mark or ending then
       return mark
     end
@@ -114,7 +117,7 @@ end
 ---@async
 ---@param ... string Its flags.
 ---@return string? answer nil if it failed.
-function Native:ask(...)
+function Native:query(...)
   local argv = tables.extend(tables.extend({}, self.argv), { ... })
   local stream <close> = process.spawn(tables.extend(argv, { "--", self.host }))
   stream:end_input()
@@ -124,7 +127,7 @@ end
 ---@async
 ---@return boolean
 function Native:master_answers()
-  return self:ask("-O", "check") ~= nil
+  return self:query("-O", "check") ~= nil
 end
 
 ---Finds out whom ssh will log in as, where, and through what: `run_as`, the password and the
@@ -134,11 +137,11 @@ end
 ---@param is_ssh boolean Another program need not know of -G.
 function Native:identify(route, is_ssh)
   local options = route.options
-  if commands.reads_alike(route) then
+  if command_line.reads_same_config(route) then
     self.user = options.user
     return
   end
-  local said = is_ssh and self:ask("-G") or ""
+  local said = is_ssh and self:query("-G") or ""
   self.user = said:match("%f[^\n\0]user ([^\n]+)") or route.settings.user
   options.user = self.user or options.user
   local hostname = said:match("%f[^\n\0]hostname ([^\n]+)") or options.hostname
@@ -163,9 +166,9 @@ function Native:share_jump_host(route)
   local jump = route:jump()
   jump.settings["native-ssh"] = route.settings["native-ssh"]
   jump.settings["batch-mode"] = route.settings["batch-mode"]
-  JumpHost.at(jump, M.connect):use(jump, function(carrier, release)
+  JumpHost.at(jump, M.connect):use(jump, function(jump_connection, release)
     self.release = release
-    self:override(route, commands.proxy_through(carrier.argv, carrier.host))
+    self:override(route, command_line.proxy_through(jump_connection.argv, jump_connection.host))
   end)
   if self.canonicalized then -- ssh would no longer do so, seeing a proxy from the start.
     self:override(route, "CanonicalizeHostname=always")
@@ -177,12 +180,12 @@ end
 ---@param ending moonherd.Ending
 ---@return moonherd.Ending
 function Native:interpret(ending)
-  local turned_away = ending.signal == TURNED_AWAY
-  if not (turned_away or ending.exit_code == OWN_FAILURE) then
+  local refused = ending.signal == REFUSED_SIGNAL
+  if not (refused or ending.exit_code == OWN_FAILURE) then
     return ending
   elseif self.shared and self:master_answers() then
     local why = "the host allows no more sessions"
-    return turned_away and { failure = why, unstarted = true, refused = true } or ending
+    return refused and { failure = why, unstarted = true, refused = true } or ending
   end
   local why = self.shared and "ssh lost the connection" or "ssh ended with 255, as when it fails"
   return { failure = why, unstarted = false, refused = false }
@@ -192,10 +195,11 @@ end
 ---@param askpass moonherd.Askpass?
 function Native:start_master(askpass)
   local base = #uv.os_tmpdir() <= TMPDIR_MAX and uv.os_tmpdir() or "/tmp"
-  local directory, tag = base .. "/moonherd-ssh-" .. system.token():sub(1, 10), system.token()
+  local directory = base .. "/moonherd-ssh-" .. system.token():sub(1, 10)
+  local tag = system.token()
   local program = askpass and askpass:program(directory, tag) or ""
   self.socket = directory .. "/master"
-  tables.extend(self.argv, { "-S", commands.literal(self.socket) })
+  tables.extend(self.argv, { "-S", command_line.literal(self.socket) })
   local argv = tables.extend({ "/bin/sh", "-c", SUPERVISOR, directory, program }, self.argv)
   for _, option in ipairs({
     "BatchMode=" .. (askpass and "no" or "yes"),
@@ -271,9 +275,10 @@ end
 function M.connect(route)
   system.raise_file_limit(FILE_LIMIT)
   ---@async
-  return failure.outlast_shedding(route, function()
-    local self = setmetatable({ argv = commands.new(route), host = route.options.alias }, Native)
-    self.program_flags = commands.program_flags(route)
+  return failure.retry_while_shed(route, function()
+    local self =
+      setmetatable({ argv = command_line.new(route), host = route.options.alias }, Native)
+    self.program_flags = command_line.program_flags(route)
     local ok, err = pcall(self.log_in, self, route)
     if ok then
       return self

@@ -29,10 +29,9 @@ end
 ---@return string? stamp nil unless it is a file that we may read.
 local function stamp_of(path)
   local stat = uv.fs_access(path, "r") and uv.fs_stat(path)
-  return stat
-      and stat.type == "file"
-      and ("%d %d %d"):format(stat.size, stat.mtime.sec, stat.mtime.nsec)
-    or nil
+  if stat and stat.type == "file" then
+    return ("%d %d %d"):format(stat.size, stat.mtime.sec, stat.mtime.nsec)
+  end
 end
 
 ---@param route moonherd.SshRoute
@@ -48,7 +47,8 @@ end
 ---@return moonherd.KnownHosts[] sources
 ---@return moonherd.KnownHosts? own The one that new keys go to, if they are kept.
 local function sources_of(route, afresh)
-  local cache, options = route.runtime:part(by_path), route.options
+  local cache = route.runtime:part(by_path)
+  local options = route.options
   local paths = M.user_files(route)
   local own = paths[1]
   tables.extend(paths, tables.map(options.globalknownhostsfile or SYSTEM_FILES, files.expand))
@@ -109,7 +109,8 @@ end
 ---@param route moonherd.SshRoute
 ---@return boolean
 local function is_checked(route)
-  local check, host = route.settings["host-key-check"], route.options.hostname
+  local check = route.settings["host-key-check"]
+  local host = route.options.hostname
   if check ~= nil then
     return check
   end
@@ -120,9 +121,10 @@ end
 ---@param route moonherd.SshRoute
 ---@return table<string, true> types Of the host's keys that we know.
 function M.known_types(route)
-  return route.known_types
-    or is_checked(route) and types_of(find((sources_of(route)), name_of(route.options), ""))
-    or {}
+  if not is_checked(route) then
+    return {}
+  end
+  return route.known_types or types_of(find((sources_of(route)), name_of(route.options), ""))
 end
 
 ---@param route moonherd.SshRoute
@@ -175,7 +177,7 @@ end
 ---@param entries moonherd.KnownHost[]
 ---@param key string
 ---@return boolean listed Raises if it is revoked.
-local function vouches(entries, key)
+local function is_listed(entries, key)
   local revoked = first(entries, "@revoked", key)
   if revoked then
     failure.raise("HOST_KEY_ERROR", "its host key is revoked at %s:%d", revoked.path, revoked.line)
@@ -187,18 +189,21 @@ end
 ---@param route moonherd.SshRoute
 ---@param blob string
 function M.verify(route, blob)
-  local options, key = route.options, hash.base64_encode(blob)
-  local name, too_short = name_of(options), algorithms.too_short(route, blob)
+  local options = route.options
+  local key = hash.base64_encode(blob)
+  local name = name_of(options)
+  local too_short = algorithms.too_short(route, blob)
   if too_short then
     failure.raise("HOST_KEY_ERROR", "its RSA host key %s", too_short)
-  elseif not is_checked(route) or vouches(find((sources_of(route)), name, key, 0), key) then
+  elseif not is_checked(route) or is_listed(find((sources_of(route)), name, key, 0), key) then
     return
   end
   local sources, own = sources_of(route, true)
   local entries = find(sources, name)
-  local other, key_type = first(entries), encoding.key_type(blob)
+  local other = first(entries)
+  local key_type = encoding.key_type(blob)
   local portless = not (other or options.hostkeyalias) and find(sources, options.hostname, key)
-  if vouches(entries, key) or vouches(portless or {}, key) then
+  if is_listed(entries, key) or is_listed(portless or {}, key) then
     return
   elseif first(entries, "@cert-authority") or first(portless or {}, "@cert-authority") then
     failure.raise("NATIVE", "a certificate authority vouches for it")

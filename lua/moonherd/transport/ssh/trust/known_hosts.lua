@@ -33,16 +33,19 @@ KnownHosts.__index = KnownHosts
 ---@param index table<string, table>
 ---@param name string
 ---@param entry moonherd.KnownHost
-local function file_under(index, name, entry)
+local function add_to_index(index, name, entry)
   local entries = index[name] or {}
-  index[name], entries[#entries + 1], entries.records = entries, entry, nil
+  index[name] = entries
+  entries[#entries + 1] = entry
+  entries.records = nil
 end
 
 ---@param names string
 ---@return string? record
 local function parse_hashed(names)
   local salt, digest = names:match("^|1|([^|]+)|([^|]+)$")
-  salt, digest = hash.base64_decode(salt or "") or "", hash.base64_decode(digest or "") or ""
+  salt = hash.base64_decode(salt or "") or ""
+  digest = hash.base64_decode(digest or "") or ""
   return #salt == HASH_SIZE and #digest == HASH_SIZE and salt .. digest or nil
 end
 
@@ -59,12 +62,13 @@ function KnownHosts:add(line)
   if names:find("^|") then
     entry.record = parse_hashed(names)
     if entry.record then
-      self.hashed[#self.hashed + 1], self.hashed.records = entry, nil
-      file_under(self.hashed_by_key, key, entry)
+      self.hashed[#self.hashed + 1] = entry
+      self.hashed.records = nil
+      add_to_index(self.hashed_by_key, key, entry)
     end
   elseif patterns.is_literal(names) then
     for name in names:lower():gmatch("[^,]+") do
-      file_under(self.named, name, entry)
+      add_to_index(self.named, name, entry)
     end
   else
     entry.hosts = patterns.split(names:lower())

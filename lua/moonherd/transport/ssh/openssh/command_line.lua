@@ -19,7 +19,7 @@ local SYSTEM_CONFIG = require("moonherd.transport.ssh.config").SYSTEM_FILE
 
 ---@param route moonherd.SshRoute
 ---@return boolean alike False if ssh may read other files than we have, or other blocks of them.
-function M.reads_alike(route)
+function M.reads_same_config(route)
   local options = route.options
   return not (route.settings["ssh-command"] or options.canonicalizehostname or options.unread)
 end
@@ -41,7 +41,8 @@ local function joined_config(runtime)
   end
   local text = ("%s\nMatch all\nInclude %s\n"):format(files.read_text(own), SYSTEM_CONFIG)
   local fd, path = uv.fs_mkstemp(files.join(uv.os_tmpdir(), "moonherd-config-XXXXXX"))
-  local written, why = nil, path --[[@as string?]]
+  local written
+  local why = path --[[@as string?]]
   if fd then
     runtime:on_close(function()
       uv.fs_unlink(path)
@@ -76,14 +77,15 @@ end
 ---@param route moonherd.SshRoute
 ---@param add moonherd.AddFlag
 local function add_checking(route, add)
-  local check, strict = route.settings["host-key-check"], route.options.stricthostkeychecking
+  local check = route.settings["host-key-check"]
+  local strict = route.options.stricthostkeychecking
   if check == false then
     add("-o", "StrictHostKeyChecking=no")
     add("-o", "UserKnownHostsFile=/dev/null")
     add("-o", "GlobalKnownHostsFile=/dev/null")
   elseif check then
     add("-o", "StrictHostKeyChecking=yes")
-  elseif (strict == false or strict == "off") and M.reads_alike(route) then
+  elseif (strict == false or strict == "off") and M.reads_same_config(route) then
     add("-o", "StrictHostKeyChecking=accept-new") -- With "no", ssh goes on after a changed key.
   end
 end
@@ -112,7 +114,8 @@ end
 ---@param route moonherd.SshRoute
 ---@return string[] argv Up to the host. ssh reads ssh_config by itself.
 function M.new(route)
-  local settings, options = route.settings, route.options
+  local settings = route.settings
+  local options = route.options
   local key = settings["private-key"]
   tokens.check_name(options.alias)
   if options.proxycommand or options.proxyjump then
