@@ -34,13 +34,13 @@ local NAMED_AFTER = 3
 ---@field lock moonherd.Lock?
 ---@field stopped string? Why it ended early.
 
----@alias moonherd.GatherFacts async fun(target: moonherd.Target, opts: moonherd.FactsOpts)
+---@alias moonherd.PlayFactsSource async fun(target: moonherd.Target, opts: moonherd.FactsOpts)
 
 local GATHERING = { [true] = "always", [false] = "never" }
 
 ---@param runtime moonherd.Runtime
 ---@param spec moonherd.PlaySpec
----@param gather_facts moonherd.GatherFacts
+---@param gather_facts moonherd.PlayFactsSource
 ---@return moonherd.PlayCompiler
 ---@return moonherd.PlayBlock
 local function compile(runtime, spec, gather_facts)
@@ -170,7 +170,7 @@ end
 ---@async
 ---@param runtime moonherd.Runtime
 ---@param spec moonherd.PlaySpec
----@param gather_facts moonherd.GatherFacts Its scripts are the standard library's, a layer above.
+---@param gather_facts moonherd.PlayFactsSource Its scripts are the standard library's, a layer above.
 ---@return moonherd.Recap
 function M.run(runtime, spec, gather_facts)
   from_ansible("play", options.expect("play", "the definition", spec, options.table))
