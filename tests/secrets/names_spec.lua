@@ -2,13 +2,13 @@ local known_secrets = require("moonherd.secrets.known")
 local secret_names = require("moonherd.secrets.names")
 
 describe("a name", function()
-  it("is a secret's by its last words", function()
+  it("is a secret's if it mentions one, unless its last word only tells of it", function()
     local secrets = "password PGPASSWORD db_pass password_hash secret_key_base api_key apiKey token1 "
-      .. "AWS_SECRET_ACCESS_KEY clientSecret key-data secrets tokens password_b64 secret_id"
+      .. "AWS_SECRET_ACCESS_KEY clientSecret key-data secrets tokens token_github password_mysql"
     for name in secrets:gmatch("%S+") do
       assert.is_true(secret_names.is_secret("text", name), name)
     end
-    local others = "secret_backend token_ttl password_file password_max_age bypass key tokenizer id"
+    local others = "secret_backend token_ttl password_file password_max_age bypass key tokenFile id"
     for name in others:gmatch("%S+") do
       assert.is_false(secret_names.is_secret("text", name), name)
     end

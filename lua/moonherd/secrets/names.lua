@@ -6,18 +6,15 @@ local walk = require("moonherd.secrets.walk")
 local M = {}
 
 local MENTIONS = { "passw", "passphrase", "%f[%a]pass$", "secret", "token", "key.data", "api.?key" }
+---A name that ends in one of these only tells of a secret, as `password_file` does.
 -- stylua: ignore
-local ENDINGS = {
-  "passwords?$", "passwd$", "passphrases?$", "%f[%a]pass$", "secrets?$", "tokens?$", "key.data$",
-  "api.?keys?$",
-}
----Words that may follow one of those endings, since they only say which secret, or in what form.
--- stylua: ignore
-local QUALIFIERS = {
-  "access", "admin", "b", "base", "confirm", "confirmation", "crypt", "crypted", "current", "data",
-  "dev", "encrypted", "hash", "hashed", "hex", "id", "key", "keys", "new", "old", "plain",
-  "previous", "prod", "production", "root", "staging", "string", "test", "text", "value",
-}
+local ABOUT_SECRETS = tables.set({
+  "age", "algorithm", "auth", "authentication", "backend", "count", "days", "dir", "directory",
+  "encryption", "endpoint", "engine", "expiry", "file", "format", "header", "length", "lifetime",
+  "limit", "max", "method", "min", "mode", "mount", "name", "namespace", "path", "policy", "port",
+  "prompt", "provider", "region", "seconds", "size", "timeout", "tries", "ttl", "type", "url",
+  "user", "version",
+})
 ---What a switch such as USE_TOKEN holds.
 -- stylua: ignore
 local SWITCH_VALUES = tables.set({
@@ -25,7 +22,7 @@ local SWITCH_VALUES = tables.set({
 })
 
 ---Large data has the same few names over and over. The collector empties the cache now and then.
----@param test fun(lower_case_name: string): boolean
+---@param test fun(name: string): boolean
 ---@return fun(name: any): boolean
 local function cached(test)
   local cache = setmetatable({}, { __mode = "v" })
@@ -35,44 +32,30 @@ local function cached(test)
     end
     local answers = cache.answers or {}
     if answers[name] == nil then
-      answers[name] = test(name:lower())
+      answers[name] = test(name)
       cache.answers = answers
     end
     return answers[name]
   end
 end
 
----@param name string
----@param patterns string[]
----@return boolean
-local function matches_any(name, patterns)
-  return tables.find(patterns, function(pattern)
-    return name:find(pattern)
-  end) ~= nil
-end
-
----@param name string In lower case.
----@return boolean
-local function ends_in_secret(name)
-  local stem = name:match("^.*%a") or ""
-  if matches_any(stem, ENDINGS) then
-    return true
-  end
-  return tables.find(QUALIFIERS, function(word)
-    return stem:sub(-#word) == word and ends_in_secret(stem:sub(1, -#word - 1))
-  end) ~= nil
-end
-
 ---Whether a value is hidden or encrypted where it stands under this name. A wrong guess spoils
 ---nothing else, so any mention of a secret is enough, as in `password_file`.
 M.mentions_secret = cached(function(name)
-  return name ~= "token-file" and matches_any(name, MENTIONS) -- That of pcp is only a path.
+  local lower = name:lower()
+  local mention = tables.find(MENTIONS, function(pattern)
+    return lower:find(pattern)
+  end)
+  return mention ~= nil and lower ~= "token-file" -- That of pcp is only a path.
 end)
 
-local names_secret = cached(ends_in_secret)
+local names_secret = cached(function(name)
+  local last_word = name:match("%u?%l+$") or name:match("%u*$")
+  return M.mentions_secret(name) and not ABOUT_SECRETS[last_word:lower()]
+end)
 
----Whether the value is masked wherever it turns up. A wrong guess spoils other output, so the
----name's last words must say so: `secret_key_base` and `token1` do, and `token_ttl` does not.
+---Whether the value is masked wherever it turns up. A wrong guess spoils other output, so a name
+---that only tells of a secret is not enough.
 ---@param value any
 ---@param name any
 ---@return boolean
