@@ -1,4 +1,5 @@
----layers.lua FILE...: checks that each file uses only the layers that docs/architecture.md allows.
+---layers.lua FILE...: checks that each file uses only the layers that docs/architecture.md allows,
+---and takes no back door around them.
 
 ---Each entry of lua/moonherd/, by the number of its row in the table of layers.
 local rows = {}
@@ -29,6 +30,38 @@ local function objection(file, module)
   end
 end
 
+local CONTEXT_FILE = "types/moonherd/context.lua"
+
+---Ways around the layers: the files in which each is refused, its pattern, and what to do instead.
+local BACK_DOORS = {
+  { "^lua/", "runtime%.herd%f[^%w_]", "pass the function that is needed as an argument" },
+  { "^lua/", "package%.loaded%W+moonherd", "require the module, so that its layer is checked" },
+  { "^lua/", "@class.* moonherd%.Context%f[^%w_]", "declare the context only in " .. CONTEXT_FILE },
+  { "^lua/moonherd/stack/", 'type%W*name [=~]= "', "let the type's definition say that" },
+}
+
+---Every type with `remove` has this property.
+local ENGINE_PROPERTY = "absent"
+
+---@return string? cause
+local function back_door(file, line)
+  for _, door in ipairs(BACK_DOORS) do
+    if file:find(door[1]) and line:find(door[2]) then
+      return "a back door: " .. door[3]
+    end
+  end
+  if not file:find("^lua/moonherd/stack/") then
+    return nil
+  end
+  for name in line:gmatch("properties%.([%a_]+)") do
+    if name ~= ENGINE_PROPERTY then
+      return ("the stack may not know the property '%s': let its type's definition say"):format(
+        name
+      )
+    end
+  end
+end
+
 local clean = true
 local function complain(file, number, cause)
   print(("%s:%d: %s"):format(file, number, cause))
@@ -39,6 +72,10 @@ local function check(file)
   local number = 0
   for line in io.lines(file) do
     number = number + 1
+    local objection_to_line = back_door(file, line)
+    if objection_to_line then
+      complain(file, number, objection_to_line)
+    end
     -- Any quoted module name counts, because tables of names are how modules load lazily.
     local code = line:gsub("^%s*%-%-.*", "")
     for before, module in code:gmatch('([%w_]*)%(?"(moonherd[%w_.]*)"') do

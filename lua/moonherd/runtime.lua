@@ -34,7 +34,6 @@ local groups = require("moonherd.fiber.group")
 ---@field plugins moonherd.Plugins
 ---@field transport_options table<string, moonherd.Shape>
 ---@field executor moonherd.Executor
----@field herd moonherd.Herd For the layers that run users' plans and templates.
 ---@field run_id string? What the history calls the command's run.
 ---@field deferred moonherd.Deferred[]?
 ---@field private parts table<any, any>
@@ -58,9 +57,7 @@ local PARTS = {
 }
 
 function Runtime:__index(key)
-  if key == "herd" then
-    return require("moonherd")
-  elseif not PARTS[key] then
+  if not PARTS[key] then
     return Runtime[key]
   end
   self[key] = require(PARTS[key]).new(self)

@@ -26,6 +26,20 @@ describe("the check of the layers #plain", function()
     assert.matches("not part of the public", check("stdlib/x.lua", 'require("moonherd.core.json")'))
   end)
 
+  it("refuses the ways around the layers", function()
+    local path = "lua/moonherd/stack/x.lua"
+    for _, source in ipairs({
+      "session.runtime.herd.pool()",
+      'package.loaded["moonherd"].pool()',
+      "---@class moonherd.Context",
+      'if item.type.name == "file" then end',
+      "return entry.properties.path",
+    }) do
+      assert.matches("x.lua:1: ", check(path, source))
+    end
+    assert.equal("", check(path, "return entry.properties.absent"))
+  end)
+
   it("refuses a directory that is in no layer", function()
     assert.matches("not in the table", check("lua/moonherd/novel/x.lua", ""))
   end)
