@@ -24,22 +24,19 @@ local BUILT_IN = tables.set({ "env_var", "exec", "pkcs7", "prompt", "terraform",
 ---@param plugin moonherd.Plugin
 ---@return moonherd.BuiltInPlugin
 function M.adapt(name, plugin)
-  ---@type moonherd.BuiltInPlugin
-  local adapted = { secret = plugin.secret, cacheable = true }
-  local has_hook = false
+  local hooks = {}
   for _, hook in ipairs(M.HOOKS) do
     if type(plugin[hook]) == "function" then
-      has_hook = true
       ---@async
-      adapted[hook] = function(_, arguments)
+      hooks[hook] = function(_, arguments)
         return plugin[hook](sensitive.reveal(arguments))
       end
     end
   end
-  if not has_hook then
+  if next(hooks) == nil then
     errors.misuse("the plugin %s must be a table with a function such as resolve_reference", name)
   end
-  return adapted
+  return tables.merge(hooks, { secret = plugin.secret, cacheable = true })
 end
 
 ---@param runtime moonherd.Runtime
