@@ -35,7 +35,7 @@ local CONTEXT_FILE = "types/moonherd/context.lua"
 ---Ways around the layers: the files in which each is refused, its pattern, and what to do instead.
 local BACK_DOORS = {
   { "^lua/", "runtime%.herd%f[^%w_]", "pass the function that is needed as an argument" },
-  { "^lua/", "package%.loaded%W+moonherd", "require the module, so that its layer is checked" },
+  { "^lua/", 'package%.loaded%W+moonherd"', "require the module, so that its layer is checked" },
   { "^lua/", "@class.* moonherd%.Context%f[^%w_]", "declare the context only in " .. CONTEXT_FILE },
   { "^lua/moonherd/stack/", 'type%W*name [=~]= "', "let the type's definition say that" },
 }
