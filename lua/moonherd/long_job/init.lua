@@ -49,8 +49,10 @@ local OUTPUT =
   { tail = options.count, output_limit = options.positive, catch_errors = options.boolean }
 local WAIT = tables.merge(OUTPUT, { timeout = options.seconds, ok_codes = jobs.PROCESS.ok_codes })
 
-local FIRST_PAUSE, LONGEST_PAUSE = 0.02, 2
-local ANSWER_SECONDS, RECONNECT_SECONDS = 60, 600
+local FIRST_PAUSE = 0.02
+local LONGEST_PAUSE = 2
+local ANSWER_SECONDS = 60
+local RECONNECT_SECONDS = 600
 local RECONNECTING = { seconds = RECONNECT_SECONDS, pause = 0.5 }
 local STATE_BYTES = 1 << 16
 
@@ -75,7 +77,7 @@ end
 ---@param job moonherd.Job
 ---@param command (string|string[])? The user's, if the script is to start it.
 ---@return moonherd.Outcome
-local function send(self, script, job, command)
+local function run_script(self, script, job, command)
   local outcome = self.target.runtime.executor:using(self.target, function(shell)
     if shell.kind ~= "posix" then
       errors.raise("moonherd/job-error", "Long jobs need a target with a POSIX shell")
@@ -101,9 +103,9 @@ end
 ---@param self moonherd.LongJob
 ---@param script string One that prints the state.
 ---@return { status: string, exit_code: integer? }
-local function ask(self, script)
+local function read_state(self, script)
   local job = { run_as = self.user, limit = STATE_BYTES, trace = {} }
-  local said = send(self, posix.within(self.target, self.token, script), job).output:stdout()
+  local said = run_script(self, posix.within(self.target, self.token, script), job).output:stdout()
   local status, code = said:match("^(%a*) ?(%d*)")
   self.sensitive = said:find("sensitive") ~= nil
   return { status = status, exit_code = math.tointeger(tonumber(code)) }
@@ -116,17 +118,25 @@ end
 ---@return moonherd.Output
 local function read_output(self, job, tail)
   local script = posix.within(self.target, self.token, posix.output(tail))
-  return send(self, script, jobs.plain(job)).output
+  return run_script(self, script, jobs.plain(job)).output
 end
+
+---An action on one job. `run_action` fills in what is left out.
+---@class moonherd.LongJobAction: moonherd.Action
+---@field name string?
+---@field description string?
+---@field id string? Only for a start, as is `command`.
+---@field command (string|string[])?
 
 ---@async
 ---@param self moonherd.LongJob
----@param action { verb: string, coordinate: function, in_dry_run: boolean?, [string]: any }
----@param opts table
+---@param action moonherd.LongJobAction
+---@param opts moonherd.LongJobOpts|moonherd.JobOutputOpts
 ---@return moonherd.Result
-local function act(self, action, opts)
+local function run_action(self, action, opts)
   local runtime = self.target.runtime
-  action = tables.merge({ name = "job_" .. action.verb, object = self.id }, action)
+  action.name = "job_" .. action.verb
+  action.object = action.object or self.id
   action.description = action.description or ("%s job %s"):format(action.verb, self.id)
   action.in_dry_run = action.in_dry_run and not self.skipped
   opts = tables.merge(opts, { run_as = self.user, sensitive = self.sensitive })
@@ -138,7 +148,7 @@ end
 ---@return "running"|"finished"|"lost"|"skipped" status
 ---@return integer? exit_code
 function Job:status()
-  local state = self.skipped and { status = "skipped" } or ask(self, posix.STATE)
+  local state = self.skipped and { status = "skipped" } or read_state(self, posix.STATE)
   return state.status, state.exit_code
 end
 
@@ -153,7 +163,7 @@ function Job:output(opts)
     return { output = read_output(self, job, opts.tail) }
   end
   local description = "read the output of job " .. self.id
-  return act(
+  return run_action(
     self,
     { verb = "output", description = description, coordinate = coordinate, in_dry_run = true },
     opts
@@ -165,8 +175,8 @@ end
 ---@return { status: string, exit_code: integer? } state Once it no longer runs.
 local function await_end(self)
   ---@async
-  local function ask_state()
-    local answered, state = fiber.within(ANSWER_SECONDS, ask, self, posix.STATE)
+  local function poll()
+    local answered, state = fiber.within(ANSWER_SECONDS, read_state, self, posix.STATE)
     if not answered then -- A connection may go silent rather than close.
       self.target.runtime.executor.connections:drop(self.target)
     end
@@ -174,7 +184,7 @@ local function await_end(self)
   end
   local pause = FIRST_PAUSE
   while true do
-    local state = retry.run(RECONNECTING, ask_state)
+    local state = retry.run(RECONNECTING, poll)
     if not state then
       local msg = "Job %s may still be running, but its target has not answered for %d seconds"
       return errors.raise("moonherd/job-error", msg:format(self.id, RECONNECT_SECONDS))
@@ -206,7 +216,7 @@ function Job:wait(opts)
     return commands.finish({ output = output, exit_code = code }, opts.ok_codes)
   end
   local description = "wait for job " .. self.id
-  return act(
+  return run_action(
     self,
     { verb = "wait", description = description, coordinate = coordinate, in_dry_run = true },
     opts
@@ -222,11 +232,11 @@ end
 local function change(self, verb, script, complaint)
   ---@async
   local function coordinate()
-    local state = ask(self, script)
+    local state = read_state(self, script)
     local err = errors.new("moonherd/job-error", complaint:format(self.id))
     return { value = state, error = state.status == "running" and err or nil }
   end
-  return act(self, { verb = verb, coordinate = coordinate }, {})
+  return run_action(self, { verb = verb, coordinate = coordinate }, {})
 end
 
 ---Ends the job and all in its session: with TERM, and after `grace` seconds (5) with KILL.
@@ -264,14 +274,19 @@ function M.start(target, command, opts)
   local function coordinate(_, job)
     local script = posix.start(target, self.token, opts.sensitive)
     job.trace.value = { id = self.id } -- If the connection is lost, it may have started.
-    send(self, script, jobs.plain(job, { cwd = job.cwd, env = job.env }), given.command)
+    run_script(self, script, jobs.plain(job, { cwd = job.cwd, env = job.env }), given.command)
     return { value = job.trace.value }
   end
-  local action = { verb = "start", object = given.object, coordinate = coordinate }
-  action.id, action.command = self.id, given.command
-  action.description = ("start job %s: %s"):format(self.id, given.description)
+  local action = {
+    verb = "start",
+    object = given.object,
+    description = ("start job %s: %s"):format(self.id, given.description),
+    id = self.id,
+    command = given.command,
+    coordinate = coordinate,
+  }
   self.sensitive = opts.sensitive
-  self.skipped = act(self, action, opts).skipped
+  self.skipped = run_action(self, action, opts).skipped
   return self
 end
 

@@ -111,6 +111,20 @@ describe("hosts as they are", function()
     assert.equal("hi", host({ user = "nosy" }):run_command("echo hi").text)
   end)
 
+  it("have rc files that start another shell, which fails and names them", function()
+    files.write(fleet:home("nosy") .. "/.bashrc", "exec zsh")
+    local target = host({ user = "nosy" })
+    herd.parallelize({ "nosy", "root" }, function(user)
+      local err = target:run_command("echo hi", { run_as = user, catch_errors = true }).error
+      assert.matches("does not run commands.*~/.bashrc.*exec zsh", err.msg)
+    end)
+  end)
+
+  it("have slow rc files #long", function()
+    files.write(fleet:home("nosy") .. "/.bashrc", "[ -e slept ] || { : >slept; sleep 6; }")
+    assert.equal("hi", host({ user = "nosy" }):run_command("echo hi").text)
+  end)
+
   for _, shell in ipairs({ "bash", "busybox", "mksh" }) do
     it("have " .. shell .. " as /bin/sh", function()
       local link, target = process.check("readlink -f /bin/sh"):match("[^\n]+"), host({})

@@ -74,7 +74,8 @@ end
 ---@private
 ---@param output string
 function Script:distribute(output)
-  local mark, position = self.mark, 1
+  local mark = self.mark
+  local position = 1
   for _, piece in ipairs(self.pieces) do
     local opening = output:find(mark, position, true)
     local closing = opening and output:find(mark, opening + #mark, true)
@@ -83,7 +84,8 @@ function Script:distribute(output)
       return
     end
     local code, said = output:sub(opening + #mark, closing - 1):match("^ (%d+)\n(.*)")
-    piece.exit_code, piece.stderr = tonumber(code), said or ""
+    piece.exit_code = tonumber(code)
+    piece.stderr = said or ""
     position = closing + #mark + 1
   end
 end
@@ -109,7 +111,8 @@ function Script:run(target, job)
     return
   end
   job = jobs.plain(job, { stdin = self.input, env = job.env, limit = job.limit + self.allowance })
-  local executor, source = target.runtime.executor, table.concat(self.lines, "\n") .. "\n"
+  local executor = target.runtime.executor
+  local source = table.concat(self.lines, "\n") .. "\n"
   local ok, outcome = xpcall(executor.using, errors.capture, executor, target, run_in, source, job)
   local output = ok and outcome.output or job.trace.output
   self:distribute(output and output:stdout() or "")

@@ -36,9 +36,15 @@ local LIBRARY = scripts["transport/shell/posix"].first_bytes .. scripts["resourc
 
 ---@return moonherd.Survey
 function Survey.new()
-  local self = { statuses = {}, places = {}, paths = {}, parents = {}, contents = {}, known = {} }
-  self.readers = {}
-  return setmetatable(self, Survey)
+  return setmetatable({
+    statuses = {},
+    places = {},
+    paths = {},
+    parents = {},
+    contents = {},
+    known = {},
+    readers = {},
+  }, Survey)
 end
 
 ---@param path string
@@ -125,10 +131,12 @@ function Survey:read_contents(paths, output, separator)
   for _, path in ipairs(paths) do
     local first = position + #separator
     position = output:find(separator, first, true) or #output + 1
-    local status, sum = self.statuses[path], output:sub(first, first + 63)
+    local status = self.statuses[path]
+    local sum = output:sub(first, first + 63)
     if status and position > first then
       local whole = sum ~= self.known[path] and position - first - 64 <= self:limit_for(path)
-      status.sha256, status.text = sum, whole and output:sub(first + 64, position - 1) or nil
+      status.sha256 = sum
+      status.text = whole and output:sub(first + 64, position - 1) or nil
     end
   end
 end
@@ -175,7 +183,8 @@ function Survey:add_to(script)
       "set -f; IFS=$herd_newline; set -- $sums",
     }
     for i, path in ipairs(some) do
-      local limit, known = self:limit_for(path) + 1, self.known[path]
+      local limit = self:limit_for(path) + 1
+      local known = self.known[path]
       local words =
         text.shell_join({ known == true and "-" or tostring(known), tostring(limit), path })
       lines[#lines + 1] = ('herd_text "${%d}" %s'):format(i, words)
@@ -197,11 +206,13 @@ end
 ---@param path string
 ---@return string[]? names All that a change to the path shows under; nil if a link hides that.
 function Survey:aliases(path)
-  local place, status = self.places[Survey.parent(path)], self.statuses[path]
+  local place = self.places[Survey.parent(path)]
+  local status = self.statuses[path]
   if place == "unknown" or place == "denied" or status and status.kind == "link" then
     return nil
   end
-  local names, physical = { path }, place .. path:match("/[^/]*$")
+  local names = { path }
+  local physical = place .. path:match("/[^/]*$")
   names[2] = physical ~= path and physical or nil
   names[#names + 1] = status and status.inode or nil
   return names

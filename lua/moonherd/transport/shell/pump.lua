@@ -18,13 +18,13 @@ local Pump = {}
 Pump.__index = Pump
 
 local PIECE = 256 << 10
----A job is slowed to its reader's pace only after this much. So a short one, such as a cleanup, never
----waits, and neither does what is still in the target's pipes once the job's status has come.
+---A job waits for a slow reader only after this much output since its last mark. So a short job, such
+---as a cleanup, never waits. Nor does the output that is still on its way when the status has come.
 local UNPACED_BYTES = 1 << 20
 
 ---@param why string
 ---@return moonherd.Error
-local function unkept(why)
+local function capture_error(why)
   local msg = why .. ". So it is cut, and the job was stopped"
   return errors.new("moonherd/output-error", msg, { truncated = true }, "OUTPUT_ERROR")
 end
@@ -36,16 +36,23 @@ function Pump.new(stream, job)
   local live = job.on_output or job.capture == false
   stream:collect(not live and job.limit or nil)
   local kept = live and results.output() or nil
-  local self = { stream = stream, job = job, inputs = {}, current = 1, sent = 0, kept = kept }
-  self.delivered = 0
-  return setmetatable(self, Pump)
+  return setmetatable({
+    stream = stream,
+    job = job,
+    inputs = {},
+    current = 1,
+    sent = 0,
+    kept = kept,
+    delivered = 0,
+  }, Pump)
 end
 
 ---Queues input, which is read only as fast as the target takes it.
 ---@param input moonherd.Input?
 ---@param ends_input boolean Whether EOF follows it.
 function Pump:send(input, ends_input)
-  self.inputs[#self.inputs + 1], self.ends_input = input or "", ends_input
+  self.inputs[#self.inputs + 1] = input or ""
+  self.ends_input = ends_input
 end
 
 ---@async
@@ -76,7 +83,8 @@ function Pump:feed()
   local input = self.inputs[self.current]
   local count = self:send_piece(input)
   if not count then
-    self.current, self.sent = self.current + 1, 0
+    self.current = self.current + 1
+    self.sent = 0
     if self.ends_input and not self.inputs[self.current] then
       self.stream:end_input()
     end
@@ -92,7 +100,9 @@ end
 ---@async
 ---@return boolean any
 function Pump:deliver()
-  local job, kept, fresh = self.job, self.kept, self.stream:take()
+  local job = self.job
+  local kept = self.kept
+  local fresh = self.stream:take()
   if not kept or #fresh == 0 then
     return false
   end
@@ -106,7 +116,7 @@ function Pump:deliver()
       self.overflowed = self.overflowed or #bytes > room
       local ok, why = pcall(kept.append, kept, channel, bytes:sub(1, room))
       if not ok then
-        error(unkept(why --[[@as string]]))
+        error(capture_error(why --[[@as string]]))
       end
     end
     if job.on_output and bytes ~= "" then
@@ -125,7 +135,7 @@ function Pump:next_mark()
     local delivered = self.kept and self:deliver()
     local overflowed, why = stream:overflowed()
     if why then
-      error(unkept(why))
+      error(capture_error(why))
     elseif overflowed or self.overflowed then
       local msg = "The output passed the limit of %d bytes, so it is cut and the job was stopped. "
         .. "Raise output_limit, or use capture = false with on_output"
@@ -168,8 +178,8 @@ function Pump.outcome(ending, output)
   if ending.exit_code then
     return { exit_code = ending.exit_code, output = output }
   elseif ending.signal then
-    local msg, details =
-      "The command was killed by signal " .. ending.signal, { signal = ending.signal }
+    local msg = "The command was killed by signal " .. ending.signal
+    local details = { signal = ending.signal }
     local err = errors.new("puppetlabs.tasks/command-error", msg, details, "COMMAND_ERROR")
     return { error = err, output = output }
   end

@@ -9,7 +9,8 @@ local uv = require("luv")
 local M = {}
 
 local ACCESS = tonumber("777", 8)
-local MEBIBYTE, GIBIBYTE = 1 << 20, 1 << 30
+local MEBIBYTE = 1 << 20
+local GIBIBYTE = 1 << 30
 
 ---A private directory beside a download's destination, and the file in it that takes the bytes.
 ---@class moonherd.Spool: moonherd.Sink
@@ -24,7 +25,9 @@ local Spool = {}
 Spool.__index = Spool
 
 function Spool:begin(kind, mode, size)
-  self.kind, self.mode, self.size = kind, mode, size
+  self.kind = kind
+  self.mode = mode
+  self.size = size
   uv.fs_close(disk.checked(uv.fs_open(self.path, "wx", files.PRIVATE_FILE)))
 end
 
@@ -65,7 +68,9 @@ end
 ---@param opts moonherd.TransferOpts
 ---@param merge boolean
 function Spool:deliver(path, opts, merge)
-  local new, mode, ownership = self.path, transfer.mode(opts), transfer.ownership(opts)
+  local new = self.path
+  local mode = transfer.mode(opts)
+  local ownership = transfer.ownership(opts)
   if self.kind == "tree" then
     new = self.directory .. "/tree"
     disk.on_tree("unpack", self.path, new, mode)
@@ -125,7 +130,7 @@ end
 ---@param opts moonherd.TransferOpts
 ---@return moonherd.DownloadAction
 function M.to_directory(runtime, source, destination, opts)
-  -- Only on Windows does a backslash part names. systemd's units, for one, have it inside theirs.
+  -- A backslash separates names only on Windows. Elsewhere a name may hold one, as systemd's units do.
   local names = { posix = last_name(source, "/"), powershell = last_name(source, "/\\") }
   if names.powershell:find("^%.?%.?$") then
     errors.misuse("download_file: the source '%s' must end in a name", source)
@@ -147,7 +152,7 @@ function M.to_directory(runtime, source, destination, opts)
     local _ <close> = fiber.defer(function()
       spool:discard()
     end)
-    transfer.carrier(shell).fetch(shell, source, spool, job)
+    transfer.for_shell(shell).fetch(shell, source, spool, job)
     spool:deliver(directory .. "/" .. names[shell.kind], opts, not in_plan)
   end
 
@@ -162,7 +167,7 @@ function M.to_directory(runtime, source, destination, opts)
     perform = function(shell, target, job)
       local directory = files.join(root, directory_name(target.safe_name))
       local route = ("'%s' to '%s'"):format(transfer.address(target, source), directory)
-      transfer.explained("download " .. route, "DOWNLOAD_ERROR", download, shell, directory, job)
+      transfer.with_context("download " .. route, "DOWNLOAD_ERROR", download, shell, directory, job)
       local path = directory .. "/" .. names[shell.kind]
       return { value = { path = path, _output = "Downloaded " .. route } }
     end,
@@ -201,10 +206,10 @@ function M.to_memory(source, receive)
     in_dry_run = true,
     ---@async
     perform = function(shell, target, job)
-      local address, sink =
-        ("'%s'"):format(transfer.address(target, source)), memory_sink(job.limit)
-      local fetch = transfer.carrier(shell).fetch
-      transfer.explained("read " .. address, "DOWNLOAD_ERROR", fetch, shell, source, sink, job)
+      local address = ("'%s'"):format(transfer.address(target, source))
+      local sink = memory_sink(job.limit)
+      local fetch = transfer.for_shell(shell).fetch
+      transfer.with_context("read " .. address, "DOWNLOAD_ERROR", fetch, shell, source, sink, job)
       receive(table.concat(sink))
       return { value = { _output = "Read " .. address } }
     end,

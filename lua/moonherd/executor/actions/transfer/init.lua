@@ -3,9 +3,14 @@ local errors = require("moonherd.base.errors")
 local jobs = require("moonherd.executor.job")
 local options = require("moonherd.schema.options")
 local tables = require("moonherd.base.tables")
+local text = require("moonherd.base.text")
 local transports = require("moonherd.transport")
 
 local M = {}
+
+---A script may tell which step failed by its exit code.
+local ISSUE_CODES = { [81] = "MV_ERROR", [82] = "CHMOD_ERROR", [83] = "CHOWN_ERROR" }
+local LONGEST_CAUSE = 1000
 
 ---@class moonherd.TransferOpts: moonherd.ActionOpts
 ---@field mode string? Octal text, such as "0644". In a tree it is each file's, and directories can be entered by whoever may read.
@@ -29,7 +34,7 @@ local M = {}
 ---@field write async fun(self, bytes: string)
 
 ---One shell language's transfers. Both raise `transfer.failure` with the bare cause.
----@class moonherd.Carrier
+---@class moonherd.ShellTransfers
 ---@field send async fun(shell: moonherd.Shell, delivery: moonherd.Delivery, job: moonherd.Job)
 ---@field fetch async fun(shell: moonherd.Shell, source: string, sink: moonherd.Sink, job: moonherd.Job)
 
@@ -62,8 +67,8 @@ function M.ownership(wanted)
 end
 
 ---@param shell moonherd.Shell
----@return moonherd.Carrier
-function M.carrier(shell)
+---@return moonherd.ShellTransfers
+function M.for_shell(shell)
   return (require("moonherd.executor.actions.transfer." .. shell.kind))
 end
 
@@ -74,13 +79,27 @@ function M.failure(cause, issue_code)
   return errors.new(transports.FILE_ERROR, cause, nil, issue_code)
 end
 
+---Raises unless a transfer's script succeeded.
+---@param outcome moonherd.Outcome
+---@param issue_code string Unless its exit code tells another.
+---@param printed string? What it said, if that is not the outcome's output.
+function M.check(outcome, issue_code, printed)
+  if outcome.error then
+    error(outcome.error)
+  elseif outcome.exit_code ~= 0 then
+    local cause = text.trim((printed or outcome.output:merged()):sub(1, LONGEST_CAUSE))
+    cause = cause ~= "" and cause or ("it failed with exit code %d"):format(outcome.exit_code)
+    error(M.failure(cause, ISSUE_CODES[outcome.exit_code] or issue_code))
+  end
+end
+
 ---Calls `fn`. A file error from either side is raised again with what was being done.
 ---@async
 ---@param doing string Such as "upload 'a' to 'b'".
 ---@param issue_code string For an error of the controller's own.
 ---@param fn async fun(...): any
 ---@param ... any
-function M.explained(doing, issue_code, fn, ...)
+function M.with_context(doing, issue_code, fn, ...)
   local ok, err = require("moonherd.fiber").try(fn, ...)
   if ok then
     return

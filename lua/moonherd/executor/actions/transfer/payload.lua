@@ -95,7 +95,8 @@ local function of_tree(directory, mode)
   local begun_before = packing.begun
   local _ <close> = packing.turn:acquire()
   if packing.begun == begun_before or not share(packing.payload and packing.payload.input) then
-    packing.begun, packing.payload = packing.begun + 1, nil
+    packing.begun = packing.begun + 1
+    packing.payload = nil
     packing.payload = pack(directory, mode)
   end
   return packing.payload

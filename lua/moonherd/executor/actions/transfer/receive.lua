@@ -3,7 +3,7 @@
 local jobs = require("moonherd.executor.job")
 local transfer = require("moonherd.executor.actions.transfer")
 
-local NONSENSE = "the target sent neither a file nor a tree"
+local NO_HEADER = "the target sent neither a file nor a tree"
 local COMPLAINTS_KEPT = 4096
 
 ---@param said string The first of the script's stdout.
@@ -24,10 +24,10 @@ end
 ---@async
 ---@param sink moonherd.Sink
 ---@param job moonherd.Job
----@param check fun(outcome: moonherd.Outcome, said: string, issue_code: string) Raises if the script failed.
 ---@param run async fun(job: moonherd.Job): moonherd.Outcome Runs the script.
-return function(sink, job, check, run)
-  local said, begun = { stdout = "", stderr = "" }, false
+return function(sink, job, run)
+  local said = { stdout = "", stderr = "" }
+  local begun = false
 
   ---@async
   local function on_output(bytes, channel)
@@ -37,17 +37,18 @@ return function(sink, job, check, run)
       said[channel] = said[channel] .. bytes
       local rest = channel == "stdout" and begin(said.stdout, sink)
       if rest then
-        begun, said.stdout = true, ""
+        begun = true
+        said.stdout = ""
         sink:write(rest)
       end
     elseif channel == "stdout" then
-      error(transfer.failure(NONSENSE, "DOWNLOAD_ERROR"))
+      error(transfer.failure(NO_HEADER, "DOWNLOAD_ERROR"))
     end
   end
 
   local outcome = run(jobs.plain(job, { capture = false, on_output = on_output }))
-  check(outcome, said.stdout .. said.stderr, "DOWNLOAD_ERROR")
+  transfer.check(outcome, "DOWNLOAD_ERROR", said.stdout .. said.stderr)
   if not begun then
-    error(transfer.failure(NONSENSE, "DOWNLOAD_ERROR"))
+    error(transfer.failure(NO_HEADER, "DOWNLOAD_ERROR"))
   end
 end

@@ -109,7 +109,8 @@ end
 ---@param path string
 ---@param merge boolean Whether what only the old tree has stays.
 function M.place(new, path, merge)
-  local new_is_directory, old_is_directory = is_directory(new), is_directory(path)
+  local new_is_directory = is_directory(new)
+  local old_is_directory = is_directory(path)
   if merge and new_is_directory and old_is_directory then
     for name in names_in(new) do
       M.place(new .. "/" .. name, path .. "/" .. name, true)

@@ -42,8 +42,8 @@ function M.of_path(runtime, source, destination, opts)
     ---@async
     perform = function(shell, target, job)
       local route = ("'%s' to '%s'"):format(path, transfer.address(target, destination))
-      local send = transfer.carrier(shell).send
-      transfer.explained("upload " .. route, "WRITE_ERROR", send, shell, delivery, job)
+      local send = transfer.for_shell(shell).send
+      transfer.with_context("upload " .. route, "WRITE_ERROR", send, shell, delivery, job)
       return { value = { _output = "Uploaded " .. route } }
     end,
   }
@@ -72,8 +72,8 @@ function M.of_content(content, destination, opts)
     ---@async
     perform = function(shell, target, job)
       local address = ("'%s'"):format(transfer.address(target, destination))
-      local send = transfer.carrier(shell).send
-      transfer.explained("write " .. address, "WRITE_ERROR", send, shell, delivery, job)
+      local send = transfer.for_shell(shell).send
+      transfer.with_context("write " .. address, "WRITE_ERROR", send, shell, delivery, job)
       return { value = { _output = "Wrote " .. address } }
     end,
   }

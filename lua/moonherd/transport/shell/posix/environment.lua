@@ -52,7 +52,8 @@ local function without_additions(once, twice)
   end
   local first, last = twice:find(once, 1, true)
   while first do
-    local before, after = twice:sub(1, first - 1), twice:sub(last + 1)
+    local before = twice:sub(1, first - 1)
+    local after = twice:sub(last + 1)
     local original = once:sub(#before + 1, #once - #after)
     if before .. original .. after == once then
       return original ~= "" and original or nil
@@ -70,7 +71,8 @@ local function read_repeated(report, tag)
   if not once then
     return nil
   end
-  local changed, again = variables_of(once, tag .. ","), variables_of(twice, tag .. ",")
+  local changed = variables_of(once, tag .. ",")
+  local again = variables_of(twice, tag .. ",")
   local original = {}
   for name, value in pairs(changed) do
     original[name] = without_additions(value, again[name] or value)
@@ -94,7 +96,8 @@ end
 ---@param environment moonherd.LoginEnvironment
 ---@return string commands For the runner, on one line.
 function M.restoration(environment)
-  local original, changed = environment.original, environment.changed
+  local original = environment.original
+  local changed = environment.changed
   local commands = { "unset SHLVL;" }
   for _, name in ipairs(tables.sorted_keys(changed)) do
     if not original[name] then

@@ -12,12 +12,14 @@ local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
 local transports = require("moonherd.transport")
 
-local or_fail, word, words = quoting.or_fail, quoting.word, quoting.words
+local or_fail = quoting.or_fail
+local word = quoting.word
+local words = quoting.words
 
 ---@class moonherd.PosixShell: moonherd.Shell
 ---@field runners moonherd.Runners
 ---@field tmpdir string? The setting, as an absolute path.
----@field shell_less boolean? The target has proved to have no `sh`.
+---@field has_no_shell boolean? The target has proved to have no `sh`.
 local Posix = { kind = "posix" }
 Posix.__index = Posix
 
@@ -97,7 +99,11 @@ function Posix:after_rc_files(runner, script, job)
   -- The variables come after the marks, since they may change the PATH that those need.
   script = BEGIN:format(runner.tag) .. login_shell.exports(job.env) .. script
   local start = login_shell.script(self.connection, name, script, job)
-  return { body = start.setup .. "exec " .. start.words, discards = true, unreached = never_started }
+  return {
+    body = start.setup .. "exec " .. start.words,
+    discards = true,
+    not_started = never_started,
+  }
 end
 
 ---@async
@@ -121,7 +127,7 @@ end
 ---@return moonherd.Outcome
 function Posix:command(command, job)
   local is_words = type(command) == "table"
-  if job.raw or (is_words and self.shell_less) then
+  if job.raw or (is_words and self.has_no_shell) then
     job = tables.merge({ tty = self.target.transport_config.tty }, job)
     return require("moonherd.transport.shell.posix.raw").run(self, command, self:user_for(job), job)
   end
@@ -133,7 +139,7 @@ function Posix:command(command, job)
       return self:after_rc_files(runner, "exec " .. words(command), job)
     end
     local start = login_shell.string(runner, self.connection, command, job, {
-      instead = self.target.transport_config["shell-command"],
+      shell_command = self.target.transport_config["shell-command"],
       quiet = runner.noisy and not runner.user,
     })
     -- An rc file may wait for the input, so that cannot wait for the marks.
@@ -145,7 +151,7 @@ function Posix:command(command, job)
   if ok then
     return outcome
   elseif is_words and outcome.details.no_shell and not self.connection.login_shell then
-    self.shell_less = true
+    self.has_no_shell = true
     return self:command(command, job)
   end
   error(outcome)
@@ -161,8 +167,8 @@ function Posix:run(script, job)
   end)
 end
 
----Runs a script of our own that starts a user's command. To do so it calls `_enter` in a subshell,
----and then runs its arguments, which do not show a string.
+---Runs a script of our own that starts a user's command. The script calls `_enter` in a subshell,
+---and then runs its own arguments. A command string travels in the environment, not in those.
 ---@async
 ---@param script string
 ---@param command string|string[]
@@ -218,12 +224,15 @@ local quoted = setmetatable({}, { __mode = "k" })
 ---@param program moonherd.Program
 ---@return string[] parts
 local function stage(program)
-  local directories, seen, parts = {}, {}, { "" }
+  local directories = {}
+  local seen = {}
+  local parts = { "" }
   for _, file in ipairs(program.files) do
     local path = program.directory .. "/" .. file.path
     local parent = path:match("^(.*)/")
     if parent ~= program.directory and not seen[parent] then
-      seen[parent], directories[#directories + 1] = true, parent
+      seen[parent] = true
+      directories[#directories + 1] = parent
     end
     quoted[file] = quoted[file] or quote.bytes(file.content)
     tables.extend(parts, { "_put ", quoted[file], " >" .. word(path) .. or_fail("write") })

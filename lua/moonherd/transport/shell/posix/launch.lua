@@ -1,5 +1,5 @@
 ---Starts a `sh` on the target, as another user if need be, and waits for its ready mark.
-local environments = require("moonherd.transport.shell.posix.environment")
+local environment = require("moonherd.transport.shell.posix.environment")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local passwords = require("moonherd.transport.passwords")
@@ -13,8 +13,12 @@ local transports = require("moonherd.transport")
 local M = {}
 
 local START_SECONDS = 60
-local NUDGE_SECONDS = 2
+---After this, an rc file that waits for a line is given some.
+local NEWLINES_SECONDS = 2
+---After this, a second session looks for why the first is not ready, for as long again.
+local SUSPICIOUS_SECONDS = 4
 local COMPLAINT_BYTES = 2000
+local RC_FILES = "its rc files (~/.bashrc, ~/.zshenv, ~/.cshrc or config.fish)"
 
 ---Quotes a word for any login shell. fish reads `\` inside single quotes, and tcsh `!`.
 ---@param word string
@@ -102,6 +106,8 @@ end
 ---@field stream moonherd.Stream
 ---@field tag string
 ---@field prompts integer
+---@field ready_marks integer One comes on each stream.
+---@field greeting string What the ready mark held.
 ---@field stdout string What has come so far, with the report of the environment.
 ---@field trial moonherd.PasswordTrial? Without one sudo may not ask, as PAM counts each prompt.
 local Launch = {}
@@ -119,10 +125,10 @@ end
 ---@return moonherd.LoginEnvironment? environment
 function Launch:take()
   local output = self.stream:take()
-  local _, earlier = environments.extract(self.stdout, self.tag)
+  local _, earlier = environment.extract(self.stdout, self.tag)
   self.stdout = self.stdout .. output:stdout()
-  local environment, rest = environments.extract(self.stdout, self.tag)
-  return rest:sub(#earlier + 1) .. output:stderr(), environment
+  local login, rest = environment.extract(self.stdout, self.tag)
+  return rest:sub(#earlier + 1) .. output:stderr(), login
 end
 
 function Launch:fail_password()
@@ -181,35 +187,73 @@ function Launch:fail(why, ending)
 end
 
 ---@async
----@return string? facts What followed the ready mark; nil if the channel was refused.
+---@return boolean ready False if the channel was refused.
 function Launch:await_ready()
-  local stream, marks, ready = self.stream, 0, nil
-  while true do
-    local mark, ending = stream:next_mark(), stream:ending()
+  local stream = self.stream
+  while self.ready_marks < 2 do
+    local mark = stream:next_mark()
+    local ending = stream:ending()
     if mark == "password" then
       self:answer_prompt()
     elseif mark == "cat" then
       error(M.tool_error("cat"))
     elseif mark then
-      marks, ready = marks + 1, mark ~= "" and mark or ready
+      self.ready_marks = self.ready_marks + 1
+      self.greeting = self.greeting .. mark
       -- Where sudo asks nothing, a password stays unproven, but having none is fine.
       if self.trial and (self.prompts > 0 or not M.sudo_password(self.shell.target)) then
         self.trial:answered(true)
       end
-      if marks == 2 then
-        return ready or ""
-      end
     elseif ending then
       ending = M.interpret(self.shell.connection, ending)
       if ending.refused then
-        return nil
+        return false
+      elseif ending.exit_code then
+        self:fail("it exited with " .. ending.exit_code, ending)
       end
-      local status = ending.exit_code and "it exited with " .. ending.exit_code
-      self:fail(status or ending.failure or "it got signal " .. tostring(ending.signal), ending)
+      self:fail(ending.failure or "it got signal " .. tostring(ending.signal), ending)
     else
       fiber.watch(stream)
     end
   end
+  return true
+end
+
+---An rc file that ends in `exec zsh` leaves a shell that waits for input, and never runs our
+---command. That looks like a slow login. But in a session with no input, that shell ends at once.
+---@async
+---@return boolean
+function Launch:login_ignores_commands()
+  local stream <close> = self.shell.connection:exec("echo " .. self.tag, {})
+  stream:end_input()
+  local in_time, ending = fiber.within(SUSPICIOUS_SECONDS, fiber.ending, stream)
+  return in_time and ending.exit_code == 0 and not stream:take():stdout():find(self.tag, 1, true)
+end
+
+---Waits for the ready marks, and raises if they will not come.
+---@async
+---@return boolean ready False if the channel was refused.
+function Launch:await_or_explain()
+  local in_time, ready = fiber.within(SUSPICIOUS_SECONDS, self.await_ready, self)
+  if in_time then
+    return ready
+  end
+  local seconds = START_SECONDS - SUSPICIOUS_SECONDS
+  local why = ("it was not ready after %d seconds"):format(START_SECONDS)
+  if self.shell.connection.login_shell and self.prompts == 0 then
+    why = why .. ". The login shell may be waiting in " .. RC_FILES
+    if self:login_ignores_commands() then
+      seconds = 1 -- It may have become ready meanwhile.
+      why = "the login shell does not run commands. Look in "
+        .. RC_FILES
+        .. " for a line such as `exec zsh`, and run that only in interactive shells"
+    end
+  end
+  in_time, ready = fiber.within(seconds, self.await_ready, self)
+  if not in_time then
+    self:fail(why)
+  end
+  return ready
 end
 
 ---@class moonherd.LaunchOpts
@@ -222,7 +266,7 @@ end
 ---@class moonherd.Launched
 ---@field stream moonherd.Stream Framed with `tag`.
 ---@field tag string It shows in the process list.
----@field greeting string The sh's pid, $_err, and the name of the user's shell.
+---@field greeting string The process ids of the sh and of its stderr relay, and the name of the user's shell.
 ---@field noisy boolean Whether rc files or sudo printed anything.
 ---@field environment moonherd.LoginEnvironment?
 
@@ -277,32 +321,32 @@ function M.start(shell, opts)
     tag = tag,
     trial = trial,
     prompts = 0,
+    ready_marks = 0,
+    greeting = "",
     stdout = "",
   }, Launch)
   stream:frame(tag)
-  -- An rc file may be waiting for a line. sudo would take that for the password.
+  -- An rc file may be waiting for a line. None goes to sudo, which would take it for the password.
   local _ <close> = not opts.user
     and not opts.arguments
-    and fiber.after(NUDGE_SECONDS, function()
+    and fiber.after(NEWLINES_SECONDS, function()
       stream:write(("\n"):rep(8))
     end, true)
-  local ok, in_time, ready = pcall(fiber.within, START_SECONDS, Launch.await_ready, self)
+  local ok, ready = pcall(self.await_or_explain, self)
   if not (ok and ready) then
     stream:end_input()
     stream:close()
   end
   if not ok then
-    error(in_time, 0)
-  elseif not in_time then
-    self:fail(("it was not ready after %d seconds"):format(START_SECONDS))
-  end
-  if not ready then
+    error(ready, 0)
+  elseif not ready then
     return nil
   end
-  local launched = { stream = stream, tag = tag, greeting = ready, noisy = false }
+  local launched = { stream = stream, tag = tag, greeting = self.greeting, noisy = false }
   if not opts.arguments then -- Otherwise the output is the program's.
-    local said, environment = self:take()
-    launched.noisy, launched.environment = said ~= "", environment
+    local said, login = self:take()
+    launched.noisy = said ~= ""
+    launched.environment = login
   end
   return launched
 end

@@ -13,9 +13,9 @@ local M = {}
 ---Linux takes no variable of over 128 KiB, and encoding can make a piece four times as long.
 local PIECE_BYTES = 30 << 10
 
----How a family of shells says things. CARRIER is the variable that holds the value.
+---A family of shells' syntax, as templates. CARRIER is the variable that holds the value.
 ---@class moonherd.Dialect
----@field cd string It passes over any function or alias of that name.
+---@field cd string It bypasses any function or alias of that name.
 ---@field cd_plain string? For a carrier that is not encoded.
 ---@field set string Exports the variable NAME.
 ---@field forget string
@@ -55,7 +55,7 @@ local FISH = {
   end,
 }
 
----Any other shell is spoken to as a Bourne shell.
+---Any other shell is taken for a Bourne shell.
 ---@type table<string, moonherd.Dialect>
 local DIALECTS = {
   csh = CSH,
@@ -83,7 +83,7 @@ local DISCARD_OUTPUT = "printf @%s^@ $MOONHERD_TAG;printf @%s^@ $MOONHERD_TAG >&
 ---@param carrier string
 ---@param name string?
 ---@return string
-local function say(template, carrier, name)
+local function fill(template, carrier, name)
   return (template:gsub("%u+", { CARRIER = carrier, NAME = name }))
 end
 
@@ -97,10 +97,10 @@ function M.name(runner, connection)
   return connection.login_shell and is_usable and name or nil
 end
 
----@param instead string The option shell-command.
+---@param shell_command string The option of that name.
 ---@return string? name Of the shell that it starts, if we know that one.
-local function shell_among(instead)
-  for name in instead:gmatch("[^%s/]+") do
+local function shell_among(shell_command)
+  for name in shell_command:gmatch("[^%s/]+") do
     if BOURNE_SHELLS[name] or DIALECTS[name] then
       return name
     end
@@ -169,21 +169,22 @@ end
 ---@param connection moonherd.Connection
 ---@param command string
 ---@param job moonherd.Job
----@param opts { instead: string?, quiet: boolean? } The option shell-command; to drop what rc files print.
+---@param opts { shell_command: string?, quiet: boolean? } `quiet` drops what rc files print.
 ---@return moonherd.Invocation
 function M.string(runner, connection, command, job, opts)
   local name = M.name(runner, connection)
-  if opts.instead then
-    name = shell_among(opts.instead)
+  if opts.shell_command then
+    name = shell_among(opts.shell_command)
   end
   local dialect = DIALECTS[name] or BOURNE
-  local setup, prefix = { fresh_login(connection) }, {}
+  local setup = { fresh_login(connection) }
+  local prefix = {}
 
   local discards = name and opts.quiet
   if discards then
     setup[#setup + 1] = "export MOONHERD_TAG=$_tag;"
     prefix[1] = (BOURNE_SHELLS[name] and "%s;" or "/bin/sh -c '%s';"):format(DISCARD_OUTPUT)
-      .. say(dialect.forget, "MOONHERD_TAG")
+      .. fill(dialect.forget, "MOONHERD_TAG")
   end
   if not name then
     setup[#setup + 1] = M.settings(job)
@@ -191,31 +192,37 @@ function M.string(runner, connection, command, job, opts)
   if name and job.cwd then
     local try, path = try_directory(job.cwd)
     setup[#setup + 1] = try .. carry(dialect, "MOONHERD_CWD", path)
-    prefix[#prefix + 1] = say((dialect.cd_plain or dialect.cd) .. dialect.forget, "MOONHERD_BASE")
-    prefix[#prefix + 1] = say(dialect.cd .. dialect.forget, "MOONHERD_CWD")
+    prefix[#prefix + 1] = fill((dialect.cd_plain or dialect.cd) .. dialect.forget, "MOONHERD_BASE")
+    prefix[#prefix + 1] = fill(dialect.cd .. dialect.forget, "MOONHERD_CWD")
   end
   for i, variable in ipairs(name and tables.sorted_keys(job.env or {}) or {}) do
-    local value, carrier = job.env[variable], "MOONHERD_" .. i
+    local value = job.env[variable]
+    local carrier = "MOONHERD_" .. i
     if RESERVED[name] and RESERVED[name][variable] then
       setup[#setup + 1] = M.exports({ [variable] = value })
     else
       setup[#setup + 1] = carry(dialect, carrier, value)
-      prefix[#prefix + 1] = say(dialect.set .. dialect.forget, carrier, variable)
+      prefix[#prefix + 1] = fill(dialect.set .. dialect.forget, carrier, variable)
     end
   end
   if job.secret then
     setup[#setup + 1] = carry(dialect, "MOONHERD_COMMAND", command)
-    command = say(dialect.eval, "MOONHERD_COMMAND")
+    command = fill(dialect.eval, "MOONHERD_COMMAND")
   end
 
   command = table.concat(prefix) .. command
-  local words = opts.instead and opts.instead .. " " .. word(command)
-    or name and invocation(name, command)
-    or ("/bin/sh -c %s sh"):format(word(command))
+  local words
+  if opts.shell_command then
+    words = opts.shell_command .. " " .. word(command)
+  elseif name then
+    words = invocation(name, command)
+  else
+    words = ("/bin/sh -c %s sh"):format(word(command))
+  end
   return { setup = table.concat(setup), words = words, discards = discards }
 end
 
----Has the login shell start a `sh` for text of our own. Every shell can say that alike.
+---Has the login shell start a `sh` for text of our own. That command is the same in every shell.
 ---@param connection moonherd.Connection
 ---@param name string The login shell's.
 ---@param script string On one line. It may use $_nl.
@@ -237,12 +244,13 @@ function M.script(connection, name, script, job)
   end
   script = opening .. script
 
-  local carriers, decoding = {}, {}
+  local carriers = {}
+  local decoding = {}
   for first = 1, #script, PIECE_BYTES do
     local carrier = "MOONHERD_" .. #carriers + 1
     carriers[#carriers + 1] = carrier
     setup[#setup + 1] = carry(dialect, carrier, script:sub(first, first + PIECE_BYTES - 1))
-    decoding[#decoding + 1] = dialect.encode and say(dialect.set, carrier, carrier)
+    decoding[#decoding + 1] = dialect.encode and fill(dialect.set, carrier, carrier)
   end
   local command = ([[%sexec /bin/sh -c 'eval "unset %s;$%s"' moonherd]]):format(
     table.concat(decoding),

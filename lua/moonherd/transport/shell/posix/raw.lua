@@ -9,7 +9,7 @@ local transports = require("moonherd.transport")
 
 local M = {}
 
----Every login shell reads these words alike, so a string stays in its own.
+---Puts a `cd` first, in words that every login shell reads alike.
 ---@param connection moonherd.Connection
 ---@param command string|string[]
 ---@param cwd string
@@ -82,7 +82,7 @@ function M.run(shell, command, user, job)
     local why = "A raw command cannot hold a secret: it would show in the process list. Use stdin"
     error(errors.new("bolt/not-supported-error", why))
   end
-  return shell.runners:take_turn(function()
+  return shell.runners:open_channel(function()
     local stream <close> = start(shell, command, user, job)
     if not stream then
       return nil
@@ -93,7 +93,8 @@ function M.run(shell, command, user, job)
     local ok, err = xpcall(finish, errors.capture, pump)
     if not ok then
       stream:signal("TERM")
-      job.trace.output, job.trace.unconfirmed = pump:output(), true
+      job.trace.output = pump:output()
+      job.trace.unconfirmed = true
       error(err)
     end
     local ending = launch.interpret(shell.connection, assert(stream:ending()))

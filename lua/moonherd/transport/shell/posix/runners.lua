@@ -55,7 +55,7 @@ end
 ---@async
 ---@param open async fun(): any Gives nil when refused.
 ---@return any opened
-function Runners:take_turn(open)
+function Runners:open_channel(open)
   local refused = 0
   while true do
     local opened = open()
@@ -104,10 +104,12 @@ end
 ---@param runner moonherd.Runner
 function Runners:stop_from_outside(runner)
   -- The stream stays open if it can, since the job would take its end for the end of its input.
-  local other = self:take_turn(function()
-    return self:find_idle(runner.user)
-      or Runner.start(self.shell, runner.user, runner.tty)
-      or runner:close()
+  local other = self:open_channel(function()
+    local opened = self:find_idle(runner.user) or Runner.start(self.shell, runner.user, runner.tty)
+    if not opened then
+      runner:close()
+    end
+    return opened
   end)
   local ok, err = pcall(function()
     other:run({ body = "_stop " .. runner.pid .. " 2>/dev/null" }, { limit = 1 << 16, trace = {} })
@@ -122,7 +124,7 @@ end
 ---@async
 ---@param runner moonherd.Runner
 ---@return boolean confirmed
-function Runners:halt(runner)
+function Runners:stop_job(runner)
   local ok, in_time, ending = pcall(fiber.shield, function()
     return fiber.within(STOP_SECONDS, function()
       runner.stream:collect(0)
@@ -145,20 +147,16 @@ end
 ---@param job moonherd.Job
 ---@return moonherd.Outcome
 function Runners:run(user, build, job)
-  local runner = self:take_turn(function()
-    local idle = not job.tty and self:find_idle(user)
-    if idle then
-      return idle
-    end
-    return Runner.start(self.shell, user, job.tty)
+  local runner = self:open_channel(function()
+    return not job.tty and self:find_idle(user) or Runner.start(self.shell, user, job.tty)
   end)
-  local turn <close> = self:occupy()
+  local token <close> = self:occupy()
   local ok, outcome = xpcall(function()
     return runner:run(build(runner), job)
   end, errors.capture)
   if not ok and runner.busy then
-    self.busy[turn] = nil -- Or stopping it could wait for itself.
-    job.trace.unconfirmed = not self:halt(runner)
+    self.busy[token] = nil -- Stopping the job may need a channel, and must not wait for this one.
+    job.trace.unconfirmed = not self:stop_job(runner)
   end
   self:release(runner)
   if not ok then

@@ -34,8 +34,8 @@ local PASS_ON_FAILURE =
 ---@param target moonherd.Target
 ---@return moonherd.PowerShell
 function PowerShell.new(connection, target)
-  local self = { connection = connection, target = target, spare = {} }
-  self.jobs = fiber.limit(JOBS_MAX)
+  local self =
+    { connection = connection, target = target, spare = {}, jobs = fiber.limit(JOBS_MAX) }
   return setmetatable(self, PowerShell)
 end
 
@@ -65,17 +65,17 @@ end
 ---@param process moonherd.PowerShellProcess
 ---@param work moonherd.PowerShellWork
 ---@return boolean confirmed
-function PowerShell:halt(process, work)
+function PowerShell:stop_job(process, work)
   ---@async
   local function stop()
     process.stream:collect(0)
-    if work.obedient then
+    if work.stops_at_eof then
       process.stream:end_input()
     elseif not process.stream:ending() then
       local other <close> = self:take_process()
-      local job, data = { limit = 1 << 16, trace = {} }, { pid = process.pid }
-      data.directory = work.directory
-      other:run(Process.order({ script = ps1.stop, data = data }, job), job)
+      local job = { limit = 1 << 16, trace = {} }
+      local data = { pid = process.pid, directory = work.directory }
+      other:run(Process.encode({ script = ps1.stop, data = data }, job), job)
     end
     return not fiber.ending(process.stream).failure
   end
@@ -89,8 +89,12 @@ end
 function PowerShell:check(job)
   local settings = self.target.transport_config
   local user = job.run_as or settings["run-as"] or ""
-  local option = user ~= "" and user ~= self.connection.user and "run-as"
-    or (job.tty or job.tty == nil and settings.tty) and "tty"
+  local option
+  if user ~= "" and user ~= self.connection.user then
+    option = "run-as"
+  elseif job.tty or job.tty == nil and settings.tty then
+    option = "tty"
+  end
   if option then
     local msg = "%s cannot be used on %s, whose shell is PowerShell"
     error(errors.new("bolt/not-supported-error", msg:format(option, self.target.safe_name)))
@@ -103,12 +107,12 @@ end
 ---@return moonherd.Outcome
 function PowerShell:submit(work, job)
   self:check(job)
-  local order = Process.order(work, job)
+  local encoded = Process.encode(work, job)
   local _ <close> = self.jobs:acquire()
   local process <close> = self:take_process()
-  local ok, outcome = xpcall(process.run, errors.capture, process, order, job)
+  local ok, outcome = xpcall(process.run, errors.capture, process, encoded, job)
   if not ok then
-    job.trace.unconfirmed = not self:halt(process, work)
+    job.trace.unconfirmed = not self:stop_job(process, work)
     error(outcome)
   end
   return outcome
@@ -201,7 +205,8 @@ end
 ---@param job moonherd.Job
 ---@return moonherd.Outcome
 function PowerShell:execute(program, job)
-  local launcher, arguments = self:launcher(program), program.arguments or {}
+  local launcher = self:launcher(program)
+  local arguments = program.arguments or {}
   local data = {
     directory = program.directory,
     executable = program.executable,
@@ -221,7 +226,8 @@ function PowerShell:execute(program, job)
     local words = tables.extend(tables.extend(tables.merge(launcher), { path }), arguments)
     data = tables.merge(data, program_of(words))
   else
-    data.arguments, data.named = json.array(tables.merge(arguments)), program.named_arguments or {}
+    data.arguments = json.array(tables.merge(arguments))
+    data.named = program.named_arguments or {}
   end
   local directory = data.cleanup and program.directory or nil
   return self:submit({ script = ps1.execute, data = data, directory = directory }, job)

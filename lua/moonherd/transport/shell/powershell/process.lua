@@ -54,11 +54,13 @@ end
 ---@param shell moonherd.Shell
 ---@return moonherd.PowerShellProcess? process nil if the server takes no more channels for now.
 function Process.start(shell)
-  local tag, stream = system.token(), shell.connection:exec(BOOT, {})
+  local tag = system.token()
+  local stream = shell.connection:exec(BOOT, {})
   stream:frame(tag)
   stream:write(string.pack("<s4", (ps1.prelude:gsub("@TAG", "@" .. tag))))
   local ok, in_time, ready = pcall(fiber.within, START_SECONDS, await_ready, stream)
-  local ending, said = stream:ending(), stream:take()
+  local ending = stream:ending()
+  local said = stream:take()
   local pid, temporary = said:stdout():match("^(%d+) (.*)$")
   if ok and ready and pid then
     local self = { stream = stream, pid = math.tointeger(pid), temporary = temporary }
@@ -87,12 +89,12 @@ end
 ---@field data any
 ---@field piped boolean? The lines of stdin are its `$input`.
 ---@field directory string? Removed if the job has to be stopped.
----@field obedient boolean? It cleans up and ends when its input does.
+---@field stops_at_eof boolean? It cleans up and ends when its input does.
 
 ---@param work moonherd.PowerShellWork
 ---@param job moonherd.Job
 ---@return string[]
-function Process.order(work, job)
+function Process.encode(work, job)
   local env = {}
   for name, value in pairs(job.env or {}) do
     env[#env + 1] = { name, value }
@@ -120,12 +122,12 @@ end
 
 ---If this raises, the job may still be running.
 ---@async
----@param order string[] From `Process.order`.
+---@param encoded string[] From `Process.encode`.
 ---@param job moonherd.Job
 ---@return moonherd.Outcome
-function Process:run(order, job)
+function Process:run(encoded, job)
   local pump = Pump.new(self.stream, job)
-  for _, piece in ipairs(order) do
+  for _, piece in ipairs(encoded) do
     pump:send(piece, false)
   end
   pump:send(job.stdin, true)

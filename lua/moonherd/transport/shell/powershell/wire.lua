@@ -43,7 +43,8 @@ local function put(value, parts)
       put(item, parts)
     end
   else
-    local keys, seen = json.keys(value), {}
+    local keys = json.keys(value)
+    local seen = {}
     parts[#parts + 1] = string.pack("<c1i4", "h", #keys)
     for _, key in ipairs(keys) do
       local name = tostring(key)
@@ -61,7 +62,9 @@ end
 ---@param value any
 ---@return string[] pieces With a last byte to show that they all came.
 function M.encode(value)
-  local parts, pieces, first = {}, {}, 1
+  local parts = {}
+  local pieces = {}
+  local first = 1
   put(value, parts)
   for i, part in ipairs(parts) do
     if type(part) == "table" then -- A file's content is not copied: all targets share it.

@@ -4,7 +4,7 @@
 export LC_ALL=C
 unset TAR_OPTIONS
 
-# Exit codes that tell script.lua which step failed.
+# Exit codes that tell `transfer.check` which step failed.
 MV=81
 CHMOD=82
 CHOWN=83

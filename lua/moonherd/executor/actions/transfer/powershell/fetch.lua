@@ -12,7 +12,7 @@ local FETCH = script.load("fetch")
 return function(shell, source, sink, job)
   local work = { script = FETCH, data = { source = source, files_only = sink.files_only } }
   ---@async
-  receive(sink, job, script.check, function(streaming)
+  receive(sink, job, function(streaming)
     return shell:submit(work, streaming)
   end)
 end

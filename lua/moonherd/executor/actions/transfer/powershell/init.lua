@@ -1,4 +1,4 @@
----@type moonherd.Carrier
+---@type moonherd.ShellTransfers
 return {
   send = require("moonherd.executor.actions.transfer.powershell.send"),
   fetch = require("moonherd.executor.actions.transfer.powershell.fetch"),

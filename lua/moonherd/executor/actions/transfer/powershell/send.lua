@@ -26,8 +26,8 @@ return function(shell, delivery, job)
     entries = payload.entries,
   }
   local outcome = shell:submit(
-    { script = SEND, data = data, obedient = true },
+    { script = SEND, data = data, stops_at_eof = true },
     jobs.plain(job, { stdin = payload.input, on_progress = job.on_progress })
   )
-  script.check(outcome, outcome.output and outcome.output:merged() or "", "WRITE_ERROR")
+  transfer.check(outcome, "WRITE_ERROR")
 end

@@ -17,12 +17,12 @@ local sh = scripts["transport/shell/posix/runner"]
 
 ---@class moonherd.Runner
 ---@field stream moonherd.Stream
----@field user string? Whom it became.
+---@field user string? The run-as user.
 ---@field tty boolean?
 ---@field pid string
 ---@field shell_name string
 ---@field noisy boolean Whether rc files or sudo printed anything.
----@field tag string Unlike the launch's, it is in no process list, which a job might print.
+---@field tag string In its marks. Unlike the launch's tag, it is in no process list, which a job might print.
 ---@field loop string? The loop, until it goes with the first job.
 ---@field pump moonherd.Pump The present job's.
 ---@field reusable boolean
@@ -100,7 +100,7 @@ end
 ---@field staging string[]? Runs there first. Its parts may be large, and shared with other targets.
 ---@field directory string? Removed afterwards, however the job ends.
 ---@field discards boolean? The body prints a mark on each stream that discards all before it.
----@field unreached (fun(said: string): moonherd.Error)? Its failure if those marks never come.
+---@field not_started (fun(said: string): moonherd.Error)? Makes the error for when those marks never come.
 ---@field failures table<string, fun(said: string): moonherd.Error>? By the marks that the body may print.
 
 ---@async
@@ -114,9 +114,9 @@ local function read_all(input)
   return table.concat(pieces)
 end
 
----The latest input, and its word. Targets mostly get the same one, and then share that.
----@type string?, string?
-local latest_input, latest_word
+---The latest input, and its quoted form. Most targets get the same input, so they share one copy.
+local latest_input ---@type string?
+local latest_word ---@type string?
 
 ---@param input moonherd.Input?
 ---@return string? word nil unless it is small enough to go inside its job.
@@ -124,7 +124,8 @@ local function embedded(input)
   if type(input) ~= "string" or #input > EMBEDDED_INPUT_BYTES then
     return nil
   elseif input ~= latest_input then
-    latest_input, latest_word = input, quote.bytes(input)
+    latest_input = input
+    latest_word = quote.bytes(input)
   end
   return #latest_word <= EMBEDDED_INPUT_BYTES and latest_word or nil
 end
@@ -183,7 +184,8 @@ end
 ---@return moonherd.Input? streamed What must follow the job on the channel.
 function Runner:send(work, job)
   local body, streamed = self:with_input(work.body, job.stdin)
-  self.busy, self.watched = true, not (streamed or self.tty)
+  self.busy = true
+  self.watched = not (streamed or self.tty)
   local directory = work.directory and "_dir=" .. quote.text(work.directory) .. ";" or ""
   -- The braces make a line that is cut short a syntax error, so no part of it runs.
   local parts = tables.extend({ "{ ", directory, "_job(){ " }, work.staging or {})
@@ -198,25 +200,25 @@ local function head_failed()
   return launch.tool_error("head")
 end
 
----@param ending moonherd.Ending
----@return string
-local function why_lost(ending)
-  return ending.failure or "the shell that ran it ended"
-end
-
+---Sends the job, and follows its marks to the end.
 ---@async
 ---@param work moonherd.RunnerJob
 ---@param job moonherd.Job
 ---@return moonherd.Outcome
-function Runner:converse(work, job)
-  local hushed = work.discards and (job.on_output or job.capture == false)
-  self.pump = Pump.new(self.stream, hushed and RC_FILES or job)
+function Runner:exchange(work, job)
+  local in_rc_files = work.discards and (job.on_output or job.capture == false)
+  self.pump = Pump.new(self.stream, in_rc_files and RC_FILES or job)
   local streamed = self:send(work, job)
   local may_send = not self.tty -- bash reads ahead on a terminal.
-  local exit_code, statuses, ends, discards, failure = nil, 0, 0, 0, nil
+  local exit_code ---@type integer?
+  local failure ---@type (fun(said: string): moonherd.Error)?
+  -- Each of these marks comes once on each stream.
+  local statuses = 0
+  local ends = 0
+  local discards = 0
   ---@async
-  local function hear()
-    if streamed and may_send and not hushed then
+  local function next_mark()
+    if streamed and may_send and not in_rc_files then
       self.pump:send(streamed, not self.tty)
       streamed = nil
     end
@@ -229,46 +231,53 @@ function Runner:converse(work, job)
       failure = head_failed
     elseif mark == "^" then
       discards = discards + 1
-      if hushed and discards == 2 then
-        hushed = false
+      if in_rc_files and discards == 2 then
+        in_rc_files = false
         self.pump = Pump.new(self.stream, job)
       end
     elseif mark and mark:byte() == ("="):byte() then
-      statuses, exit_code = statuses + 1, math.tointeger(mark:sub(2)) or exit_code
+      statuses = statuses + 1
+      exit_code = math.tointeger(mark:sub(2)) or exit_code
     elseif mark and work.failures then
       failure = work.failures[mark] or failure
     end
     return mark
   end
 
-  while statuses < 2 and hear() do
+  while statuses < 2 and next_mark() do
   end
   if statuses < 2 or not exit_code then
-    return failure == head_failed and { error = head_failed() }
-      or Pump.unknown_outcome(why_lost(self.stream:ending() or {}), self.pump:output())
+    if failure == head_failed then
+      return { error = head_failed() }
+    end
+    local ending = self.stream:ending()
+    local why = ending and ending.failure or "the shell that ran it ended"
+    return Pump.unknown_outcome(why, self.pump:output())
   end
   self.busy = false
   fiber.within(GRACE_SECONDS, function()
-    while ends < 2 and hear() do
+    while ends < 2 and next_mark() do
     end
   end)
   self.reusable = ends == 2 and self.watched == true
   local output = self.pump:output()
-  failure = failure or discards < 2 and work.unreached or nil
+  if not failure and discards < 2 then
+    failure = work.not_started
+  end
   if failure then
     return { error = failure(output:merged()) }
   end
   return { exit_code = exit_code, output = output }
 end
 
----Runs one job. If this raises, the job may still be running: see `Runners:halt`.
+---Runs one job. If this raises, the job may still be running: see `Runners:stop_job`.
 ---@async
 ---@param work moonherd.RunnerJob
 ---@param job moonherd.Job
 ---@return moonherd.Outcome
 function Runner:run(work, job)
   self.reusable = false
-  local ok, outcome = xpcall(self.converse, errors.capture, self, work, job)
+  local ok, outcome = xpcall(self.exchange, errors.capture, self, work, job)
   if not ok then
     job.trace.output = self.pump:output()
     error(outcome)

@@ -18,7 +18,7 @@ return function(shell, source, sink, job)
     .. sh.file
     .. (sink.files_only and REFUSE_TREE or script.FIRST_BYTES .. sh.tree)
   ---@async
-  receive(sink, job, script.check, function(streaming)
+  receive(sink, job, function(streaming)
     return shell:run(text, streaming)
   end)
 end

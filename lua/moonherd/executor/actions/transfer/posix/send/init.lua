@@ -107,7 +107,7 @@ local function send(shell, delivery, job)
     without_tar[shell] = true
     return send(shell, delivery, job)
   end
-  script.check(outcome, outcome.output and outcome.output:merged() or "", "WRITE_ERROR")
+  transfer.check(outcome, "WRITE_ERROR")
 end
 
 return send
