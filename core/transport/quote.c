@@ -5,7 +5,8 @@ typedef const char *const escape_table[256];
 
 static int quote(lua_State *L, escape_table escapes) {
   size_t size;
-  const char *at = luaL_checklstring(L, 1, &size), *end = at + size;
+  const char *at = luaL_checklstring(L, 1, &size);
+  const char *end = at + size;
   luaL_Buffer word;
   luaL_buffinitsize(L, &word, size + 2);
   luaL_addchar(&word, '\'');

@@ -123,7 +123,8 @@ static ssize_t read_source(lua_State *L, char *room, size_t size, size_t offset)
 
 static int stream_write_from(lua_State *L) {
   mh_stream *stream = check_stream(L);
-  size_t offset = (size_t)luaL_checkinteger(L, 3), size = (size_t)luaL_checkinteger(L, 4);
+  size_t offset = (size_t)luaL_checkinteger(L, 3);
+  size_t size = (size_t)luaL_checkinteger(L, 4);
   if (!lua_isinteger(L, 2)) {
     size_t length;
     luaL_checklstring(L, 2, &length);

@@ -109,7 +109,8 @@ static int request_reply(lua_State *L) {
     lua_pushstring(L, request->too_large ? "limit" : cause_of(request->outcome));
     return 3;
   }
-  long status = 0, connects = 0;
+  long status = 0;
+  long connects = 0;
   curl_easy_getinfo(request->easy, CURLINFO_RESPONSE_CODE, &status);
   curl_easy_getinfo(request->easy, CURLINFO_NUM_CONNECTS, &connects);
   lua_createtable(L, 0, 5);

@@ -212,7 +212,8 @@ static int sign(lua_State *L) {
   static const char *const digests[] = {"", "SHA1", "SHA256", "SHA384", "SHA512", NULL};
   mh_ssh *ssh = check_session(L);
   EVP_PKEY *key = mh_ssh_key_check(L, 2);
-  int digest = luaL_checkoption(L, 3, "", digests), rc;
+  int digest = luaL_checkoption(L, 3, "", digests);
+  int rc;
   if (!ssh) return 0;
   EVP_PKEY_up_ref(key); /* Lua may finalize its own while a worker signs. */
   EVP_PKEY_free(ssh->signing.key);

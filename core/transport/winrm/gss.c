@@ -189,7 +189,8 @@ static int kerberos(lua_State *L) {
 }
 
 static int ntlm(lua_State *L) {
-  gss_buffer_desc service = check_buffer(L, 1), user = check_buffer(L, 2);
+  gss_buffer_desc service = check_buffer(L, 1);
+  gss_buffer_desc user = check_buffer(L, 2);
   gss_buffer_desc password = check_buffer(L, 3);
   session *self = session_new(L, (gss_OID)&NTLM);
   gss_name_t name = GSS_C_NO_NAME;

@@ -16,7 +16,8 @@ static uint32_t word_at(const unsigned char *bytes) {
 
 /* Adds factor * atan(1 / x) to `sum`, in fixed point. */
 static bool add_arctangent(BIGNUM *sum, int factor, BN_ULONG x) {
-  BIGNUM *power = BN_new(), *term = BN_new();
+  BIGNUM *power = BN_new();
+  BIGNUM *term = BN_new();
   bool negative = factor < 0;
   bool ok = power && term && BN_set_word(power, (BN_ULONG)(negative ? -factor : factor) * x) &&
             BN_lshift(power, power, 32 * WORDS + GUARD_BITS);
@@ -41,7 +42,8 @@ static bool initial_state(blowfish state) {
 
 static void encipher(const blowfish state, uint32_t block[2]) {
   const uint32_t *box = state + SUBKEYS;
-  uint32_t left = block[0] ^ state[0], right = block[1];
+  uint32_t left = block[0] ^ state[0];
+  uint32_t right = block[1];
   for (int round = 1; round <= 16; round++) {
     uint32_t mixed = box[left >> 24] + box[256 + (left >> 16 & 255)];
     mixed = (mixed ^ box[512 + (left >> 8 & 255)]) + box[768 + (left & 255)];

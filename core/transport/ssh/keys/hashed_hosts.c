@@ -46,7 +46,8 @@ int mh_ssh_sha1(lua_State *L) {
 
 int mh_ssh_hash_host(lua_State *L) {
   size_t size;
-  const char *salt = luaL_checklstring(L, 1, &size), *name = luaL_checkstring(L, 2);
+  const char *salt = luaL_checklstring(L, 1, &size);
+  const char *name = luaL_checkstring(L, 2);
   luaL_argcheck(L, size == SALT, 1, "not 20 bytes");
   unsigned char hash[HASH];
   hasher h = new_hasher();
@@ -59,8 +60,10 @@ int mh_ssh_hash_host(lua_State *L) {
 
 int mh_ssh_find_hashed(lua_State *L) {
   size_t size;
-  const char *records = luaL_checklstring(L, 1, &size), *name = luaL_checkstring(L, 2);
-  size_t index = (size_t)luaL_checkinteger(L, 3), count = size / RECORD;
+  const char *records = luaL_checklstring(L, 1, &size);
+  const char *name = luaL_checkstring(L, 2);
+  size_t index = (size_t)luaL_checkinteger(L, 3);
+  size_t count = size / RECORD;
   hasher h = new_hasher();
   int ok = 1;
   for (unsigned char hash[HASH]; index < count; index++) {

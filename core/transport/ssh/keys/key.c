@@ -75,7 +75,8 @@ static EVP_PKEY **push_key(lua_State *L) {
 
 int mh_ssh_key_from_pem(lua_State *L) {
   size_t size;
-  const char *text = luaL_checklstring(L, 1, &size), *passphrase = luaL_optstring(L, 2, "");
+  const char *text = luaL_checklstring(L, 1, &size);
+  const char *passphrase = luaL_optstring(L, 2, "");
   EVP_PKEY **key = push_key(L);
   BIO *input = BIO_new_mem_buf(text, (int)size);
   if (input) *key = PEM_read_bio_PrivateKey(input, NULL, NULL, (void *)passphrase);
