@@ -133,7 +133,8 @@ function M.new(given, opts, seen)
     })
     return { value = M.summary(outcomes, noop), error = failure }
   end
-  return {
+  ---@class moonherd.ApplyAction: moonherd.Action
+  local action = {
     name = "apply",
     verb = "apply",
     description = fixed and "apply " .. text.count(#fixed, "resource") or "apply",
@@ -145,6 +146,7 @@ function M.new(given, opts, seen)
       return target.inventory.limits:computing(converge, target, job)
     end,
   }
+  return action
 end
 
 return M

@@ -58,6 +58,7 @@ local ACTIONS = {
   job_wait = { outcome = process },
 }
 
+---@param action moonherd.CommandAction
 function ACTIONS.run_command.describe(call, action)
   call.subject = type(action.command) == "table" and text.shell_join(action.command)
     or action.command
@@ -69,31 +70,37 @@ function ACTIONS.run_script.describe(call, action)
   call.subject = action.description:match("^script (.*)")
 end
 
+---@param action moonherd.TaskAction
 function ACTIONS.run_task.describe(call, action)
   local params, failure = action.parameters_for(call.target)
   call.params = sensitive.reveal(params or error(failure))
 end
 
+---@param action moonherd.UploadAction
 function ACTIONS.upload_file.describe(call, action)
   call.subject = action.delivery.destination
   call.source = action.source
 end
 
+---@param action moonherd.UploadAction
 function ACTIONS.write_file.describe(call, action)
   call.content = sensitive.reveal(action.content)
 end
 
+---@param action moonherd.DownloadAction
 function ACTIONS.download_file.outcome(answer, call, action)
   local name = call.subject:match("[^/]*$")
   return value(answer or { path = ("%s/%s/%s"):format(action.destination, call.target.name, name) })
 end
 
+---@param action moonherd.DownloadAction
 function ACTIONS.read_file.outcome(answer, _, action)
   action.receive(options.expect("returns", "a file's content", answer or "", options.string))
   return value(nil)
 end
 
 ---@async
+---@param action moonherd.ApplyAction
 function ACTIONS.apply.describe(call, action)
   local titles = {}
   local properties = {}
@@ -166,6 +173,7 @@ function M.fake(script, action, opts, place)
       shown = table.concat(json.keys(call.resources), "', '")
     end
     if name == "start" then
+      ---@cast action moonherd.LongJobAction
       script.jobs[action.id] = { subject = call.subject, shown = shown }
     end
     local answer = script:answer(call, shown, place)

@@ -49,7 +49,7 @@ local function run_job(action, targets, job, report, runtime)
 end
 
 ---@async
----@param action moonherd.Action
+---@param action moonherd.Action|moonherd.TaskAction
 ---@param targets moonherd.Target[]
 ---@param job moonherd.Job
 ---@param report moonherd.Report

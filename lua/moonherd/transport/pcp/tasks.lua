@@ -61,14 +61,15 @@ end
 function TASKS.upload(action)
   local delivery = action.delivery
   local payload = delivery.payload
-  local content = delivery.payload.input
-  local why
+  local content, why
   if delivery.owner or delivery.group then
     unsupported("owner and group")
   elseif payload.entries then
     local pack = { "tar", "-czf", "-", "-C", action.source, "." }
     content, why = require("moonherd.transport.client").output(pack)
-  elseif type(content) ~= "string" then
+  elseif type(payload.input) == "string" then
+    content = payload.input --[[@as string]]
+  else
     content = files.read(action.source)
   end
   local mode = payload.entries and payload.entries[1].mode or payload.mode

@@ -133,8 +133,11 @@ end
 ---@return boolean allowed Whether ssh_config allows all that the built-in client signs with.
 function M.may_sign_freely(route)
   local configured = route.options.pubkeyacceptedalgorithms
-  local allowed = configured and tables.set(from_ssh_config(SIGNATURES, configured))
-  for _, name in ipairs(allowed and SIGNATURES or {}) do
+  if not configured then
+    return true
+  end
+  local allowed = tables.set(from_ssh_config(SIGNATURES, configured))
+  for _, name in ipairs(SIGNATURES) do
     if not allowed[name] then
       return false
     end

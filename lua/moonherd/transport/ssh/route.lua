@@ -177,7 +177,7 @@ end
 ---@async
 ---@return moonherd.SshRoute
 function Route:jump()
-  local chain = self.options.proxyjump
+  local chain = assert(self.options.proxyjump)
   if self.hops >= HOPS_MAX then
     failure.raise(
       "CONNECT_ERROR",

@@ -123,6 +123,7 @@ end
 ---@class moonherd.DownloadAction: moonherd.Action
 ---@field source string
 ---@field destination string? The absolute directory that holds one for each target.
+---@field receive fun(content: string)? Gets what `read_file` has read.
 
 ---@param runtime moonherd.Runtime
 ---@param source string

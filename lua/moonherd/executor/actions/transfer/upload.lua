@@ -9,6 +9,7 @@ local M = {}
 
 ---@class moonherd.UploadAction: moonherd.Action
 ---@field source string? The absolute path; `write_file` has none.
+---@field content (string|moonherd.Sensitive)? What `write_file` writes.
 ---@field delivery moonherd.Delivery The caller closes its payload.
 
 ---@param runtime moonherd.Runtime
