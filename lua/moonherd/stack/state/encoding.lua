@@ -2,8 +2,8 @@
 ---
 ---A secret is `{"$secret": sealed}`, bytes that are not text are `{"$bytes": base64}`, and a table
 ---that no JSON object can stand for is `{"$pairs": [[key, value]]}`. Plain text may hold a secret too:
----a known one, or one that nobody marked, in a `confidential` property or in a parameter or output with a name
----such as "password". That is `{"$private": sealed}`, and is read back as plain data.
+---a known one, or one that nobody marked, in a `confidential` property or in a parameter or
+---output with a name such as "password". That is `{"$private": sealed}`, and is read back as plain data.
 local confidential_names = require("moonherd.resource.declare.definition").confidential_names
 local errors = require("moonherd.base.errors")
 local hash = require("moonherd.core.hash")
