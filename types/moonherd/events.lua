@@ -114,11 +114,11 @@
 ---@field operation string
 ---@field preview boolean
 ---@field parameters table<string, any>?
----@field interrupted moonherd.StackStep[]
+---@field interrupted moonherd.StackChange[]
 ---@field holder string?
 
 ---@class moonherd.StackStepEvent: moonherd.Event
----@field step moonherd.StackStep
+---@field step moonherd.StackChange
 
 ---@class moonherd.StackViolationEvent: moonherd.Event
 ---@field violation moonherd.Violation
@@ -129,7 +129,7 @@
 ---@field target moonherd.Target?
 
 ---@class moonherd.StackStepFinishEvent: moonherd.Event
----@field step moonherd.StackStep
+---@field step moonherd.StackChange
 ---@field error moonherd.Error?
 
 ---@class moonherd.StackBatchFinishEvent: moonherd.Event

@@ -10,9 +10,16 @@ local text = require("moonherd.base.text")
 
 local M = {}
 
----@class moonherd.FakeAction
----@field describe (async fun(call: moonherd.FakeCall, action: moonherd.Action))? Adds to the call.
----@field outcome (async fun(answer: any, call: moonherd.FakeCall, action: moonherd.Action, job: moonherd.Job): moonherd.Outcome)?
+---What the fakes read of the real actions. Each action has only the fields of its own kind.
+---@class moonherd.FakedAction: moonherd.CommandAction, moonherd.TaskAction, moonherd.UploadAction, moonherd.DownloadAction
+---@field content string|moonherd.Sensitive Of `write_file`.
+---@field receive fun(content: string) Of `read_file`.
+---@field items_for async fun(target: moonherd.Target): moonherd.Item[] Of `apply`.
+---@field id string Of a long job's `start`.
+
+---@class moonherd.ActionFake
+---@field describe (async fun(call: moonherd.FakeCall, action: moonherd.FakedAction))? Adds to the call.
+---@field outcome (async fun(answer: any, call: moonherd.FakeCall, action: moonherd.FakedAction, job: moonherd.Job): moonherd.Outcome)?
 
 local PROCESS = { stdout = options.string, stderr = options.string, exit_code = options.count }
 
@@ -42,7 +49,7 @@ local function value(answer)
   return require("moonherd.executor.actions.task.outcome").of_value(tables.merge(answer))
 end
 
----@type table<string, moonherd.FakeAction>
+---@type table<string, moonherd.ActionFake>
 local ACTIONS = {
   run_command = { outcome = process },
   run_script = { outcome = process },
@@ -60,8 +67,12 @@ local ACTIONS = {
 
 ---@param action moonherd.CommandAction
 function ACTIONS.run_command.describe(call, action)
-  call.subject = type(action.command) == "table" and text.shell_join(action.command)
-    or action.command
+  local command = action.command
+  if type(command) == "table" then
+    call.subject = text.shell_join(command)
+  else
+    call.subject = command
+  end
 end
 
 ACTIONS.start = { describe = ACTIONS.run_command.describe }
@@ -84,7 +95,7 @@ end
 
 ---@param action moonherd.UploadAction
 function ACTIONS.write_file.describe(call, action)
-  call.content = sensitive.reveal(action.content)
+  call.content = sensitive.reveal(action.content) --[[@as string]]
 end
 
 ---@param action moonherd.DownloadAction
@@ -147,7 +158,7 @@ end
 
 ---The same action, answered by the script instead of the target.
 ---@param script moonherd.TestScript
----@param action moonherd.Action
+---@param action moonherd.FakedAction
 ---@param opts moonherd.ActionOpts
 ---@param place string?
 ---@return moonherd.Action
