@@ -17,7 +17,7 @@
 ---@field loading boolean? A plan is being read, perhaps only to list it.
 ---@field depth integer? Of plans within plans.
 ---@field has_slot boolean? It is inside work that `concurrency` has counted.
----@field cuts_fetched moonherd.Cut[]? Gets each list that this work asks for and a limit cuts.
+---@field step_trace moonherd.StepTrace? Set in a play's function step, if the run has a limit.
 ---@field resolving table<table, true>? Plugin references under way, so that a cycle through a plugin's code is found.
 ---@field computing boolean? A resource or a template is being worked out, so lookups are whole.
 ---@field resource_observers fun(target: moonherd.Target, outcome: moonherd.ResourceOutcome)[]? Told of each resource that a play's function step applies.

@@ -41,17 +41,24 @@ end
 ---Gives the distinct Targets that `spec` names, in order. A pattern such as "web,&prod,!frozen"
 ---holds groups, names, aliases, URIs, wildcards and ranges (`web[01:40]`, `node[1-10]`). In a plan
 ---these are the ones to act on, within the instance's `limit`, `where` and `shard`. In a template,
----or a function that computes a resource, it is `herd.lookup_targets`.
+---or a function that computes a resource, it is `herd.lookup_targets`. In a play's function step it
+---gives the whole list too, but an action on that list is narrowed as one on `spec` would be.
 ---@async
 ---@param spec moonherd.TargetSpec
 ---@param opts moonherd.GetTargetsOpts?
 ---@return moonherd.Target[]
 function herd.get_targets(spec, opts)
   local filter = filter_of("get_targets", opts)
-  if fiber.context().computing then
-    return herd.lookup_targets(spec, opts)
-  end
   local inventory = Runtime.current().inventory
+  if fiber.context().computing then
+    return filter(inventory:lookup(spec))
+  elseif inventory.cuts.is_in_step() then
+    local named, given = inventory.limits:expand(spec)
+    local list = filter(named)
+    inventory.limits:show(list, given or tables.set(list))
+    inventory.cuts:note_fetched(list, list)
+    return list
+  end
   local kept, whole = inventory:choose(spec)
   local list = filter(kept)
   if inventory.limits:any() then
@@ -71,6 +78,9 @@ function herd.lookup_targets(spec, opts)
   local list = filter_of("lookup_targets", opts)(inventory:lookup(spec))
   if inventory.limits:any() then
     inventory.cuts:note_fetched(list, list)
+    for _, target in ipairs(list) do
+      inventory.limits:exempt(target)
+    end
   end
   return list
 end

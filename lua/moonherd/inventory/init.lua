@@ -172,8 +172,8 @@ end
 ---@return moonherd.Target[] kept
 ---@return moonherd.Target[] whole As `lookup` gives them.
 function Inventory:choose(spec)
-  local whole, given = selection.choose(self, spec)
-  if given and self.limits:any() then
+  local whole, given = self.limits:expand(spec)
+  if given then
     return self.limits:narrow(whole, given), whole
   end
   return whole, whole
@@ -197,6 +197,8 @@ function Inventory:get_target(spec)
     local what = type(spec) == "string" and require("moonherd.inventory.uri").without_password(spec)
     local msg = ("'%s' refers to %d targets"):format(what or "the list", #list)
     errors.raise("bolt.inventory/validation-error", msg)
+  elseif type(spec) == "string" then
+    self.limits:exempt(list[1])
   end
   return list[1]
 end

@@ -46,8 +46,8 @@ function M.holds_resources(value)
   return false
 end
 
----Calls a play's function step. Only its value tells whether it acts, and so must keep to the
----limit, or gives resources, which must not be made from a list that the limit has cut.
+---Calls a play's function step. Only its value tells whether it gives resources, so it sees the
+---whole inventory, while its actions keep to the limit. Their Results must not go into resources.
 ---@async
 ---@param fn async fun(target: moonherd.Target, ...): any
 ---@param target moonherd.Target
@@ -57,10 +57,10 @@ function M.call(fn, target, ...)
   if not target.inventory.limits:any() then
     return fn(target, ...)
   end
-  local value, cut = Cuts.trace(fn, target, ...)
+  local value, cut = Cuts.trace_step(fn, target, ...)
   if cut and M.holds_resources(value) then
-    local msg = "The step gives resources after it has read %s. Use herd.lookup_targets for the "
-      .. "hosts that go into a file, and act on the others in a step of their own."
+    local msg = "The step gives resources after it has read the Results of %s. Run that action in "
+      .. "a step of its own."
     errors.raise("moonherd/cut-list", msg:format(cut))
   end
   return value

@@ -45,9 +45,6 @@ describe("limits", function()
       local function resources()
         return { std.file(path, { content = peers() }) }
       end
-      local function lookup_resources()
-        return std.file(path, { content = names(herd, herd.lookup_targets("web")) .. " " })
-      end
       for _, given in ipairs({
         std.file(path, { template = directory .. "/peers" }),
         std.file(path, { content = peers }),
@@ -59,8 +56,7 @@ describe("limits", function()
         herd.apply(lb, given)
         assert.equal("web1 web2 web3 ", files.read(path))
         os.remove(path)
-        local step = given == resources and lookup_resources or given
-        herd.play({ targets = lb, gather_facts = false, tasks = { { step } } })
+        herd.play({ targets = lb, gather_facts = false, tasks = { { given } } })
         assert.equal("web1 web2 web3 ", files.read(path))
         os.remove(path)
       end
@@ -105,24 +101,44 @@ describe("limits", function()
   it("refuse resources that an action on part of a pattern went into", function()
     local herd = open({ limit = "lb1,web1" })
     refuses("only 1 of 3", herd.render, { text = '<% herd.run_command("true", "web") %>' })
-    for _, list in ipairs({
-      function()
-        return herd.run_command("true", "web").names
-      end,
-      function()
-        return herd.get_targets("web")
-      end,
-    }) do
-      local calls = 0
-      local function step()
-        calls = calls + 1
-        return std.file("/tmp/never", { content = tostring(#list()) })
-      end
-      local recap = herd.play({ targets = "lb", tasks = { step }, catch_errors = true })
-      assert.equal("moonherd/cut-list", recap.result_set[1].error.kind)
-      assert.equal(1, calls)
-      assert.is_false(files.exists("/tmp/never"))
+    local calls = 0
+    local function step()
+      calls = calls + 1
+      return std.file("/tmp/never", { content = herd.run_command("true", "web").names[1] })
     end
+    local recap = herd.play({ targets = "lb", tasks = { step }, catch_errors = true })
+    assert.equal("moonherd/cut-list", recap.result_set[1].error.kind)
+    assert.equal(1, calls)
+  end)
+
+  for title, config in pairs({ limit = { limit = "lb1,web1" }, where = { where = "name=*b1" } }) do
+    it("show a function step all hosts, and let it act on the chosen ones: " .. title, function()
+      local herd, directory, warnings = open(config)
+      local web, reached
+      local function step(target)
+        web = herd.get_targets("web")
+        herd.apply(target, std.file(directory .. "/made", { content = names(herd, "web") }))
+        web[1]:run_command("true")
+        refuses("web2 is outside the limit", web[2].run_command, web[2], "true")
+        refuses("web2 is outside the limit", herd.run_command, "true", { "lb1", web[2] })
+        reached = herd.run_command("true", web).names
+      end
+      herd.play({ targets = "lb", gather_facts = false, tasks = { step } })
+      assert.equal("web1 web2 web3", files.read(directory .. "/made"))
+      assert.same({ "web1" }, reached)
+      assert.same({}, warnings)
+      refuses("web3 is outside the limit", herd.run_command, "true", web[3])
+    end)
+  end
+
+  it("let a step reach a host that it asks for by name, whatever the filter", function()
+    local herd = open({ where = "vars.role=web" })
+    local function step()
+      local all = herd.get_targets("all")
+      assert.is_true(herd.get_target("lb1"):run_command("true").ok)
+      assert.equal(3, #herd.run_command("true", all))
+    end
+    assert.is_true(herd.play({ targets = "web1", gather_facts = false, tasks = { step } }).ok)
   end)
 
   local function each(convert)

@@ -20,6 +20,11 @@ local targets = require("moonherd.inventory.target")
 ---@field assigned table<"vars"|"facts", table<string, true>> The names that kept targets have got since.
 ---@field is_read boolean? The plan has seen who was kept.
 
+---One call of a play's function step.
+---@class moonherd.StepTrace
+---@field depth integer? That of its plan. A plan that it runs is not part of it.
+---@field cut moonherd.Cut? The first whose Results it has read.
+
 ---@class moonherd.Cuts
 ---@field private inventory moonherd.Inventory
 ---@field private list moonherd.Cut[]
@@ -103,17 +108,6 @@ function Cuts:mark_read(cut)
   self.first_read = self.first_read or cut
 end
 
----As `mark_read`, for a list that the present function asked for. See `Cuts.trace`.
----@private
----@param cut moonherd.Cut
-function Cuts:mark_fetched(cut)
-  self:mark_read(cut)
-  local trace = fiber.context().cuts_fetched
-  if trace then
-    table.insert(trace, cut)
-  end
-end
-
 ---Notes that the plan has seen who is in `kept`, as a play's hosts or as a parameter.
 ---@param kept moonherd.Target[]
 ---@param whole moonherd.Target[]
@@ -130,7 +124,7 @@ end
 function Cuts:note_fetched(kept, whole)
   local cut = self:record(kept, whole)
   if cut then
-    self:mark_fetched(cut)
+    self:mark_read(cut)
   else
     self.complete[digest(whole)] = true
   end
@@ -142,22 +136,32 @@ end
 ---@return moonherd.ResultSet copy For the plan. The cut counts as read once this is.
 function Cuts:watch(set, cut)
   local copy = results.set(set.results, function()
-    self:mark_fetched(cut)
+    local trace = fiber.context().step_trace
+    if trace then
+      trace.cut = trace.cut or cut
+    end
+    self:mark_read(cut)
   end)
   self.by_value[copy] = cut
   return copy
 end
 
----Calls a function of the plan.
+---Calls a play's function step, in which `herd.get_targets` gives whole lists.
 ---@async
 ---@param fn async fun(...): any
 ---@param ... any
 ---@return any value
----@return string? cut Describes the first cut list that the call asked for.
-function Cuts.trace(fn, ...)
-  local fetched = {}
-  local value = fiber.with({ cuts_fetched = fetched }, fn, ...)
-  return value, fetched[1] and describe(fetched[1])
+---@return string? cut Describes the first narrowed action whose Results the call has read.
+function Cuts.trace_step(fn, ...)
+  local trace = { depth = fiber.context().depth }
+  local value = fiber.with({ step_trace = trace }, fn, ...)
+  return value, trace.cut and describe(trace.cut)
+end
+
+---@return boolean
+function Cuts.is_in_step()
+  local context = fiber.context()
+  return context.step_trace ~= nil and context.step_trace.depth == context.depth
 end
 
 ---Notes that the run has set one of a target's vars or facts.
