@@ -211,7 +211,7 @@ function Launch:await_ready()
       elseif ending.exit_code then
         self:fail("it exited with " .. ending.exit_code, ending)
       end
-      self:fail(ending.failure or "it got signal " .. tostring(ending.signal), ending)
+      self:fail(ending.failure or ("it got signal %s"):format(ending.signal), ending)
     else
       fiber.watch(stream)
     end
