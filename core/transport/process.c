@@ -203,7 +203,6 @@ static int spawn(lua_State *L) {
   options.file = options.args[0];
   luaL_argcheck(L, options.file, 1, "no program");
   if (!lua_isnil(L, 2)) {
-    if (lua_getfield(L, 2, "env") != LUA_TNIL) options.env = check_strings(L, lua_gettop(L));
     if (lua_getfield(L, 2, "cwd") != LUA_TNIL) options.cwd = luaL_checkstring(L, -1);
     lua_getfield(L, 2, "terminal");
     if (lua_toboolean(L, -1)) options.flags = 0;

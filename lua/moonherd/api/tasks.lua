@@ -1,5 +1,6 @@
 ---Bolt tasks.
 local Runtime = require("moonherd.runtime")
+local jobs = require("moonherd.executor.job")
 local options = require("moonherd.schema.options")
 local support = require("moonherd.api.support")
 local tables = require("moonherd.base.tables")
@@ -10,14 +11,9 @@ local herd = {}
 ---@class moonherd.Target
 local Target = support.Target
 
----@return moonherd.Schema
-local function schema()
-  local jobs = require("moonherd.executor.job")
-  local accepted = tables.merge(jobs.ACTION, { noop = options.boolean })
-  for _, name in ipairs({ "env_vars", "cwd", "tty", "on_output", "output_limit" }) do
-    accepted[name] = jobs.PROCESS[name]
-  end
-  return accepted
+local RUN_TASK = tables.merge(jobs.ACTION, { noop = options.boolean })
+for _, name in ipairs({ "env_vars", "cwd", "tty", "on_output", "output_limit" }) do
+  RUN_TASK[name] = jobs.PROCESS[name]
 end
 
 ---@async
@@ -29,7 +25,7 @@ end
 ---@return moonherd.ResultSet
 local function run(verb, name, spec, given, opts)
   options.expect(verb, "the task's name", name, options.string)
-  opts = options.check(verb, opts, schema())
+  opts = options.check(verb, opts, RUN_TASK)
   ---@async
   return support.run_for(verb, spec, opts, function(targets)
     local task = require("moonherd.executor.actions.task")

@@ -64,7 +64,7 @@ end
 ---@param target moonherd.Target
 ---@return moonherd.Job
 function Execution:job_for(target)
-  local job = jobs.copy(self.job)
+  local job = tables.merge(self.job, { trace = {} })
   local opts = self.opts
   local streamed = self.streamed
   if streamed or opts.on_output then
@@ -182,9 +182,9 @@ function Execution:perform(targets, job)
       self.executor.connections:use(target, self.action.perform, target, job)
     )
   end
-  local members = targets[2] and tables.set(targets)
+  local members = tables.set(targets)
   transport.batch(self.action, targets, job, function(reported, outcome)
-    if reported == target or members and members[reported] then
+    if members[reported] then
       self:report(reported, outcome)
     end
   end, self.executor.runtime)

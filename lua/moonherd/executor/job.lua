@@ -83,23 +83,6 @@ function M.new(executor, opts)
   }
 end
 
----Made for every target of every action, where one constructor is much quicker than a loop.
----@param job moonherd.Job From `new`.
----@return moonherd.Job
-function M.copy(job)
-  return {
-    run_as = job.run_as,
-    env = job.env,
-    cwd = job.cwd,
-    stdin = job.stdin,
-    tty = job.tty,
-    raw = job.raw,
-    capture = job.capture,
-    limit = job.limit,
-    trace = {},
-  }
-end
-
 ---The same user and limits, for a job of our own beside the user's.
 ---@param job moonherd.Job
 ---@param changes table?

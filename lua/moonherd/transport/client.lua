@@ -115,24 +115,17 @@ function Client.close() end
 
 ---@async
 ---@param target moonherd.Target
----@param find async fun(target: moonherd.Target): moonherd.ClientExec Raises a connect error.
+---@param transport moonherd.Transport|moonherd.BuiltinTransport One with `client` or `find`.
 ---@return moonherd.Connection
-function M.connect(target, find)
+function M.connect(target, transport)
+  local function with_prefix(words, tty)
+    return tables.extend(tables.map(transport.client(target, { tty = tty }), tostring), words)
+  end
+  local find = transport.find or function()
+    return { command = with_prefix }
+  end
   local exec = find(target)
   return setmetatable({ target = target, find = find, fresh = exec, user = exec.user }, Client)
-end
-
----@async
----@param target moonherd.Target
----@param prefix fun(target: moonherd.Target, opts: { tty: boolean? }): string[] Gives the words to put before each program.
----@return moonherd.Connection
-function M.connect_by_prefix(target, prefix)
-  local function command(words, tty)
-    return tables.extend(tables.map(prefix(target, { tty = tty }), tostring), words)
-  end
-  return M.connect(target, function()
-    return { command = command }
-  end)
 end
 
 return M

@@ -23,6 +23,7 @@ local M = {}
 ---@class moonherd.BuiltinTransport: moonherd.Transport
 ---@field options table<string, moonherd.Shape>? The keys of its section of `config`.
 ---@field any_options true? Its section may have other keys too.
+---@field find (async fun(target: moonherd.Target): moonherd.ClientExec)? In place of `client`, if the target must be looked up first. Raises a connect error.
 ---@field flags moonherd.Flag[]? Each sets the option of its name.
 
 ---@type table<string, moonherd.BuiltinTransport>?
@@ -87,10 +88,10 @@ end
 ---@return moonherd.Connection
 function M.connect(runtime, target)
   local transport = M.get(runtime, target.transport)
-  if transport.client then
-    return require("moonherd.transport.client").connect_by_prefix(target, transport.client)
+  if transport.connect then
+    return transport.connect(target, runtime)
   end
-  return transport.connect(target, runtime)
+  return require("moonherd.transport.client").connect(target, transport)
 end
 
 M.CONNECT_ERROR = "puppetlabs.tasks/connect-error"

@@ -62,7 +62,6 @@ function Stream:signal(name) end
 function Stream:close() end
 
 ---@class moonherd.SpawnOpts
----@field env string[]? The whole environment, as "NAME=value".
 ---@field cwd string?
 ---@field terminal boolean? Stay in our session, so that it can prompt and gets Ctrl-C.
 

@@ -52,7 +52,7 @@ local function show(call)
   local data = {
     name = task.name,
     metadata = tables.merge(task.metadata, { parameters = task.parameters and parameters }),
-    files = tables.map(task.files, function(file)
+    files = tables.map(task.implementations, function(file)
       return { name = file.name, path = file.path }
     end),
     module_dir = task.module_dir,

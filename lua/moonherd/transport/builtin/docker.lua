@@ -34,9 +34,5 @@ end
 ---@type moonherd.BuiltinTransport
 return {
   options = tables.merge(options.CONTAINER, { ["service-url"] = options.TEXT }),
-
-  ---@async
-  connect = function(target)
-    return require("moonherd.transport.client").connect(target, find)
-  end,
+  find = find,
 }

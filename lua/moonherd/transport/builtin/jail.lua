@@ -33,9 +33,5 @@ end
 ---@type moonherd.BuiltinTransport
 return {
   options = tables.merge(options.CONTAINER, { user = options.TEXT }),
-
-  ---@async
-  connect = function(target)
-    return require("moonherd.transport.client").connect(target, find)
-  end,
+  find = find,
 }

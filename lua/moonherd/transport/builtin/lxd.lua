@@ -31,9 +31,5 @@ end
 ---@type moonherd.BuiltinTransport
 return {
   options = tables.merge(options.CONTAINER, { remote = options.default(options.TEXT, "local") }),
-
-  ---@async
-  connect = function(target)
-    return require("moonherd.transport.client").connect(target, find)
-  end,
+  find = find,
 }

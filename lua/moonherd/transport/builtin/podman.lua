@@ -20,9 +20,5 @@ end
 ---@type moonherd.BuiltinTransport
 return {
   options = options.CONTAINER,
-
-  ---@async
-  connect = function(target)
-    return require("moonherd.transport.client").connect(target, find)
-  end,
+  find = find,
 }

@@ -26,7 +26,6 @@ local NOT_TASKS = { md = true, conf = true }
 ---@field metadata_path string
 ---@field parameters table<string, moonherd.TaskParameter>? nil if it takes any.
 ---@field implementations moonherd.Implementation[] In order of preference.
----@field files { name: string, path: string }[] The implementations' files.
 
 ---The files that share a stem.
 ---@alias moonherd.TaskFiles { json: boolean?, [integer]: string }
@@ -128,9 +127,6 @@ local function build(module, module_dir, stem, found)
   }
   task.implementations = tables.map(declared_implementations(task, found), function(entry)
     return implementation(task, entry)
-  end)
-  task.files = tables.map(task.implementations, function(entry)
-    return { name = entry.name, path = entry.path }
   end)
   return task, warnings
 end
