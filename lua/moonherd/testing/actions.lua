@@ -11,11 +11,10 @@ local text = require("moonherd.base.text")
 local M = {}
 
 ---What the fakes read of the real actions. Each action has only the fields of its own kind.
----@class moonherd.FakedAction: moonherd.CommandAction, moonherd.TaskAction, moonherd.UploadAction, moonherd.DownloadAction
+---@class moonherd.FakedAction: moonherd.CommandAction, moonherd.TaskAction, moonherd.UploadAction, moonherd.DownloadAction, moonherd.LongJobAction
 ---@field content string|moonherd.Sensitive Of `write_file`.
 ---@field receive fun(content: string) Of `read_file`.
 ---@field items_for async fun(target: moonherd.Target): moonherd.Item[] Of `apply`.
----@field id string Of a long job's `start`.
 
 ---@class moonherd.ActionFake
 ---@field describe (async fun(call: moonherd.FakeCall, action: moonherd.FakedAction))? Adds to the call.
@@ -184,7 +183,6 @@ function M.fake(script, action, opts, place)
       shown = table.concat(json.keys(call.resources), "', '")
     end
     if name == "start" then
-      ---@cast action moonherd.LongJobAction
       script.jobs[action.id] = { subject = call.subject, shown = shown }
     end
     local answer = script:answer(call, shown, place)
