@@ -33,7 +33,8 @@ local function arithmetic(operator, compute, whole)
     return is_fit and value
   end
   return function(left, right)
-    local a, b = number(left), number(right)
+    local a = number(left)
+    local b = number(right)
     if not (a and b) then
       refuse(operator, left, right)
     elseif b == 0 and (operator == "/" or operator == "%") then

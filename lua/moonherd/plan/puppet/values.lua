@@ -184,7 +184,8 @@ end
 ---@param same (fun(left: any, right: any): any)? How to compare what collections hold.
 ---@return boolean equal Strings are equal in any letter case.
 function M.equal(left, right, same)
-  local kind, other = M.kind(left), M.kind(right)
+  local kind = M.kind(left)
+  local other = M.kind(right)
   if kind == "String" and other == "String" then
     return left:lower() == right:lower()
   elseif (M.is_array(left) and M.is_array(right)) or (kind == "Hash" and other == "Hash") then

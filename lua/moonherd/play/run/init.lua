@@ -59,7 +59,8 @@ function Run:fulfil(step, host, requests)
   local compiler = self.play.compiler
   if requests.steps[1] then
     local scope = tables.merge(step.scope, { added = true, conditions = {} })
-    scope.file, scope.line = step.file, step.line
+    scope.file = step.file
+    scope.line = step.line
     scope.run_once = nil
     scope.delegate_to = nil
     local nodes = compiler:list(requests.steps, scope, "ctx:add")

@@ -91,7 +91,8 @@ local function merge_sort(lambda, items)
   local left = merge_sort(lambda, values.copy(items, 1, #items // 2))
   local right = merge_sort(lambda, values.copy(items, #items // 2 + 1))
   local merged = json.array()
-  local i, j = 1, 1
+  local i = 1
+  local j = 1
   while i <= #left or j <= #right do
     if i > #left or (j <= #right and precedes(lambda, right[j], left[i])) then
       merged[#merged + 1] = right[j]

@@ -195,9 +195,11 @@ local SEPARATORS = { ["-"] = 1, ["."] = 2 }
 
 M.versioncmp = { "String", "String" }
 function M.versioncmp.run(left, right)
-  local left_pieces, right_pieces = version_pieces(left), version_pieces(right)
+  local left_pieces = version_pieces(left)
+  local right_pieces = version_pieces(right)
   for i = 1, math.min(#left_pieces, #right_pieces) do
-    local a, b = left_pieces[i]:upper(), right_pieces[i]:upper()
+    local a = left_pieces[i]:upper()
+    local b = right_pieces[i]:upper()
     if a ~= b and (SEPARATORS[a] or SEPARATORS[b]) then
       return (SEPARATORS[a] or 3) < (SEPARATORS[b] or 3) and -1 or 1
     elseif a ~= b and a:find("^[1-9]") and b:find("^[1-9]") and #a ~= #b then
