@@ -30,7 +30,7 @@ function Connection:close() end
 ---@alias moonherd.PieceInput { read: async fun(): string? } `read` gives nil at the end.
 
 ---What the shell leaves behind of a job that is cut short.
----@class moonherd.Trace
+---@class moonherd.PartialOutcome
 ---@field output moonherd.Output?
 ---@field value table? What an action had done by then.
 ---@field unconfirmed boolean? The target did not confirm that the job has stopped.
@@ -48,7 +48,7 @@ function Connection:close() end
 ---@field capture boolean? False keeps no output, and so has no limit.
 ---@field on_output (async fun(bytes: string, channel: moonherd.Channel))? While it waits, the program is held back.
 ---@field on_progress fun(done: integer, total: integer?)? For transfers, in bytes.
----@field trace moonherd.Trace
+---@field partial moonherd.PartialOutcome
 
 ---A file to put in a staging directory.
 ---@class moonherd.StagedFile

@@ -64,7 +64,7 @@ end
 ---@param target moonherd.Target
 ---@return moonherd.Job
 function Execution:job_for(target)
-  local job = tables.merge(self.job, { trace = {} })
+  local job = tables.merge(self.job, { partial = {} })
   local opts = self.opts
   local streamed = self.streamed
   if streamed or opts.on_output then
@@ -139,26 +139,26 @@ function Execution:attempt(targets, work)
   for i = 1, #targets do
     self:publish_for_target("node_start", targets[i])
   end
-  local ok, in_time =
+  local ok, in_time_or_error =
     xpcall(fiber.within, errors.capture, timeout, guarded, work, self, targets, job)
   for i = 1, #targets do
     local target = targets[i]
     if not self.results[target] then
       local err
       if not ok then
-        err = failure_of(in_time --[[@as moonherd.Error]])
-      elseif in_time then
+        err = failure_of(in_time_or_error --[[@as moonherd.Error]])
+      elseif in_time_or_error then
         local msg = "No result was returned for " .. target.safe_name
         err = errors.new("puppetlabs.bolt/missing-result-error", msg, nil, "MISSING_RESULT")
       else
         local msg = ("Timed out after %g seconds"):format(timeout)
         err = errors.new("moonherd/timeout", msg, { timeout = timeout }, "TIMEOUT")
       end
-      if job.trace.unconfirmed then
+      if job.partial.unconfirmed then
         err.msg = err.msg
           .. ". The target did not confirm that it stopped, so it may still be running"
       end
-      self:report(target, { error = err, output = job.trace.output, value = job.trace.value })
+      self:report(target, { error = err, output = job.partial.output, value = job.partial.value })
     end
   end
 end

@@ -79,7 +79,7 @@ function M.new(executor, opts)
     raw = opts.raw,
     capture = opts.capture,
     limit = opts.output_limit or executor.output_limit,
-    trace = {},
+    partial = {},
   }
 end
 
@@ -89,7 +89,7 @@ end
 ---@return moonherd.Job
 function M.plain(job, changes)
   return tables.merge(
-    { run_as = job.run_as, tty = job.tty, limit = job.limit, trace = {} },
+    { run_as = job.run_as, tty = job.tty, limit = job.limit, partial = {} },
     changes
   )
 end

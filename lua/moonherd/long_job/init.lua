@@ -104,7 +104,7 @@ end
 ---@param script string One that prints the state.
 ---@return { status: string, exit_code: integer? }
 local function read_state(self, script)
-  local job = { run_as = self.user, limit = STATE_BYTES, trace = {} }
+  local job = { run_as = self.user, limit = STATE_BYTES, partial = {} }
   local said = run_script(self, posix.within(self.target, self.token, script), job).output:stdout()
   local status, code = said:match("^(%a*) ?(%d*)")
   self.sensitive = said:find("sensitive") ~= nil
@@ -273,9 +273,9 @@ function M.start(target, command, opts)
   ---@async
   local function coordinate(_, job)
     local script = posix.start(target, self.token, opts.sensitive)
-    job.trace.value = { id = self.id } -- If the connection is lost, it may have started.
+    job.partial.value = { id = self.id } -- If the connection is lost, it may have started.
     run_script(self, script, jobs.plain(job, { cwd = job.cwd, env = job.env }), given.command)
-    return { value = job.trace.value }
+    return { value = job.partial.value }
   end
   local action = {
     verb = "start",

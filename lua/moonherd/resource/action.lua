@@ -121,7 +121,7 @@ function M.new(given, opts, seen)
     local outcomes = json.array()
     local noop = opts.noop or target.runtime:is_noop()
     local _ <close> = closer(function()
-      job.trace.value = M.summary(outcomes, noop) -- For a timeout or an interruption.
+      job.partial.value = M.summary(outcomes, noop) -- For a timeout or an interruption.
     end)
     local _, failure = engine.apply(target, list, {
       job = job,

@@ -37,8 +37,9 @@ function M.builtin()
   local found = {}
   local this_file = assert(package.searchpath("moonherd.transport.init", package.path))
   for _, file in ipairs(files.list(files.join(files.dirname(this_file), "builtin"))) do
-    local name = file:match("^(%w+)%.lua$")
+    local name = file:match("^(.+)%.lua$")
     if name then
+      assert(name:find("^%l%w*$"), file .. ": a transport's name is only letters and digits")
       found[name] = require("moonherd.transport.builtin." .. name)
     end
   end

@@ -24,7 +24,7 @@ function M.is_transient(err)
   if err.kind == transports.CONNECT_ERROR then
     return code ~= "AUTH_ERROR" and code ~= "HOST_KEY_ERROR"
   end
-  return code == "SHED" or code == "OUTCOME_UNKNOWN"
+  return code == "SERVER_BUSY" or code == "OUTCOME_UNKNOWN"
 end
 
 ---@param policy moonherd.RetryPolicy

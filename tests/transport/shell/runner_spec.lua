@@ -138,7 +138,7 @@ describe("the runner", function()
       local program = { directory = shell:staging_path(), files = { file }, executable = "large" }
       collectgarbage("stop")
       local before = collectgarbage("count")
-      assert.equal(0, shell:execute(program, { limit = 1000, trace = {} }).exit_code)
+      assert.equal(0, shell:execute(program, { limit = 1000, partial = {} }).exit_code)
       local made = collectgarbage("count") - before
       collectgarbage("restart")
       return made * 1024

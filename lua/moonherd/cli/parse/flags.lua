@@ -5,6 +5,8 @@ local transports = require("moonherd.transport")
 
 local M = {}
 
+local TRANSPORTS = tables.sorted_keys(transports.builtin())
+
 ---@class moonherd.Flag
 ---@field name string Without the dashes. With `_` for `-`, its key in `call.flags`.
 ---@field help string? Without it, the flag is accepted and not listed.
@@ -103,8 +105,8 @@ M.GROUPS = {
     { name = "sudo-executable", value = "PROGRAM", transport = true,
       help = "The program to use in place of sudo" },
     { name = "transport", value = "NAME",
-      complete = tables.sorted_keys(transports.builtin()),
-      help = "The transport of targets that name none (ssh)" },
+      complete = TRANSPORTS,
+      help = "For targets that name none (ssh): " .. table.concat(TRANSPORTS, ", ") },
     { name = "connect-timeout", value = "SECONDS", kind = kinds.count, transport = true,
       help = "How long connecting and logging in may take (10)" },
     { name = "tty", negatable = true, transport = true,

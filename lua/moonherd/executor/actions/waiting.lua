@@ -67,7 +67,7 @@ function M.until_available(executor, opts)
       return true
     end
     executor.connections:drop(target) -- An old connection proves nothing.
-    local job = { run_as = "", limit = 1 << 16, trace = {} }
+    local job = { run_as = "", limit = 1 << 16, partial = {} }
     local ok, err = fiber.try(run, executor, target, { posix = ":", powershell = "" }, job)
     return ok or err.details.no_shell or error(err)
   end

@@ -68,7 +68,7 @@ local function describe(cut)
   return msg:format(cut.excluded[1], more)
 end
 
----Notes that work is about to be done on `kept` which, with no limit, would be done on `whole`.
+---Notes that an action is about to run on `kept`. With no limit, it would run on `whole`.
 ---@param kept moonherd.Target[]
 ---@param whole moonherd.Target[]
 ---@return moonherd.Cut? cut nil if the two are the same.

@@ -114,7 +114,7 @@ function Script:run(target, job)
   local executor = target.runtime.executor
   local source = table.concat(self.lines, "\n") .. "\n"
   local ok, outcome = xpcall(executor.using, errors.capture, executor, target, run_in, source, job)
-  local output = ok and outcome.output or job.trace.output
+  local output = ok and outcome.output or job.partial.output
   self:distribute(output and output:stdout() or "")
   if not ok then
     fiber.check()

@@ -127,7 +127,7 @@ end
 for event in
   ("add sub mul div idiv mod pow unm len lt le call pairs newindex tostring data"):gmatch("%l+")
 do
-  Output["__" .. event] = refuse
+  rawset(Output, "__" .. event, refuse)
 end
 
 return M

@@ -42,7 +42,7 @@ local function field_of(node, field)
       return value
     end
   end
-  local whole = node.item
+  local whole = node.item ---@type (moonherd.Item|moonherd.StackEntry)?
   if node.is_excluded then
     whole = node.old
   end

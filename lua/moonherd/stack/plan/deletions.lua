@@ -9,7 +9,7 @@ local tables = require("moonherd.base.tables")
 
 local M = {}
 
----Without an `entry` it deletes nothing, and only keeps others in order.
+---The removal of one entry. A task that only keeps others in order has no `entry`, and is no Deletion.
 ---@class moonherd.Deletion: moonherd.StackTask, moonherd.HostItem
 ---@field entry moonherd.StackEntry
 ---@field successor moonherd.Node? What replaces it.
@@ -175,7 +175,7 @@ local function choose_successors(planner)
   for _, node in ipairs(planner.nodes) do
     local old = node.replaces
     local rival = successors[old]
-    if rival and node:is_same_thing_as(old) then -- The same thing counts before the same name.
+    if old and rival and node:is_same_thing_as(old) then -- That counts for more than the same name.
       successors[old] = node
       rival:cancel_replacement("create")
     elseif rival or planner.prior.claims[old] then

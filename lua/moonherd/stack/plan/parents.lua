@@ -11,6 +11,8 @@ local tables = require("moonherd.base.tables")
 local M = {}
 
 local NAME = "(parent)"
+---@type any A bare directory has no property that depends on its target.
+local NO_TARGET = nil
 
 ---@async
 ---@param definition moonherd.ResourceType Of something in the directory.
@@ -18,7 +20,7 @@ local NAME = "(parent)"
 ---@return moonherd.Item
 local function directory_at(definition, path)
   local directory = registry.find(definition.parent)
-  return engine.resolve({ type = directory, checked = { [directory.key] = path } })
+  return engine.resolve({ type = directory, checked = { [directory.key] = path } }, NO_TARGET)
 end
 
 ---@param entry moonherd.StackEntry
@@ -33,9 +35,12 @@ end
 ---@return string[] keys The identity keys of the directories above it, if its key is a path.
 function M.keys(host, record)
   local keys = {}
-  local definition = host and entries.type_of(record)
-  local path = definition and definition.has_path and record.properties[definition.key]
-  path = path and parent_of(path)
+  local definition = entries.type_of(record)
+  if not (host and definition and definition.has_path) then
+    return keys
+  end
+  local own_path = record.properties[definition.key]
+  local path = own_path and parent_of(own_path)
   while path do
     table.insert(keys, entries.key(host, directory_at(definition, path).identity))
     path = parent_of(path)
@@ -69,7 +74,7 @@ function M.add(session, node, paths)
     for _, field in ipairs({ "host", "address", "owner", "index", "run_as" }) do
       entry[field] = node.entry[field]
     end
-    local key = entries.identity_key(entry)
+    local key = assert(entries.identity_key(entry))
     local known = prior.by_identity[key]
     if prior.declared[key] then
       prior.declared[key].inherits_made = true

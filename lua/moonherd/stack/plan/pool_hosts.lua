@@ -69,7 +69,10 @@ function M.plan(session, planner, model, forced)
   local newest = prior:named(declaration, prior.NEWEST)
   local is_excluded = not declaration.selected
   if not outputs.if_known(model.resolve, model, newest) then
-    declarations.refuse(declaration.resource, "its properties cannot use an output that only the update will tell")
+    declarations.refuse(
+      declaration.resource,
+      "its properties cannot use an output that only the update will tell"
+    )
   end
   local properties = model.item.properties
   local held = newest and hosts:held(newest.owner) or {}

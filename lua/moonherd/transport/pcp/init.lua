@@ -39,7 +39,7 @@ end
 local function run_job(action, targets, job, report, runtime)
   local body = tasks.request(action, targets[1], job)
   body.scope = { nodes = tables.sorted_keys(tables.set(tables.map(targets, node_name))) }
-  local nodes = orchestrator_of(runtime, targets[1]):run_task(body, job.trace)
+  local nodes = orchestrator_of(runtime, targets[1]):run_task(body, job.partial)
   for _, target in ipairs(targets) do
     local node = nodes[node_name(target)]
     if node then

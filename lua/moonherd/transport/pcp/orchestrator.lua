@@ -190,16 +190,16 @@ end
 ---Runs a task to its end. If the wait is cut short, the job is stopped.
 ---@async
 ---@param body table
----@param trace moonherd.Trace
+---@param partial moonherd.PartialOutcome
 ---@return table<string, table> nodes By name.
-function Orchestrator:run_task(body, trace)
+function Orchestrator:run_task(body, partial)
   -- Shielded, because we could not stop a job without having learned its name.
   local job = fiber.shield(function()
     return self:start_task(body)
   end, STOP_SECONDS)
   local ok, err = xpcall(self.await, errors.capture, self, job)
   if not ok then
-    trace.unconfirmed = not pcall(fiber.shield, function()
+    partial.unconfirmed = not pcall(fiber.shield, function()
       self:request("command/stop", { job = job, force = true })
     end, STOP_SECONDS)
     error(err)

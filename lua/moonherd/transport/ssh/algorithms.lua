@@ -117,7 +117,7 @@ function M.offer(route, session, known_types)
     local names = chosen(route, kind)
     local offered = name == "host_key" and known_first(names, known_types) or names
     if not session:prefer(name, table.concat(offered, ",")) and not session:failure() then
-      local issue = route.settings[kind.setting] and "CONNECT_ERROR" or "NATIVE"
+      local issue = route.settings[kind.setting] and "CONNECT_ERROR" or "NEEDS_OPENSSH"
       failure.raise(
         issue,
         "none of the %s is supported: %s",
@@ -168,7 +168,7 @@ function M.mismatch(route)
       failure.raise("CONNECT_ERROR", "no algorithm in common; check the target's %s", kind.setting)
     end
   end
-  failure.raise("NATIVE", "the host shares no algorithm with the built-in client")
+  failure.raise("NEEDS_OPENSSH", "the host shares no algorithm with the built-in client")
 end
 
 return M

@@ -38,7 +38,7 @@ local function handshake(attempt)
     failure.raise("CONNECT_ERROR", "%s. Is that port an SSH server's?", why)
   end
   failure.raise(
-    "SHED",
+    "SERVER_BUSY",
     "%s before the login. It may be overloaded (MaxStartups), or have banned our address",
     why
   )
@@ -92,7 +92,7 @@ end
 function M.connect(route)
   local reason = route:needs_openssh()
   if reason then
-    failure.raise("NATIVE", "%s", reason)
+    failure.raise("NEEDS_OPENSSH", "%s", reason)
   end
   local attempt <close> = Attempt.new(route)
   ---@async
@@ -102,12 +102,12 @@ function M.connect(route)
       return true
     end
     attempt:renew()
-    if err.issue_code ~= "AGAIN" then
+    if err.issue_code ~= "RECONNECT" then
       error(err)
     end
     return try()
   end
-  failure.retry_while_shed(route, try)
+  failure.retry_while_busy(route, try)
   start(attempt)
   attempt.kept = true
   return attempt

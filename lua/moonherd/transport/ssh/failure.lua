@@ -8,9 +8,9 @@ local KIND = "moonherd/ssh"
 local FIRST_PAUSE = 0.05
 local LONGEST_PAUSE = 1
 
----The last three are not for users. NATIVE: OpenSSH may manage it. SHED: the server dropped us
----before the login. AGAIN: the route has learned something, and a new connection may do better.
----@alias moonherd.SshIssue "CONNECT_ERROR"|"AUTH_ERROR"|"HOST_KEY_ERROR"|"NATIVE"|"SHED"|"AGAIN"
+---Users never see the last three. SERVER_BUSY: the server dropped us before the login, as under
+---`MaxStartups`. RECONNECT: the route has learned something, and a new connection may do better.
+---@alias moonherd.SshIssue "CONNECT_ERROR"|"AUTH_ERROR"|"HOST_KEY_ERROR"|"NEEDS_OPENSSH"|"SERVER_BUSY"|"RECONNECT"
 
 ---@param issue moonherd.SshIssue
 ---@param format string
@@ -26,8 +26,8 @@ function M.raise_wrong_password(msg)
 end
 
 ---@param stderr string
----@return boolean shed Whether ssh says only that the server hung up before its greeting.
-local function was_shed(stderr)
+---@return boolean Whether ssh says only that the server hung up before its greeting.
+local function was_busy(stderr)
   for line in stderr:gmatch("[^\r\n]+") do
     local is_of_greeting = line:find("^kex_exchange_identification: ")
       or line:find("^banner exchange: ")
@@ -46,16 +46,16 @@ function M.issue_in(stderr)
   elseif stderr:find("Permission denied %(") or stderr:find("Too many authentication failures") then
     return "AUTH_ERROR"
   end
-  return was_shed(stderr) and "SHED" or "CONNECT_ERROR"
+  return was_busy(stderr) and "SERVER_BUSY" or "CONNECT_ERROR"
 end
 
----Calls `connect` again while the server sheds connections. Nothing has been tried on it by then.
+---Calls `connect` again while the server is too busy to greet us. No login has been tried by then.
 ---@async
 ---@generic T
 ---@param route moonherd.SshRoute
 ---@param connect async fun(): T
 ---@return T
-function M.retry_while_shed(route, connect)
+function M.retry_while_busy(route, connect)
   local policy = { seconds = route.timeout, pause = FIRST_PAUSE, longest = LONGEST_PAUSE }
   local connection, cause = retry.run(policy, connect)
   if cause then

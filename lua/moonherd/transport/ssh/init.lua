@@ -59,7 +59,7 @@ local function connect_either_way(target, runtime)
   local ok, outcome = fiber.try(client.connect, route)
   if ok then
     return setmetatable({ attempt = outcome, user = route.options.user }, Connection)
-  elseif outcome.issue_code ~= "NATIVE" then
+  elseif outcome.issue_code ~= "NEEDS_OPENSSH" then
     error(outcome)
   end
   runtime.events:log("debug", ("Using OpenSSH for %s, as %s"):format(target.safe_name, outcome.msg))

@@ -93,7 +93,7 @@ function JumpHost:log_in(route)
   local hop = ("jump host %s@%s: "):format(route.options.user, route:address())
   local msg = outcome.msg:find("leads back to itself") and outcome.msg or hop .. outcome.msg
   self.failure = errors.new(outcome.kind, msg, nil, outcome.issue_code)
-  if outcome.issue_code == "NATIVE" then
+  if outcome.issue_code == "NEEDS_OPENSSH" then
     self.refused_until = math.huge
   elseif outcome.issue_code ~= "CONNECT_ERROR" then
     self.refused_until = fiber.now() + self.refusal_seconds

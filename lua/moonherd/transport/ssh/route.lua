@@ -142,7 +142,7 @@ end
 ---@return string? reason What in ssh_config only OpenSSH can do.
 function Route:needs_openssh()
   local options = self.options
-  for _, name in ipairs(keywords.NATIVE) do
+  for _, name in ipairs(keywords.NEED_OPENSSH) do
     if options[name:lower()] then
       return "ssh_config sets " .. name
     end

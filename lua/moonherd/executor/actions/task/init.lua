@@ -162,7 +162,7 @@ local function make_perform(runtime, action, opts)
     input.deliver(method, common, own, program, job)
     job.on_output = job.on_output and until_result(job.on_output)
     local _ <close> = closer(function()
-      job.trace.output = job.trace.output and outcomes.without_secrets(job.trace.output)
+      job.partial.output = job.partial.output and outcomes.without_secrets(job.partial.output)
     end)
     local outcome = outcomes.of_process(shell:execute(program, job), opts.sensitive)
     local posix = shell.kind == "posix"

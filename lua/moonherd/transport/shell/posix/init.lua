@@ -201,7 +201,7 @@ function Posix:absolute(path)
     return path
   end
   local in_home = text.in_home(path)
-  local job = { run_as = "", tty = false, limit = 1 << 16, trace = {} }
+  local job = { run_as = "", tty = false, limit = 1 << 16, partial = {} }
   local outcome = self:run(in_home and 'printf %s "$HOME"' or 'printf %s "$PWD"', job)
   if outcome.error then
     error(outcome.error)

@@ -93,8 +93,8 @@ function M.run(shell, command, user, job)
     local ok, err = xpcall(finish, errors.capture, pump)
     if not ok then
       stream:signal("TERM")
-      job.trace.output = pump:output()
-      job.trace.unconfirmed = true
+      job.partial.output = pump:output()
+      job.partial.unconfirmed = true
       error(err)
     end
     local ending = launch.interpret(shell.connection, assert(stream:ending()))

@@ -112,7 +112,10 @@ function Runners:stop_from_outside(runner)
     return opened
   end)
   local ok, err = pcall(function()
-    other:run({ body = "_stop " .. runner.pid .. " 2>/dev/null" }, { limit = 1 << 16, trace = {} })
+    other:run(
+      { body = "_stop " .. runner.pid .. " 2>/dev/null" },
+      { limit = 1 << 16, partial = {} }
+    )
   end)
   self:release(other)
   if not ok then
@@ -156,7 +159,7 @@ function Runners:run(user, build, job)
   end, errors.capture)
   if not ok and runner.busy then
     self.busy[token] = nil -- Stopping the job may need a channel, and must not wait for this one.
-    job.trace.unconfirmed = not self:stop_job(runner)
+    job.partial.unconfirmed = not self:stop_job(runner)
   end
   self:release(runner)
   if not ok then

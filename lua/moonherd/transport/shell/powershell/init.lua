@@ -73,7 +73,7 @@ function PowerShell:stop_job(process, work)
       process.stream:end_input()
     elseif not process.stream:ending() then
       local other <close> = self:take_process()
-      local job = { limit = 1 << 16, trace = {} }
+      local job = { limit = 1 << 16, partial = {} }
       local data = { pid = process.pid, directory = work.directory }
       other:run(Process.encode({ script = ps1.stop, data = data }, job), job)
     end
@@ -112,7 +112,7 @@ function PowerShell:submit(work, job)
   local process <close> = self:take_process()
   local ok, outcome = xpcall(process.run, errors.capture, process, encoded, job)
   if not ok then
-    job.trace.unconfirmed = not self:stop_job(process, work)
+    job.partial.unconfirmed = not self:stop_job(process, work)
     error(outcome)
   end
   return outcome

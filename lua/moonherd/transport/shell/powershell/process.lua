@@ -134,7 +134,7 @@ function Process:run(encoded, job)
   local ok, failure = xpcall(follow, errors.capture, pump)
   local output = pump:output()
   if not ok then
-    job.trace.output = output
+    job.partial.output = output
     error(failure)
   elseif failure then
     local msg = FAILURES[failure]:format((text.trim(output:stderr()):gsub("%.$", "")))

@@ -141,7 +141,7 @@ function Agent:sign(blob, data, algorithm, session)
   -- the host's key, and libssh2 makes none. We take it for forwarded if we run in an SSH session.
   local may_be_restricted = not core.patched or os.getenv("SSH_CONNECTION")
   if reply and reply:byte() ~= SIGNED and may_be_restricted then
-    failure.raise("NATIVE", "the agent would not sign for the built-in client")
+    failure.raise("NEEDS_OPENSSH", "the agent would not sign for the built-in client")
   end
   local kind, signature = encoding.unpack("Bs4", reply or "")
   local _, inner, at = encoding.unpack("s4s4", kind == SIGNED and signature or "")
@@ -155,10 +155,10 @@ end
 function Agent:check_forwarding(session)
   local binding, why = session:binding()
   if not core.patched then
-    failure.raise("NATIVE", "%s", why)
+    failure.raise("NEEDS_OPENSSH", "%s", why)
   elseif binding and not self.can_bind and self:list()[1] then
     if self:ask(BIND .. binding .. FOR_FORWARDING, LIST_SECONDS) ~= SUCCESS then
-      failure.raise("NATIVE", "the agent to forward cannot be bound to the session")
+      failure.raise("NEEDS_OPENSSH", "the agent to forward cannot be bound to the session")
     end
     self.can_bind = true
   end

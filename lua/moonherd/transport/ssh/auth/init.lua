@@ -318,7 +318,7 @@ function M.log_in(attempt)
   local has_more = password or prompter or route.options.gssapiauthentication
   if lost and lost:find("no RSA keys") and not route.without_rsa then
     route.without_rsa = true
-    failure.raise("AGAIN", "%s", lost)
+    failure.raise("RECONNECT", "%s", lost)
   elseif
     lost
     and has_more
@@ -326,13 +326,13 @@ function M.log_in(attempt)
     and not (login.password_sent or route.without_keys)
   then
     route.without_keys = login:explain()
-    failure.raise("AGAIN", "%s", lost)
+    failure.raise("RECONNECT", "%s", lost)
   elseif prompter and not prompter.shared.declined and login:needs_interactive_prompts() then
-    failure.raise("NATIVE", "the host asks questions")
+    failure.raise("NEEDS_OPENSSH", "the host asks questions")
   elseif lost and not lost:lower():find("authentication") and not lost:find("password") then
     failure.raise("CONNECT_ERROR", "%s during the login as %s", lost, login.user)
   elseif openssh_reason then
-    failure.raise("NATIVE", "%s", openssh_reason)
+    failure.raise("NEEDS_OPENSSH", "%s", openssh_reason)
   elseif login.password_wrong and not (login.refused[1] or route.without_keys) then
     failure.raise_wrong_password(login:explain())
   end

@@ -150,7 +150,7 @@ M.parsers = {
 }
 
 ---Those that only OpenSSH can honour, unless they are turned off.
-M.NATIVE = {
+M.NEED_OPENSSH = {
   "BindAddress",
   "BindInterface",
   "CanonicalizeHostname",
@@ -168,7 +168,7 @@ M.NATIVE = {
   "VersionAddendum",
 }
 local OFF = tables.set({ "no", "false", "none", "default", "default none" })
-for _, name in ipairs(M.NATIVE) do
+for _, name in ipairs(M.NEED_OPENSSH) do
   M.parsers[name:lower()] = function(words)
     return not OFF[table.concat(words, " "):lower()]
   end

@@ -275,7 +275,7 @@ end
 function M.connect(route)
   system.raise_file_limit(FILE_LIMIT)
   ---@async
-  return failure.retry_while_shed(route, function()
+  return failure.retry_while_busy(route, function()
     local self =
       setmetatable({ argv = command_line.new(route), host = route.options.alias }, Native)
     self.program_flags = command_line.program_flags(route)

@@ -206,10 +206,10 @@ function M.verify(route, blob)
   if is_listed(entries, key) or is_listed(portless or {}, key) then
     return
   elseif first(entries, "@cert-authority") or first(portless or {}, "@cert-authority") then
-    failure.raise("NATIVE", "a certificate authority vouches for it")
+    failure.raise("NEEDS_OPENSSH", "a certificate authority vouches for it")
   elseif other and not route.known_types and not types_of(entries)[key_type] then
     route.known_types = types_of(entries)
-    failure.raise("AGAIN", "it showed a key of another type than we know")
+    failure.raise("RECONNECT", "it showed a key of another type than we know")
   end
 
   local shown = key_type .. " " .. encoding.fingerprint(blob)
@@ -224,7 +224,7 @@ function M.verify(route, blob)
       text.shell_join({ "ssh-keygen", "-f", other.path, "-R", name })
     )
   elseif options.verifyhostkeydns == true then
-    failure.raise("NATIVE", "ssh_config sets VerifyHostKeyDNS")
+    failure.raise("NEEDS_OPENSSH", "ssh_config sets VerifyHostKeyDNS")
   elseif route.settings["host-key-check"] or not ACCEPTING[options.stricthostkeychecking] then
     local format = "its host key is not known: %s. If that is the right one, trust it with: %s"
     failure.raise("HOST_KEY_ERROR", format, shown, trusting_command(route, own))

@@ -41,7 +41,7 @@ local EMBEDDED_INPUT_BYTES = 512 << 10
 ---Above this, a line goes piece by piece, so that no copy of it is held for each target.
 local WHOLE_LINE_BYTES = 256 << 10
 ---Stands for a job while its rc files run, so that what they print is not passed on.
-local RC_FILES = { limit = 64 << 20, trace = {} }
+local RC_FILES = { limit = 64 << 20, partial = {} }
 
 ---@param tty boolean?
 ---@param has_relays boolean
@@ -279,7 +279,7 @@ function Runner:run(work, job)
   self.reusable = false
   local ok, outcome = xpcall(self.exchange, errors.capture, self, work, job)
   if not ok then
-    job.trace.output = self.pump:output()
+    job.partial.output = self.pump:output()
     error(outcome)
   end
   return outcome
