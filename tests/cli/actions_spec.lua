@@ -185,7 +185,7 @@ describe("an action's command", function()
       run.stdout,
       run.stderr,
       project:read("log"),
-      project:read(".rerun.json"),
+      (project:read(".rerun.json"):gsub("\\/", "/")),
     }) do
       assert.matches("local://me", text)
       assert.not_matches("hunter", text)

@@ -48,7 +48,7 @@ describe("the command's Lua state", function()
       _G.kept = setmetatable({}, { __gc = function() io.stdout:write("finalized") end })
       error("failed")]])
     assert.equal(1, run.status)
-    assert.matches("finalized$", run.stdout)
+    assert.matches("finalized$", run.stderr) -- Stdout holds only the JSON document.
   end)
 
   it("shows Lua's warnings only while they are on", function()

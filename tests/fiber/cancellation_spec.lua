@@ -25,7 +25,7 @@ describe("cancellation", function()
   end
 
   before_each(function()
-    partial = {}
+    trace = {}
     timers.use_virtual_clock(true)
   end)
 

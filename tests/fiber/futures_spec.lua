@@ -40,7 +40,7 @@ describe("futures", function()
   end)
 
   it("take turns in a fixed round", function()
-    local partial = {}
+    local trace = {}
     herd.parallelize({ "a", "b", "c" }, function(name)
       for _ = 1, 3 do
         trace[#trace + 1] = name
