@@ -38,12 +38,17 @@ local M = {}
 ---@field digest string? The field of `want` in which `prepare` may leave the SHA-256 of the content.
 ---@field parent string? The type that a stack uses for the directories above it; by default "directory".
 ---@field from_pool boolean? It is hosts that a stack takes from the pool. Its properties are options of `pool:allocate`, and include `count`.
+---@field group boolean? Its second argument is a list of resources. It makes their changes, which it gets as `want.members`.
 ---@field library string? Shell functions for its scripts, sent once for all its resources.
 ---@field check (fun(want: table): string?)? Says what is wrong with the properties as a whole.
 ---@field prepare (async fun(want: table, target: moonherd.Target))? Does the controller's part, such as rendering, and leaves plain data in `want`.
 ---@field title (fun(want: table): any)? What follows the type's name on screen; by default the key.
 ---@field identity (fun(want: table): any)? Equal for two declarations of one thing on a host; by default the type and key.
 ---@field touches (fun(want: table): string[]?)? The only paths that it reads or changes, with all below them.
+---@field declares (fun(want: table): string[])? The paths that are its own on the host; by default those of `touches`, `file` and a `path` key. One may begin with `~USER`, and hold a `*`.
+---@field neighbours (async fun(want: table, others: async fun(): moonherd.Neighbours): string?)? Before any change, notes in `want` what the rest of the apply, play or stack declares, or says why it is refused.
+---@field owns (fun(want: table, have: table?): table?)? The parts of it that a stack will have made after the change. The stack gives them back as `want.owned`.
+---@field alters (fun(want: table, have: table?): string[]?)? For a group: each path that the change alters, in order; nil if it cannot be put back.
 ---@field file (fun(want: table): string?, (string|boolean)?)? A path for `found.file`, and true for its text or a SHA-256 for its text only if it differs.
 ---@field probe (fun(want: table): string?)? Shell text that prints the present state and changes nothing.
 ---@field read (fun(want: table, found: moonherd.Found): table?)? Gives the present state, `have`, which is nil or has `exists = false` if the thing does not exist.
@@ -74,12 +79,17 @@ local DEFINITION = {
   digest = options.string,
   parent = options.string,
   from_pool = options.boolean,
+  group = options.boolean,
   library = options.string,
   check = options.func,
   prepare = options.func,
   title = options.func,
   identity = options.func,
   touches = options.func,
+  declares = options.func,
+  neighbours = options.func,
+  owns = options.func,
+  alters = options.func,
   file = options.func,
   probe = options.func,
   read = options.func,
