@@ -37,6 +37,7 @@ return herd.resource({
     },
   },
   watch = true,
+  imperative = true,
 
   check = function(want)
     for name in pairs(want.env_vars or {}) do

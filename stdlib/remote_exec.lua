@@ -57,6 +57,7 @@ return herd.resource({
     retry_delay = "Optional[Numeric[0]]",
   },
   watch = true,
+  imperative = true,
   creation_only = true,
 
   check = function(want)

@@ -11,7 +11,9 @@ local tables = require("moonherd.base.tables")
 ---@class moonherd.Batch
 ---@field decisions moonherd.Decision[] In order, those with nothing to do included.
 ---@field operation_of table<moonherd.Decision, moonherd.Operation>
+---@field to_verify moonherd.Decision[] Those that a probe must confirm once it has run.
 ---@field call moonherd.Decision? One whose work is a function, which travels alone.
+---@field called boolean? That function has returned.
 ---@field reconnect boolean? The connection must be opened anew after it.
 ---@field private operations moonherd.Operation[]
 ---@field private footprint moonherd.Footprint
@@ -20,12 +22,17 @@ local tables = require("moonherd.base.tables")
 local Batch = {}
 Batch.__index = Batch
 
+local STALE = 75 -- EX_TEMPFAIL
+
 ---@return moonherd.Batch
 function Batch.new()
-  return setmetatable(
-    { decisions = {}, operation_of = {}, operations = {}, footprint = Footprint.new() },
-    Batch
-  )
+  return setmetatable({
+    decisions = {},
+    operation_of = {},
+    to_verify = {},
+    operations = {},
+    footprint = Footprint.new(),
+  }, Batch)
 end
 
 ---@private
@@ -53,8 +60,13 @@ function Batch:admits(decision)
     local joins = decision.together == operation.decisions[1].together
     return joins or decision.outcome.status == "unchanged"
   end
-  return not self.reconnect
-    and not (reconciler.needs_probe and self.footprint:overlaps(reconciler:affected_paths()))
+  if self.reconnect then
+    return false
+  elseif reconciler.needs_probe then
+    return not self.footprint:overlaps(reconciler:affected_paths())
+  end
+  -- A command must not run on the strength of a change that no probe has seen yet.
+  return not (decision.work and self.to_verify[1])
 end
 
 ---@param decision moonherd.Decision
@@ -63,9 +75,14 @@ function Batch:take(decision)
   if not self:admits(decision) then
     return false
   end
+  local reconciler = decision.reconciler
   table.insert(self.decisions, decision)
+  -- A package that needs no change may yet get one from its neighbours' transaction.
+  local may_change = decision.work or self:joinable(decision) and not reconciler.type.touches
+  if may_change and reconciler.verifiable then
+    table.insert(self.to_verify, decision)
+  end
   if decision.work then
-    local reconciler = decision.reconciler
     local operation = self:joinable(decision)
     if not (operation and operation.decisions[1].together == decision.together) then
       operation = { decisions = {}, identities = {} }
@@ -111,6 +128,24 @@ function Batch:add_to(script, notifications)
   end
 end
 
+---@return string[] subjects What its scripts edit: paths, or else the names of types.
+function Batch:subjects()
+  local subjects = {}
+  for _, decision in ipairs(self.call and {} or self.to_verify) do
+    local reconciler = decision.reconciler
+    tables.extend(subjects, reconciler.touches or { reconciler.path or reconciler.type.name })
+  end
+  return subjects
+end
+
+---@param decision moonherd.Decision
+---@return boolean is_stale Its change found that someone else had got there since the probe.
+function Batch:is_stale(decision)
+  local operation = self.operation_of[decision]
+  local piece = operation and operation.piece
+  return piece ~= nil and piece.exit_code == STALE and decision.reconciler.verifiable
+end
+
 ---Corrects a decision's Outcome by what happened. Call it for each in order, once the batch has run.
 ---@param decision moonherd.Decision
 ---@param interruption moonherd.Error? Why the job or the call ended early.
@@ -125,7 +160,7 @@ function Batch:conclude(decision, interruption)
     outcome.output = piece and decision == operation.decisions[1] and reconciler:shown(piece.stdout)
       or nil
     if not (piece and piece.exit_code) then
-      outcome.error = interruption
+      outcome.error = not self.called and interruption or nil
     elseif piece.exit_code ~= 0 then
       outcome.error = reconciler:failure("the change", piece, piece.stdout)
     end

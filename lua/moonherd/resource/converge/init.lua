@@ -4,7 +4,8 @@
 ---1. `Reconciler:ask` adds each Item's probe to a `Script`, and its paths to a `Survey`.
 ---2. `Reconciler:decide` turns the answer into a `Decision`.
 ---3. A `Batch` takes Decisions until one might be altered by those before it.
----4. The Batch runs, with the next probes behind it, and its Outcomes are reported.
+---4. The Batch runs, with its own probes and the next ones behind it.
+---5. `Reconciler:verify` fails each change that its probe did not see, and the Outcomes are reported.
 ---
 ---A dry run probes once, and a `Forecast` stands in for the changes.
 local Batch = require("moonherd.resource.converge.batch")
@@ -13,6 +14,8 @@ local Forecast = require("moonherd.resource.converge.forecast")
 local Notifications = require("moonherd.resource.converge.notifications")
 local Script = require("moonherd.resource.converge.script")
 local Survey = require("moonherd.resource.converge.survey")
+local Turns = require("moonherd.resource.converge.turns")
+local conflicts = require("moonherd.resource.converge.conflicts")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local jobs = require("moonherd.executor.job")
@@ -33,6 +36,8 @@ local watching = require("moonherd.resource.converge.watching")
 ---@field private probed integer The last Item whose probe still holds.
 ---@field private probed_from integer Where the latest probes began.
 ---@field private rounds integer
+---@field private turns moonherd.Turns
+---@field private retries integer How often in a row someone else has changed the next Item first.
 ---@field private failure moonherd.Error?
 local Run = {}
 Run.__index = Run
@@ -42,6 +47,17 @@ Run.__index = Run
 local FULL_ROUNDS = 4
 local LOOK_AHEAD = 4
 local LEAST_PROBED = 8
+
+---Before each retry there is a random pause of up to RETRY_PAUSE seconds for each so far.
+local MOST_RETRIES = 20
+local RETRY_PAUSE = 0.05
+
+---@param err moonherd.Error
+---@return moonherd.Error
+local function as_failure(err)
+  -- A type says what is wrong by raising text.
+  return err.kind == errors.MISTAKE and errors.new("moonherd/resource-failed", err.msg) or err
+end
 
 ---@param target moonherd.Target
 ---@param list moonherd.Item[]
@@ -64,6 +80,7 @@ function Run.new(target, list, opts)
     position = 1,
     probed = 0,
     rounds = 0,
+    retries = 0,
   }, Run)
 end
 
@@ -119,24 +136,28 @@ function Run:decide(reconciler, seen)
   if ok then
     return decision
   end
-  if decision.kind == errors.MISTAKE then -- A type says what is wrong by raising text.
-    decision = errors.new("moonherd/resource-failed", decision.msg)
-  end
-  return { reconciler = reconciler, outcome = reconciler:outcome("failed", { error = decision }) }
+  local outcome = reconciler:outcome("failed", { error = as_failure(decision) })
+  return { reconciler = reconciler, outcome = outcome }
 end
 
 ---@private
 ---@param script moonherd.Script
 ---@param first integer
+---@param to_verify moonherd.Decision[]? Those before `first` that are probed too.
 ---@return fun() read To be called once the script has run.
-function Run:add_probes(script, first)
+function Run:add_probes(script, first, to_verify)
   local count = #self.reconcilers
   if self.rounds >= FULL_ROUNDS then
     count = math.max(LOOK_AHEAD * (first - self.probed_from), LEAST_PROBED)
   end
-  self.rounds = self.rounds + 1
-  self.probed_from = first
+  if self.reconcilers[first] then
+    self.rounds = self.rounds + 1
+    self.probed_from = first
+  end
   local survey = Survey.new()
+  for _, decision in ipairs(to_verify or {}) do
+    decision.reconciler:ask(script, survey)
+  end
   local last = math.min(first + count - 1, #self.reconcilers)
   for index = first, last do
     self.reconcilers[index]:ask(script, survey)
@@ -155,6 +176,7 @@ end
 ---@private
 ---@async
 function Run:probe()
+  self.turns:probing()
   local script = Script.new()
   local read = self:add_probes(script, self.position)
   script:run(self.target, self.job)
@@ -182,18 +204,73 @@ function Run:next_batch()
 end
 
 ---@private
----@param batch moonherd.Batch
----@param interruption moonherd.Error?
-function Run:report_batch(batch, interruption)
-  for _, decision in ipairs(batch.decisions) do
-    batch:conclude(decision, interruption)
-    self:report(decision.reconciler.index, decision.outcome)
+---@async
+---@param decision moonherd.Decision
+---@return moonherd.Error? unconfirmed
+function Run:verify(decision)
+  local reconciler = decision.reconciler
+  local ok, err = fiber.try(reconciler.verify, reconciler, decision)
+  if not ok and reconciler.type.reconnect then -- Perhaps only a new login can see it.
+    ---@async
+    ok, err = fiber.try(function()
+      local script = Script.new()
+      local read = self:add_probes(script, #self.reconcilers + 1, { decision })
+      script:run(self.target, self.job)
+      read()
+      self.probed = 0
+      reconciler:verify(decision)
+    end)
   end
+  if ok then
+    return nil
+  end
+  err = as_failure(err)
+  return errors.new(err.kind, "after the change, " .. err.msg, err.details)
+end
+
+---Reports the Outcomes, as far as the first change that must be decided again.
+---@private
+---@async
+---@param batch moonherd.Batch
+---@param interruption moonherd.Error? Why the job or the call ended early.
+---@return boolean stale There is such a change.
+function Run:report_batch(batch, interruption)
+  local to_verify = tables.set(batch.to_verify)
+  for _, decision in ipairs(batch.decisions) do
+    if batch:is_stale(decision) and not interruption and self.retries < MOST_RETRIES then
+      return true
+    end
+    self.retries = 0
+    batch:conclude(decision, interruption)
+    local outcome = decision.outcome
+    if to_verify[decision] and not outcome.error and outcome.status ~= "skipped" then
+      outcome.error = interruption or self:verify(decision)
+      outcome.status = outcome.error and "failed" or outcome.status
+    end
+    self:report(decision.reconciler.index, outcome)
+  end
+  return false
 end
 
 ---@private
 ---@async
 ---@param batch moonherd.Batch
+function Run:announce(batch)
+  local indexes = {}
+  local outcomes = {}
+  for _, decision in ipairs(batch.decisions) do
+    if decision.work then
+      indexes[#indexes + 1] = decision.reconciler.index
+      outcomes[#outcomes + 1] = decision.outcome
+    end
+  end
+  self.opts.before(indexes, outcomes)
+end
+
+---@private
+---@async
+---@param batch moonherd.Batch
+---@return boolean stale See `report_batch`.
 function Run:execute(batch)
   local script = Script.new()
   local last = batch.decisions[#batch.decisions]
@@ -202,57 +279,74 @@ function Run:execute(batch)
     return self:report_batch(batch)
   end
   if self.opts.before then
-    local indexes = {}
-    local outcomes = {}
-    for _, decision in ipairs(batch.decisions) do
-      if decision.work then
-        indexes[#indexes + 1] = decision.reconciler.index
-        outcomes[#outcomes + 1] = decision.outcome
-      end
-    end
-    self.opts.before(indexes, outcomes)
+    self:announce(batch)
   end
-  local ends_job = batch.call or batch.reconnect or last.outcome.error
-  local read = not ends_job and self:add_probes(script, last.reconciler.index + 1)
-  self.probed = 0
+  local looks_ahead = not (batch.reconnect or last.outcome.error)
+  local next_probed = looks_ahead and last.reconciler.index + 1 or #self.reconcilers + 1
+  local read = self:add_probes(script, next_probed, batch.to_verify)
   local ok, err = xpcall(function()
     if batch.call then
       local work = batch.call.work --[[@as function]]
       fiber.with({ run_as = self.job.run_as }, work, self.target, batch.call.reconciler.secret)
+      batch.called = true
     end
+    self.turns:probing()
     script:run(self.target, self.job)
+    read()
   end, errors.capture)
-  self:report_batch(batch, not ok and err or nil)
   if batch.reconnect then
     self.target:reconnect()
   end
+  self.probed = looks_ahead and self.probed or 0
+  local stale = self:report_batch(batch, not ok and err or nil)
   if not ok then
     error(err)
-  elseif read and not self.failure then
-    read()
   end
+  return stale
+end
+
+---Runs the next batch, while no other part of this program edits the same things on the target.
+---@private
+---@async
+---@return boolean stale See `report_batch`.
+function Run:take_turn()
+  local batch = self:next_batch()
+  local subjects = batch:subjects()
+  local _ <close> = self.turns:take(subjects)
+  if self.turns:edited_by_others(subjects) then
+    self:probe()
+    batch = self:next_batch()
+  end
+  return self:execute(batch)
+end
+
+---@private
+---@async
+function Run:start_probing()
+  self.notifications = Notifications.new(self.items, self.seen, self.target)
+  self:probe()
 end
 
 ---@private
 ---@async
 function Run:make_changes()
-  self.notifications = Notifications.new(self.items, self.seen, self.target)
-  if self.notifications then
-    self:probe()
-  end
+  self:start_probing()
   while self.reconcilers[self.position] and not self.failure do
     if self.position > self.probed and self.reconcilers[self.position].needs_probe then
       self:probe()
     end
-    self:execute(self:next_batch())
+    if self:take_turn() and not self.failure then
+      self.retries = self.retries + 1
+      fiber.sleep(math.random() * self.retries * RETRY_PAUSE)
+      self:start_probing()
+    end
   end
 end
 
 ---@private
 ---@async
 function Run:predict_changes()
-  self.notifications = Notifications.new(self.items, self.seen, self.target)
-  self:probe()
+  self:start_probing()
   while self.reconcilers[self.position] and not self.failure do
     local decision = self:decide(self.reconcilers[self.position], self.seen)
     self.forecast:add(decision)
@@ -275,6 +369,8 @@ function Run:attempt(work)
     reconciler.secret = reconciler.secret or self.opts.conceal or false
     self.reconcilers[index] = reconciler
   end
+  local turns <close> = Turns.join(self.target)
+  self.turns = turns
   local ok, err = fiber.try(work, self)
   if not ok and not self.failure and self.items[self.position] then
     self:fail(self.position, err)
@@ -287,7 +383,17 @@ end
 ---@return moonherd.Error? failure
 function Run:converge()
   local noop = self.opts.noop or self.target.runtime:is_noop()
-  return self:attempt(noop and Run.predict_changes or Run.make_changes)
+  ---@async
+  return self:attempt(function()
+    local refused, conflict = conflicts.find(self.reconcilers)
+    if refused then
+      self:fail(refused.index, errors.new("moonherd/invalid-resource", conflict))
+    elseif noop then
+      self:predict_changes()
+    else
+      self:make_changes()
+    end
+  end)
 end
 
 ---@async

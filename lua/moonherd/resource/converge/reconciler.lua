@@ -44,6 +44,7 @@ local text = require("moonherd.base.text")
 ---@field touches string[]? The paths that its change may alter; nil if that could be anything.
 ---@field probe string? Shell text that prints its state.
 ---@field needs_probe boolean Something on the target decides what it does.
+---@field verifiable boolean A probe can tell whether its change has worked.
 ---@field have table? What its type last read.
 ---@field missing_parents string[]? The directories above its path that were not there then.
 ---@field piece moonherd.Piece? Its latest probe's output.
@@ -52,6 +53,12 @@ local Reconciler = {}
 Reconciler.__index = Reconciler
 
 local MESSAGE_LINES = 10
+
+---@param have table?
+---@return boolean
+local function exists(have)
+  return have ~= nil and have.exists ~= false
+end
 
 ---@param item moonherd.Item
 ---@param index integer
@@ -70,6 +77,7 @@ function Reconciler.new(item, index)
     end
   end
   self.needs_probe = (self.probe or self.path or self.touches) ~= nil
+  self.verifiable = definition.read ~= nil and not definition.imperative
   return self
 end
 
@@ -208,6 +216,16 @@ function Reconciler:default_diff(have)
 end
 
 ---@private
+---@param have table?
+---@return table<string, moonherd.Change> changes
+function Reconciler:diff(have)
+  if self.type.diff then
+    return self.type.diff(self.want, have) or {}
+  end
+  return self:default_diff(exists(have) and have or nil)
+end
+
+---@private
 ---@param name string
 ---@param change moonherd.Change
 ---@return moonherd.Change shown
@@ -252,13 +270,8 @@ end
 ---@param decision moonherd.Decision
 ---@return table<string, moonherd.Change>? changes
 function Reconciler:plan_change(decision)
-  local changes
-  if self.type.diff then
-    changes = self.type.diff(self.want, decision.have)
-  else
-    changes = self:default_diff(decision.outcome.existed and decision.have or nil)
-  end
-  if changes and next(changes) then
+  local changes = self:diff(decision.have)
+  if next(changes) then
     decision.work, decision.input = self.type.change(self.want, decision.have, changes)
     if type(sensitive.unwrap(decision.work)) ~= "string" and type(decision.work) ~= "function" then
       errors.misuse("its type's change must give shell text or a function")
@@ -275,11 +288,12 @@ function Reconciler:decide(notified, predicted)
   local definition = self.type
   local want = self.want
   want.notified = notified
+  want.verifying = nil
   local decision = { reconciler = self, outcome = self:outcome("unchanged") }
   if definition.read and (definition.remove or not want.absent) then
     decision.have = definition.read(want, self:found(predicted)) or nil
     self.have = decision.have
-    decision.outcome.existed = decision.have ~= nil and decision.have.exists ~= false
+    decision.outcome.existed = exists(decision.have)
   end
   local changes
   if want.absent then
@@ -299,6 +313,50 @@ function Reconciler:decide(notified, predicted)
     end
   end
   return decision
+end
+
+---@param value any
+---@return string
+local function describe_value(value)
+  if type(value) == "table" then
+    return require("moonherd.core.json").encode(value)
+  end
+  return value == nil and "unset" or tostring(value)
+end
+
+---@param name string
+---@param change moonherd.Change As it may be shown.
+---@return string
+local function describe_difference(name, change)
+  if name == "exists" then
+    return "it does not exist"
+  elseif change.from == nil and change.to == nil then
+    return ("%s still differs%s"):format(name, change.diff and ":\n" .. change.diff or "")
+  end
+  return ("%s is %s, not %s"):format(name, describe_value(change.from), describe_value(change.to))
+end
+
+---Raises unless the latest probe, which followed the decision's work, found the wanted state.
+---@param decision moonherd.Decision
+function Reconciler:verify(decision)
+  local want = self.want
+  if want.notified then
+    want.notified = false
+  end
+  want.verifying = true
+  local have = self.type.read(want, self:found({})) or nil
+  local differences = {}
+  if not want.absent then
+    local changes = self:diff(have)
+    for _, name in ipairs(changes.exists and { "exists" } or tables.sorted_keys(changes)) do
+      table.insert(differences, describe_difference(name, self:present(name, changes[name])))
+    end
+  elseif exists(have) and not (decision.outcome.kept and not self.type.remove(want, have)) then
+    differences = { "it still exists" }
+  end
+  if differences[1] then
+    error(errors.new("moonherd/resource-failed", table.concat(differences, "; ")))
+  end
 end
 
 return Reconciler

@@ -6,7 +6,7 @@ local system = require("moonherd.core.system")
 local text = require("moonherd.base.text")
 
 ---@class moonherd.Piece
----@field exit_code integer? nil until it has been seen to end.
+---@field exit_code integer? nil unless it has been seen to run and end.
 ---@field stdout string For a change, both channels.
 ---@field stderr string
 
@@ -57,7 +57,7 @@ function Script:probe(source)
   return self:add("herd_probe", source)
 end
 
----Nothing runs after a change that fails.
+---After a change that fails, only probes run.
 ---@param source string
 ---@param input string?
 ---@return moonherd.Piece piece Filled in by `run`.

@@ -3,7 +3,7 @@
 # so that not even a syntax error reaches the next.
 
 # herd_report EXIT_CODE STDERR: ends a piece's output.
-herd_report() { printf '%s %d\n%s%s\n' "$herd_mark" "$1" "$2" "$herd_mark"; }
+herd_report() { printf '%s %s\n%s%s\n' "$herd_mark" "$1" "$2" "$herd_mark"; }
 
 # herd_probe TEXT: runs a piece that only looks. Its stderr is kept apart.
 herd_probe() {
@@ -11,14 +11,20 @@ herd_probe() {
   herd_report $? "$herd_said"
 }
 
-# herd_change TEXT: runs a piece that changes something. If it fails, nothing more is run.
+# herd_change TEXT: runs a piece that changes something. Once one has failed, only probes are run.
+herd_failed=
 herd_change() {
+  if [ -n "$herd_failed" ]; then
+    herd_report skipped ''
+    return
+  fi
   (set -e; eval "set --; $1") 2>&1
   set -- $?
+  [ "$1" = 0 ] || herd_failed=yes
   herd_report "$1" ''
-  [ "$1" = 0 ] || exit 0
 }
 
+# herd_sha256 [FILE...]: prints a line for each file, or for stdin, that starts with its SHA-256.
 herd_sha256() {
   if command -v sha256sum >/dev/null; then
     sha256sum "$@"

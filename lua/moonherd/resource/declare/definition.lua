@@ -33,6 +33,7 @@ local M = {}
 ---@field key string? The property that the first argument sets.
 ---@field properties table<string, string|moonherd.Property> A string is the property's type.
 ---@field watch boolean? It takes `watch`, and then `want.notified` says whether one of those changed.
+---@field imperative boolean? Its change is an act that no probe could confirm, as a command's is.
 ---@field reconnect boolean? Log in afresh after a change.
 ---@field creation_only boolean? A stack applies it when it is created or replaced, never to update it.
 ---@field digest string? The field of `want` in which `prepare` may leave the SHA-256 of the content.
@@ -44,6 +45,7 @@ local M = {}
 ---@field prepare (async fun(want: table, target: moonherd.Target))? Does the controller's part, such as rendering, and leaves plain data in `want`.
 ---@field title (fun(want: table): any)? What follows the type's name on screen; by default the key.
 ---@field identity (fun(want: table): any)? Equal for two declarations of one thing on a host; by default the type and key.
+---@field conflicts (fun(earlier: table, later: table): string?)? Says why two declarations with one key cannot be in one list. By default, those of one identity must agree.
 ---@field touches (fun(want: table): string[]?)? The only paths that it reads or changes, with all below them.
 ---@field declares (fun(want: table): string[])? The paths that are its own on the host; by default those of `touches`, `file` and a `path` key. One may begin with `~USER`, and hold a `*`.
 ---@field neighbours (async fun(want: table, others: async fun(): moonherd.Neighbours): string?)? Before any change, notes in `want` what the rest of the apply, play or stack declares, or says why it is refused.
@@ -52,8 +54,8 @@ local M = {}
 ---@field file (fun(want: table): string?, (string|boolean)?)? A path for `found.file`, and true for its text or a SHA-256 for its text only if it differs.
 ---@field probe (fun(want: table): string?)? Shell text that prints the present state and changes nothing.
 ---@field read (fun(want: table, found: moonherd.Found): table?)? Gives the present state, `have`, which is nil or has `exists = false` if the thing does not exist.
----@field diff (fun(want: table, have: table?): table<string, moonherd.Change>?)? By default, the wanted properties that differ in `have`.
----@field change fun(want: table, have: table?, changes: table<string, moonherd.Change>): moonherd.Work, string? Shell text runs under `set -e`.
+---@field diff (fun(want: table, have: table?): table<string, moonherd.Change>?)? By default, the wanted properties that differ in `have`. It is asked again after the change, with `want.verifying`, and must then find nothing.
+---@field change fun(want: table, have: table?, changes: table<string, moonherd.Change>): moonherd.Work, string? Shell text runs under `set -e`. Exit code 75 has the resource probed and decided again.
 ---@field remove (fun(want: table, have: table?): moonherd.Work?, moonherd.Removal?)? With it, the type takes `absent`.
 ---@field together (fun(want: table, have: table?): string?)? Neighbours for which this is equal go to `change_all`.
 ---@field change_all (fun(wants: table[], haves: table<integer, table>): string)? They succeed or fail as one.
@@ -74,6 +76,7 @@ local DEFINITION = {
   key = options.string,
   properties = options.table,
   watch = options.boolean,
+  imperative = options.boolean,
   reconnect = options.boolean,
   creation_only = options.boolean,
   digest = options.string,
@@ -85,6 +88,7 @@ local DEFINITION = {
   prepare = options.func,
   title = options.func,
   identity = options.func,
+  conflicts = options.func,
   touches = options.func,
   declares = options.func,
   neighbours = options.func,
@@ -115,7 +119,7 @@ local PROPERTY = {
 ---The names under which a stack encrypts whatever it saves. Each `confidential` property adds its own.
 M.confidential_names = { env_vars = true }
 
-local RESERVED = tables.set({ "absent", "watch", "notified", "exists" })
+local RESERVED = tables.set({ "absent", "watch", "notified", "verifying", "exists" })
 local NEEDS = { probe = "read", file = "read", together = "change_all", predict = "file" }
 
 ---@param definition moonherd.ResourceDefinition
