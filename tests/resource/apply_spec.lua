@@ -241,9 +241,15 @@ describe("herd.apply", function()
     random.check(cases, function(r)
       local seed, together, alone = r:integer(), prepare(), prepare()
       local one, other, list, expected, failed = random.new(seed), random.new(seed), {}, {}, false
-      for i = 1, 8 do
+      local singles = {}
+      for i = 1, 10 do
         list[i] = declare(one, together)
-        local resource = declare(other, alone)
+        singles[i] = declare(other, alone)
+      end
+      for _, index in ipairs(resources.drop_conflicts(target, list)) do
+        table.remove(singles, index)
+      end
+      for i, resource in ipairs(singles) do
         expected[i] = failed and "skipped"
           or statuses(target:apply(resource, { catch_errors = true }))
         failed = failed or expected[i] == "failed"

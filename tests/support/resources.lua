@@ -68,6 +68,22 @@ function M.failure(target, resources)
   return result.error.msg
 end
 
+---Takes out of a list each resource that is refused for undoing another, and gives their indexes.
+function M.drop_conflicts(target, list)
+  local dropped = {}
+  repeat
+    local result = target:apply(list, { catch_errors = true, noop = true })
+    local refused = not result.ok and result.error.msg:find("would undo")
+    for index, outcome in ipairs(refused and result.resources or {}) do
+      if outcome.error then
+        table.remove(list, index)
+        table.insert(dropped, index)
+      end
+    end
+  until not refused
+  return dropped
+end
+
 ---Removes a resource as a stack does, from its stored record, and gives the Outcome.
 function M.remove(target, resource, opts)
   return target.runtime:enter(function()

@@ -322,15 +322,17 @@ end
 
 ---@private
 ---@async
-function Run:start_probing()
+function Run:find_notifications()
   self.notifications = Notifications.new(self.items, self.seen, self.target)
-  self:probe()
+  if self.notifications then
+    self:probe()
+  end
 end
 
 ---@private
 ---@async
 function Run:make_changes()
-  self:start_probing()
+  self:find_notifications()
   while self.reconcilers[self.position] and not self.failure do
     if self.position > self.probed and self.reconcilers[self.position].needs_probe then
       self:probe()
@@ -338,7 +340,8 @@ function Run:make_changes()
     if self:take_turn() and not self.failure then
       self.retries = self.retries + 1
       fiber.sleep(math.random() * self.retries * RETRY_PAUSE)
-      self:start_probing()
+      self.probed = 0
+      self:find_notifications()
     end
   end
 end
@@ -346,7 +349,8 @@ end
 ---@private
 ---@async
 function Run:predict_changes()
-  self:start_probing()
+  self.notifications = Notifications.new(self.items, self.seen, self.target)
+  self:probe()
   while self.reconcilers[self.position] and not self.failure do
     local decision = self:decide(self.reconcilers[self.position], self.seen)
     self.forecast:add(decision)
