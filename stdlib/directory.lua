@@ -14,7 +14,7 @@ return herd.resource({
     group = paths.ACCOUNT,
     recursive = "Optional[Boolean]",
   },
-  library = library("directory"),
+  library = library("paths", "directory"),
   touches = paths.touches,
 
   check = function(want)

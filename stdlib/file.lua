@@ -30,11 +30,12 @@ end
 ---@return string? input
 local function write(wants, haves)
   local files = {}
-  local directory
   for i, want in ipairs(wants) do
-    files[i] = { content = content_of(want), exists = haves[i].exists }
-    directory, files[i].name = paths.split(want.path)
+    local _, name = paths.split(want.path)
+    files[i] = paths.new_file(name, content_of(want), haves[i])
+    files[i].expected = not digest_of(want) and "" or nil -- Content that appears meanwhile stays.
   end
+  local directory = paths.split(wants[1].path)
   return paths.write(directory, files, paths.writing(wants[1], haves[1]))
 end
 
@@ -45,7 +46,7 @@ local function remove(wants)
   for i, want in ipairs(wants) do
     list[i] = want.path
   end
-  return herd.sh("rm -f %s", list)
+  return paths.remove(list)
 end
 
 return herd.resource({
@@ -126,7 +127,7 @@ return herd.resource({
     if want.absent then
       return "remove from " .. paths.split(want.path)
     end
-    local alone = want.validate or want.backup or not needs_writing(want, have)
+    local alone = want.validate or want.backup or have.inode or not needs_writing(want, have)
     if not alone and paths.is_inline(content_of(want)) then
       local how = paths.writing(want, have)
       return ("%s:%s:%s:%s"):format(how.mode, how.owner, how.group, (paths.split(want.path)))

@@ -43,6 +43,6 @@ return herd.resource({
   end,
 
   remove = function(want)
-    return sh("rm -f %s", want.path)
+    return paths.remove({ want.path })
   end,
 })

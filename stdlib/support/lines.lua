@@ -51,6 +51,8 @@ function M.read(found)
   if file.exists and not file.text then
     error(file.sha256 and "it is too large to edit (over 16 MiB)" or "no permission to read it", 0)
   end
+  -- The probe's own digest was taken at another moment than the text.
+  file.sha256 = file.text and herd.sha256(file.text)
   file.text = file.text or ""
   return file
 end
@@ -73,7 +75,8 @@ end
 ---@return string? input
 function M.write(path, want, file, text)
   local directory, name = paths.split(path)
-  local new = { name = name, content = text, exists = file.exists, expected = file.sha256 or "" }
+  local new = paths.new_file(name, text, file)
+  new.expected = file.sha256 or ""
   return paths.write(directory, { new }, paths.writing(want, file))
 end
 
@@ -87,7 +90,7 @@ end
 ---@return string? input
 function M.shrink(path, want, file, text, ours)
   if text == "" and ours then
-    return herd.sh("expect_digest %s %s; rm -f %s", path, file.sha256, path)
+    return paths.remove({ path }, file.sha256)
   end
   return M.write(path, want, file, text)
 end

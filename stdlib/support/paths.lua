@@ -132,10 +132,10 @@ end
 ---@param changes table<string, moonherd.Change>
 ---@return string script It corrects the mode and owner of what exists.
 function M.correct_attributes(want, have, changes)
-  local owner = changes.owner and want.owner
-  local group = changes.group and want.group
-  return sh("[ ! -h %s ]\n", want.path)
-    .. M.attributes({ want.path }, owner, group, M.mode(want) or have.mode)
+  local owner = changes.owner and want.owner or ""
+  local group = changes.group and want.group or ""
+  local mode = M.mode(want) or have.mode
+  return sh("herd_hold %s set_held_attributes %s %s %s\n", want.path, owner, group, mode)
 end
 
 ---@param want table
@@ -161,6 +161,7 @@ end
 ---@field name string
 ---@field content string
 ---@field exists boolean? Its access lists and labels are then kept.
+---@field linked_uid integer? Its owner, if it has other names too.
 ---@field expected string? The SHA-256 that it must still have; empty if it must not exist.
 
 ---@class moonherd.stdlib.Writing
@@ -170,54 +171,104 @@ end
 ---@field validate string?
 ---@field backup boolean?
 
----Writes files of one directory, all or none, with a few processes however many they are.
+---@param name string
+---@param content string
+---@param have table What `read` gave for it.
+---@return moonherd.stdlib.NewFile
+function M.new_file(name, content, have)
+  local linked_uid = have.inode and have.uid
+  return { name = name, content = content, exists = have.exists, linked_uid = linked_uid }
+end
+
+---@param directory string
+---@param files moonherd.stdlib.NewFile[]
+---@param how moonherd.stdlib.Writing
+---@return string script It leaves the new files in a stage, with their attributes.
+---@return string? input
+local function stage(directory, files, how)
+  local names = {}
+  local old = {}
+  local steps = {}
+  local input
+  for i, file in ipairs(files) do
+    names[i] = "./" .. file.name
+    old[#old + 1] = file.exists and file.name or nil
+    if M.is_inline(file.content) then
+      table.insert(steps, sh("put %s >%s\n", file.content, names[i]))
+    else
+      table.insert(steps, sh("receive %s %s\n", names[i], #file.content))
+      input = file.content
+    end
+    if file.linked_uid then
+      table.insert(steps, sh("keep_hard_links %s\n", file.linked_uid))
+    end
+  end
+  local chown = M.attributes(names, how.owner, how.group)
+  if old[1] and chown ~= "" then
+    chown = chown:sub(1, -2) .. " 2>/dev/null || in_place=yes\n"
+  end
+  local script = sh(#old == #files and "stage_edit_in %s\n" or "stage_in %s\n", directory)
+    .. (old[1] and sh("inherit %s\n", old) or "")
+    .. table.concat(steps)
+    .. chown
+    .. M.attributes(names, nil, nil, how.mode)
+  return script, input
+end
+
+---@param name string
+---@param command string
+---@return string script
+local function validate(name, command)
+  local with_path = command:gsub("%%s", '"$candidate"')
+  local message = "the new content did not pass validate"
+  return sh('candidate="$staged"/%s\n', name)
+    .. sh('(cd -P "$live"; eval %s) || refuse %s\n', with_path, message)
+end
+
+---Writes files of one directory, with a few processes however many they are. None is put in place
+---until all are ready. The type's library must include "paths".
 ---@param directory string
 ---@param files moonherd.stdlib.NewFile[] Only a lone one may be too long to be inline.
 ---@param how moonherd.stdlib.Writing
 ---@return string script
 ---@return string? input
 function M.write(directory, files, how)
+  local staging, input = stage(directory, files, how)
   local names = {}
-  local old = {}
-  local writes = {}
-  local before_rename = {}
-  local input
+  local validations = {}
+  local under_lock = {}
   for i, file in ipairs(files) do
-    local name = "./" .. file.name
-    names[i] = name
-    old[#old + 1] = file.exists and "." .. name or nil
-    if M.is_inline(file.content) then
-      writes[i] = sh("put %s >%s\n", file.content, name)
-    else
-      writes[i] = sh("receive %s %s\n", name, #file.content)
-      input = file.content
-    end
+    names[i] = file.name
     if how.validate then
-      local command = how.validate:gsub("%%s", '"$candidate"')
-      before_rename[#before_rename + 1] = sh('candidate="$staged"/%s\n', file.name)
-        .. sh(
-          "(cd -P ..; eval %s) || refuse %s\n",
-          command,
-          "the new content did not pass validate"
-        )
+      table.insert(validations, validate(file.name, how.validate))
     end
-    before_rename[#before_rename + 1] = file.expected
-        and sh("expect_digest %s %s\n", "." .. name, file.expected)
-      or nil
+    if file.expected then
+      table.insert(under_lock, sh('expect_digest "$live"/%s %s\n', file.name, file.expected))
+    end
     if how.backup and file.exists then
-      before_rename[#before_rename + 1] = sh(
-        "backup=%s.$(date -u +%Y%m%dT%H%M%SZ).${stage##*.}~\n",
-        file.name
-      ) .. sh('cp -a %s "./$backup"; mv "./$backup" ..\n', "." .. name) .. 'printf "Kept the old file as %s\\n" "${staged%/*}/$backup"\n'
+      table.insert(under_lock, sh("keep_copy %s\n", file.name))
     end
   end
-  return sh("stage_in %s\n", directory)
-    .. (old[1] and sh("inherit %s\n", old) or "")
-    .. table.concat(writes)
-    .. M.attributes(names, how.owner, how.group, how.mode)
-    .. table.concat(before_rename)
-    .. sh("mv -f %s ..\n", names),
-    input
+  local script = staging
+    .. table.concat(validations)
+    .. 'lock "$live"\n'
+    .. table.concat(under_lock)
+    .. sh("replace %s %s %s %s\n", how.owner or "", how.group or "", how.mode or "", names)
+  return script, input
+end
+
+---@param paths string[] Files or links in one directory.
+---@param expected string? The SHA-256 that a lone file must still have.
+---@return string script
+function M.remove(paths, expected)
+  local names = {}
+  for i, path in ipairs(paths) do
+    names[i] = "./" .. select(2, M.split(path))
+  end
+  return sh("herd_enter %s\n", (M.split(paths[1])))
+    .. "lock .\n"
+    .. (expected and sh("expect_digest %s %s\n", names[1], expected) or "")
+    .. sh("rm -f %s\n", names)
 end
 
 ---@param want table

@@ -165,6 +165,12 @@ function Reconciler:found(predicted)
   if piece and piece.exit_code ~= 0 then
     error(self:failure("the probe", piece, piece.stderr))
   end
+  for _, used in ipairs(tables.extend({ path }, self.touches or {})) do
+    local refusal = self.survey.refusals[Survey.parent(used)]
+    if refusal then
+      error(errors.new("moonherd/resource-failed", refusal))
+    end
+  end
   local stdout = piece and piece.stdout or ""
   local found = { stdout = stdout, text = text.trim(stdout), predicted = predicted }
   if not path then

@@ -20,7 +20,8 @@ local text = require("moonherd.base.text")
 local Script = {}
 Script.__index = Script
 
-local PRELUDE = require("moonherd.scripts")["resource/converge"].script
+local SCRIPTS = require("moonherd.scripts")["resource/converge"]
+local PRELUDE = SCRIPTS.script .. SCRIPTS.links
 
 ---@return moonherd.Script
 function Script.new()

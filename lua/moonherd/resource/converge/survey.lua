@@ -18,6 +18,7 @@ local text = require("moonherd.base.text")
 ---@class moonherd.Survey
 ---@field statuses table<string, moonherd.FileStatus|false> A directory above a path is under `DIRECTORY/.`.
 ---@field places table<string, string> For each parent: its physical path, "unknown" or "denied".
+---@field refusals table<string, string> For a parent behind a link that is not followed: why.
 ---@field private paths string[]
 ---@field private parents string[]
 ---@field private contents string[] The paths whose content is asked for.
@@ -39,6 +40,7 @@ function Survey.new()
   return setmetatable({
     statuses = {},
     places = {},
+    refusals = {},
     paths = {},
     parents = {},
     contents = {},
@@ -169,7 +171,9 @@ function Survey:add_to(script)
   end, function(some, output)
     local places = output:gmatch("([^\0]*)\0")
     for _, directory in ipairs(some) do
-      self.places[directory] = places() or "unknown"
+      local place = places() or "unknown"
+      self.refusals[directory] = place:match("^!(.*)")
+      self.places[directory] = self.refusals[directory] and "unknown" or place
     end
   end)
   self:in_chunks(script, self.paths, function(some)

@@ -8,7 +8,8 @@
 herd_newline=$_nl # The runner keeps a newline there.
 
 # herd_place DIRECTORY: prints its physical path, even if its last parts do not exist yet. Prints
-# "denied" if it cannot be entered, and "unknown" if it is behind a broken link.
+# "denied" if it cannot be entered, and "unknown" if it is behind a broken link. Prints "!" and why
+# if the rule of links.sh forbids the way there.
 herd_place() {
   rest=
   until cd -P "${1:-/}" 2>/dev/null; do
@@ -22,7 +23,11 @@ herd_place() {
     rest=/${1##*/}$rest
     set -- "${1%/*}"
   done
-  printf '%s\0' "${PWD%/}$rest"
+  if [ "${PWD%/}" = "$1" ] || why=$(herd_resolve "$1/" 2>&1); then
+    printf '%s\0' "${PWD%/}$rest"
+  else
+    printf '!%s\0' "$why"
+  fi
 }
 
 # herd_stat PATH...: prints a line with "y" or "n" for whether each exists, and then a line for each.
@@ -70,7 +75,7 @@ herd_sums() {
 # is KNOWN_SUM, up to LIMIT bytes of the file follow.
 herd_text() {
   printf %s "$herd_break"
-  herd_readable "$4" || return 0
+  { herd_readable "$4" && herd_resolve "$4" 2>/dev/null; } || return 0
   case $4 in
     *"$herd_newline"*) sum=$(herd_sha256 <"$4") ;;
     *) sum=${1#\\} ;; # sha256sum puts a backslash first if it has escaped the name.
@@ -78,6 +83,6 @@ herd_text() {
   printf %.64s "$sum"
   case $sum in
     "$2"*) ;;
-    *) first_bytes "$3" <"$4" || exit ;;
+    *) herd_hold "$herd_physical" first_bytes "$3" || exit ;;
   esac
 }
