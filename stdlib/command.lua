@@ -1,4 +1,5 @@
 local herd = require("moonherd")
+local library = require("moonherd.stdlib.support.library")
 
 local sh = herd.sh
 
@@ -20,6 +21,34 @@ local function invocation(want, command)
   )
 end
 
+---@param guard string|any[]
+---@return boolean
+local function looks_for_program(guard)
+  local source = " " .. (type(guard) == "table" and table.concat(guard, " ") or guard)
+  return (source:find("%f[%w]command%s+%-p?[vV]") or source:find("[%s;&|(!]type%s")) ~= nil
+end
+
+---@param want table
+---@return string? script It prints "done" or "due"; nil if the command has no guard.
+local function probe(want)
+  local only_if = not want.absent and want.only_if
+  local steps = {}
+  if want.creates then
+    table.insert(steps, sh("done_if_exists %s", want.creates))
+  end
+  if want.cwd and not want.absent and (want.unless or only_if) then
+    table.insert(steps, sh("(cd %s) || exit", want.cwd))
+  end
+  if want.unless then
+    table.insert(steps, sh("done_if_succeeds %s", invocation(want, want.unless)))
+  end
+  if only_if then
+    local kind = looks_for_program(only_if) and "lookup" or "other"
+    table.insert(steps, sh("done_if_says_no %s %s", invocation(want, only_if), kind))
+  end
+  return steps[1] and table.concat(steps, "\n") .. "\necho due"
+end
+
 return herd.resource({
   name = "command",
   key = "command",
@@ -38,6 +67,7 @@ return herd.resource({
   },
   watch = true,
   imperative = true,
+  library = library("command"),
 
   check = function(want)
     for name in pairs(want.env_vars or {}) do
@@ -56,17 +86,7 @@ return herd.resource({
 
   identity = function() end,
 
-  probe = function(want)
-    local done = {}
-    done[#done + 1] = want.creates and sh("[ -e %s ]", want.creates)
-    done[#done + 1] = want.unless and invocation(want, want.unless)
-    done[#done + 1] = want.only_if and not want.absent and "! " .. invocation(want, want.only_if)
-      or nil
-    return done[1]
-      and ("if { %s; } >/dev/null 2>&1; then echo done; else echo due; fi"):format(
-        table.concat(done, " || ")
-      )
-  end,
+  probe = probe,
 
   read = function(want, found)
     return { exists = found.text == "done" or want.absent == true and found.text == "" }

@@ -136,7 +136,10 @@ function Run:decide(reconciler, seen)
   if ok then
     return decision
   end
-  local outcome = reconciler:outcome("failed", { error = as_failure(decision) })
+  local outcome = reconciler:outcome("failed", {
+    error = as_failure(decision),
+    existed = reconciler.existed,
+  })
   return { reconciler = reconciler, outcome = outcome }
 end
 

@@ -46,6 +46,7 @@ local text = require("moonherd.base.text")
 ---@field needs_probe boolean Something on the target decides what it does.
 ---@field verifiable boolean A probe can tell whether its change has worked.
 ---@field have table? What its type last read.
+---@field existed boolean? Whether it was there then.
 ---@field missing_parents string[]? The directories above its path that were not there then.
 ---@field piece moonherd.Piece? Its latest probe's output.
 ---@field survey moonherd.Survey? Its latest probe's view of the files.
@@ -299,7 +300,8 @@ function Reconciler:decide(notified, predicted)
   if definition.read and (definition.remove or not want.absent) then
     decision.have = definition.read(want, self:found(predicted)) or nil
     self.have = decision.have
-    decision.outcome.existed = exists(decision.have)
+    self.existed = exists(decision.have)
+    decision.outcome.existed = self.existed
   end
   local changes
   if want.absent then

@@ -28,6 +28,7 @@ local Survey = {}
 Survey.__index = Survey
 
 local PATHS_PER_PROCESS = 250
+local GONE = "gone" -- What survey.sh prints for a path that vanished while it looked.
 local DIFF_LIMIT = 256 << 10
 Survey.TEXT_LIMIT = 16 << 20
 
@@ -90,6 +91,27 @@ function Survey:ask(path, known)
   end
 end
 
+---@param path string
+---@param line string What `stat` printed for it.
+---@return moonherd.FileStatus
+local function parse_status(path, line)
+  local hex, uid, gid, links, inode, owner, group =
+    line:match("^(%x+) (%d+) (%d+) (%d+) (%S+) (.*)/(.*)$")
+  if not hex then
+    error(errors.new("moonherd/probe-failed", "The target's stat gave nothing for " .. path))
+  end
+  local bits = tonumber(hex, 16)
+  return {
+    kind = KINDS[bits & 0xF000] or "special file",
+    mode = ("%04o"):format(bits & 0xFFF),
+    owner = owner,
+    group = group,
+    uid = tonumber(uid),
+    gid = tonumber(gid),
+    inode = links ~= "1" and bits & 0xF000 == 0x8000 and inode or nil,
+  }
+end
+
 ---@private
 ---@param paths string[]
 ---@param output string
@@ -97,23 +119,8 @@ function Survey:read_statuses(paths, output)
   local lines = output:gmatch("[^\n]+")
   local there = lines() or ""
   for i, path in ipairs(paths) do
-    local hex, uid, gid, links, inode, owner, group = (lines() or ""):match(
-      "^(%x+) (%d+) (%d+) (%d+) (%S+) (.*)/(.*)$"
-    )
-    if not hex then
-      error(errors.new("moonherd/probe-failed", "The target's stat gave nothing for " .. path))
-    end
-    local bits = tonumber(hex, 16)
-    self.statuses[path] = there:sub(i, i) == "y"
-      and {
-        kind = KINDS[bits & 0xF000] or "special file",
-        mode = ("%04o"):format(bits & 0xFFF),
-        owner = owner,
-        group = group,
-        uid = tonumber(uid),
-        gid = tonumber(gid),
-        inode = links ~= "1" and bits & 0xF000 == 0x8000 and inode or nil,
-      }
+    local line = lines() or ""
+    self.statuses[path] = there:sub(i, i) ~= "n" and line ~= GONE and parse_status(path, line)
   end
 end
 
@@ -134,8 +141,10 @@ function Survey:read_contents(paths, output, separator)
     local first = position + #separator
     position = output:find(separator, first, true) or #output + 1
     local status = self.statuses[path]
-    local sum = output:sub(first, first + 63)
-    if status and position > first then
+    local sum = output:sub(first, math.min(first + 63, position - 1))
+    if sum == GONE then
+      self.statuses[path] = false
+    elseif status and position > first then
       local whole = sum ~= self.known[path] and position - first - 64 <= self:limit_for(path)
       status.sha256 = sum
       status.text = whole and output:sub(first + 64, position - 1) or nil

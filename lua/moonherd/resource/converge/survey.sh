@@ -30,14 +30,22 @@ herd_place() {
   fi
 }
 
+herd_exists() { [ -e "$1" ] || [ -h "$1" ]; }
+herd_readable() { [ -f "$1" ] && [ ! -h "$1" ] && [ -r "$1" ]; }
+
+# BusyBox and uutils take GNU's options.
+herd_gnu_stat() { stat -c '%f %u %g %h %d:%i %U/%G' "$@"; }
+herd_bsd_stat() { stat -f '%Xp %u %g %l %d:%i %Su/%Sg' "$@"; }
+
 # herd_stat PATH...: prints a line with "y" or "n" for whether each exists, and then a line for each.
+# That is "gone" for one that has vanished in between.
 herd_stat() {
   there=
   words=
   n=0
   for path do
     n=$((n + 1))
-    if [ -e "$path" ] || [ -h "$path" ]; then
+    if herd_exists "$path"; then
       there=${there}y
       words="$words \"\${$n}\""
     else
@@ -47,18 +55,43 @@ herd_stat() {
   done
   eval "set -- $words"
   echo "$there"
-  # GNU's stat, or else BSD's.
-  stat -c '%f %u %g %h %d:%i %U/%G' "$@" 2>/dev/null || stat -f '%Xp %u %g %l %d:%i %Su/%Sg' "$@"
+  if lines=$(herd_gnu_stat "$@" 2>/dev/null); then
+    printf '%s\n' "$lines"
+  elif herd_gnu_stat / >/dev/null 2>&1; then
+    herd_stat_each herd_gnu_stat "$@"
+  elif lines=$(herd_bsd_stat "$@" 2>/dev/null); then
+    printf '%s\n' "$lines"
+  else
+    herd_stat_each herd_bsd_stat "$@"
+  fi
 }
 
-herd_readable() { [ -f "$1" ] && [ ! -h "$1" ] && [ -r "$1" ]; }
+# herd_stat_each FUNCTION PATH...: only stat's own words can tell, as the path may be back by now.
+herd_stat_each() {
+  export LC_ALL=C
+  stat=$1
+  shift
+  for path do
+    if line=$("$stat" "$path" 2>&1); then
+      printf '%s\n' "$line"
+    else
+      case ${line##*: } in
+        'No such file or directory'* | 'Not a directory'*) echo gone ;;
+        *) printf '%s\n' "$line" >&2; exit 1 ;;
+      esac
+    fi
+  done
+}
 
-# herd_sums PATH...: sets $sums to a line for each. A name with a newline is left to herd_text.
+# herd_sums PATH...: sets $sums to a line for each. A line about /dev/null leaves the work to
+# herd_text, as for a name with a newline, or for all of them if one has vanished meanwhile.
 herd_sums() {
   words=
+  nulls=
   n=0
   for path do
     n=$((n + 1))
+    nulls="$nulls /dev/null"
     case $path in
       *"$herd_newline"*) path=
     esac
@@ -68,21 +101,43 @@ herd_sums() {
       words="$words /dev/null"
     fi
   done
-  sums=$(eval "herd_sha256 $words")
+  sums=$(eval "herd_sha256 $words" 2>/dev/null) || sums=$(eval "herd_sha256 $nulls")
 }
 
-# herd_text LINE_OF_SUMS KNOWN_SUM LIMIT PATH: prints $herd_break and the file's SHA-256. Unless that
-# is KNOWN_SUM, up to LIMIT bytes of the file follow.
+# herd_text LINE_OF_SUMS KNOWN_SUM LIMIT PATH: prints $herd_break, and then "gone" if the file is, or
+# nothing if it cannot be read, or else its SHA-256. Unless that is KNOWN_SUM, up to LIMIT bytes follow.
 herd_text() {
   printf %s "$herd_break"
-  { herd_readable "$4" && herd_resolve "$4" 2>/dev/null; } || return 0
-  case $4 in
-    *"$herd_newline"*) sum=$(herd_sha256 <"$4") ;;
-    *) sum=${1#\\} ;; # sha256sum puts a backslash first if it has escaped the name.
+  sum=${1#\\} # sha256sum puts a backslash first if it has escaped the name.
+  case $sum in
+    *[' *']/dev/null) sum= ;;
+    "$2"*) printf %.64s "$sum"; return ;;
   esac
+  # It is tried again if it could not be opened, and is there again.
+  for attempt in 1 2 3 4 5 6 7 8; do
+    if herd_readable "$4"; then
+      herd_resolve "$4" 2>/dev/null || return 0
+      # first_bytes remembers what it finds out about `head`, but not from a subshell.
+      [ -n "${herd_primed-}" ] || first_bytes 1 </dev/null
+      herd_primed=yes
+      (herd_hold "$herd_physical" herd_print "$sum" "$2" "$3") && return
+      [ $? != 3 ] || exit 1
+    elif ! herd_exists "$4"; then
+      printf gone
+      return
+    elif [ "$attempt" -gt 2 ]; then
+      return 0
+    fi
+  done
+  exit 1
+}
+
+# herd_print SUM KNOWN_SUM LIMIT: herd_text's part once the file is open. Exits with 3 if reading fails.
+herd_print() {
+  [ -n "$1" ] || sum=$(herd_sha256 <"$herd_held") || exit 3
   printf %.64s "$sum"
   case $sum in
     "$2"*) ;;
-    *) herd_hold "$herd_physical" first_bytes "$3" || exit ;;
+    *) first_bytes "$3" || exit 3 ;;
   esac
 }
