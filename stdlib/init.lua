@@ -2,6 +2,7 @@
 ---@class moonherd.Stdlib
 ---@field archive moonherd.ResourceType An archive, unpacked into a directory.
 ---@field authorized_key moonherd.ResourceType A public key that may log in as a user.
+---@field block moonherd.ResourceType Lines of a file, between two markers.
 ---@field command moonherd.ResourceType A command, with guards that say when it is needed.
 ---@field cron moonherd.ResourceType A job in a user's crontab.
 ---@field directory moonherd.ResourceType

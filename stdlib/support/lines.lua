@@ -22,6 +22,12 @@ function M.split(text)
   return lines, endings, bom
 end
 
+---@param endings string[]
+---@return string ending For a new line.
+local function usual_ending(endings)
+  return endings[1] == "\r\n" and "\r\n" or "\n"
+end
+
 ---Gives the text with some lines replaced, and every other byte as it was.
 ---@param text string
 ---@param edit (fun(line: string, index: integer): string|false|nil) # A new line, false to drop it, or nil.
@@ -30,7 +36,7 @@ end
 ---@return string
 function M.rewrite(text, edit, added, after)
   local lines, endings, bom = M.split(text)
-  local usual = endings[1] == "\r\n" and "\r\n" or "\n"
+  local usual = usual_ending(endings)
   local pieces = {}
   for index, line in ipairs(lines) do
     local new = edit(line, index)
@@ -44,12 +50,36 @@ function M.rewrite(text, edit, added, after)
   return bom .. (lines[1] and table.concat(pieces) or added and added .. usual or "")
 end
 
+---Gives the text with a range of lines replaced, and every other byte as it was.
+---@param text string
+---@param first integer
+---@param last integer One less than `first` to replace nothing.
+---@param added string[]
+---@return string
+function M.splice(text, first, last, added)
+  local lines, endings, bom = M.split(text)
+  local usual = usual_ending(endings)
+  local pieces = { bom }
+  for index = 1, first - 1 do
+    table.insert(pieces, lines[index] .. (endings[index] == "" and usual or endings[index]))
+  end
+  for _, line in ipairs(added) do
+    table.insert(pieces, line .. usual)
+  end
+  for index = last + 1, #lines do
+    table.insert(pieces, lines[index] .. endings[index])
+  end
+  return table.concat(pieces)
+end
+
 ---@param found moonherd.Found
 ---@return table file As `paths.read` gives it, and always with `text`.
 function M.read(found)
   local file = paths.read(found, "file")
   if file.exists and not file.text then
     error(file.sha256 and "it is too large to edit (over 16 MiB)" or "no permission to read it", 0)
+  elseif file.exists and (file.text:find("^\xFF\xFE") or file.text:find("^\xFE\xFF")) then
+    error("it is in UTF-16, which an edit would damage", 0)
   end
   -- The probe's own digest was taken at another moment than the text.
   file.sha256 = file.text and herd.sha256(file.text)

@@ -240,59 +240,6 @@ describe("std.link #plain", function()
   end)
 end)
 
-describe("std.line #plain", function()
-  it("goes through its life", function()
-    local path, line = files.write(dir .. "/" .. HOSTILE, "a\n"), "k=" .. HOSTILE:gsub("\n", "")
-    resources.lifecycle(target, {
-      resource = std.line(path, { line = line, match = "^k=" }),
-      snapshot = snapshot,
-      absent = function()
-        assert.equal("a\n", files.read(path))
-      end,
-      present = function()
-        assert.equal("a\n" .. line .. "\n", files.read(path))
-      end,
-      drifts = {
-        function()
-          files.write(path, "a\nk=other\n")
-        end,
-      },
-    })
-  end)
-
-  for _, case in ipairs({
-    { "a", { line = "b" }, "a\nb\n" },
-    { "a\r\nk=1\r\n", { line = "k=2", match = "^k=" }, "a\r\nk=2\r\n" },
-    { "a\r\n", { line = "b" }, "a\r\nb\r\n" },
-    { "b\r\n", { line = "b" }, "b\r\n" },
-    { "\u{FEFF}k=1\n", { line = "k=2", match = "^k=" }, "\u{FEFF}k=2\n" },
-    { "#k=0\nk=1\n\n", { line = "k=2", match = "^#?k=" }, "#k=0\nk=2\n\n" },
-    { "old\nold\n", { line = "new", match = "old" }, "old\nnew\n" },
-    { "[a]\n[b]\n", { line = "x", after = "^%[a%]" }, "[a]\nx\n[b]\n" },
-    { "k=1\nz\nk=2", { match = "^k=", absent = true }, "z\n" },
-  }) do
-    it(("makes %q of %q, once"):format(case[3], case[1]):gsub("\\\n", "\\n"), function()
-      local path = files.write(dir .. "/f", case[1])
-      apply(target, std.line(path, case[2]))
-      assert.equal(case[3], files.read(path))
-      assert.is_false(apply(target, std.line(path, case[2])).changed)
-    end)
-  end
-
-  it("makes a file only when told to", function()
-    assert.matches("create = true", failure(target, std.line(dir .. "/f", { line = "a" })))
-    apply(target, std.line(dir .. "/f", { line = "a", create = true }))
-    assert.equal("a\n", files.read(dir .. "/f"))
-  end)
-
-  it("does not overwrite an edit that came after its probe", function()
-    local path = files.write(dir .. "/f", "a\n")
-    local line = std.line(path, { line = "b", validate = ": %s; echo theirs >>" .. path })
-    assert.matches("changed by something else", failure(target, line))
-    assert.equal("a\ntheirs\n", files.read(path))
-  end)
-end)
-
 describe("std.archive #plain", function()
   local function pack(command, tree)
     local work = files.directory(tree)

@@ -1,4 +1,4 @@
----JSON and YAML.
+---JSON, YAML and regular expressions.
 local errors = require("moonherd.base.errors")
 local json = require("moonherd.core.json")
 local options = require("moonherd.schema.options")
@@ -108,6 +108,16 @@ end
 ---@return string|moonherd.Sensitive text Sensitive if the value holds a secret.
 function herd.yaml.encode(value)
   return encode("yaml.encode", yaml, value)
+end
+
+---Compiles a regular expression in PCRE2's syntax. `regex:find(text)` then works as `string.find`
+---does, but gives the groups as one list.
+---@param pattern string
+---@return moonherd.Regex? regex nil if the pattern is not valid.
+---@return string? why
+function herd.regex(pattern)
+  options.expect("regex", "the pattern", pattern, options.string)
+  return require("moonherd.core.regex").compile(pattern)
 end
 
 return herd
