@@ -16,6 +16,7 @@
 ---@field remote_exec moonherd.ResourceType Scripts for a host that may still be booting.
 ---@field service moonherd.ResourceType
 ---@field sysctl moonherd.ResourceType A kernel setting, now and after a reboot.
+---@field unit moonherd.ResourceType A systemd unit or drop-in.
 ---@field user moonherd.ResourceType
 local std = {}
 

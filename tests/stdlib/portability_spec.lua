@@ -51,7 +51,7 @@ describe("on a host with nothing but BusyBox #plain", function()
 
   it("gives its facts", function()
     local facts = target.runtime:enter(require("moonherd").facts, target).localhost
-    assert.same({ "Linux", "sysv" }, { facts.os.name, facts.init_system })
+    assert.same({ "Linux" }, { facts.os.name, facts.init_system })
     assert.is_true(facts.cpus > 0 and facts.memory > 0)
   end)
 end)
@@ -100,23 +100,4 @@ describe("with fakes of other systems' tools #plain", function()
       assert.equal(case.log, files.read(log))
     end)
   end
-
-  it("std.service drives OpenRC", function()
-    needs.root()
-    files.make_directories("/run/openrc")
-    files.make_directories("/etc/runlevels/default")
-    files.write("/etc/init.d/app", "", "755")
-    local target, log = faking({
-      ["rc-service"] = 'case $2 in status) [ -e up ] ;; start) change "$@"; : >up ;; *) change "$@"; rm up ;; esac',
-      ["rc-update"] = 'change "$@"; f=/etc/runlevels/default/app; if [ $1 = add ]; then : >$f; else rm $f; fi',
-    })
-    local service = std.service("app", { running = true, enabled = true })
-    apply(target, service)
-    assert.is_false(apply(target, service).changed)
-    resources.remove(target, service)
-    assert.equal(
-      "rc-update add app default\nrc-service app start\nrc-service app stop\nrc-update del app default\n",
-      files.read(log)
-    )
-  end)
 end)

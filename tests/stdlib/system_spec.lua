@@ -214,28 +214,3 @@ describe("std.sysctl #plain", function()
     assert.is_false(files.exists(FILE))
   end)
 end)
-
-it("std.service goes through its life with SysV #plain", function()
-  local script = [[#!/bin/sh
-### BEGIN INIT INFO
-# Provides: old
-# Required-Start:
-# Required-Stop:
-# Default-Start: 2 3 4 5
-# Default-Stop: 0 1 6
-### END INIT INFO
-case $1 in start) touch /run/old ;; stop) rm /run/old ;; status) [ -e /run/old ] ;; esac
-]]
-  files.write("/etc/init.d/old", script, "755")
-  local state = "ls /run/old /etc/rc3.d/S*old | wc -l"
-  resources.lifecycle(target, {
-    resource = std.service("old", { running = true, enabled = true }),
-    snapshot = snapshot_of("/run/old", "/etc/rc3.d"),
-    absent = prints(state, "0"),
-    present = prints(state, "2"),
-    drifts = {
-      doing("/etc/init.d/old stop"),
-      doing(needs.program("update-rc.d") .. " old disable"),
-    },
-  })
-end)

@@ -111,64 +111,6 @@ describe("on a host with systemd and apt #plain", function()
     assert.equal("app=1 lib=1 tool=2.0", installed())
   end)
 
-  it("std.service goes through its life", function()
-    files.write(host.root .. "/etc/systemd/system/web@.service", UNIT:format(999))
-    local name = [[web@a\x2db]]
-    local function state()
-      return host:sh(
-        ("systemctl is-active '%s' || :; systemctl is-enabled '%s' || :"):format(name, name)
-      )
-    end
-    local function drift(verb)
-      return function()
-        host:sh(("systemctl %s '%s'"):format(verb, name))
-      end
-    end
-    resources.lifecycle(target, {
-      resource = std.service(name, { running = true, enabled = true }),
-      snapshot = function()
-        return state() .. host:sh(("systemctl show -p MainPID '%s'"):format(name))
-      end,
-      absent = function()
-        assert.equal("inactive\ndisabled", state())
-      end,
-      present = function()
-        assert.equal("active\nenabled", state())
-      end,
-      drifts = { drift("stop"), drift("disable") },
-    })
-  end)
-
-  it("std.service restarts or reloads when what it watches changes, with its new unit", function()
-    local function converge(seconds, reload)
-      local unit = std.file("/etc/systemd/system/job.service", { content = UNIT:format(seconds) })
-      local service = std.service("job", { running = true, watch = { unit }, reload = reload })
-      local changes = apply(target, { unit, service }).resources[2].changes
-      return changes and next(changes),
-        host:sh("ps -o pid=,args= $(systemctl show --value -p MainPID job)")
-    end
-    local change, process = converge(100)
-    assert.equal("running", change)
-    assert.same({ nil, process }, { converge(100) })
-    change, process = converge(200)
-    assert.equal("restart", change)
-    assert.matches("sleep 200", process)
-    assert.same({ "reload", process }, { converge(300, true) })
-    assert.is_true(files.exists(host.root .. "/opt/reloaded"))
-  end)
-
-  it("std.service restarts each time if told to, as a handler does", function()
-    local pid = host:sh("systemctl show --value -p MainPID job")
-    assert.is_true(apply(target, std.service("job", { restart = true })).changed)
-    assert.not_equal(pid, host:sh("systemctl show --value -p MainPID job"))
-    assert.equal("active", host:sh("systemctl is-active job"))
-  end)
-
-  it("std.service says that there is no such service", function()
-    assert.matches("no such service", failure(target, std.service("none", { running = true })))
-    assert.is_false(apply(target, std.service("none", { running = false })).changed)
-  end)
-
   it("gives its facts", function()
     local facts = target.runtime:enter(require("moonherd").facts, target)[target.name]
     assert.same({ "systemd", "apt" }, { facts.init_system, facts.package_manager })

@@ -84,6 +84,16 @@ function M.drop_conflicts(target, list)
   return dropped
 end
 
+---Applies after a dry run that must foretell it, and again to no effect. Gives the last one's changes.
+function M.converge_twice(target, resources)
+  local predicted = M.apply(target, resources, { noop = true })
+  local result = M.apply(target, resources)
+  assert.equal(M.statuses(predicted), M.statuses(result))
+  assert.is_true(result.changed)
+  assert.is_false(M.apply(target, resources).changed)
+  return result.resources[#result.resources].changes
+end
+
 ---Removes a resource as a stack does, from its stored record, and gives the Outcome.
 function M.remove(target, resource, opts)
   return target.runtime:enter(function()

@@ -49,6 +49,23 @@ function Container:publish(packages)
   process.check("dpkg-scanpackages -m . >Packages", { cwd = self.root .. "/srv/repo" })
 end
 
+---Writes a unit's file, and has systemd read it.
+function Container:add_unit(name, text)
+  files.write(self.root .. "/etc/systemd/system/" .. name, text)
+  self:sh("systemctl daemon-reload")
+end
+
+---The value of one of a unit's properties.
+function Container:show(unit, property)
+  return self:sh(process.quote({ "systemctl", "show", "--value", "-p", property, unit }))
+end
+
+function Container:await(unit, substate)
+  process.wait_until(function()
+    return self:show(unit, "SubState") == substate
+  end, unit .. " to be " .. substate)
+end
+
 function Container:stop()
   process.check(self.podman .. " rm --force --time 0 " .. self.id)
 end

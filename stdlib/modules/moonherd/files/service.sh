@@ -1,74 +1,43 @@
-# shellcheck shell=sh
-# Init systems, for std.service and the service task.
+# shellcheck shell=sh disable=SC2154
+# Init systems, for std.service and the service task. All but service_manager need systemd.sh.
 
+# Prints nothing for an init system that is not known, such as those of the BSDs and Solaris.
 service_manager() {
   if [ -d /run/systemd/system ]; then
     echo systemd
   elif [ -d /run/openrc ]; then
     echo openrc
-  else
+  elif [ -d /etc/init.d ] && [ -d /etc/rc3.d ] && [ "$(uname -s)" = Linux ]; then
     echo sysv
   fi
 }
 
+# NAME ACTION: as at boot, the script gets nothing of the caller's environment.
+sysv_run() {
+  (cd / && env -i PATH="$PATH" "/etc/init.d/$1" "$2")
+}
+
 # NAME
-service_exists() {
-  case $(service_manager) in
-    systemd) [ "$(systemctl show -p LoadState -- "$1")" != LoadState=not-found ] ;;
-    *) [ -x "/etc/init.d/$1" ] ;;
+sysv_inspect() {
+  [ -x "/etc/init.d/$1" ] || return 0
+  said=$(sysv_run "$1" status 2>&1) && code=0 || code=$?
+  # The codes are those of the LSB.
+  case $code:$said in
+    *[Uu]sage:*) state=unknown ;;
+    0:*) state=running ;;
+    [12]:*) state=failed ;;
+    3:*) state=stopped ;;
+    *) state=unknown ;;
   esac
+  for link in /etc/rc[2-5].d/S[0-9][0-9]"$1"; do
+    [ ! -e "$link" ] || boot=enabled
+  done
 }
 
-# NAME
-service_running() {
-  case $(service_manager) in
-    systemd) systemctl is-active --quiet -- "$1" ;;
-    openrc) rc-service "$1" status ;;
-    sysv) "/etc/init.d/$1" status ;;
-  esac >/dev/null 2>&1
-}
-
-# NAME: prints enabled, disabled, or static for a unit that is not started at boot by itself.
-service_boot() {
-  case $(service_manager) in
-    systemd)
-      case $(systemctl is-enabled -- "$1" 2>/dev/null) in
-        enabled | alias) echo enabled ;;
-        static | indirect | generated | transient) echo static ;;
-        *) echo disabled ;;
-      esac
-      return
-      ;;
-    openrc) set -- /etc/runlevels/*/"$1" ;;
-    sysv) set -- /etc/rc[2-5].d/S[0-9][0-9]"$1" ;;
-  esac
-  if [ -e "$1" ]; then echo enabled; else echo disabled; fi
-}
-
-# NAME
-service_enabled() {
-  [ "$(service_boot "$1")" = enabled ]
-}
-
-# start|stop|restart|reload|enable|disable NAME
-service_do() {
-  case $(service_manager):$1 in
-    systemd:*)
-      if [ "$(systemctl show -p NeedDaemonReload -- "$2")" = NeedDaemonReload=yes ]; then
-        systemctl daemon-reload || return
-      fi
-      systemctl --no-ask-password "$1" -- "$2"
-      ;;
-    openrc:enable) rc-update add "$2" default ;;
-    openrc:disable)
-      # With --all, rc-update fails over each runlevel that the service is not in.
-      for link in /etc/runlevels/*/"$2"; do
-        link=${link%/*}
-        [ ! -d "$link" ] || rc-update del "$2" "${link##*/}" || return
-      done
-      ;;
-    openrc:*) rc-service "$2" "$1" ;;
-    sysv:enable | sysv:disable)
+# ACTION NAME
+sysv_do() {
+  case $1 in
+    enable | disable)
       if command -v update-rc.d >/dev/null; then
         update-rc.d "$2" defaults && update-rc.d "$2" "$1"
       elif [ "$1" = enable ]; then
@@ -77,13 +46,121 @@ service_do() {
         chkconfig "$2" off
       fi
       ;;
-    sysv:*) (cd / && env -i PATH="$PATH" "/etc/init.d/$2" "$1") ;;
+    *) sysv_run "$2" "$1" ;;
   esac
 }
 
-# NAME: prints whether it runs and whether it starts at boot, or nothing if there is no such service.
+# NAME
+openrc_inspect() {
+  rc-service --exists "$1" && code=0 || code=$?
+  case $code in
+    0) ;;
+    126 | 127) return 1 ;;
+    *) return 0 ;;
+  esac
+  said=$(rc-service "$1" status 2>&1) && code=0 || code=$?
+  case $code in
+    0) state=running ;;
+    3) state=stopped ;;
+    4) state=stopping ;;
+    8 | 16) state=starting ;;
+    32 | 64) state=crashed ;;
+    *) state=unknown ;;
+  esac
+  # supervise-daemon replaces a process that dies, and the status does not show that.
+  started=$(cat "/run/openrc/options/$1/child_pid" 2>/dev/null) || started=
+  for link in /etc/runlevels/*/"$1"; do
+    [ ! -e "$link" ] || boot=enabled
+  done
+}
+
+# ACTION NAME
+openrc_do() {
+  case $1:$state in
+    enable:*) rc-update add "$2" default ;;
+    disable:*)
+      # With --all, rc-update fails over each runlevel that the service is not in.
+      for link in /etc/runlevels/*/"$2"; do
+        link=${link%/*}
+        [ ! -d "$link" ] || rc-update del "$2" "${link##*/}" || return
+      done
+      ;;
+    *:crashed)
+      # It is still marked as started, so a start alone would do nothing, and succeed.
+      rc-service --nodeps "$2" stop || rc-service "$2" zap || return
+      [ "$1" = stop ] || rc-service "$2" start
+      ;;
+    *) rc-service "$2" "$1" ;;
+  esac
+}
+
+# NAME: sets these, and for systemd those of systemd_inspect too.
+#   manager  systemd, openrc or sysv
+#   state    running, starting, stopping, stopped or missing; failed; crashed, which is dead but
+#            still counted as started; or unknown, with the reason in `said`
+#   boot     enabled, disabled, static (it cannot be enabled), masked or masked-runtime
+#   started  text that differs each time that it has been started, where that can be known
+service_inspect() {
+  manager=$(service_manager)
+  state=missing
+  boot=disabled
+  started=
+  oneshot=
+  if [ -z "$manager" ]; then
+    echo "the init system of this $(uname -s) host is none of systemd, OpenRC and SysV" >&2
+    return 1
+  fi
+  "${manager}_inspect" "$1"
+}
+
+# NAME SECONDS: fails unless it runs now, and goes on running for that long.
+service_stays_up() {
+  service_inspect "$1" || return
+  [ -z "$oneshot" ] || [ -n "$unmet" ] || return 0
+  first_started=$started
+  if [ "$state" = running ] && [ "$2" != 0 ]; then
+    sleep "$2"
+    service_inspect "$1" || return
+  fi
+  case $state in
+    running) [ "$started" != "$first_started" ] || return 0 ;;
+    unknown) return 0 ;;
+  esac
+  if [ -n "${unmet-}" ]; then
+    echo "$1 was not started, as a condition in its unit is not met" >&2
+  elif [ "$state" = running ]; then
+    echo "$1 did not stay up: it died and was started again" >&2
+  else
+    echo "$1 did not stay up: its state is '$state'" >&2
+  fi
+  return 1
+}
+
+# ACTION NAME [SECONDS]: start, restart, reload, stop, enable or disable; for systemd also mask,
+# unmask and daemon-reload. The first three fail unless it then stays up for SECONDS.
+service_do() {
+  service_inspect "$2" || return
+  case $1 in
+    start | restart | reload)
+      # Only systemd's services have a process that can die, among its kinds of unit.
+      case $manager:${unit-} in
+        systemd:*.service | openrc:* | sysv:*) seconds=${3:-1} ;;
+        *) seconds=0 ;;
+      esac
+      "${manager}_do" "$1" "$2" && service_stays_up "$2" "$seconds" && return
+      [ "$manager" != systemd ] || systemd_journal "$unit" >&2
+      return 1
+      ;;
+    *) "${manager}_do" "$1" "$2" ;;
+  esac
+}
+
+# NAME: prints what service_inspect finds, as KEY=VALUE.
 service_describe() {
-  service_exists "$1" || exit 0
-  if service_running "$1"; then echo running; else echo stopped; fi
-  service_boot "$1"
+  service_inspect "$1" || return
+  [ "$state" != unknown ] || printf 'said=%s\n' "${said%%
+*}"
+  printf '%s\n' "manager=$manager" "state=$state" "boot=$boot"
+  [ "$manager" != systemd ] || printf '%s\n' "unit=$unit" "load=$load" "fragment=$fragment" \
+    "outdated=$outdated" "oneshot=$oneshot" "wanted_by=$wanted_by" "triggered_by=$triggered_by"
 }

@@ -1,0 +1,181 @@
+local files = require("tests.support.files")
+local herd = require("moonherd")
+local resources = require("tests.support.resources")
+local std = require("moonherd.stdlib")
+local systemd = require("tests.support.systemd")
+
+local apply = resources.apply
+local failure = resources.failure
+
+local SLEEP = "[Service]\nExecStart=/bin/sleep 999\n"
+local INSTALL = "[Install]\nWantedBy=multi-user.target\n"
+
+it("std.unit refuses what cannot be a unit", function()
+  for _, name in ipairs({ "-a", "a b", "../a.service", "a.service.d/../b.conf", "a.service.d/b" }) do
+    local ok, err = pcall(std.unit, name, { content = SLEEP })
+    assert.is_false(ok)
+    assert.matches("cannot be the name", err.msg)
+  end
+end)
+
+describe("std.unit #plain", function()
+  local host, target, units
+
+  local function environment(name)
+    return host:sh(("tr '\\0' ' ' </proc/%s/environ"):format(host:show(name, "MainPID")))
+  end
+
+  setup(function()
+    host = systemd.start()
+    target = host.target
+    units = host.root .. "/etc/systemd/system/"
+  end)
+
+  teardown(function()
+    if host then
+      host:stop()
+    end
+  end)
+
+  it("goes through its life, as a timer", function()
+    host:add_unit("dump.service", SLEEP)
+    local timer = "[Timer]\nOnCalendar=%s\n"
+    resources.lifecycle(target, {
+      resource = std.unit("dump.timer", { content = timer:format("02:30") }),
+      snapshot = function()
+        return resources.snapshot(units)
+      end,
+      absent = function()
+        assert.equal("not-found", host:show("dump.timer", "LoadState"))
+        assert.equal("inactive", host:show("dump.timer", "ActiveState"))
+      end,
+      present = function()
+        assert.matches("02:30", host:show("dump.timer", "TimersCalendar"))
+      end,
+      drifts = {
+        function()
+          host:add_unit("dump.timer", timer:format("01:00"))
+          host:sh("systemctl start dump.timer")
+        end,
+        function() -- As when a run ends between the write and the reload.
+          files.write(units .. "dump.timer", timer:format("02:30"))
+        end,
+      },
+    })
+  end)
+
+  it("restarts a running service once for its unit and first drop-in", function()
+    local counted = SLEEP .. "ExecStartPre=/bin/sh -c 'echo >>/opt/starts'\n"
+    host:add_unit("web.service", counted)
+    host:sh("systemctl start web")
+    local made = resources.converge_twice(target, {
+      std.unit("web", { content = counted .. "Environment=A=1\n" }),
+      std.unit("web.service.d/b.conf", { content = "[Service]\nEnvironment=B=2\n" }),
+    })
+    assert.same({ to = true }, made.restart)
+    assert.matches("A=1 B=2", environment("web"))
+    assert.equal("2", host:sh("wc -l </opt/starts"))
+
+    apply(target, std.unit("web.service.d/b.conf", { absent = true, restart = false }))
+    assert.equal("A=1", host:show("web", "Environment"))
+    assert.matches("B=2", environment("web"))
+  end)
+
+  it("puts back all the files if systemd rejects one", function()
+    host:add_unit("kept.service", SLEEP)
+    local message = failure(target, {
+      std.unit("fine.service", { content = SLEEP }),
+      std.unit("kept.service", { content = SLEEP .. "ExecStart=/bin/true\n" }),
+    })
+    assert.matches("more than one ExecStart", message)
+    assert.equal(SLEEP, files.read(units .. "kept.service"))
+    assert.is_false(files.exists(units .. "fine.service"))
+    assert.equal("loaded", host:show("kept", "LoadState"))
+  end)
+
+  it("follows a change to [Install]", function()
+    host:add_unit("moved.service", SLEEP .. INSTALL)
+    host:sh("systemctl enable moved")
+    apply(target, std.unit("moved", { content = SLEEP .. "[Install]\nWantedBy=basic.target\n" }))
+    assert.equal(
+      "basic.target.wants/moved.service",
+      host:sh("cd /etc/systemd/system; echo */moved.service")
+    )
+  end)
+
+  it("restarts the instances of a template, and removes them with it #long", function()
+    host:add_unit("pool@.service", SLEEP .. INSTALL)
+    host:sh("systemctl enable --now pool@1")
+    local unit = std.unit("pool@.service", { content = SLEEP .. "Environment=N=%i\n" .. INSTALL })
+    resources.converge_twice(target, unit)
+    assert.matches("N=1", environment("pool@1"))
+    resources.remove(target, unit)
+    assert.equal("inactive", host:show("pool@1", "ActiveState"))
+    assert.equal("", host:sh("find /etc/systemd/system -name 'pool@*'"))
+  end)
+
+  it("moves a socket whose service runs #long", function()
+    host:add_unit("echo.service", SLEEP)
+    host:add_unit("echo.socket", "[Socket]\nListenStream=/run/old\n")
+    host:sh("systemctl start echo.socket; systemctl start echo.service")
+    apply(target, std.unit("echo.socket", { content = "[Socket]\nListenStream=/run/new\n" }))
+    host:sh("test -S /run/new; systemctl is-active echo.service")
+  end)
+
+  it("leaves a package's unit running and enabled when its override goes #long", function()
+    host:sh(("printf '%s' >/run/systemd/system/given.service"):format(SLEEP .. INSTALL))
+    host:add_unit("given.service", SLEEP .. "Environment=MINE=1\n" .. INSTALL)
+    host:sh("systemctl enable --now given")
+    apply(target, std.unit("given", { absent = true }))
+    assert.not_matches("MINE", environment("given"))
+    host:sh("test -e /etc/systemd/system/multi-user.target.wants/given.service")
+  end)
+
+  it("in a stack, leaves nothing behind", function()
+    local function listing()
+      return host:sh("find /etc/systemd/system | sort")
+    end
+    local before = listing()
+    local stack = target.runtime:enter(herd.stack, {
+      name = "site",
+      declare = function(stack)
+        local on = { on = target }
+        stack:add("unit", std.unit("site", { content = SLEEP .. INSTALL }), on)
+        stack:add("up", std.service("site", { running = true, enabled = true, min_uptime = 0 }), on)
+        stack:add("mask", std.service("unwanted", { masked = true }), on)
+      end,
+    })
+    stack:preview()
+    assert.equal(before, listing())
+    stack:up()
+    assert.equal("active", host:show("site", "ActiveState"))
+    assert.is_false(stack:up({ refresh = true }).changed)
+    stack:destroy()
+    assert.equal(before, listing())
+    assert.equal("inactive", host:show("site", "ActiveState"))
+  end)
+
+  it("in a play, leaves the restart to a handler if told to", function()
+    host:add_unit("played.service", SLEEP)
+    host:sh("systemctl start played")
+    local unit = std.unit("played", { content = SLEEP .. "Environment=P=1\n", restart = false })
+    target.runtime:enter(herd.play, {
+      targets = target,
+      tasks = { { unit, notify = "restart" } },
+      handlers = { { name = "restart", std.service("played", { restart = true, min_uptime = 0 }) } },
+    })
+    assert.matches("P=1", environment("played"))
+  end)
+
+  it("runs the manual's example", function()
+    local example = require("tests.support.docs").blocks("docs/configure/types/services.md")[1]
+    local on_host = {
+      apply = function(_, list)
+        apply(target, list)
+        assert.is_false(apply(target, list).changed)
+      end,
+    }
+    assert(load(example.text, example.where, "t", { require = require, herd = on_host }))()
+    assert.matches("PORT=8000", environment("shop"))
+  end)
+end)
