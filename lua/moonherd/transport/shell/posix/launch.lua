@@ -18,6 +18,8 @@ local NEWLINES_SECONDS = 2
 ---After this, a second session looks for why the first is not ready, for as long again.
 local SUSPICIOUS_SECONDS = 4
 local COMPLAINT_BYTES = 2000
+---Tells which targets are one machine, whatever their addresses and transports. Only Linux has it.
+local READ_BOOT_ID = "{ read -r _boot </proc/sys/kernel/random/boot_id;} 2>/dev/null;"
 local RC_FILES = "its rc files (~/.bashrc, ~/.zshenv, ~/.cshrc or config.fish)"
 
 ---Quotes a word for any login shell. fish reads `\` inside single quotes, and tcsh `!`.
@@ -266,7 +268,7 @@ end
 ---@class moonherd.Launched
 ---@field stream moonherd.Stream Framed with `tag`.
 ---@field tag string It shows in the process list.
----@field greeting string The process ids of the sh and of its stderr relay, and the name of the user's shell.
+---@field greeting string The process ids of the sh and of its stderr relay, the machine's boot id, and the name of the user's shell.
 ---@field noisy boolean Whether rc files or sudo printed anything.
 ---@field environment moonherd.LoginEnvironment?
 
@@ -279,7 +281,7 @@ local function command_line(shell, opts, tag, may_ask)
   -- A mark on each stream, so that all that rc files and sudo printed has come by then. A program's
   -- own output follows at once, so there the marks themselves discard that.
   local ready = opts.arguments and "printf @%s^@ TAG >&2;printf @%s^@ TAG;"
-    or 'printf @%s@ TAG >&2;printf @%s%s@ TAG "$$ $_err ${1##*/}";'
+    or READ_BOOT_ID .. 'printf @%s@ TAG >&2;printf @%s%s@ TAG "$$ $_err $_boot ${1##*/}";'
   local script = ((opts.setup or "") .. ready .. opts.script):gsub("TAG", tag)
   local words = { "/bin/sh", "-c", script, "moonherd" }
   if opts.user then

@@ -82,6 +82,7 @@ function M.run(shell, command, user, job)
     local why = "A raw command cannot hold a secret: it would show in the process list. Use stdin"
     error(errors.new("bolt/not-supported-error", why))
   end
+  shell.runners:make_way_for(user)
   return shell.runners:open_channel(function()
     local stream <close> = start(shell, command, user, job)
     if not stream then

@@ -1,4 +1,5 @@
 ---The runners of one connection: one for each job in flight, kept by user between jobs.
+local IdleUsers = require("moonherd.transport.shell.posix.idle_users")
 local Runner = require("moonherd.transport.shell.posix.runner")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
@@ -9,6 +10,7 @@ local refusals = require("moonherd.transport.shell.refusals")
 ---@field shell moonherd.PosixShell
 ---@field idle moonherd.Runner[] The most recently used last.
 ---@field busy table<table, true> A token for each channel in use.
+---@field idle_users moonherd.IdleUsers? Those of its machine, once a runner has told which that is.
 ---@field closed boolean?
 ---@field released moonherd.Condition
 local Runners = {}
@@ -34,6 +36,41 @@ function Runners:take_idle(position)
   local runner = table.remove(self.idle, position)
   if runner.expiry then
     runner.expiry:close()
+    self.idle_users:remove(runner)
+  end
+  return runner
+end
+
+---Tells an idle runner to end. It stays among the machine's until it has.
+---@param runner moonherd.Runner
+function Runners:retire(runner)
+  for position, idle in ipairs(self.idle) do
+    if idle == runner then
+      table.remove(self.idle, position)
+      runner.expiry:close()
+      runner.stream:end_input()
+      return
+    end
+  end
+end
+
+---Gives a job as that user a machine on which no idle runner holds another user.
+---@async
+---@param user string?
+function Runners:make_way_for(user)
+  if self.idle_users then
+    self.idle_users:make_way_for(user or self.shell.connection.user)
+  end
+end
+
+---@async
+---@param user string?
+---@param tty boolean?
+---@return moonherd.Runner? runner nil if the server takes no more channels for now.
+function Runners:start(user, tty)
+  local runner = Runner.start(self.shell, user, tty)
+  if runner and not self.idle_users then
+    self.idle_users = IdleUsers.on(self.shell.target.runtime, runner.machine)
   end
   return runner
 end
@@ -93,6 +130,7 @@ function Runners:release(runner)
   end
   table.insert(self.idle, runner)
   if runner.user then
+    self.idle_users:add(runner, self)
     runner.expiry = fiber.after(PRIVILEGED_IDLE_SECONDS, function()
       runner:close()
     end, true)
@@ -105,7 +143,7 @@ end
 function Runners:stop_from_outside(runner)
   -- The stream stays open if it can, since the job would take its end for the end of its input.
   local other = self:open_channel(function()
-    local opened = self:find_idle(runner.user) or Runner.start(self.shell, runner.user, runner.tty)
+    local opened = self:find_idle(runner.user) or self:start(runner.user, runner.tty)
     if not opened then
       runner:close()
     end
@@ -151,10 +189,11 @@ end
 ---@return moonherd.Outcome
 function Runners:run(user, build, job)
   local runner = self:open_channel(function()
-    return not job.tty and self:find_idle(user) or Runner.start(self.shell, user, job.tty)
+    return not job.tty and self:find_idle(user) or self:start(user, job.tty)
   end)
   local token <close> = self:occupy()
   local ok, outcome = xpcall(function()
+    self:make_way_for(user)
     return runner:run(build(runner), job)
   end, errors.capture)
   if not ok and runner.busy then

@@ -20,6 +20,7 @@ local sh = scripts["transport/shell/posix/runner"]
 ---@field user string? The run-as user.
 ---@field tty boolean?
 ---@field pid string
+---@field machine string Equal for runners under one kernel.
 ---@field shell_name string
 ---@field noisy boolean Whether rc files or sudo printed anything.
 ---@field tag string In its marks. Unlike the launch's tag, it is in no process list, which a job might print.
@@ -69,7 +70,7 @@ function Runner.start(shell, user, tty)
     return nil
   end
   local tag = system.token()
-  local pid, relay, shell_name = launched.greeting:match("^(%d*) ?(%d*) ?(.*)$")
+  local pid, relay, boot_id, shell_name = launched.greeting:match("^(%d*) ?(%d*) ?(%S*) ?(.*)$")
   local loop = { launched.tag, " _tag=", tag, ";", sh.jobs, sh.stop }
   local login = launched.environment
   if login and login.original.SHELL then -- An rc file may name another.
@@ -86,6 +87,7 @@ function Runner.start(shell, user, tty)
     user = user,
     tty = tty,
     pid = pid,
+    machine = boot_id ~= "" and boot_id or shell.target.host or shell.target.name,
     shell_name = shell_name,
     noisy = launched.noisy,
     tag = tag,
