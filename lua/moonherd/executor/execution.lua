@@ -190,6 +190,23 @@ function Execution:perform(targets, job)
   end, self.executor.runtime)
 end
 
+---In a dry run, goes around the work on a target that is yet to get the job's user.
+---@param work async fun(self: moonherd.Execution, targets: moonherd.Target[], job: moonherd.Job)
+---@param skipped_work table<moonherd.Target, moonherd.SkippedWork>
+---@return async fun(self: moonherd.Execution, targets: moonherd.Target[], job: moonherd.Job)
+local function unless_future_user(work, skipped_work)
+  ---@async
+  return function(self, targets, job)
+    local target = targets[1]
+    local user = require("moonherd.executor.future_user").find(target, job, skipped_work[target])
+    if not user then
+      return work(self, targets, job)
+    end
+    local stand_in = self.action.without_user
+    self:report(target, stand_in and stand_in(target, user) or { skipped = true })
+  end
+end
+
 ---@param targets moonherd.Target[]
 ---@return moonherd.Target[] firsts The first of each batch.
 ---@return table<moonherd.Target, moonherd.Target[]> batches By first. Most targets are alone, and have none.
@@ -221,6 +238,10 @@ end
 function Execution:run_batches(firsts, batches)
   local executor = self.executor
   local work = self.action.coordinate and Execution.coordinate or Execution.perform
+  local skipped_work = fiber.context().skipped_work
+  if skipped_work then
+    work = unless_future_user(work, skipped_work)
+  end
   local holds_slot = self.action.holds_slot or not self.action.coordinate
   -- Work that already has a slot takes no second one, which might never come free.
   local slots = holds_slot and not fiber.context().has_slot and executor.slots

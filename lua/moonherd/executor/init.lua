@@ -20,11 +20,13 @@ local text = require("moonherd.base.text")
 ---@field stream boolean? Publish output as it comes.
 ---@field silent boolean? Publish no events about single targets.
 ---@field in_dry_run boolean? It runs in a dry run too, as it changes nothing then.
+---@field without_user (async fun(target: moonherd.Target, user: string): moonherd.Outcome)? Stands in for it where a dry run has not made its `run_as` user. By default it is skipped.
 
 ---What a dry run has not done to a target.
 ---@class moonherd.SkippedWork
 ---@field action boolean? One whose effect nobody can foresee, such as a command.
 ---@field forecast moonherd.Forecast? Resources' changes.
+---@field users table<string, boolean>? Whether each `run_as` user exists all the same.
 
 ---@class moonherd.Executor
 ---@field runtime moonherd.Runtime
@@ -97,10 +99,10 @@ function Executor:run(action, targets, opts)
   local set = Execution.run(self, action, targets, opts)
   fiber.check()
   local skipped_work = fiber.context().skipped_work
-  if skipped_work and targets[1] and set[1].skipped then
-    for _, target in ipairs(targets) do
-      skipped_work[target] = skipped_work[target] or {}
-      skipped_work[target].action = true
+  for i = 1, skipped_work and #targets or 0 do
+    if set[i].skipped then
+      skipped_work[targets[i]] = skipped_work[targets[i]] or {}
+      skipped_work[targets[i]].action = true
     end
   end
   if set.ok then

@@ -2,6 +2,7 @@
 local Budget = require("moonherd.play.run.budget")
 local Compiler = require("moonherd.play.compile")
 local Host = require("moonherd.play.run.host")
+local Ledger = require("moonherd.play.owed.ledger")
 local Machine = require("moonherd.play.run.machine")
 local batches = require("moonherd.play.run.batches")
 local errors = require("moonherd.base.errors")
@@ -29,6 +30,7 @@ local NAMED_AFTER = 3
 ---@field root moonherd.PlayBlock
 ---@field hosts moonherd.PlayHost[]
 ---@field budget moonherd.Budget
+---@field ledger moonherd.Ledger
 ---@field contexts table<string, moonherd.PlayContext> Each host's `ctx`, by name.
 ---@field note_hosts_read fun() The plan's own code has read who the hosts are.
 ---@field lock moonherd.Lock?
@@ -159,7 +161,7 @@ end
 local function list_steps(play)
   local steps = {}
   Machine.walk(play.root, function(step)
-    if not (step.handler or step.gathers_facts) then
+    if not (step.flush or step.gathers_facts) then
       steps[#steps + 1] =
         { id = step.id, name = step.name, tags = tables.sorted_keys(step.scope.tag_set) }
     end
@@ -196,6 +198,7 @@ function M.run(runtime, spec, gather_facts)
     hosts = {},
     contexts = {},
     budget = Budget.new(spec),
+    ledger = Ledger.new(runtime),
     note_hosts_read = function()
       runtime.inventory.cuts:note_read(targets, unlimited)
     end,
@@ -215,6 +218,7 @@ function M.run(runtime, spec, gather_facts)
   end)
   local lock <close> = take_lock(play)
   play.lock = lock
+  play.ledger:read()
 
   local events = runtime.events
   local began = fiber.now()

@@ -1,6 +1,7 @@
 ---`herd.apply` as an action: one Result for each target, which lists its resources.
 local Cuts = require("moonherd.inventory.selection.cuts")
 local Forecast = require("moonherd.resource.converge.forecast")
+local Run = require("moonherd.resource.converge")
 local closer = require("moonherd.base.closer")
 local declarations = require("moonherd.resource.declare.declaration")
 local engine = require("moonherd.resource")
@@ -9,6 +10,7 @@ local items = require("moonherd.resource.declare.item")
 local json = require("moonherd.core.json")
 local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
+local watching = require("moonherd.resource.converge.watching")
 
 local M = {}
 
@@ -98,18 +100,47 @@ function M.summary(outcomes, noop)
   return { changed = counts.changed > 0, noop = noop, counts = counts, resources = outcomes }
 end
 
+---What a dry run can say of resources whose user it has not made.
+---@param target moonherd.Target
+---@param list moonherd.Item[]
+---@param user string
+---@param seen moonherd.Seen
+---@return moonherd.ResourceOutcome[]
+local function presume_changed(target, list, user, seen)
+  local outcomes = json.array()
+  for i, item in ipairs(list) do
+    outcomes[i] = {
+      resource = item.title,
+      type = item.type.name,
+      status = "changed",
+      uncertain = true,
+      output = ("the user %s does not exist yet"):format(user),
+    }
+    watching.note(seen, item, outcomes[i])
+    Run.publish(target, outcomes[i])
+  end
+  return outcomes
+end
+
+---What a play knows about the step that an apply is.
+---@class moonherd.ApplyStep
+---@field host moonherd.Target? Templates and functions see it, even if the step is delegated.
+---@field seen moonherd.Seen? Lets `watch` see the earlier steps.
+---@field subscriptions moonherd.Subscriptions?
+
 ---@param given moonherd.Resources|async fun(target: moonherd.Target): moonherd.Resources
 ---@param opts moonherd.ApplyOpts
----@param seen table<moonherd.Target, moonherd.Seen>? Lets `watch` see earlier actions that got it.
+---@param step moonherd.ApplyStep?
 ---@return moonherd.Action
-function M.new(given, opts, seen)
+function M.new(given, opts, step)
+  step = step or {}
   local fixed = type(given) ~= "function" and M.list(given, "apply: resources") or nil
   local for_target = given --[[@as function]]
   ---@async
   ---@param target moonherd.Target
   ---@return moonherd.Item[]
   local function items_for(target)
-    return resolve_all(fixed or M.list(for_target(target), "apply: resources"), target)
+    return resolve_all(fixed or M.list(for_target(target), "apply: resources"), step.host or target)
   end
   ---@async
   ---@param target moonherd.Target
@@ -129,7 +160,8 @@ function M.new(given, opts, seen)
       outcomes = outcomes,
       conceal = opts.sensitive,
       forecast = Forecast.of(target),
-      seen = seen and seen[target],
+      seen = step.seen,
+      subscriptions = step.subscriptions,
     })
     return { value = M.summary(outcomes, noop), error = failure }
   end
@@ -141,6 +173,11 @@ function M.new(given, opts, seen)
     in_dry_run = true,
     holds_slot = true,
     items_for = items_for,
+    ---@async
+    without_user = function(target, user)
+      local list = target.inventory.limits:computing(items_for, target)
+      return { value = M.summary(presume_changed(target, list, user, step.seen or {}), true) }
+    end,
     ---@async
     coordinate = function(target, job)
       return target.inventory.limits:computing(converge, target, job)

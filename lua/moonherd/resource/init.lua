@@ -40,6 +40,7 @@ local M = {
 ---@field noop boolean? A dry run, even if the fiber is in none.
 ---@field conceal boolean? Treat all diffs and output as secrets.
 ---@field seen moonherd.Seen? Pass the same table again to let `watch` see across calls on a target.
+---@field subscriptions moonherd.Subscriptions? In a play, the watchers and handlers of other steps.
 ---@field forecast moonherd.Forecast? In a dry run, what earlier calls would have done to the target.
 ---@field outcomes moonherd.ResourceOutcome[]? Filled in as it goes, for callers that may be cancelled.
 ---@field haves table<integer, table>? `inspect` fills it with what each type read.

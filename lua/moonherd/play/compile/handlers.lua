@@ -10,16 +10,30 @@ local works = require("moonherd.play.compile.work")
 ---@field scope moonherd.PlayScope
 ---@field path string
 ---@field rank integer Its position in the order in which they run.
+---@field added boolean? It came with a role that was added while the play ran.
 
 ---@class moonherd.PlayHandlers
----@field list moonherd.PlayHandler[] In the order in which they run.
+---@field list moonherd.PlayHandler[] In the order in which they were declared.
+---@field private first_rank integer
 ---@field private listeners table<string, moonherd.PlayHandler[]>
 local Handlers = {}
 Handlers.__index = Handlers
 
 ---@return moonherd.PlayHandlers
 function Handlers.new()
-  return setmetatable({ list = {}, listeners = {} }, Handlers)
+  return setmetatable({ list = {}, listeners = {}, first_rank = 1 }, Handlers)
+end
+
+---A role's handlers run before the play's, and so do those that are added to the copy.
+---@return moonherd.PlayHandlers
+function Handlers:copy()
+  local listeners = {}
+  for topic, handlers in pairs(self.listeners) do
+    listeners[topic] = tables.merge(handlers)
+  end
+  local copy = { list = tables.merge(self.list), listeners = listeners }
+  copy.first_rank = math.mininteger
+  return setmetatable(copy, Handlers)
 end
 
 ---@param items table?
@@ -35,7 +49,8 @@ function Handlers:add(items, scope, path)
         errors.misuse("%s: there is already a handler named '%s'", own_path, work.name)
       end
       names[work.name] = true
-      local handler = { work = work, scope = scope, path = own_path, rank = #self.list + 1 }
+      local rank = self.first_rank + #self.list
+      local handler = { work = work, scope = scope, path = own_path, rank = rank, added = rank < 0 }
       table.insert(self.list, handler)
       local topics = tables.extend({ work.name }, tables.to_list(work.spec.listen))
       for topic in pairs(tables.set(topics)) do

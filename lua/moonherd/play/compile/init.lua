@@ -1,6 +1,8 @@
 ---Turns what the user wrote into blocks and steps, and finds every mistake in it.
 local FLUSH = require("moonherd.play.flush")
 local Handlers = require("moonherd.play.compile.handlers")
+local Machine = require("moonherd.play.run.machine")
+local Watchers = require("moonherd.play.compile.watchers")
 local data = require("moonherd.project.data")
 local errors = require("moonherd.base.errors")
 local from_ansible = require("moonherd.play.compile.from_ansible")
@@ -16,25 +18,34 @@ local inherit = scopes.inherit
 ---A step in its position in a play.
 ---@class (exact) moonherd.PlayStep: moonherd.PlayWork
 ---@field id integer
+---@field key string|integer Equal for the steps that several hosts add for themselves alike.
 ---@field scope moonherd.PlayScope Its own settings, over those that it inherits.
 ---@field notify string[]
 ---@field handler moonherd.PlayHandler? The handler that it runs, if that was notified.
----@field flush moonherd.PlayScope? For a handler's step: where the flush stands.
+---@field flush moonherd.PlayScope? For the steps of a flush: where that stands.
+---@field notifiers moonherd.PlayStep[]? For the one that opens a flush: the steps that may notify before it.
 ---@field gathers_facts boolean?
 ---@field uncounted boolean? It is left out of the recap unless it fails.
 
 ---A role as made of one set of parameters.
 ---@alias moonherd.RoleInstance { params: table, role: moonherd.Role }
 
+---@class moonherd.PlayFlush
+---@field block moonherd.PlayBlock
+---@field scope moonherd.PlayScope
+---@field notifiers moonherd.PlayStep[]
+
 ---@class moonherd.PlayCompiler
 ---@field strategy string?
 ---@field handlers moonherd.PlayHandlers
 ---@field unchanged moonherd.Seen Its steps' resources. One that a host skips counts as unchanged.
+---@field watchers moonherd.PlayWatchers
 ---@field watched_early table<moonherd.Resource, string> Where each is watched before any step has it.
 ---@field roles table<string, moonherd.RoleInstance[]> By role and fingerprint of the parameters.
----@field flushes { block: moonherd.PlayBlock, scope: moonherd.PlayScope }[] Yet to be filled.
+---@field notifiers moonherd.PlayStep[] The steps so far that may notify a handler.
+---@field flushes moonherd.PlayFlush[] Yet to be filled.
 ---@field notifications { name: string, path: string, step: moonherd.PlayStep }[] Yet to be checked.
----@field last_id integer
+---@field next_id fun(): integer
 local Compiler = {}
 Compiler.__index = Compiler
 
@@ -64,17 +75,26 @@ function Compiler:check_step(step, path)
   for _, name in ipairs(step.notify) do
     table.insert(self.notifications, { name = name, path = path, step = step })
   end
+  if not step.scope.added_by then
+    self.watchers:add(step, self.unchanged)
+  end
+  if not step.handler and (step.notify[1] or step.kind == "function") then
+    table.insert(self.notifiers, step)
+  end
 end
 
 ---@param work moonherd.PlayWork
 ---@param outer moonherd.PlayScope
 ---@param path string
+---@param handler moonherd.PlayHandler? If the work is a handler's.
 ---@return moonherd.PlayStep
-function Compiler:step(work, outer, path)
-  self.last_id = self.last_id + 1
+function Compiler:step(work, outer, path, handler)
+  local id = self.next_id()
   ---@type moonherd.PlayStep
   local step = {
-    id = self.last_id,
+    id = id,
+    key = id,
+    handler = handler,
     name = outer.role and ("%s : %s"):format(outer.role, work.name) or work.name,
     kind = work.kind,
     body = work.body,
@@ -171,7 +191,8 @@ end
 ---@return moonherd.PlayBlock
 function Compiler:flush(scope)
   local block = { tasks = {} }
-  table.insert(self.flushes, { block = block, scope = scope })
+  local flush = { block = block, scope = scope, notifiers = tables.merge(self.notifiers) }
+  table.insert(self.flushes, flush)
   return block
 end
 
@@ -221,17 +242,47 @@ function Compiler:list(items, scope, path)
   return nodes
 end
 
----Gives each flush a step for every handler, and checks what is notified.
+---@param around moonherd.PlayScope Where a flush stands.
+---@param added boolean Whether to take the handlers of added roles, or the play's own.
+---@return moonherd.PlayStep[]
+function Compiler:handler_steps(around, added)
+  local position = { in_always = around.in_always, added_by = around.added_by }
+  local steps = {}
+  for _, handler in ipairs(self.handlers.list) do
+    if handler.added == added then
+      local scope = tables.merge(handler.scope, position)
+      local step = self:step(handler.work, scope, handler.path, handler)
+      step.flush = around
+      table.insert(steps, step)
+    end
+  end
+  return steps
+end
+
+local FLUSH_WORK = { kind = "flush", name = "flush", spec = {} }
+
+---Gives a flush a step for every handler. A step of our own opens it, at which each host recalls
+---what earlier runs owe, and takes on the handlers of the roles that it has added.
+---@param flush moonherd.PlayFlush
+function Compiler:fill(flush)
+  local around = flush.scope
+  local steps = self:handler_steps(around, false)
+  if flush.notifiers[1] then
+    local scope = scopes.outermost(around.file, around.line)
+    scope.added_by = around.added_by
+    local work = tables.merge(FLUSH_WORK, { file = around.file, line = around.line })
+    local opening = self:step(work, scope, "play: flush")
+    opening.flush = around
+    opening.notifiers = tables.extend(flush.notifiers, steps)
+    table.insert(steps, 1, opening)
+  end
+  flush.block.tasks = steps
+end
+
+---Fills the flushes, and checks what is notified.
 function Compiler:finish()
   for _, flush in ipairs(self.flushes) do
-    local around = flush.scope
-    local position = { in_always = around.in_always, added = around.added }
-    flush.block.tasks = tables.map(self.handlers.list, function(handler)
-      local step = self:step(handler.work, tables.merge(handler.scope, position), handler.path)
-      step.handler = handler
-      step.flush = around
-      return step
-    end)
+    self:fill(flush)
   end
   local handlers = self.handlers
   for _, it in ipairs(self.notifications) do
@@ -242,11 +293,64 @@ function Compiler:finish()
   self.watched_early = {}
 end
 
+---@return moonherd.PlayCompiler copy For the steps that one host adds, whose roles are that host's alone.
+function Compiler:copy()
+  local copy = setmetatable(tables.merge(self), Compiler)
+  copy.handlers = self.handlers:copy()
+  copy.notifiers = tables.merge(self.notifiers)
+  copy.roles = {}
+  for key, instances in pairs(self.roles) do
+    copy.roles[key] = tables.merge(instances)
+  end
+  return copy
+end
+
+---Compiles what a step adds on one host. Steps that hosts add under one name at one place get one key.
+---@param adder moonherd.PlayStep
+---@param build fun(added_by: moonherd.PlayStep): moonherd.PlayNode[]
+---@return moonherd.PlayBlock
+function Compiler:addition(adder, build)
+  self.flushes = {}
+  self.notifications = {}
+  self.watched_early = {}
+  local block = { tasks = build(adder.scope.added_by or adder) }
+  self:finish()
+  local occurrences = {}
+  Machine.walk(block, function(step)
+    occurrences[step.name] = (occurrences[step.name] or 0) + 1
+    step.key = ("%s/%s#%d"):format(adder.key, step.name, occurrences[step.name])
+  end)
+  return block
+end
+
+---@param adder moonherd.PlayStep
+---@param items moonherd.PlayItem[] What it gave to `ctx:add`.
+---@return moonherd.PlayBlock
+function Compiler:add_steps(adder, items)
+  return self:addition(adder, function(added_by)
+    local scope = tables.merge(adder.scope, { added_by = added_by, conditions = {} })
+    scope.file = adder.file
+    scope.line = adder.line
+    scope.run_once = nil
+    scope.delegate_to = nil
+    return self:list(items, scope, "ctx:add")
+  end)
+end
+
+---@param opening moonherd.PlayStep The one that opens a flush.
+---@return moonherd.PlayBlock block The steps of the handlers that came with added roles.
+function Compiler:add_handlers(opening)
+  return self:addition(opening, function(added_by)
+    return self:handler_steps(tables.merge(opening.flush, { added_by = added_by }), true)
+  end)
+end
+
 ---@param spec moonherd.PlaySpec Already checked.
 ---@param setup moonherd.StepSpec? The step that gathers facts.
 ---@return moonherd.PlayCompiler
 ---@return moonherd.PlayBlock root
 function Compiler.compile(spec, setup)
+  local last_id = 0
   local self = setmetatable({
     strategy = spec.strategy,
     handlers = Handlers.new(),
@@ -255,7 +359,12 @@ function Compiler.compile(spec, setup)
     roles = {},
     flushes = {},
     notifications = {},
-    last_id = 0,
+    watchers = Watchers.new(),
+    notifiers = {},
+    next_id = function()
+      last_id = last_id + 1
+      return last_id
+    end,
   }, Compiler)
   local file, line = errors.caller()
   local outermost = scopes.outermost(file or "?", line or 1)
@@ -270,8 +379,10 @@ function Compiler.compile(spec, setup)
     end
     return { tasks = { { tasks = nodes }, flush } }
   end
+  local setup_steps = self:list({ setup }, outermost, "play: facts")
+  self.notifiers = {} -- That function is our own, and notifies nothing.
   local root = {
-    setup = self:list({ setup }, outermost, "play: facts"),
+    setup = setup_steps,
     tasks = {
       then_flush(self:list(spec.pre_tasks, scope, "play: pre_tasks")),
       then_flush(

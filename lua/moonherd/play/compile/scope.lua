@@ -15,7 +15,7 @@ local M = {}
 ---@field line integer
 ---@field depth integer
 ---@field in_always boolean?
----@field added boolean? It was added while the play ran.
+---@field added_by moonherd.PlayStep? The step of the play itself that added it, or added its adder.
 ---@field implicit boolean? A flush that the user did not write, which no tag leaves out.
 
 ---One mention of a role. A host runs only the first that it meets of those with the same instance.

@@ -87,6 +87,12 @@ local function given_flag(config)
   return config.start_at_task and "--start-at-task"
 end
 
+---@param runtime moonherd.Runtime
+---@return boolean
+function M.may_leave_out(runtime)
+  return given_flag(runtime.config) ~= nil
+end
+
 ---@param format string
 ---@param ... any
 local function refuse(format, ...)
@@ -142,7 +148,7 @@ end
 local function from_step(block, start, state)
   local pattern = glob.without_sets(start)
   local rest = prune(block, function(step, in_rescue)
-    if not (state.started or in_rescue or step.handler) then
+    if not (state.started or in_rescue or step.flush) then
       local role = step.scope.role
       local own_name = role and step.name:sub(#role + #" : " + 1) or step.name
       state.started = glob.matches(pattern, step.name) or glob.matches(pattern, own_name)

@@ -13,7 +13,7 @@ local M = {}
 
 ---What a step does, wherever in a play it stands.
 ---@class (exact) moonherd.PlayWork
----@field kind "command"|"resources"|"function"
+---@field kind "command"|"resources"|"function"|"flush" The last is our own, and opens each flush.
 ---@field body any The command, a flat list of resources, or the function.
 ---@field name string
 ---@field spec moonherd.StepSpec Its keys, without the body.

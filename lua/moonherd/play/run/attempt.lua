@@ -46,7 +46,11 @@ local function run_action(run, step, host, target, body)
     opts.cwd = scope.cwd
     action = commands.command(body, opts)
   else
-    action = resource_action.new(body, opts, run.seen)
+    action = resource_action.new(body, opts, {
+      host = host.target,
+      seen = run.seen[target],
+      subscriptions = host:subscriptions(step),
+    })
   end
   return outcomes.of_result(step, host, run.play.runtime.executor:run(action, { target }, opts)[1])
 end

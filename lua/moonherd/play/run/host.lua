@@ -1,4 +1,6 @@
 ---One host's part in a play: its `ctx`, its notified handlers and its counters.
+local OwedHandlers = require("moonherd.play.owed.handlers")
+local OwedWatchers = require("moonherd.play.owed.watchers")
 local errors = require("moonherd.base.errors")
 local options = require("moonherd.schema.options")
 local tables = require("moonherd.base.tables")
@@ -37,6 +39,9 @@ local Context = {}
 ---@field target moonherd.Target
 ---@field ctx moonherd.PlayContext
 ---@field recap moonherd.HostRecap
+---@field compiler moonherd.PlayCompiler The play's, or its own once it has added steps.
+---@field owed_handlers moonherd.OwedHandlers
+---@field owed_watchers moonherd.OwedWatchers
 ---@field notified table<moonherd.PlayHandler, true>
 ---@field roles table<moonherd.RoleInstance, moonherd.PlayRoleUse> For each role that has run, the use that ran it.
 ---@field working boolean? It is in the middle of a step.
@@ -95,9 +100,51 @@ function Host.new(target, play)
     ok = 0, changed = 0, failed = 0, rescued = 0, ignored = 0, skipped = 0, unreachable = 0,
   }
   local self = { play = play, target = target, ctx = ctx, recap = recap, notified = {}, roles = {} }
+  self.compiler = play.compiler
+  self.owed_handlers = OwedHandlers.new(self)
+  self.owed_watchers = OwedWatchers.new(self)
   play.contexts[target.name] = ctx
   owners[ctx] = self
   return setmetatable(self, Host)
+end
+
+---@param names string[]
+---@return moonherd.PlayHandler[] handlers Those that the names notify on this host.
+function Host:handlers_for(names)
+  local handlers = {}
+  for _, name in ipairs(names) do
+    tables.extend(handlers, self.compiler.handlers:notified_by(name, "ctx:notify"))
+  end
+  return handlers
+end
+
+---@return boolean
+function Host:has_added_handler_notified()
+  for handler in pairs(self.notified) do
+    if handler.added then
+      return true
+    end
+  end
+  return false
+end
+
+---@param step moonherd.PlayStep
+---@return moonherd.Subscriptions subscriptions What its resources owe to other steps, and are owed.
+function Host:subscriptions(step)
+  local handlers = self.owed_handlers:subscribers_to(step)
+  local watchers = self.owed_watchers
+  return {
+    to = function(item)
+      return tables.extend(watchers:subscribers_to(step, item), handlers)
+    end,
+    of = function(watcher)
+      return watchers:subscriber_of(watcher.resource)
+    end,
+    ---@async
+    is_owed = function(watcher, target)
+      return watchers:is_owed(watcher, target)
+    end,
+  }
 end
 
 ---Whether the host leaves the step out with no trace in the recap: a handler that nothing
@@ -105,7 +152,9 @@ end
 ---@param step moonherd.PlayStep
 ---@return boolean
 function Host:bypasses(step)
-  if step.handler and not self.notified[step.handler] then
+  if step.kind == "flush" then
+    return not self:has_added_handler_notified()
+  elseif step.handler and not self.notified[step.handler] then
     return true
   end
   local use = (step.flush or step.scope).role_use

@@ -14,7 +14,8 @@ local works = require("moonherd.play.compile.work")
 ---@field play moonherd.Play
 ---@field hosts moonherd.PlayHost[]
 ---@field machine moonherd.PlayMachine
----@field throttles table<moonherd.PlayStep, moonherd.Limit>
+---@field throttles table<string|integer, moonherd.Limit> By the step's key.
+---@field once table<string|integer, moonherd.StepOutcome> Of each `run_once` step that has run, likewise.
 ---@field seen table<moonherd.Target, moonherd.Seen> For `watch`, from step to step.
 ---@field stopping boolean?
 local Run = {}
@@ -56,27 +57,24 @@ end
 ---@param host moonherd.PlayHost
 ---@param requests moonherd.PlayRequests
 function Run:fulfil(step, host, requests)
-  local compiler = self.play.compiler
-  if requests.steps[1] then
-    local scope = tables.merge(step.scope, { added = true, conditions = {} })
-    scope.file = step.file
-    scope.line = step.line
-    scope.run_once = nil
-    scope.delegate_to = nil
-    local nodes = compiler:list(requests.steps, scope, "ctx:add")
-    compiler:finish()
-    self.machine:add(host, { selection.choose(self.play.runtime, { tasks = nodes }) })
+  if #requests.steps > 0 then -- The first may be false.
+    if host.compiler == self.play.compiler then
+      host.compiler = host.compiler:copy()
+    end
+    local block = host.compiler:add_steps(step, requests.steps)
+    self.machine:add(host, { selection.choose(self.play.runtime, block) })
   end
-  self:notify(host, requests.notify)
+  self:notify(step, host, requests.notify)
 end
 
+---@param step moonherd.PlayStep
 ---@param host moonherd.PlayHost
 ---@param names string[]
-function Run:notify(host, names)
-  for _, name in ipairs(names) do
-    for _, handler in ipairs(self.play.compiler.handlers:notified_by(name, "ctx:notify")) do
-      host.notified[handler] = true
-    end
+function Run:notify(step, host, names)
+  local handlers = host:handlers_for(names)
+  host.owed_handlers:record(step, handlers)
+  for _, handler in ipairs(handlers) do
+    host.notified[handler] = true
   end
 end
 
@@ -119,18 +117,23 @@ end
 ---@param step moonherd.PlayStep
 ---@param host moonherd.PlayHost
 ---@param outcome moonherd.StepOutcome
+---@param expected table<string, moonherd.PlayHandler>? What was recorded in case the step changes something.
 ---@return moonherd.StepOutcome outcome
-function Run:record(step, host, outcome)
+function Run:record(step, host, outcome, expected)
   host.working = false
+  -- A resource that changed needs its handler, even if a later one of the step failed.
+  local notifies = outcome.changed and (outcome.applied or not outcome.failed)
+  if expected and not (notifies or outcomes.is_cut_off(outcome)) then
+    host.owed_handlers:withdraw(expected)
+  end
   if outcome.requests and not outcome.failed then
     local ok, err =
       xpcall(works.call_at, errors.capture, step, self.fulfil, self, step, host, outcome.requests)
     outcome = ok and outcome or outcomes.of_error(host, err --[[@as moonherd.Error]])
   end
   host:remember(step, outcome)
-  -- A resource that changed needs its handler, even if a later one of the step failed.
-  if outcome.changed and (outcome.applied or not outcome.failed) then
-    self:notify(host, step.notify)
+  if notifies and step.notify[1] then
+    self:notify(step, host, step.notify)
   end
   if outcome.failed then
     outcome.handled = is_ignored(step, outcome) and "ignored" or self:fail(step, host, outcome)
@@ -154,23 +157,51 @@ function Run:enter(step, host)
   end
 end
 
+---Takes the host through its next step. What the step may owe is recorded before its work starts.
 ---@async
 ---@param step moonherd.PlayStep
+---@param host moonherd.PlayHost
+---@return moonherd.StepOutcome
+function Run:perform(step, host)
+  self:enter(step, host)
+  local expected = step.notify[1]
+    and host.owed_handlers:record(step, host:handlers_for(step.notify))
+  local outcome = self:record(step, host, attempts.on_host(self, step, host), expected)
+  if step.handler and not outcome.failed then
+    host.owed_handlers:settle(step.handler)
+  end
+  return outcome
+end
+
+---Gives the host the outcome that another had of a `run_once` step.
+---@async
+---@param step moonherd.PlayStep
+---@param host moonherd.PlayHost
+---@param outcome moonherd.StepOutcome
+function Run:share(step, host, outcome)
+  self:enter(step, host)
+  host.working = false
+  host:remember(step, outcome)
+  if outcome.failed and not is_ignored(step, outcome) then
+    self:fail(step, host, outcome)
+  elseif step.handler and not outcome.failed then
+    host.owed_handlers:settle(step.handler)
+  end
+end
+
+---@async
+---@param step moonherd.PlayStep If it was added, each host has its own with the same key.
 ---@param hosts moonherd.PlayHost[]
 ---@param events moonherd.PlayStepEvents
 function Run:run_once(step, hosts, events)
-  local outcome
   for _, host in ipairs(hosts) do
-    self:enter(step, host)
-    if not outcome or outcome.status == "unreachable" then
-      outcome = self:record(step, host, attempts.on_host(self, step, host))
-      events:add(host, outcome)
+    local own_step = self.machine:peek(host) --[[@as moonherd.PlayStep]]
+    local outcome = self.once[step.key]
+    if outcome and outcome.status ~= "unreachable" then
+      self:share(own_step, host, outcome)
     else
-      host.working = false
-      host:remember(step, outcome)
-      if outcome.failed and not is_ignored(step, outcome) then
-        self:fail(step, host, outcome)
-      end
+      self.once[step.key] = self:perform(own_step, host)
+      events:add(host, self.once[step.key])
     end
   end
 end
@@ -182,50 +213,84 @@ end
 function Run:run_on_each(step, hosts, events)
   local throttle = step.scope.throttle
   local width = math.min(throttle or math.maxinteger, self.play.runtime.executor.concurrency)
-  -- Under the strategy "free", hosts come to a step separately, and must share its throttle.
-  self.throttles[step] = self.throttles[step] or throttle and fiber.limit(throttle)
+  -- Hosts may come to a step separately, as under the strategy "free", and must share its throttle.
+  self.throttles[step.key] = self.throttles[step.key] or throttle and fiber.limit(throttle)
+  local limit = self.throttles[step.key]
   fiber.each(hosts, width, function(host, i)
-    local _ <close> = self.throttles[step] and self.throttles[step]:acquire()
+    local _ <close> = limit and limit:acquire()
     if i > width or throttle then -- It has waited for others, which may have failed.
       self:stop_if_spent()
     end
     if self.machine:peek(host) == step then
-      self:enter(step, host)
-      events:add(host, self:record(step, host, attempts.on_host(self, step, host)))
+      events:add(host, self:perform(step, host))
     end
   end)
+end
+
+---@param step moonherd.PlayStep The one that opens a flush.
+---@param host moonherd.PlayHost
+function Run:open_flush(step, host)
+  self.machine:advance(host)
+  host.owed_handlers:recall(step.notifiers)
+  if host:has_added_handler_notified() then
+    self.machine:add(host, { host.compiler:add_handlers(step) })
+  end
+end
+
+---@param step moonherd.PlayStep A handler's.
+---@param host moonherd.PlayHost
+---@param err moonherd.Error What a condition of its flush has raised.
+function Run:fail_condition(step, host, err)
+  local events <close> = StepEvents.begin(self.play.runtime, step, { host })
+  self:enter(step, host)
+  events:add(host, self:record(step, host, outcomes.of_error(host, err)))
 end
 
 ---Moves on the hosts that bypass the step, or for which its flush has a condition that is not met.
 ---@async
----@param step moonherd.PlayStep
 ---@param waiting moonherd.PlayHost[]
+---@param key string|integer The step's.
 ---@return moonherd.PlayHost[] others
-function Run:bypass(step, waiting)
-  local bypassed = {}
+function Run:bypass(waiting, key)
+  local takes_part = {}
   fiber.each(waiting, self.play.runtime.executor.concurrency, function(host)
-    local takes_part = not host:bypasses(step)
-    if takes_part and step.flush then
-      local ok, hold = fiber.try(attempts.conditions_hold, step.flush, host)
-      takes_part = ok and hold
+    local step = self.machine:peek(host)
+    if not step or step.key ~= key then -- It was stopped meanwhile.
+      return
     end
-    if not takes_part and self.machine:peek(host) == step then
+    local ok = true
+    local answer = not host:bypasses(step) ---@type any
+    if answer and step.flush then
+      ok, answer = fiber.try(attempts.conditions_hold, step.flush, host)
+    end
+    if self.machine:peek(host) ~= step then
+      return
+    elseif not ok then
+      self:fail_condition(step, host, answer)
+    elseif answer then
+      takes_part[host] = true
+    else
       self.machine:advance(host)
     end
-    bypassed[host] = not takes_part
   end)
   return tables.filter(waiting, function(host)
-    return not bypassed[host]
+    return takes_part[host]
   end)
 end
 
----Runs a step on hosts that all have it next.
+---Runs a step on hosts that all have it next, or for `run_once` one with its key.
 ---@async
 ---@param step moonherd.PlayStep
 ---@param waiting moonherd.PlayHost[]
 function Run:step(step, waiting)
   fiber.check()
-  local hosts = (step.handler or step.scope.role_use) and self:bypass(step, waiting) or waiting
+  if step.kind == "flush" then
+    for _, host in ipairs(waiting) do
+      self:open_flush(step, host)
+    end
+    return
+  end
+  local hosts = (step.handler or step.scope.role_use) and self:bypass(waiting, step.key) or waiting
   if not hosts[1] then
     return
   end
@@ -246,8 +311,8 @@ end
 ---@param hosts moonherd.PlayHost[]
 ---@return moonherd.PlayRun
 function Run.new(play, hosts)
-  local self =
-    { play = play, hosts = hosts, machine = Machine.new(play.root, hosts), throttles = {} }
+  local machine = Machine.new(play.root, hosts)
+  local self = { play = play, hosts = hosts, machine = machine, throttles = {}, once = {} }
   self.seen = setmetatable({}, {
     __index = function(seen, target) -- Delegates have theirs too.
       seen[target] = watching.draft(play.compiler.unchanged)

@@ -108,6 +108,26 @@ function M.of_result(step, host, result)
   }, status)
 end
 
+---@param err moonherd.Error?
+---@return boolean
+local function leaves_unknown(err)
+  if not err then
+    return false
+  end
+  for _, result in ipairs(err.details.result_set or {}) do
+    if leaves_unknown(result.error) then
+      return true
+    end
+  end
+  return err.kind == "moonherd/outcome-unknown" or err.kind == "moonherd/timeout"
+end
+
+---@param outcome moonherd.StepOutcome
+---@return boolean cut_off Its work was cut off, so nobody knows whether it changed anything.
+function M.is_cut_off(outcome)
+  return leaves_unknown(outcome.error)
+end
+
 ---Resources stay changed, though the next attempt finds nothing to do.
 ---@param earlier moonherd.StepOutcome?
 ---@param outcome moonherd.StepOutcome

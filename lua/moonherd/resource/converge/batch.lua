@@ -101,7 +101,8 @@ end
 
 ---@param script moonherd.Script
 ---@param operation moonherd.Operation
-local function add_operation(script, operation)
+---@param notifications moonherd.Notifications?
+local function add_operation(script, operation, notifications)
   local first = operation.decisions[1]
   local definition = first.reconciler.type
   local work = first.work
@@ -111,7 +112,8 @@ local function add_operation(script, operation)
     work = definition.change_all(wants, haves)
   end
   script:include(definition.library)
-  operation.piece = script:change(work --[[@as string]], first.input)
+  local records = notifications and notifications:precede(script, operation) or ""
+  operation.piece = script:change(records .. work, first.input)
 end
 
 ---@param script moonherd.Script
@@ -120,7 +122,7 @@ function Batch:add_to(script, notifications)
   for _, decision in ipairs(self.decisions) do
     local operation = self.operation_of[decision]
     if operation and not self.call and decision == operation.decisions[1] then
-      add_operation(script, operation)
+      add_operation(script, operation, notifications)
     end
     if notifications then
       notifications:follow(script, decision)

@@ -34,6 +34,12 @@ function Forecast.of(target)
   return forecast
 end
 
+---@param path string
+---@return boolean
+function Forecast:may_alter(path)
+  return self.all:overlaps({ path })
+end
+
 ---@private
 ---@param decision moonherd.Decision
 function Forecast:predict(decision)

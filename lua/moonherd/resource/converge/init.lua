@@ -84,6 +84,18 @@ function Run.new(target, list, opts)
   }, Run)
 end
 
+---Tells subscribers and observers of a final Outcome.
+---@param target moonherd.Target
+---@param outcome moonherd.ResourceOutcome
+function Run.publish(target, outcome)
+  if outcome.status == "changed" then
+    target.runtime.events:publish({ type = "resource_changed", target = target, outcome = outcome })
+  end
+  for _, notify in ipairs(fiber.context().resource_observers or {}) do
+    notify(target, outcome)
+  end
+end
+
 ---@private
 ---@param index integer
 ---@param outcome moonherd.ResourceOutcome
@@ -98,16 +110,7 @@ function Run:report(index, outcome)
     local msg = ("%s: %s"):format(outcome.resource, cause.msg)
     self.failure = errors.new(cause.kind, msg, details, cause.issue_code)
   end
-  if outcome.status == "changed" then
-    self.target.runtime.events:publish({
-      type = "resource_changed",
-      target = self.target,
-      outcome = outcome,
-    })
-  end
-  for _, notify in ipairs(fiber.context().resource_observers or {}) do
-    notify(self.target, outcome)
-  end
+  Run.publish(self.target, outcome)
 end
 
 ---@private
@@ -288,6 +291,9 @@ function Run:execute(batch)
   local next_probed = looks_ahead and last.reconciler.index + 1 or #self.reconcilers + 1
   local read = self:add_probes(script, next_probed, batch.to_verify)
   local ok, err = xpcall(function()
+    if batch.call and self.notifications then
+      self.notifications:precede_call(batch.operation_of[batch.call])
+    end
     if batch.call then
       local work = batch.call.work --[[@as function]]
       fiber.with({ run_as = self.job.run_as }, work, self.target, batch.call.reconciler.secret)
@@ -326,16 +332,17 @@ end
 ---@private
 ---@async
 function Run:find_notifications()
-  self.notifications = Notifications.new(self.items, self.seen, self.target)
-  if self.notifications then
-    self:probe()
-  end
+  local holder = { target = self.target, job = self.job }
+  self.notifications = Notifications.new(self.items, self.seen, holder, self.opts.subscriptions)
 end
 
 ---@private
 ---@async
 function Run:make_changes()
   self:find_notifications()
+  if self.notifications and self.notifications.needs_probe then
+    self:probe()
+  end
   while self.reconcilers[self.position] and not self.failure do
     if self.position > self.probed and self.reconcilers[self.position].needs_probe then
       self:probe()
@@ -344,15 +351,17 @@ function Run:make_changes()
       self.retries = self.retries + 1
       fiber.sleep(math.random() * self.retries * RETRY_PAUSE)
       self.probed = 0
-      self:find_notifications()
     end
+  end
+  if self.notifications then
+    self.notifications:finish(self.outcomes)
   end
 end
 
 ---@private
 ---@async
 function Run:predict_changes()
-  self.notifications = Notifications.new(self.items, self.seen, self.target)
+  self:find_notifications()
   self:probe()
   while self.reconcilers[self.position] and not self.failure do
     local decision = self:decide(self.reconcilers[self.position], self.seen)

@@ -32,7 +32,7 @@ function M.notified(seen, item, target)
   for _, resource in ipairs(item.watch) do
     local changed = seen[resource]
     if changed == nil then
-      changed = seen[items.resolve(resource, target).identity or resource]
+      changed = seen[items.resolve(resource, item.target or target).identity or resource]
     end
     if changed == nil then
       local msg = ("it watches %s, which was not applied before it"):format(resource)

@@ -14,6 +14,7 @@ local M = {}
 ---@field identity string? Equal for two declarations of one thing on a host. A command has none.
 ---@field secret_identity moonherd.Sensitive? In place of one that is made of a secret.
 ---@field resource moonherd.Resource? What it was resolved from.
+---@field target moonherd.Target? Whom it was resolved for, which a delegate is not.
 ---@field watch moonherd.Resource[]?
 ---@field may_keep boolean? A removal that may leave things in place without failing.
 local Item = { __name = "moonherd.Item" }
@@ -91,6 +92,7 @@ function M.resolve(resource, target, declared)
     title = title_of(definition, properties),
     identity = identity_of(definition, properties),
     resource = resource,
+    target = target,
     watch = watch,
   })
 end
