@@ -60,6 +60,7 @@ function M.define(edit)
     name = edit.name,
     key = "path",
     properties = edit.properties,
+    deletes_first = true, -- The same line may come back under another pattern.
     library = library("paths"),
     touches = paths.touches,
     prepare = edit.prepare,

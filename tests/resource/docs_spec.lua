@@ -12,6 +12,7 @@ describe("the manual's examples #plain", function()
     "docs/configure/resources.md",
     "docs/configure/resource-types.md",
     "docs/configure/templates.md",
+    "docs/configure/types/files.md",
   }) do
     it("work in " .. page, function()
       docs.run(page, { cwd = fleet:project({}, { ["sudo-password"] = fleet.password }) })

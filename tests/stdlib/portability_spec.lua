@@ -34,6 +34,7 @@ describe("on a host with nothing but BusyBox #plain", function()
         std.file(dir .. "/f", { content = text, mode = "0640", owner = 7, backup = true }),
         std.file(dir .. "/binary", { content = text .. "\0" }),
         std.line(dir .. "/lines", { line = "k=" .. text, match = "^k", create = true }),
+        std.block(dir .. "/block", { name = "b", content = text, create = true }),
         std.link(dir .. "/l", { to = to }),
         std.archive(dir .. "/app", { source = packed .. "/a.tgz", strip = 1, group = #text }),
       }

@@ -163,7 +163,9 @@ describe("the lock #plain", function()
 
   it("outlives a holder that is killed, and clears up after it", function()
     sh("touch f; chown daemon . f")
-    assert.is_false(root:apply(add("f"), with_program("mv", "kill -9 $PPID $(ps -o ppid= $PPID)")).ok)
+    assert.is_false(
+      root:apply(add("f"), with_program("mv", "kill -9 $PPID $(ps -o ppid= $PPID)")).ok
+    )
     assert.matches("moonherd%-lock", leftovers())
     apply(user, add("f", "a"))
     apply(root, add("f", "b"))

@@ -36,6 +36,7 @@ local M = {}
 ---@field imperative boolean? Its change is an act that no probe could confirm, as a command's is.
 ---@field reconnect boolean? Log in afresh after a change.
 ---@field creation_only boolean? A stack applies it when it is created or replaced, never to update it.
+---@field deletes_first boolean? A stack removes the old one before it makes a replacement, which a later removal could undo.
 ---@field digest string? The field of `want` in which `prepare` may leave the SHA-256 of the content.
 ---@field parent string? The type that a stack uses for the directories above it; by default "directory".
 ---@field from_pool boolean? It is hosts that a stack takes from the pool. Its properties are options of `pool:allocate`, and include `count`.
@@ -79,6 +80,7 @@ local DEFINITION = {
   imperative = options.boolean,
   reconnect = options.boolean,
   creation_only = options.boolean,
+  deletes_first = options.boolean,
   digest = options.string,
   parent = options.string,
   from_pool = options.boolean,

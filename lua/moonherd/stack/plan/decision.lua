@@ -164,7 +164,8 @@ function M.decide(node, prior, forced)
     -- Two things cannot be in one place, and undoing a command later would undo its successor too.
     local is_one_thing = old.identity and node:is_same_thing_as(old)
     local asked = declaration.opts.delete_before_replace
-    node.deletes_first = is_one_thing or asked or (asked == nil and not old.identity)
+    local by_default = not old.identity or node:type().deletes_first
+    node.deletes_first = is_one_thing or asked or (asked == nil and by_default)
   end
   if node.op == "same" then
     node:keep_outputs()
