@@ -33,6 +33,18 @@ local member = herd.resource({
   end,
 })
 
+local only = herd.resource({
+  name = "only",
+  key = "name",
+  properties = { name = "String" },
+  identity = function()
+    return "the only one"
+  end,
+  change = function()
+    return ":"
+  end,
+})
+
 local function line(text, match)
   return std.line(a, { line = text, match = match, create = true })
 end
@@ -45,13 +57,7 @@ describe("two declarations in one list #plain", function()
   for name, case in pairs({
     ["two contents"] = { "content", std.file(a, { content = "1" }), std.file(a, { content = "2" }) },
     ["two modes"] = { "mode", std.file(a, { mode = "600" }), std.file(a, { mode = "644" }) },
-    ["a content and a line"] = { "content", std.file(a, { content = "1\n" }), line("2") },
     ["a line and a content"] = { "content", line("2"), std.file(a, { content = "1\n" }) },
-    ["a content and a line's absence"] = {
-      "content",
-      std.file(a, { content = "1\n2\n" }),
-      std.line(a, { line = "1", absent = true }),
-    },
     ["a line and one that replaces it"] = { "content", line("k=1"), line("k=2", "^k=") },
     ["a directory and a file"] = { "kind", std.directory(a), std.file(a) },
     ["a file and a link"] = { "kind", std.file(a), std.link(a, { to = "b" }) },
@@ -64,6 +70,7 @@ describe("two declarations in one list #plain", function()
       std.directory(a, { absent = true, recursive = true }),
     },
     ["two values"] = { "'value'", setting("s", { value = "1" }), setting("s", { value = "2" }) },
+    ["two keys of one identity"] = { "'name'", only("x"), only("y") },
     ["a thing and its absence"] = { "removes", setting("s"), setting("s", GONE) },
     ["what their type says"] = {
       "rivals",
@@ -98,4 +105,24 @@ describe("two declarations in one list #plain", function()
       assert.is_true(resources.apply(target, list).changed)
     end)
   end
+
+  it("settle for a whole content and edits of it, whose drift is mended", function()
+    local list = {
+      std.file(a, { content = "k=1\nold\n", mode = "0644" }),
+      line("k=2", "^k="),
+      std.line(a, { line = "old", absent = true }),
+      line("new"),
+    }
+    local function converges(expected)
+      assert.equal(expected, resources.statuses(resources.apply(target, list, { noop = true })))
+      assert.equal(expected, resources.statuses(resources.apply(target, list)))
+      assert.equal("k=2\nnew\n", files.read(a))
+    end
+    converges("changed changed changed changed")
+    converges("unchanged unchanged unchanged unchanged")
+    files.append(a, "stray\n")
+    converges("changed changed changed changed")
+    require("luv").fs_chmod(a, tonumber("600", 8))
+    converges("changed unchanged unchanged unchanged")
+  end)
 end)

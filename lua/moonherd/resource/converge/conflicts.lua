@@ -1,6 +1,7 @@
 ---Finds two declarations in one list that would undo each other on every run, without asking the
 ---target. The rule is that whatever is declared to exist must still be as declared when the list ends.
----A removal need not hold, so a creation may follow it.
+---A removal need not hold, so a creation may follow it. A file's whole content holds if it differs
+---only by the edits that follow it.
 local data = require("moonherd.project.data")
 local fiber = require("moonherd.fiber")
 local parent = require("moonherd.resource.converge.survey").parent
@@ -37,7 +38,7 @@ local ASPECTS = {
 ---@param reconciler moonherd.Reconciler
 ---@param state moonherd.PathState
 ---@return moonherd.PathState? state What it would leave at its path; nil if it would fail.
-local function rehearse(reconciler, state)
+local function simulate(reconciler, state)
   ---@async
   local ok, left = fiber.try(function()
     local found = { stdout = "", text = "", predicted = {}, has_parent = true, file = state or nil }
@@ -52,8 +53,8 @@ end
 ---@async
 ---@param reconciler moonherd.Reconciler
 ---@return moonherd.PathState? state What it would leave if it were alone. An edit needs a file.
-local function rehearse_alone(reconciler)
-  return rehearse(reconciler, false) or rehearse(reconciler, EMPTY_FILE)
+local function simulate_alone(reconciler)
+  return simulate(reconciler, false) or simulate(reconciler, EMPTY_FILE)
 end
 
 ---@async
@@ -61,13 +62,35 @@ end
 ---@param state moonherd.PathState
 ---@return string? why Unless the state is as it declares.
 local function objection(reconciler, state)
-  local wanted = state and rehearse(reconciler, state) or rehearse_alone(reconciler)
   if not state then
     return REMOVES
   end
+  local wanted = simulate(reconciler, state) or simulate_alone(reconciler)
   for _, aspect in ipairs(wanted and ASPECTS or {}) do
-    if wanted[aspect.field] ~= state[aspect.field] then
+    local is_edited = aspect.field == "text" and reconciler.edited_sha256
+    if wanted[aspect.field] ~= state[aspect.field] and not is_edited then
       return "they disagree on the " .. aspect.name
+    end
+  end
+end
+
+---@class moonherd.SimulatedStep
+---@field reconciler moonherd.Reconciler
+---@field state moonherd.PathState What it leaves.
+
+---Tells each declaration of a whole content what the edits after it make of that, unless another
+---content follows. An edit asks for a file's text, and a whole content gives its digest.
+---@param steps moonherd.SimulatedStep[]
+local function allow_for_edits(steps)
+  local final = steps[1] and steps[#steps].state
+  local digest
+  for i = final and final.text and #steps or 0, 1, -1 do
+    local reconciler = steps[i].reconciler
+    if type(reconciler.known) == "string" and steps[i].state then
+      digest = digest or reconciler.known
+      if reconciler.known == digest and steps[i].state.text ~= final.text then
+        reconciler.edited_sha256 = require("moonherd.core.hash").sha256(final.text)
+      end
     end
   end
 end
@@ -75,22 +98,23 @@ end
 ---Plays the declarations of one path through, by their types' own `read` and `predict`.
 ---@async
 ---@param group moonherd.Reconciler[]
----@param rehearsed table<moonherd.Reconciler, true> Gains those that could be judged in this way.
+---@param simulated table<moonherd.Reconciler, true> Gains those that could be judged in this way.
 ---@return moonherd.Conflict?
-local function on_one_path(group, rehearsed)
+local function on_one_path(group, simulated)
   local steps = {}
   local state = false ---@type moonherd.PathState
   for _, reconciler in ipairs(group) do
-    local left = rehearse(reconciler, state)
+    local left = simulate(reconciler, state)
     if left == nil and not reconciler.want.absent then
-      left = rehearse_alone(reconciler)
+      left = simulate_alone(reconciler)
     end
     if left ~= nil then
       state = left
-      rehearsed[reconciler] = true
+      simulated[reconciler] = true
       table.insert(steps, { reconciler = reconciler, state = state })
     end
   end
+  allow_for_edits(steps)
   for i = 1, #steps - 1 do
     local earlier = steps[i].reconciler
     local is_undone = not earlier.want.absent and objection(earlier, state)
@@ -110,8 +134,7 @@ local function disagreement(earlier, later)
   for _, name in ipairs(tables.sorted_keys(earlier.type.properties)) do
     local first = earlier.want[name]
     local second = later.want[name]
-    local compared = name ~= earlier.type.key and first ~= nil and second ~= nil
-    if compared and not data.equal(first, second) then
+    if first ~= nil and second ~= nil and not data.equal(first, second) then
       return ("they disagree on '%s'"):format(name)
     end
   end
@@ -132,12 +155,12 @@ local function among_pairs(group, judge)
 end
 
 ---@param group moonherd.Reconciler[]
----@param rehearsed table<moonherd.Reconciler, true>
+---@param simulated table<moonherd.Reconciler, true>
 ---@return moonherd.Conflict?
-local function of_one_identity(group, rehearsed)
+local function of_one_identity(group, simulated)
   return among_pairs(group, function(earlier, later)
     local judged = earlier.type == later.type and earlier.type.conflicts
-      or rehearsed[earlier] and rehearsed[later] and earlier.path == later.path
+      or simulated[earlier] and simulated[later] and earlier.path == later.path
     if judged or earlier.want.absent then
       return nil
     elseif later.want.absent then
@@ -167,7 +190,7 @@ local function with_parents(list)
     if path and reconciler.want.absent then
       local removes = reconciler.type.predict
         and reconciler.type.has_path
-        and rehearse(reconciler, { kind = "directory", mode = "0755" }) == false
+        and simulate(reconciler, { kind = "directory", mode = "0755" }) == false
       removals[path] = removes and reconciler or removals[path]
     elseif path and not made_later[path] and not reconciler.type.imperative then
       made_later[path] = true
@@ -182,11 +205,16 @@ local function with_parents(list)
 end
 
 ---@param reconciler moonherd.Reconciler
----@return string[] keys One for each name, if its key is a list.
+---@return string[] names Its identity and its key, or each part of a key that is a list.
 local function keys_of(reconciler)
-  local key = reconciler.type.conflicts and reconciler.want[reconciler.type.key]
-  return tables.map(type(key) == "table" and key or { key }, function(name)
-    return ("%s:%s"):format(reconciler.type.name, name)
+  local definition = reconciler.type
+  if not definition.conflicts then
+    return {}
+  end
+  local key = reconciler.want[definition.key]
+  local names = tables.extend({ reconciler.item.identity }, type(key) == "table" and key or { key })
+  return tables.map(names, function(name)
+    return ("%s:%s"):format(definition.name, name)
   end)
 end
 
@@ -230,10 +258,10 @@ end
 ---@return moonherd.Reconciler? refused The later of two that conflict.
 ---@return string? why
 function M.find(list)
-  local rehearsed = {}
+  local simulated = {}
   local conflict = among_groups(list, keys_of, of_one_key)
-    or among_groups(list, predicted_path_of, on_one_path, rehearsed)
-    or among_groups(list, identity_of, of_one_identity, rehearsed)
+    or among_groups(list, predicted_path_of, on_one_path, simulated)
+    or among_groups(list, identity_of, of_one_identity, simulated)
     or with_parents(list)
   if not conflict then
     return nil

@@ -45,7 +45,7 @@ end
 function Forecast:predict(decision)
   local reconciler = decision.reconciler
   local paths = self.paths
-  local status = reconciler.type.predict(reconciler.want, decision.have)
+  local status = reconciler:predict(decision.have)
   paths[reconciler.path] = status or false
   local directory = parent(reconciler.path)
   while status and directory and not paths[directory] do

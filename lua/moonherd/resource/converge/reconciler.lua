@@ -41,6 +41,8 @@ local text = require("moonherd.base.text")
 ---@field secret boolean Its diffs and output must not be shown.
 ---@field path string? The file that its type reads.
 ---@field known (string|boolean)? What its type's `file` says of that file's content. See `Survey:ask`.
+---@field edited_sha256 string? What later edits in the list make of its content. That passes for its own.
+---@field private edited moonherd.FileStatus? The file, if it was last found to be so.
 ---@field touches string[]? The paths that its change may alter; nil if that could be anything.
 ---@field probe string? Shell text that prints its state.
 ---@field needs_probe boolean Something on the target decides what it does.
@@ -203,6 +205,11 @@ function Reconciler:found(predicted)
   if predicted[path] ~= nil then
     found.file = predicted[path] or nil
   end
+  local is_edited = self.edited_sha256 and found.file and found.file.sha256 == self.edited_sha256
+  self.edited = is_edited and found.file or nil
+  if is_edited then
+    found.file = tables.merge(found.file, { sha256 = self.known })
+  end
   return found
 end
 
@@ -321,6 +328,16 @@ function Reconciler:decide(notified, predicted)
     end
   end
   return decision
+end
+
+---@param have table?
+---@return moonherd.FileStatus? status What its change would leave at its path.
+function Reconciler:predict(have)
+  local status = self.type.predict(self.want, have)
+  if self.edited then
+    return tables.merge(status, { text = self.edited.text, sha256 = self.edited.sha256 })
+  end
+  return status
 end
 
 ---@param value any

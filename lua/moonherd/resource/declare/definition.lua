@@ -46,7 +46,7 @@ local M = {}
 ---@field prepare (async fun(want: table, target: moonherd.Target))? Does the controller's part, such as rendering, and leaves plain data in `want`.
 ---@field title (fun(want: table): any)? What follows the type's name on screen; by default the key.
 ---@field identity (fun(want: table): any)? Equal for two declarations of one thing on a host; by default the type and key.
----@field conflicts (fun(earlier: table, later: table): string?)? Says why two declarations with one key cannot be in one list. By default, those of one identity must agree.
+---@field conflicts (fun(earlier: table, later: table): string?)? Says why two declarations with one key or identity cannot be in one list. By default, those of one identity must agree.
 ---@field touches (fun(want: table): string[]?)? The only paths that it reads or changes, with all below them.
 ---@field declares (fun(want: table): string[])? The paths that are its own on the host; by default those of `touches`, `file` and a `path` key. One may begin with `~USER`, and hold a `*`.
 ---@field neighbours (async fun(want: table, others: async fun(): moonherd.Neighbours): string?)? Before any change, notes in `want` what the rest of the apply, play or stack declares, or says why it is refused.
