@@ -45,10 +45,10 @@ local function check_possible(want, have)
     why = ("it cannot be masked, as its own file is %s"):format(have.fragment)
   elseif have.masked and want.masked == nil and is_needed then
     why = "it is masked. Add masked = false to undo that"
+  elseif have.outdated and not want.verifying then
+    return -- The rest is known only once systemd has read its files again.
   elseif have.state == "missing" and (is_needed or is_restart_due(want)) then
     why = "there is no such service"
-  elseif have.outdated then
-    return -- The rest is known only once systemd has read its files again.
   elseif have.oneshot and want.running and not want.restart and want.notified == nil then
     why = not want.verifying
       and "it is a oneshot unit without RemainAfterExit=yes, so it never stays running."

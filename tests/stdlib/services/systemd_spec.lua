@@ -244,6 +244,27 @@ describe("std.service under systemd #plain", function()
     )
   end)
 
+  it("starts and enables a new SysV script, whose unit is generated #long", function()
+    local script = "#!/bin/sh\n### BEGIN INIT INFO\n# Provides: legacy\n# Default-Start: 2 3 4 5\n"
+      .. "# Default-Stop: 0 1 6\n### END INIT INFO\necho $1 >/opt/legacy\n"
+    files.write(host.root .. "/etc/init.d/legacy", script, "755")
+    host:sh("mkdir -p /etc/rc0.d /etc/rc1.d /etc/rc2.d /etc/rc3.d /etc/rc4.d /etc/rc5.d /etc/rc6.d")
+    changes(service("legacy", { running = true, enabled = true }))
+    assert.equal("start", host:sh("test -h /etc/rc3.d/S*legacy; cat /opt/legacy"))
+    changes(service("legacy", { absent = true }))
+    assert.equal("stop", host:sh("test -h /etc/rc3.d/K*legacy; cat /opt/legacy"))
+  end)
+
+  it("starts a unit that was wanted before its file came #long", function()
+    host:add_unit("early.service", "[Unit]\nWants=awaited.service\n" .. SLEEP)
+    host:sh("systemctl start early")
+    changes({
+      std.file("/etc/systemd/system/awaited.service", { content = SLEEP .. INSTALL }),
+      service("awaited", { running = true, enabled = true }),
+    })
+    assert.equal("active", host:show("awaited", "ActiveState"))
+  end)
+
   it("allows a stop and then a start, but not the reverse", function()
     local stop = service("job", { running = false })
     local start = service("job", { running = true })

@@ -23,7 +23,7 @@ sysv_inspect() {
   said=$(sysv_run "$1" status 2>&1) && code=0 || code=$?
   # The codes are those of the LSB.
   case $code:$said in
-    *[Uu]sage:*) state=unknown ;;
+    0:[Uu]sage:* | [1-9]*[Uu]sage:*) state=unknown ;;
     0:*) state=running ;;
     [12]:*) state=failed ;;
     3:*) state=stopped ;;

@@ -103,6 +103,8 @@ systemd_inspect() {
   # One whose file is gone may still run.
   if [ "$load" = not-found ] && { [ "$state" = stopped ] || [ "$state" = failed ]; }; then
     state=missing
+    # A SysV script becomes a unit only when systemd next reads its files.
+    [ ! -x "/etc/init.d/${unit%.service}" ] || outdated=yes
   fi
   # The exit code does not tell an answer from an error. A note may come before the answer.
   answer=$(systemctl is-enabled -- "$unit" 2>&1) || :
@@ -120,10 +122,11 @@ systemd_inspect() {
       [ "$load" != masked ] || outdated=
       ;;
     *)
-      [ "$load" = not-found ] || [ -n "$outdated" ] || {
+      # It is an answer for one that has no file, such as a mount that was made by hand.
+      if [ -n "$fragment" ] && [ -z "$outdated" ]; then
         printf '%s\n' "$answer" >&2
         return 1
-      }
+      fi
       ;;
   esac
 }

@@ -13,7 +13,7 @@ inspect() {
 check_name "$PT_name"
 if [ "$PT_action" != status ]; then
   inspect
-  [ "$state" != missing ] || fail "There is no service named '$PT_name'"
+  [ "$state" != missing ] || [ -n "${outdated-}" ] || fail "There is no service named '$PT_name'"
   attempt service_do "$PT_action" "$PT_name"
 fi
 inspect
