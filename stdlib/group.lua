@@ -24,8 +24,12 @@ return herd.resource({
   end,
 
   change = function(want, have)
-    local program = have and "groupmod" or want.system and "groupadd -r" or "groupadd"
-    return program .. sh(" %s %s", want.gid and { "-g", want.gid } or {}, want.name)
+    local gid = want.gid and { "-g", want.gid } or {}
+    if have then
+      return sh("groupmod %s %s", gid, want.name)
+    end
+    local system = want.system and "-r" or {}
+    return sh("add_account group %s groupadd %s %s %s", want.name, system, gid, want.name)
   end,
 
   remove = function(want)

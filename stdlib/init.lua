@@ -9,13 +9,16 @@
 ---@field file moonherd.ResourceType A file, from text, a source or a template.
 ---@field git moonherd.ResourceType A checkout.
 ---@field group moonherd.ResourceType
+---@field hostname moonherd.ResourceType The name of the machine, now and after a reboot.
 ---@field hosts moonherd.ResourceType Hosts from the pool, for a stack.
 ---@field line moonherd.ResourceType One line of a file.
 ---@field link moonherd.ResourceType A symbolic link.
+---@field mount moonherd.ResourceType A file system, mounted now and after a reboot.
 ---@field package moonherd.ResourceType
 ---@field remote_exec moonherd.ResourceType Scripts for a host that may still be booting.
 ---@field service moonherd.ResourceType
 ---@field sysctl moonherd.ResourceType A kernel setting, now and after a reboot.
+---@field timezone moonherd.ResourceType
 ---@field unit moonherd.ResourceType A systemd unit or drop-in.
 ---@field user moonherd.ResourceType
 local std = {}

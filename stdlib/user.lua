@@ -1,4 +1,5 @@
 local accounts = require("moonherd.stdlib.support.accounts")
+local disagreement = require("moonherd.stdlib.support.system.disagreement")
 local herd = require("moonherd")
 local library = require("moonherd.stdlib.support.library")
 local paths = require("moonherd.stdlib.support.paths")
@@ -6,27 +7,167 @@ local rules = require("moonherd.stdlib.support.rules")
 
 local sh = herd.sh
 
-local FLAGS =
+---The properties that one option of useradd and usermod sets, with that option.
+local OPTIONS =
   { { "uid", "-u" }, { "group", "-g" }, { "home", "-d" }, { "shell", "-s" }, { "comment", "-c" } }
+
+local SECONDS_PER_DAY = 24 * 60 * 60
+
+---@class moonherd.stdlib.Group
+---@field name string
+---@field gid string
+---@field lists_user boolean The user is named in its entry. A primary group needs no such mention.
+
+---@param date string As YYYY-MM-DD.
+---@return integer? days Since 1970, as the shadow file counts; nil if there is no such date.
+local function days_of(date)
+  local year, month, day = date:match("^(%d%d%d%d)%-(%d%d)%-(%d%d)$")
+  if not year then
+    return nil
+  end
+  -- Years begin in March here, so that a leap day comes last.
+  local months = tonumber(year) * 12 + tonumber(month) - 3
+  local years = months // 12
+  local leap_days = years // 4 - years // 100 + years // 400
+  local days = years * 365 + leap_days + (months % 12 * 153 + 2) // 5 + tonumber(day) - 719469
+  return days > 0 and os.date("!%Y-%m-%d", days * SECONDS_PER_DAY) == date and days or nil
+end
+
+---@param days string? The field of the shadow file.
+---@return string|false date False if the account never expires.
+local function expiry_of(days)
+  local count = days and days:find("^%d%d?%d?%d?%d?%d?%d?$") and tonumber(days)
+  return count and os.date("!%Y-%m-%d", count * SECONDS_PER_DAY) --[[@as string]] or false
+end
+
+---@param output string
+---@param user string
+---@return table<string, moonherd.stdlib.Group> groups By name and by number.
+local function groups_in(output, user)
+  local groups = {}
+  for name, gid, members in output:gmatch("\n([^:\n]+):[^:\n]*:(%d+):([^:\n]*)%f[\n]") do
+    local lists_user = ("," .. members .. ","):find("," .. user .. ",", 1, true) ~= nil
+    groups[name] = { name = name, gid = gid, lists_user = lists_user }
+    groups[gid] = groups[gid] or groups[name]
+  end
+  return groups
+end
+
+---@param have table
+---@param name string|integer
+---@return moonherd.stdlib.Group group One that does not exist has its name for a number.
+local function group_of(have, name)
+  name = tostring(name)
+  return have.known[name] or { name = name, gid = name, lists_user = false }
+end
+
+---Compares by number, and as things will be once the primary group has been set.
+---@param want table
+---@param have table
+---@return moonherd.Change? change Of its supplementary groups.
+local function groups_change(want, have)
+  local primary = want.group and group_of(have, want.group).gid
+    or have.gid
+    or group_of(have, want.name).gid
+  local wanted = { [primary] = true }
+  for _, name in ipairs(want.groups or {}) do
+    wanted[group_of(have, name).gid] = true
+  end
+
+  local from = {}
+  local to = {}
+  local member = { [primary] = true }
+  local differs = false
+  for _, gid in ipairs(have.gids) do
+    local group = group_of(have, gid)
+    if gid ~= have.gid or group.lists_user then
+      local stays = wanted[gid] or not want.only_groups
+      from[#from + 1] = group.name
+      to[#to + 1] = stays and group.name or nil
+      member[gid] = true
+      differs = differs or not stays
+    end
+  end
+  for _, name in ipairs(want.groups or {}) do
+    local group = group_of(have, name)
+    if not member[group.gid] then
+      to[#to + 1] = group.name
+      member[group.gid] = true
+      differs = true
+    end
+  end
+  return differs and { from = from[1] and from or nil, to = to } or nil
+end
 
 ---@param want table
 ---@param have table
----@return string[]? groups Its other groups as they should be, if they are not.
-local function groups_to_set(want, have)
-  local wanted = { [have.group or ""] = true }
-  local missing = false
-  local groups = {}
-  for _, name in ipairs(want.groups or {}) do
-    missing = missing or not (have.member[name] or wanted[name])
-    wanted[name] = true
-    groups[#groups + 1] = name
+---@param changes table<string, moonherd.Change>
+---@return (string|integer)[] words For useradd or usermod.
+local function options_for(want, have, changes)
+  local words = {}
+  local function add(...)
+    table.move({ ... }, 1, select("#", ...), #words + 1, words)
   end
-  local extra = false
-  for _, name in ipairs(have.groups) do
-    extra = extra or not wanted[name]
-    groups[#groups + 1] = not (wanted[name] or want.only_groups) and name or nil
+  for _, option in ipairs(OPTIONS) do
+    if changes[option[1]] then
+      add(option[2], want[option[1]])
+    end
   end
-  return (missing or extra and want.only_groups) and groups or nil
+  if changes.groups and (want.only_groups or not have.exists) then
+    add("-G", table.concat(changes.groups.to, ","))
+  elseif changes.groups then
+    add("-a", "-G", table.concat(changes.groups.to, ",", #(changes.groups.from or {}) + 1))
+  end
+  if not have.exists then
+    add((want.system and "-r" or "-") .. (want.create_home and "m" or "M"))
+  end
+  return words
+end
+
+---@param want table
+---@param have table
+---@param options (string|integer)[]
+---@return string script
+local function add_user(want, have, options)
+  local name = want.name
+  if want.group or not have.known[name] then
+    return sh("add_account passwd %s useradd %s %s\n", name, options, name)
+  end
+  -- useradd refuses to make the user's own group if one of that name is there already. The user is
+  -- then listed in it, which tells a removal that the group did not come with the user.
+  return sh("add_account passwd %s useradd -g %s %s %s\n", name, name, options, name)
+    .. sh("usermod -a -G %s %s\n", name, name)
+end
+
+---@param want table
+---@param have table
+---@param changes table<string, moonherd.Change>
+local function need_groups(want, have, changes)
+  local names = { changes.group and want.group or nil }
+  for _, name in ipairs(changes.groups and want.groups or {}) do
+    local made_with_user = name == want.name and not (have.exists or want.group)
+    names[#names + 1] = not made_with_user and name or nil
+  end
+  for _, name in ipairs(names) do
+    if not have.known[tostring(name)] then
+      error(("there is no group %s"):format(name), 0)
+    end
+  end
+end
+
+---@param strict table A declaration that may have `only_groups`.
+---@param other table
+---@return string? group One that `other` adds and `strict` takes away.
+local function group_in_dispute(strict, other)
+  local allowed = { [tostring(strict.group or other.group or strict.name)] = true }
+  for _, name in ipairs(strict.groups or {}) do
+    allowed[tostring(name)] = true
+  end
+  for _, name in ipairs(strict.only_groups and other.groups or {}) do
+    if not allowed[tostring(name)] then
+      return tostring(name)
+    end
+  end
 end
 
 return herd.resource({
@@ -36,7 +177,7 @@ return herd.resource({
     name = "String[1]",
     uid = "Optional[Integer[0]]",
     group = paths.ACCOUNT,
-    groups = "Optional[Array[String[1]]]",
+    groups = "Optional[Array[Variant[String[1], Integer[0]]]]",
     only_groups = "Optional[Boolean]",
     home = { type = "Optional[String[1]]", path = true },
     create_home = "Optional[Boolean]",
@@ -44,6 +185,7 @@ return herd.resource({
     comment = "Optional[String]",
     system = "Optional[Boolean]",
     password = { type = "Optional[String[1]]", sensitive = true },
+    expires = "Optional[Variant[String, Boolean]]",
   },
   library = library("accounts", "paths", "user"),
   reconnect = true,
@@ -52,6 +194,13 @@ return herd.resource({
     local password = want.password and herd.sensitive(want.password):unwrap()
     if password and not (password:find("^!*%$[%w./$=,+-]+$") or password:find("^[!*]+$")) then
       return "'password' must be a hash, such as `openssl passwd -6` gives, or \"!\" for none"
+    elseif want.expires and not days_of(tostring(want.expires)) then
+      return "'expires' must be a date after 1970-01-01, such as \"2031-12-31\", or false for never"
+    end
+    for _, name in ipairs({ "home", "shell", "comment" }) do
+      if (want[name] or ""):find(":", 1, true) then
+        return ("'%s' cannot hold a colon"):format(name)
+      end
     end
     return accounts.check_name(want.name)
       or rules.accounts(want.group, table.unpack(want.groups or {}))
@@ -65,78 +214,86 @@ return herd.resource({
     end
   end,
 
-  probe = function(want)
-    local script = sh("describe_user %s\n", want.name)
-    if want.absent then
-      return script .. sh("home_state %s", want.name)
+  conflicts = function(earlier, later)
+    local group = group_in_dispute(earlier, later) or group_in_dispute(later, earlier)
+    if group and not (earlier.absent or later.absent) then
+      return ("one adds the group %s, which the other's 'only_groups' takes away"):format(group)
     end
-    return script .. (want.password and sh("account shadow %s", want.name) or "")
+    local single = { "uid", "group", "home", "shell", "comment", "password", "expires" }
+    return disagreement(earlier, later, single)
   end,
 
-  read = function(_, found)
-    local entry, gid, group, groups, more = found.stdout:match("^(.-)\n(.-)\n(.-)\n(.-)\n([^\n]*)")
-    if not entry then
-      return nil
+  declares = function(want)
+    return { want.home or "~" .. want.name }
+  end,
+
+  probe = function(want)
+    local name = want.name
+    local script = sh("describe_user %s %s %s\n", name, want.group or name, want.groups or {})
+    if want.absent then
+      return script .. sh('[ -z "$entry" ] || echo "home $(home_state %s)"', name)
+    elseif want.password or want.expires ~= nil then
+      return script .. sh("describe_shadow %s", name)
     end
-    local fields = accounts.fields(entry)
-    local have =
-      { uid = tonumber(fields[3]), comment = fields[5], home = fields[6], shell = fields[7] }
-    have.gid = gid
-    have.group = group
-    have.groups = {}
-    have.member = {}
-    have.home_state = more
-    have.password = accounts.fields(more)[2]
-    for name in groups:gmatch("%S+") do
-      have.member[name] = true
-      have.groups[#have.groups + 1] = name ~= group and name or nil
+    return script
+  end,
+
+  read = function(want, found)
+    local entry, gids, rest = found.stdout:match("^passwd ([^\n]*)\ngids ([^\n]*)(\n.*)")
+    if not entry then
+      error("what the target says of its users cannot be understood", 0)
+    end
+    local passwd = entry ~= "" and accounts.fields(entry) or {}
+    local shadow = accounts.fields(rest:match("\nshadow ([^\n]*)\n$") or "")
+    local have = {
+      exists = entry ~= "",
+      uid = tonumber(passwd[3]),
+      gid = passwd[4],
+      comment = passwd[5],
+      home = passwd[6],
+      shell = passwd[7],
+      password = shadow[2],
+      expires = expiry_of(shadow[8]),
+      home_state = rest:match("\nhome (%l+)\n$"),
+      known = groups_in(rest, want.name),
+      gids = {},
+      groups = {},
+    }
+    have.group = have.gid and group_of(have, have.gid).name
+    for gid in gids:gmatch("%d+") do
+      table.insert(have.gids, gid)
+      have.groups[#have.groups + 1] = gid ~= have.gid and group_of(have, gid).name or nil
     end
     return have
   end,
 
   diff = function(want, have)
-    local changes = { exists = not have and { from = false, to = true } or nil }
-    have = have or { groups = {}, member = {} }
-    for _, name in ipairs({ "uid", "group", "home", "shell", "comment", "password" }) do
-      local wanted = want[name]
-      if
-        wanted
-        and wanted ~= have[name]
-        and not (name == "group" and tostring(wanted) == have.gid)
-      then
-        changes[name] = { from = have[name], to = wanted }
+    local changes = { exists = not have.exists and { from = false, to = true } or nil }
+    for _, name in ipairs({ "uid", "home", "shell", "comment", "password", "expires" }) do
+      if want[name] ~= nil and want[name] ~= have[name] then
+        changes[name] = { from = have[name] or nil, to = want[name] }
       end
     end
-    local groups = groups_to_set(want, have)
-    changes.groups = groups and { from = have.groups[1] and have.groups, to = groups }
+    if want.group and group_of(have, want.group).gid ~= have.gid then
+      changes.group = { from = have.group, to = want.group }
+    end
+    changes.groups = groups_change(want, have)
     return changes
   end,
 
   change = function(want, have, changes)
-    local words = {}
-    local function add(...)
-      table.move({ ... }, 1, select("#", ...), #words + 1, words)
+    need_groups(want, have, changes)
+    local options = options_for(want, have, changes)
+    local script = ""
+    if not have.exists then
+      script = add_user(want, have, options)
+    elseif options[1] then
+      script = sh("usermod %s %s\n", options, want.name)
     end
-    for _, flag in ipairs(FLAGS) do
-      if changes[flag[1]] then
-        add(flag[2], want[flag[1]])
-      end
-    end
-    if changes.groups and (want.only_groups or not have) then
-      add("-G", table.concat(changes.groups.to, ","))
-    elseif changes.groups then
-      add("-a", "-G", table.concat(want.groups, ","))
-    end
-    local script = have and words[1] and sh("usermod %s %s\n", words, want.name) or ""
-    if not have then
-      add((want.system and "-r" or "-") .. (want.create_home and "m" or "M"))
-      -- useradd refuses to make the user's own group if one of that name is there already. The user
-      -- is then listed in it, which tells a removal that the group did not come with the user.
-      local own = want.group and ""
-        or sh('[ -z "$(account group %s)" ] || set -- -g %s\n', want.name, want.name)
-      script = own
-        .. sh('useradd "$@" %s %s\n', words, want.name)
-        .. sh('[ $# = 0 ] || usermod -a -G "$2" %s\n', want.name)
+    if changes.expires then
+      -- useradd ignores a system user's expiry, and some versions read a date in the local time zone.
+      script = script
+        .. sh("usermod -e %s %s\n", want.expires and days_of(want.expires) or "", want.name)
     end
     local password = changes.password and ("%s:%s\n"):format(want.name, want.password)
     return script .. (password and sh("put %s | chpasswd -e", password) or "")

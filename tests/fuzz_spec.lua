@@ -173,6 +173,7 @@ describe("after damage to", function()
       std.package("dash"),
       std.sysctl("vm.swappiness", { value = "1" }),
       std.cron("job", { command = "true", schedule = "@daily" }),
+      std.mount("/tmp", { source = "tmpfs", options = "size=1m" }),
     })
     local shell = target.runtime.executor:using(target, function(it)
       return it

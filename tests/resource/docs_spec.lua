@@ -13,6 +13,8 @@ describe("the manual's examples #plain", function()
     "docs/configure/resource-types.md",
     "docs/configure/templates.md",
     "docs/configure/types/files.md",
+    "docs/configure/types/accounts.md",
+    "docs/configure/types/system.md",
   }) do
     it("work in " .. page, function()
       docs.run(page, { cwd = fleet:project({}, { ["sudo-password"] = fleet.password }) })

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# For std.cron. It needs paths.sh. An empty USER is the present one.
+# For std.cron. It needs accounts.sh and paths.sh. An empty USER is the present one.
 
 # USER ARGUMENT: only root may say -u.
 crontab_as() {
@@ -12,8 +12,13 @@ crontab_of() {
   case $why in *'no crontab for'* | *"can't open"*'No such file'*) ;; *) refuse "$why" ;; esac
 }
 
-# USER TEXT
-expect_crontab() {
+# USER OLD NEW: crontab has no lock of its own. The one here is on the user's home, which both that
+# user and root can name.
+replace_crontab() {
+  home=$(account passwd "${1:-$(id -un)}" | cut -d: -f6)
+  [ -d "$home/." ] || home=
+  lock "${home:-/}"
   now=$(crontab_of "$1")
-  [ "$now" = "$2" ] || refuse 'the crontab was changed by something else meanwhile'
+  [ "$now" = "$2" ] || changed_meanwhile 'the crontab'
+  if [ -z "$3" ]; then crontab_as "$1" -r; else put "$3" | crontab_as "$1" -; fi
 }

@@ -1,14 +1,24 @@
 # shellcheck shell=sh
-# For std.user. It needs accounts.sh.
+# For std.user. It needs accounts.sh and paths.sh.
 
-# NAME: prints its passwd entry, its group as a number and as a name, and all its groups.
+# NAME [GROUP...]: prints the user's passwd entry, the numbers of its groups, and then the entries of
+# those groups and of each GROUP.
 describe_user() {
   entry=$(account passwd "$1") || exit
-  [ -n "$entry" ] || exit 0
-  printf '%s\n' "$entry"
-  id -g "$1"
-  id -gn "$1" 2>/dev/null || :
-  id -Gn "$1" 2>/dev/null || :
+  gids=
+  [ -z "$entry" ] || gids=$(id -G "$1") || exit
+  printf 'passwd %s\ngids %s\n' "$entry" "$gids"
+  shift
+  # shellcheck disable=SC2086 # Numbers.
+  set -- $gids "$@"
+  [ $# = 0 ] || account group "$@" || exit
+}
+
+# NAME: prints its shadow entry. To others than root, getent says that there is none.
+describe_shadow() {
+  [ -r /etc/shadow ] || [ ! -e /etc/shadow ] || refuse 'only root can see a password or an expiry'
+  shadow=$(account shadow "$1") || exit
+  printf 'shadow %s\n' "$shadow"
 }
 
 # NAME: prints "foreign" if the home is not its own, "pristine" if it is as in /etc/skel, or "used".
