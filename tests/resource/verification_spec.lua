@@ -171,6 +171,36 @@ describe("a change that exits with 75 #plain", function()
   end)
 end)
 
+describe("a type that waits #plain", function()
+  local ready = herd.resource({
+    name = "ready",
+    key = "name",
+    properties = { name = "String" },
+    waits = true,
+    probe = function(want)
+      return sh("cd %s; echo asked >>log; [ ! -e %s ] || echo yes", dir, want.name)
+    end,
+    read = function(_, found)
+      return found.text == "yes" and {} or error("it did not come", 0)
+    end,
+  })
+
+  it("is asked once, in its own turn, and stops the rest if it fails", function()
+    local list =
+      { std.file(dir .. "/a"), ready("a"), ready("b"), std.file(dir .. "/c"), ready("c") }
+    assert.equal("changed unchanged failed skipped skipped", statuses(attempt(list)))
+    assert.equal("asked\nasked\n", files.read(dir .. "/log"))
+  end)
+
+  it("is asked in a dry run only if no change was left out", function()
+    assert.equal("failed", statuses(attempt(ready("a"), { noop = true })))
+    local result = attempt({ std.file(dir .. "/a"), ready("a") }, { noop = true })
+    assert.equal("changed unchanged", statuses(result))
+    assert.is_true(result.resources[2].uncertain)
+    assert.equal("asked\n", files.read(dir .. "/log"))
+  end)
+end)
+
 describe("applies that edit one file at once #plain", function()
   it("take turns, so that even a type without a lock loses nothing", function()
     local entry = herd.resource({

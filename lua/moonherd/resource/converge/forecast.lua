@@ -40,6 +40,11 @@ function Forecast:may_alter(path)
   return self.all:overlaps({ path })
 end
 
+---@return boolean left_out Whether the dry run has passed over any change or action.
+function Forecast:has_left_out()
+  return not self.all.empty or self.after_action == true
+end
+
 ---@private
 ---@param decision moonherd.Decision
 function Forecast:predict(decision)

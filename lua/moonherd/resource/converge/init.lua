@@ -189,6 +189,20 @@ function Run:probe()
   read()
 end
 
+---Gives its turn to a resource that waits, and probes those after it once the wait is over.
+---@private
+---@async
+---@param reconciler moonherd.Reconciler
+function Run:wait_for(reconciler)
+  self.turns:probing()
+  local script = Script.new()
+  reconciler:add_probe(script)
+  local read = self:add_probes(script, self.position)
+  script:run(self.target, self.job)
+  read()
+  self:report(self.position, self:decide(reconciler).outcome)
+end
+
 ---@private
 ---@async
 ---@return moonherd.Batch batch As much as can be decided on what is known.
@@ -197,7 +211,7 @@ function Run:next_batch()
   local seen = watching.draft(self.seen)
   for index = self.position, #self.reconcilers do
     local reconciler = self.reconcilers[index]
-    if index > self.probed and reconciler.needs_probe then
+    if reconciler.type.waits or index > self.probed and reconciler.needs_probe then
       break
     end
     local decision = self:decide(reconciler, seen)
@@ -344,10 +358,12 @@ function Run:make_changes()
     self:probe()
   end
   while self.reconcilers[self.position] and not self.failure do
-    if self.position > self.probed and self.reconcilers[self.position].needs_probe then
+    local reconciler = self.reconcilers[self.position]
+    if reconciler.type.waits then
+      self:wait_for(reconciler)
+    elseif self.position > self.probed and reconciler.needs_probe then
       self:probe()
-    end
-    if self:take_turn() and not self.failure then
+    elseif self:take_turn() and not self.failure then
       self.retries = self.retries + 1
       fiber.sleep(math.random() * self.retries * RETRY_PAUSE)
       self.probed = 0
@@ -364,9 +380,18 @@ function Run:predict_changes()
   self:find_notifications()
   self:probe()
   while self.reconcilers[self.position] and not self.failure do
-    local decision = self:decide(self.reconcilers[self.position], self.seen)
-    self.forecast:add(decision)
-    self:report(self.position, decision.outcome)
+    local reconciler = self.reconcilers[self.position]
+    if reconciler.type.waits and self.forecast:has_left_out() then
+      self:report(self.position, reconciler:outcome("unchanged", { uncertain = true }))
+    elseif reconciler.type.waits then
+      self:wait_for(reconciler)
+    elseif self.position > self.probed then
+      self:probe()
+    else
+      local decision = self:decide(reconciler, self.seen)
+      self.forecast:add(decision)
+      self:report(self.position, decision.outcome)
+    end
   end
 end
 

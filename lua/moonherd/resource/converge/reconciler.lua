@@ -103,6 +103,13 @@ function Reconciler:ask(script, survey)
   if self.path then
     survey:ask(self.path, self.known)
   end
+  if not self.type.waits then
+    self:add_probe(script)
+  end
+end
+
+---@param script moonherd.Script
+function Reconciler:add_probe(script)
   if self.probe then
     script:include(self.type.library)
     self.piece = script:probe(self.probe)
@@ -304,6 +311,11 @@ function Reconciler:decide(notified, predicted)
   want.notified = notified
   want.verifying = nil
   local decision = { reconciler = self, outcome = self:outcome("unchanged") }
+  if definition.waits then
+    decision.have = self.piece and definition.read(want, self:found(predicted))
+    decision.outcome.existed = true
+    return decision
+  end
   if definition.read and (definition.remove or not want.absent) then
     decision.have = definition.read(want, self:found(predicted)) or nil
     self.have = decision.have

@@ -34,6 +34,7 @@ local M = {}
 ---@field properties table<string, string|moonherd.Property> A string is the property's type.
 ---@field watch boolean? It takes `watch`, and then `want.notified` says whether one of those changed.
 ---@field imperative boolean? Its change is an act that no probe could confirm, as a command's is.
+---@field waits boolean? Its probe waits for a condition, so it runs only in its own turn. It has no `change`: `read` raises if the condition did not come.
 ---@field reconnect boolean? Log in afresh after a change.
 ---@field creation_only boolean? A stack applies it when it is created or replaced, never to update it.
 ---@field deletes_first boolean? A stack removes the old one before it makes a replacement, which a later removal could undo.
@@ -56,7 +57,7 @@ local M = {}
 ---@field probe (fun(want: table): string?)? Shell text that prints the present state and changes nothing.
 ---@field read (fun(want: table, found: moonherd.Found): table?)? Gives the present state, `have`, which is nil or has `exists = false` if the thing does not exist.
 ---@field diff (fun(want: table, have: table?): table<string, moonherd.Change>?)? By default, the wanted properties that differ in `have`. It is asked again after the change, with `want.verifying`, and must then find nothing.
----@field change fun(want: table, have: table?, changes: table<string, moonherd.Change>): moonherd.Work, string? Shell text runs under `set -e`. Exit code 75 has the resource probed and decided again.
+---@field change (fun(want: table, have: table?, changes: table<string, moonherd.Change>): moonherd.Work, string?)? Shell text runs under `set -e`. Exit code 75 has the resource probed and decided again.
 ---@field remove (fun(want: table, have: table?): moonherd.Work?, moonherd.Removal?)? With it, the type takes `absent`.
 ---@field together (fun(want: table, have: table?): string?)? Neighbours for which this is equal go to `change_all`.
 ---@field change_all (fun(wants: table[], haves: table<integer, table>): string)? They succeed or fail as one.
@@ -78,6 +79,7 @@ local DEFINITION = {
   properties = options.table,
   watch = options.boolean,
   imperative = options.boolean,
+  waits = options.boolean,
   reconnect = options.boolean,
   creation_only = options.boolean,
   deletes_first = options.boolean,
@@ -152,14 +154,15 @@ end
 ---@param definition moonherd.ResourceDefinition
 ---@return string
 local function defining_file(definition)
-  return debug.getinfo(definition.change, "S").source:gsub("^[@=]", ""):match("[^/]*$")
+  local hook = definition.change or definition.probe
+  return debug.getinfo(hook --[[@as function]], "S").source:gsub("^[@=]", ""):match("[^/]*$")
 end
 
 ---@param definition moonherd.ResourceDefinition
 ---@return moonherd.ResourceType
 function M.define(definition)
   options.check("resource", definition or false, DEFINITION)
-  for _, required in ipairs({ "name", "properties", "change" }) do
+  for _, required in ipairs({ "name", "properties", definition.waits and "probe" or "change" }) do
     options.expect("resource", required, definition[required], DEFINITION[required])
   end
   for hook, needed in pairs(NEEDS) do
