@@ -98,6 +98,12 @@ describe("an owed restart #plain", function()
       local file = conf()
       return { tasks = { file, gate, { std.command(restart, { watch = file }), run_as = "root" } } }
     end,
+    ["a handler that a watcher notified"] = function()
+      local file = conf()
+      return {
+        tasks = { file, { std.command("true", { watch = file }), notify = "restart" }, gate },
+      }
+    end,
     ["a watcher that declares the file again"] = function()
       return { tasks = { conf(), gate, std.command(restart, { watch = conf() }) } }
     end,
@@ -225,11 +231,27 @@ describe("an owed restart #plain", function()
     assert.equal("", records())
   end)
 
+  it("is made up for after a command whose connection was lost", function()
+    local change = ("mkdir %s/conf || exit 0; until %s; do sleep 0.05; done"):format(dir, gate)
+    local spec = { tasks = { { change, changed_when = false, notify = "restart" } } }
+    local first = herd.background(function()
+      return play(spec)
+    end)
+    while is_new() do
+      herd.sleep(0.01)
+    end
+    fleet.relay:cut()
+    assert.is_false(first:wait().ok)
+    play(spec)
+    play(spec)
+    assert.equal(1, restarts())
+  end)
+
   it("costs no round trip while nothing is owed", function()
     local file = conf()
     local quiet = { "true", changed_when = false, notify = "restart" }
-    local spec =
-      { tasks = { { file, notify = "restart" }, quiet, std.command(restart, { watch = file }) } }
+    local watcher = { std.command(restart, { watch = file }), notify = "restart" }
+    local spec = { tasks = { { file, notify = "restart" }, quiet, watcher } }
     play(spec)
     assert.equal(
       2,

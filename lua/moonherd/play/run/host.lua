@@ -42,6 +42,7 @@ local Context = {}
 ---@field compiler moonherd.PlayCompiler The play's, or its own once it has added steps.
 ---@field owed_handlers moonherd.OwedHandlers
 ---@field owed_watchers moonherd.OwedWatchers
+---@field listings table<string, table<string, true>> See `Subscriptions`.
 ---@field notified table<moonherd.PlayHandler, true>
 ---@field roles table<moonherd.RoleInstance, moonherd.PlayRoleUse> For each role that has run, the use that ran it.
 ---@field working boolean? It is in the middle of a step.
@@ -101,6 +102,7 @@ function Host.new(target, play)
   }
   local self = { play = play, target = target, ctx = ctx, recap = recap, notified = {}, roles = {} }
   self.compiler = play.compiler
+  self.listings = {}
   self.owed_handlers = OwedHandlers.new(self)
   self.owed_watchers = OwedWatchers.new(self)
   play.contexts[target.name] = ctx
@@ -134,6 +136,7 @@ function Host:subscriptions(step)
   local handlers = self.owed_handlers:subscribers_to(step)
   local watchers = self.owed_watchers
   return {
+    listings = self.listings,
     to = function(item)
       return tables.extend(watchers:subscribers_to(step, item), handlers)
     end,

@@ -10,6 +10,7 @@ local tables = require("moonherd.base.tables")
 ---@field to fun(item: moonherd.Item): moonherd.Subscriber[] Those that its change notifies.
 ---@field of fun(watcher: moonherd.Item): moonherd.Subscriber? Its own, for what earlier steps change.
 ---@field is_owed async fun(watcher: moonherd.Item, target: moonherd.Target): boolean
+---@field listings table<string, table<string, true>> By holder: the records that earlier steps found, and had no use for.
 
 ---The record that an Item's change leaves for one subscriber.
 ---@class moonherd.Notification
@@ -21,6 +22,7 @@ local tables = require("moonherd.base.tables")
 ---@field needs_probe boolean? The records must be read even if no Item has a probe.
 ---@field private items moonherd.Item[]
 ---@field private holder moonherd.RecordHolder
+---@field private listings table<string, table<string, true>>
 ---@field private sends table<integer, moonherd.Notification[]> By the index of the Item that changes.
 ---@field private inner table<integer, moonherd.Subscriber> Of each watcher, for changes in this list.
 ---@field private outer table<integer, moonherd.Subscriber> Of each watcher, for those of earlier steps.
@@ -91,6 +93,7 @@ function Notifications.new(list, seen, holder, subscriptions)
     owed = {},
     items = list,
     holder = holder,
+    listings = subscriptions and subscriptions.listings or {},
     sends = {},
     inner = {},
     outer = {},
@@ -102,11 +105,15 @@ function Notifications.new(list, seen, holder, subscriptions)
   if subscriptions then
     self:subscribe_others(subscriptions)
   end
+  local listing = self.listings[records.holder_name(holder)]
+  if listing and not next(self.inner) then
+    self:take_in(listing)
+  end
   -- Any other Item has a probe or a change, in whose job the records are read.
   local watcher = tables.find(list, function(item)
     return item.watch
   end)
-  self.needs_probe = next(self.sends) ~= nil and watcher ~= nil
+  self.needs_probe = next(self.sends) ~= nil and not self.found and watcher ~= nil
   return (next(self.sends) or next(self.outer) or next(self.owed)) and self or nil
 end
 
@@ -114,7 +121,9 @@ end
 ---@param found table<string, true>
 function Notifications:take_in(found)
   self.found = found
+  self.listings[records.holder_name(self.holder)] = found
   local earlier = {}
+  local used = {}
   for index, notifications in pairs(self.sends) do
     local item = self.items[index]
     for _, notification in ipairs(notifications) do
@@ -124,7 +133,11 @@ function Notifications:take_in(found)
         subscriber.owed[item.resource or item.title] = self.holder.target
         subscriber.owed[item.identity or item.title] = self.holder.target
       end
+      used[notification.name] = true
     end
+  end
+  for name in pairs(used) do
+    found[name] = nil
   end
   for name, subscriber in pairs(earlier) do
     subscriber.records[name] = self.holder

@@ -79,11 +79,10 @@ function M.remove(holder, names)
   end
 end
 
----@param one moonherd.RecordHolder
----@param other moonherd.RecordHolder
----@return boolean
-local function is_same(one, other)
-  return one.target == other.target and one.job.run_as == other.job.run_as
+---@param holder moonherd.RecordHolder
+---@return string
+function M.holder_name(holder)
+  return ("%s\0%s"):format(holder.target.name, holder.job.run_as)
 end
 
 ---@param subscriber moonherd.Subscriber
@@ -91,7 +90,7 @@ end
 ---@return string[] names Of its records that the holder has.
 function M.held_by(subscriber, holder)
   return tables.filter(tables.sorted_keys(subscriber.records), function(name)
-    return is_same(subscriber.records[name], holder)
+    return M.holder_name(subscriber.records[name]) == M.holder_name(holder)
   end)
 end
 
