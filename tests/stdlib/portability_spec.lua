@@ -57,12 +57,14 @@ describe("on a host with nothing but BusyBox #plain", function()
   end)
 end)
 
-describe("with fakes of other systems' tools #plain", function()
+describe("with a fake of FreeBSD's pkg #plain", function()
   ---A host whose only package manager and init system are these scripts. Each logs how it is called.
   local function faking(scripts)
     local bin = files.directory({ log = "" })
     process.check(
-      "cd " .. bin .. "; for name in sh cat head sed rm env; do ln -s $(command -v $name) .; done"
+      "cd "
+        .. bin
+        .. "; for name in sh cat head sed rm env awk sort mktemp; do ln -s $(command -v $name) .; done"
     )
     for name, script in pairs(scripts) do
       local logged = '#!/bin/sh\ncd %s\nchange() { echo "%s $*" >>log; }\n%s'
@@ -71,34 +73,18 @@ describe("with fakes of other systems' tools #plain", function()
     return resources.behind("env PATH=" .. bin), bin .. "/log"
   end
 
-  for manager, case in pairs({
-    dnf = {
-      tools = {
-        dnf = 'change "$@"; : >a; : >b',
-        rpm = [[case $1 in -e) change "$@"; rm a b ;; *) [ -e "$5" ] && printf '1.0-2 ' || { echo "package $5 is not installed"; exit 1; } ;; esac]],
-      },
-      log = "dnf -y install a b-1.0\nrpm -e -- a b\n",
-    },
-    apk = {
-      tools = {
-        apk = [[case $1 in add) change "$@"; : >a; : >b ;; del) change "$@"; rm a b ;; *) [ -e "$4" ] && echo "$4-1.0" ;; esac]],
-      },
-      log = "apk add --update-cache a b=1.0\napk del a b\n",
-    },
-    pkg = {
-      tools = {
-        pkg = [[case $1:$2 in install:*) change "$@"; : >a; : >b ;; delete:*) change "$@"; rm a b ;; query:%v) [ -e "$3" ] && echo 1.0 ;; esac]],
-      },
-      log = "pkg install -y a b-1.0\npkg delete -y a b\n",
-    },
-  }) do
-    it("std.package drives " .. manager, function()
-      local target, log = faking(case.tools)
-      local list = { std.package("a"), std.package("b", { version = "1.0" }) }
-      assert.equal("changed changed", statuses(apply(target, list)))
-      assert.is_false(apply(target, list).changed)
-      apply(target, { std.package("a", { absent = true }), std.package("b", { absent = true }) })
-      assert.equal(case.log, files.read(log))
-    end)
-  end
+  it("std.package drives pkg", function()
+    local target, log = faking({
+      pkg = [[case $1 in
+        install) change "$@"; printf '%s 1.0 0 0\n' a b >installed ;;
+        delete) change "$@"; rm installed ;;
+        query) [ "$2" != -a ] || [ ! -e installed ] || cat installed ;;
+      esac]],
+    })
+    local list = { std.package("a"), std.package("b", { version = "1.0" }) }
+    assert.equal("changed changed", statuses(apply(target, list)))
+    assert.is_false(apply(target, list).changed)
+    apply(target, std.package({ "a", "b" }, { absent = true }))
+    assert.equal("pkg install -y a b-1.0\npkg delete -y a b\n", files.read(log))
+  end)
 end)

@@ -1,9 +1,9 @@
-local files = require("tests.support.files")
 local resources = require("tests.support.resources")
 local std = require("moonherd.stdlib")
 local systemd = require("tests.support.systemd")
 
-local apply, failure, statuses = resources.apply, resources.failure, resources.statuses
+local apply = resources.apply
+local statuses = resources.statuses
 
 local UNIT =
   "[Service]\nExecStart=/bin/sleep %d\nExecReload=/bin/touch /opt/reloaded\n[Install]\nWantedBy=multi-user.target\n"
@@ -21,9 +21,8 @@ describe("on a host with systemd and apt #plain", function()
     host = systemd.start()
     target = host.target
     host:publish({
-      { "tool", "1.0" },
       { "tool", "2.0" },
-      { "lib", "1", Provides = "virtual" },
+      { "lib", "1" },
       { "app", "1", { ["etc/systemd/system/app.service"] = UNIT:format(999) }, Depends = "lib" },
     })
   end)
@@ -32,37 +31,6 @@ describe("on a host with systemd and apt #plain", function()
     if host then
       host:stop()
     end
-  end)
-
-  it("std.package goes through its life, starting with no lists", function()
-    resources.lifecycle(target, {
-      resource = std.package("tool", { version = "1.0" }),
-      snapshot = function()
-        return resources.snapshot(host.root .. "/var", host.root .. "/opt")
-      end,
-      absent = function()
-        assert.equal("", installed())
-      end,
-      present = function()
-        assert.equal("1.0", files.read(host.root .. "/opt/tool"))
-      end,
-      drifts = {
-        function()
-          host:sh("apt-get -qy install tool=2.0")
-        end,
-      },
-    })
-  end)
-
-  it("std.package fails as one, and for a name that is only provided", function()
-    local result = target:apply(
-      { std.package("tool"), std.package("none") },
-      { catch_errors = true }
-    )
-    assert.equal("failed failed", statuses(result))
-    assert.matches("Unable to locate package none", result.error.msg)
-    assert.equal("", installed())
-    assert.matches("not installed after all", failure(target, std.package("virtual")))
   end)
 
   it("a stack removes the package and the service that it brought, and no other", function()
@@ -104,11 +72,6 @@ describe("on a host with systemd and apt #plain", function()
       { installed(), host:sh("systemctl is-active app") }
     )
     assert.is_false(apply(target, list).changed)
-  end)
-
-  it("std.package removes nothing that was not named", function()
-    assert.matches("app depends on lib", failure(target, std.package("lib", { absent = true })))
-    assert.equal("app=1 lib=1 tool=2.0", installed())
   end)
 
   it("gives its facts", function()

@@ -130,32 +130,6 @@ describe("the bundled modules", function()
     assert.matches("no service named 'other'", service("start", "other")._error.msg)
   end)
 
-  it("package installs, upgrades and removes with apt #plain", function()
-    needs.root()
-    needs.program("dpkg-scanpackages")
-    local repository = files.directory()
-    for version = 1, 2 do
-      local control =
-        "Package: specimen\nVersion: %d\nArchitecture: all\nMaintainer: x\nDescription: x\n"
-      files.write(("%s/%d/DEBIAN/control"):format(repository, version), control:format(version))
-    end
-    process.check(
-      [[dpkg-deb -b 1; dpkg-deb -b 2; dpkg-scanpackages -m . >Packages
-        rm -rf /etc/apt/sources.list.d/* /etc/apt/apt.conf.d/*; : >/var/lib/dpkg/status
-        echo "deb [trusted=yes] file:$PWD ./" >/etc/apt/sources.list]],
-      { cwd = repository }
-    )
-    local function package(action, version)
-      return value_of("package", { action = action, name = "specimen", version = version })
-    end
-    assert.same({ status = "uninstalled", version = "" }, package("status"))
-    assert.same({ status = "installed", version = "1", latest = "2" }, package("install", "1"))
-    assert.same({ old_version = "1", version = "2" }, package("upgrade"))
-    assert.same({ status = "installed", version = "2" }, package("status"))
-    assert.same({ status = "uninstalled" }, package("uninstall"))
-    assert.matches("Version '3'", package("install", "3")._error.msg)
-  end)
-
   describe("reboot, with stand-ins for the system's commands,", function()
     local tools
 

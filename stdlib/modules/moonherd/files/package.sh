@@ -1,139 +1,123 @@
 # shellcheck shell=sh
-# shellcheck disable=SC2086
-# Package managers, for std.package and the package task. The words of $package_options are passed
-# to the manager when it changes something.
+# What std.package, std.repository and the package task share. Each file in package/ defines these
+# for one manager, as apt_status and so on. They return on failure, as `set -e` may be off.
+#
+#   status NAME...           For each that is known, "NAME FACT [VALUE]" lines: `version V`, `broken`,
+#                            `leftovers`, `automatic`, `held`, or `provider NAME`.
+#   newest INDEXES NAME...   "NAME newest VERSION" lines, by indexes that are `fresh` or `cached`.
+#   install NAME VERSION...  One transaction. A VERSION may be empty, or hold a *.
+#   install_file NAME FILE
+#   remove NAME...           These three fail rather than remove a package that was not named.
+#   mark NAME...             Notes that they were asked for, and are not mere dependencies.
+#   hold NAME..., unhold NAME...
 
+# The words that the package task adds to the manager's own when it changes something.
 package_options=${package_options-}
+package_records=/var/lib/moonherd/packages
+# shellcheck disable=SC2034 # The managers' files use it.
+package_lock_seconds=300
 
-package_manager() {
+package_fail() {
+  printf '%s\n' "$*" >&2
+  return 1
+}
+
+# Sets $package_manager.
+package_detect() {
   # FreeBSD is asked by name: elsewhere pkg is some other program, and there may be a stray rpm.
   if [ -x /bin/freebsd-version ]; then
-    echo pkg
+    package_manager=pkg
     return
   fi
-  for manager in apt-get dnf yum apk pkg; do
-    if command -v $manager >/dev/null; then
-      echo ${manager%-get}
+  for package_manager in apt-get dnf yum apk pkg; do
+    if command -v $package_manager >/dev/null; then
+      package_manager=${package_manager%-get}
       return
     fi
   done
-  echo 'found none of apt, dnf, yum, apk and pkg' >&2
-  return 1
+  package_fail 'found none of apt, dnf, yum, apk and pkg'
 }
 
-# NAME: prints the installed version, or nothing.
-package_version() {
-  manager=$(package_manager) || return
-  case $manager in
-    apt)
-      # shellcheck disable=SC2016
-      dpkg-query -W -f '${db:Status-Status} ${Version}\n' -- "$1" 2>/dev/null |
-        sed -n '/^installed /{s///p;q;}'
-      ;;
-    dnf | yum)
-      if versions=$(rpm -q --qf '%{VERSION}-%{RELEASE} ' -- "$1"); then
-        versions=${versions% }
-        echo "${versions##* }"
-      fi
-      ;;
-    apk)
-      if version=$(apk info -e -v "$1"); then
-        echo "${version#"$1"-}"
-      fi
-      ;;
-    pkg) pkg query %v "$1" || : ;;
-  esac
+# ACTION ARGUMENT...: calls the manager's function.
+package_do() {
+  package_function=${package_manager}_$1
+  command -v "$package_function" >/dev/null ||
+    package_fail "moonherd has no '$1' for $package_manager" || return
+  shift
+  "$package_function" "$@"
 }
 
-# NAME: prints the version that an upgrade would give, or nothing.
-package_latest() {
-  manager=$(package_manager) || return
-  case $manager in
-    apt)
-      LC_ALL=C apt-cache -o APT::Cmd::Pattern-Only=true policy -- "$1" |
-        sed -n '/Candidate: [^(]/{s/.*Candidate: //p;q;}'
-      ;;
-    dnf | yum) "$manager" -q repoquery --latest-limit 1 --qf '%{version}-%{release}\n' "$1" | sed q ;;
-    apk)
-      version=$(apk search -x "$1" | sed q)
-      echo "${version#"$1"-}"
-      ;;
-    pkg) pkg rquery %v "$1" | sed q ;;
-  esac
-}
-
-package_apt() {
-  DEBIAN_FRONTEND=noninteractive apt-get -qy --no-remove -o APT::Cmd::Pattern-Only=true \
-    -o DPkg::Lock::Timeout=300 -o Dpkg::Use-Pty=0 \
-    -o Dpkg::Options::=--force-confdef -o Dpkg::Options::=--force-confold $package_options "$@"
-}
-
-# NAME VERSION [NAME VERSION]...: one transaction. An empty VERSION is any.
-package_install() {
-  manager=$(package_manager) || return
-  case $manager in
-    apt | apk) joint='=' ;;
-    *) joint=- ;;
-  esac
-  left=$#
-  while [ "$left" -gt 0 ]; do
-    set -- "$@" "$1${2:+$joint$2}"
+# NAME VERSION...: sets $requests to words such as "a-1.0 b". It turns globbing off, as
+# they may hold a *.
+package_requests() {
+  requests=
+  while [ $# -gt 0 ]; do
+    requests="$requests $1${2:+-$2}"
     shift 2
-    left=$((left - 2))
   done
-  case $manager in
-    apt)
-      # The lists are fetched only when they lack something, as on a new host, or are out of date.
-      set -- --allow-downgrades install -- "$@"
-      package_apt --download-only "$@" >/dev/null 2>&1 || package_apt update || :
-      package_apt "$@"
-      ;;
-    dnf | yum) "$manager" -y $package_options install "$@" ;;
-    apk) apk add $package_options --update-cache "$@" ;;
-    pkg) pkg install -y $package_options "$@" ;;
-  esac
+  set -f
+}
+
+# COMMAND...: shows its output only if it fails. A pipe would wait for the daemons that it starts.
+package_quietly() (
+  output=$(mktemp) || exit
+  trap 'rm -f "$output"' EXIT
+  "$@" >"$output" 2>&1 || package_fail "$(cat "$output")"
+)
+
+# NAME...
+package_probe() {
+  package_detect || return
+  echo "$package_manager"
+  package_do status "$@"
+}
+
+# NAME...: prints "NAME VERSION" for each, or the package that provides it.
+package_show() {
+  facts=$(package_do status "$@") || return
+  printf '%s\n' "$facts" | awk '
+    $2 == "version" { print $1, $3 }
+    $2 == "provider" { print $1, "is provided by", $3 }' | sort
+}
+
+# NAME FILE: prints the file's SHA-256, and what package_record last noted of NAME.
+package_probe_file() {
+  if [ -n "$2" ]; then
+    sum=$(herd_sha256 <"$2") || return
+    echo "$1 file ${sum%% *}"
+  fi
+  [ ! -e "$package_records/$1" ] || sed "s/^/$1 recorded /" "$package_records/$1"
+}
+
+# NAME SHA256: notes which file gave the installed version, so that the file need not be sent again.
+package_record() {
+  facts=$(package_show "$1") || return
+  (umask 022 && mkdir -p $package_records && echo "$2 ${facts##* }" >"$package_records/$1")
 }
 
 # NAME...
-package_upgrade() {
-  manager=$(package_manager) || return
-  case $manager in
-    apt) package_apt update && package_apt --only-upgrade install -- "$@" ;;
-    dnf | yum) "$manager" -y $package_options upgrade "$@" ;;
-    apk) apk add $package_options --update-cache --upgrade "$@" ;;
-    pkg) pkg upgrade -y $package_options "$@" ;;
-  esac
+package_forget() {
+  for name; do
+    [ ! -e "$package_records/$name" ] || rm "$package_records/$name" || return
+  done
 }
 
-# NAME...: fails, where the front ends would also remove all that depends on them.
-package_remove() {
-  manager=$(package_manager) || return
-  case $manager in
-    apt)
-      dpkg --simulate --remove -- "$@" >/dev/null &&
-        DEBIAN_FRONTEND=noninteractive dpkg --remove -- "$@"
-      ;;
-    dnf | yum) rpm -e $package_options -- "$@" ;;
-    apk) apk del $package_options "$@" ;;
-    pkg)
-      for needing in $(pkg query %rn "$@"); do
-        case " $* " in
-          *" $needing "*) ;;
-          *) echo "$needing depends on it" >&2 && return 1 ;;
-        esac
-      done
-      pkg delete -y $package_options "$@"
-      ;;
+# NAME SHA256: installs the file that is its input, from a private copy with the usual suffix.
+package_install_input() (
+  directory=$(mktemp -d) || exit
+  trap 'rm -rf "$directory"' EXIT
+  case $package_manager in
+    apt) file=$directory/package.deb ;;
+    dnf) file=$directory/package.rpm ;;
+    *) file=$directory/package.$package_manager ;;
   esac
-}
+  cat >"$file" || exit
+  sum=$(herd_sha256 <"$file") || exit
+  [ "${sum%% *}" = "$2" ] || package_fail 'the file changed meanwhile, or only part of it arrived' || exit
+  package_quietly package_do install_file "$1" "$file" </dev/null && package_record "$1" "$2"
+)
 
-# there|gone NAME: a manager reports success for a name that another package provides, or that it kept.
-package_expect() {
-  version=$(package_version "$2")
-  case $1:${version:+there} in
-    there:) echo "$2 is not installed after all: if another package provides it, name that one" ;;
-    gone:there) echo "$2 is still installed, as another package needs it" ;;
-    *) return 0 ;;
-  esac
-  return 1
+# NAME FOUND: fails unless the package in a file is the declared one.
+package_expect_name() {
+  [ "$2" = "${1%%[:@]*}" ] || package_fail "the file holds the package $2, not $1"
 }

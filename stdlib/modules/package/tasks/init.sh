@@ -1,35 +1,64 @@
 #!/bin/sh
-# shellcheck disable=SC1091,SC2034,SC2154
+# shellcheck disable=SC1090,SC1091,SC2034,SC2154
 . "$PT__installdir/moonherd/files/task.sh"
 . "$PT__installdir/moonherd/files/package.sh"
+for file in "$PT__installdir"/moonherd/files/package/*.sh; do
+  . "$file"
+done
 PATH=$PATH:/usr/sbin:/sbin
 
+# FACT: prints its last value in what `attempt` ran.
+fact() {
+  printf '%s\n' "$printed" | awk -v fact="$1" '$2 == fact { value = $3 } END { print value }'
+}
+
+# Sets $installed to the version, or to nothing.
+inspect() {
+  attempt package_do status "$PT_name"
+  installed=$(fact version)
+}
+
+# VERSION: an empty one is any.
+install() {
+  attempt package_do install "$PT_name" "$1"
+  inspect
+  [ -z "$(fact broken)" ] || fail "The package '$PT_name' is $(fact broken)"
+  [ -n "$installed$(fact provider)" ] || fail "The package '$PT_name' is not installed after all"
+}
+
 check_name "$PT_name"
-attempt package_manager
+attempt package_detect
+package_detect
 package_options=$(optional "$PT_manager_options")
 wanted=$(optional "$PT_version")
-before=$(package_version "$PT_name")
+inspect
+before=$installed
 
 case $PT_action in
-  install) attempt package_install "$PT_name" "$wanted" ;;
+  install) install "$wanted" ;;
   uninstall)
-    [ -z "$before" ] || attempt package_remove "$PT_name"
+    [ -z "$before" ] || attempt package_do remove "$PT_name"
+    inspect
+    [ -z "$installed" ] || fail "The package '$PT_name' is still installed"
     succeed status uninstalled
     ;;
   upgrade)
-    if [ -z "$before" ]; then
-      fail "The package '$PT_name' is not installed"
-    elif [ -n "$wanted" ]; then
-      attempt package_install "$PT_name" "$wanted"
+    [ -n "$before" ] || fail "The package '$PT_name' is not installed"
+    if [ -n "$wanted" ]; then
+      install "$wanted"
     else
-      attempt package_upgrade "$PT_name"
+      attempt package_do newest fresh "$PT_name"
+      install "$(fact newest)"
+      # apk would keep that version as a hold.
+      [ "$package_manager" != apk ] || attempt package_do unhold "$PT_name"
     fi
-    succeed old_version "$before" version "$(package_version "$PT_name")"
+    succeed old_version "$before" version "$installed"
     ;;
 esac
 
-installed=$(package_version "$PT_name")
 [ -n "$installed" ] || succeed status uninstalled version ''
-latest=$(package_latest "$PT_name")
+# A host that cannot reach its repositories still has a status.
+printed=$(package_do newest cached "$PT_name" 2>/dev/null)
+latest=$(fact newest)
 [ "${latest:-$installed}" = "$installed" ] || succeed status installed version "$installed" latest "$latest"
 succeed status installed version "$installed"
