@@ -8,6 +8,8 @@ local M = {}
 
 M.PATH = { type = "String[1]", path = true }
 M.ACCOUNT = "Optional[Variant[String[1], Integer[0]]]"
+M.OWNER = { type = M.ACCOUNT, account = "user" }
+M.GROUP = { type = M.ACCOUNT, account = "group" }
 M.MODE = "Optional[String]"
 
 ---Longer content goes as the job's input, which one change in a round trip can have.

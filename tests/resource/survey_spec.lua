@@ -81,6 +81,17 @@ for name, provide in pairs(TOOLS) do
       assert.equal("1\n2\n", files.read(dir .. "/old"))
     end)
 
+    it("a dry run finds that an owner or a group does not exist", function()
+      local target = resources.behind("env PATH=" .. search_path)
+      local path = files.directory() .. "/f"
+      local function dry_run(properties)
+        return target:apply(std.file(path, properties), { noop = true, catch_errors = true })
+      end
+      assert.matches("there is no user nosuch$", dry_run({ owner = "nosuch" }).error.msg)
+      assert.matches("there is no group nosuch$", dry_run({ group = "nosuch" }).error.msg)
+      assert.is_true(dry_run({ owner = "root", group = "4711" }).changed)
+    end)
+
     it("a path that vanishes during the probe is absent", function()
       for _, when in ipairs({ { "stat", "before" }, { "stat" }, { digest, "before" }, { digest } }) do
         local dir = files.directory({ a = "1", b = "2", c = "3" })

@@ -59,6 +59,20 @@ describe("a user's type in a stack #plain", function()
     assert.equal("second", files.read(world.root .. "/n"))
   end)
 
+  it("fails until a probe has seen its change", function()
+    local program = declare("n", { body = "x" })
+    local change = note.change
+    note.change = function()
+      return ":"
+    end
+    local ok, err = pcall(world.up, program)
+    assert.is_false(ok)
+    assert.matches("after the change, body is unset, not x", tostring(err))
+    note.change = change
+    world.up(program)
+    assert.equal("x", files.read(world.root .. "/n"))
+  end)
+
   it("has a confidential property encrypted and hidden", function()
     world.up(declare("n", { body = "x", headers = { a = "hunter2" } }))
     assert.is_nil(json.encode(world.stack:export()):find("hunter2"))

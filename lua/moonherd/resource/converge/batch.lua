@@ -60,13 +60,12 @@ function Batch:admits(decision)
     local joins = decision.together == operation.decisions[1].together
     return joins or decision.outcome.status == "unchanged"
   end
-  if self.reconnect then
-    return false
-  elseif reconciler.needs_probe then
-    return not self.footprint:overlaps(reconciler:affected_paths())
-  end
   -- A command must not run on the strength of a change that no probe has seen yet.
-  return not (decision.work and self.to_verify[1])
+  local is_premature = decision.work and not reconciler.verifiable and self.to_verify[1]
+  if self.reconnect or is_premature then
+    return false
+  end
+  return not (reconciler.needs_probe and self.footprint:overlaps(reconciler:affected_paths()))
 end
 
 ---@param decision moonherd.Decision

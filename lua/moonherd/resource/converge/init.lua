@@ -32,6 +32,7 @@ local watching = require("moonherd.resource.converge.watching")
 ---@field private seen moonherd.Seen
 ---@field private forecast moonherd.Forecast
 ---@field private notifications moonherd.Notifications?
+---@field private noop boolean?
 ---@field private position integer The first Item that has no final Outcome.
 ---@field private probed integer The last Item whose probe still holds.
 ---@field private probed_from integer Where the latest probes began.
@@ -167,6 +168,9 @@ function Run:add_probes(script, first, to_verify)
   local last = math.min(first + count - 1, #self.reconcilers)
   for index = first, last do
     self.reconcilers[index]:ask(script, survey)
+    if self.noop then
+      self.reconcilers[index]:ask_for_accounts(survey)
+    end
   end
   survey:add_to(script)
   local read_notifications = self.notifications and self.notifications:ask(script)
@@ -423,13 +427,13 @@ end
 ---@return moonherd.ResourceOutcome[] outcomes
 ---@return moonherd.Error? failure
 function Run:converge()
-  local noop = self.opts.noop or self.target.runtime:is_noop()
+  self.noop = self.opts.noop or self.target.runtime:is_noop()
   ---@async
   return self:attempt(function()
     local refused, conflict = conflicts.find(self.reconcilers)
     if refused then
       self:fail(refused.index, errors.new("moonherd/invalid-resource", conflict))
-    elseif noop then
+    elseif self.noop then
       self:predict_changes()
     else
       self:make_changes()

@@ -116,6 +116,25 @@ function Reconciler:add_probe(script)
   end
 end
 
+---A real run learns of a missing user or group from its change, and a dry run must ask.
+---@param survey moonherd.Survey
+function Reconciler:ask_for_accounts(survey)
+  for name, property in pairs(self.type.properties) do
+    if property.account and type(self.want[name]) == "string" and not self.want.absent then
+      survey:ask_account(property.account, self.want[name])
+    end
+  end
+end
+
+---@private
+function Reconciler:need_accounts()
+  for name, property in pairs(self.survey and self.type.properties or {}) do
+    if property.account and self.survey.accounts[property.account][self.want[name]] == false then
+      error(("there is no %s %s"):format(property.account, self.want[name]), 0)
+    end
+  end
+end
+
 ---@return string[]? paths All the names of what it touches; nil if that could be anything.
 function Reconciler:affected_paths()
   local paths = {}
@@ -293,6 +312,7 @@ end
 function Reconciler:plan_change(decision)
   local changes = self:diff(decision.have)
   if next(changes) then
+    self:need_accounts()
     decision.work, decision.input = self.type.change(self.want, decision.have, changes)
     if type(sensitive.unwrap(decision.work)) ~= "string" and type(decision.work) ~= "function" then
       errors.misuse("its type's change must give shell text or a function")

@@ -19,6 +19,7 @@ local text = require("moonherd.base.text")
 ---@field statuses table<string, moonherd.FileStatus|false> A directory above a path is under `DIRECTORY/.`.
 ---@field places table<string, string> For each parent: its physical path, "unknown" or "denied".
 ---@field refusals table<string, string> For a parent behind a link that is not followed: why.
+---@field accounts table<string, table<string, boolean>> For "user" and "group": whether each name exists.
 ---@field private paths string[]
 ---@field private parents string[]
 ---@field private contents string[] The paths whose content is asked for.
@@ -42,6 +43,7 @@ function Survey.new()
     statuses = {},
     places = {},
     refusals = {},
+    accounts = { user = {}, group = {} },
     paths = {},
     parents = {},
     contents = {},
@@ -89,6 +91,12 @@ function Survey:ask(path, known)
   elseif known and known ~= self.known[path] then
     self.known[path] = true
   end
+end
+
+---@param kind "user"|"group"
+---@param name string
+function Survey:ask_account(kind, name)
+  self.accounts[kind][name] = true
 end
 
 ---@param path string
@@ -171,8 +179,23 @@ function Survey:in_chunks(script, paths, write, read)
   end
 end
 
+---@private
+---@param script moonherd.Script
+function Survey:add_accounts(script)
+  for kind, names in pairs(self.accounts) do
+    for name in pairs(names) do
+      -- Every find looks names up, and not every system has getent.
+      local piece = script:probe(("find / -prune -%s %s"):format(kind, text.shell_quote(name)))
+      table.insert(self.readers, function()
+        names[name] = piece.exit_code ~= 1
+      end)
+    end
+  end
+end
+
 ---@param script moonherd.Script
 function Survey:add_to(script)
+  self:add_accounts(script)
   local separator = script.mark:reverse()
   script:include(self.paths[1] and LIBRARY)
   self:in_chunks(script, self.parents, function(some)

@@ -13,6 +13,7 @@ local M = {}
 ---@field replace boolean? In a stack, a new value means a new thing, and the old one is removed.
 ---@field sensitive boolean? It may hold secrets, as the type keeps it out of processes' arguments.
 ---@field path boolean? An absolute path on the target, which is checked and tidied.
+---@field account ("user"|"group")? It names one that must exist on the target, which a dry run checks.
 ---@field content boolean? Text that may be long. A stack keeps only its digest.
 ---@field content_source boolean? The content is made from it. If a stack ignores changes to one of them, it ignores all.
 ---@field confidential boolean? It often holds secrets that nobody marked, so a stack encrypts it and shows no change to it. `env_vars` always is.
@@ -115,6 +116,7 @@ local PROPERTY = {
   replace = options.boolean,
   sensitive = options.boolean,
   path = options.boolean,
+  account = options.one_of("user", "group"),
   content = options.boolean,
   content_source = options.boolean,
   confidential = options.boolean,
