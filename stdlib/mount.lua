@@ -176,7 +176,9 @@ return herd.resource({
 
   diff = function(want, have)
     local changes = live_changes(want, have)
-    changes.exists = not have.exists and { from = false, to = true } or nil
+    if not have.exists then
+      changes.exists = { from = false, to = true }
+    end
     changes.content = lines.change(want, have.file, have.text)
     return changes
   end,

@@ -224,7 +224,7 @@ return herd.resource({
   end,
 
   declares = function(want)
-    return { want.home or "~" .. want.name }
+    return { want.home or ("~" .. want.name) }
   end,
 
   probe = function(want)

@@ -114,7 +114,7 @@ describe("std.authorized_key #plain", function()
     assert.is_false(files.exists(KEYS))
   end)
 
-  it("loses no key that several controllers add at once", function()
+  it("loses no key that several controllers add at once #long", function()
     local declarations = {}
     for i = 1, 4 do
       declarations[i] = ('std.authorized_key("eve", { key = "ssh-rsa AAAA%d" })'):format(i)

@@ -61,11 +61,15 @@ describe("std.timezone #plain", function()
     assert.equal("-0500", sh(ZONE))
   end)
 
-  it("refuses a zone that the host lacks", function()
+  it("refuses a zone that the host lacks, and two zones", function()
     for _, name in ipairs({ "Europe/Atlantis", "Europe", "leapseconds" }) do
       assert.matches("no such zone", failure(target, std.timezone(name)))
     end
     assert.matches("cannot be the name", refusal(std.timezone, "../../../etc/passwd"))
+    assert.matches(
+      "would undo",
+      failure(target, { std.timezone("UTC"), std.timezone("Asia/Tokyo") })
+    )
   end)
 end)
 
@@ -84,7 +88,7 @@ it("a stack updates the name and the zone, and leaves them when it is destroyed 
   assert.equal("two\n/usr/share/zoneinfo/Europe/Rome", sh("uname -n; readlink /etc/localtime"))
 end)
 
-it("the system is managed with nothing but BusyBox #plain", function()
+it("the system is managed with nothing but BusyBox #long", function()
   local root = files.directory({
     bin = {},
     dev = {},

@@ -87,7 +87,7 @@ describe("std.mount #plain", function()
     assert.matches("mode=755", failure(target, tmpfs("mode=0700")))
   end)
 
-  it("does not take a mount of other files for the declared one", function()
+  it("does not take a mount of other files for the declared one #long", function()
     files.write_tree(root, { ["a/name"] = "a", ["b/name"] = "b" })
     local function overlay(first, second)
       local options = ("lowerdir=%s/%s:%s/%s"):format(root, first, root, second)
@@ -161,7 +161,7 @@ describe("std.mount #plain", function()
     process.check({ "mountpoint", root .. "/m/in" })
   end)
 
-  it("knows a disk by its image, device and UUID", function()
+  it("knows a disk by its image, device and UUID #long", function()
     local image = root .. "/disk"
     process.check({ needs.program("mkfs.ext4"), "-q", "-U", "random", image, "2M" })
     local path = root .. "/m"

@@ -3,6 +3,7 @@ local herd = require("moonherd")
 local needs = require("tests.support.needs")
 local process = require("tests.support.process")
 local resources = require("tests.support.resources")
+local stacks = require("tests.support.stacks")
 local std = require("moonherd.stdlib")
 local system = require("tests.support.system")
 
@@ -127,7 +128,33 @@ describe("std.user #plain", function()
     assert.equal("ola adm mail", sh("id -Gn ola"))
   end)
 
-  it("is added by several controllers at once", function()
+  it("outlives a stack that only put it in a new group", function()
+    process.check("useradd -M quinn")
+    local world = stacks.open()
+    finally(stacks.close_all)
+    world.up(function(stack)
+      stack:add("group", std.group("choir"), { on = "a" })
+      stack:add("user", std.user("quinn", { groups = { "choir" } }), { on = "a" })
+    end)
+    assert.equal("quinn choir", sh("id -Gn quinn"))
+    world.stack:destroy()
+    assert.equal("quinn", sh("id -Gn quinn"))
+  end)
+
+  it("may keep its own keys and jobs without root, but not see its expiry", function()
+    apply(target, std.user("rae"))
+    local rae =
+      resources.behind("setpriv --reuid rae --regid rae --init-groups env -C / HOME=/home/rae")
+    converge(rae, {
+      std.authorized_key("rae", { key = "ssh-rsa AAAAB3" }),
+      std.cron("job", { schedule = "@daily", command = "a" }),
+    })
+    assert.equal("ssh-rsa AAAAB3", sh("cat /home/rae/.ssh/authorized_keys"))
+    assert.equal("@daily a # moonherd: job", sh("crontab -u rae -l"))
+    assert.matches("only root", failure(rae, std.user("rae", { expires = false })))
+  end)
+
+  it("is added by several controllers at once #long", function()
     local user = 'std.group("racers"), std.user("pat", { system = true, groups = { "racers" } })'
     system.race({ user, user, user })
     assert.equal("pat racers", sh("id -Gn pat"))

@@ -78,12 +78,14 @@ function M.check_options(options)
     return "a key's options can have spaces only inside double quotes"
   end
   local seen = {}
-  for first, after in (masked .. ","):gmatch("()[^,]*(),") do
-    local option = options:sub(first, after - 1)
+  local first = 1
+  for shape in (masked .. ","):gmatch("([^,]*),") do
+    local option = options:sub(first, first + #shape - 1)
+    first = first + #shape + 1
     local name = option:lower():match("^[^=]*")
     local known
     if VALUES[name] then
-      local quoted = masked:sub(first + #name, after - 1):find('^="_*"$')
+      local quoted = shape:sub(#name + 1):find('^="_*"$')
       known = quoted and option:sub(#name + 3, -2):find(VALUES[name])
     elseif #name == #option then
       known = name == "restrict"
