@@ -21,6 +21,8 @@ local transports = require("moonherd.transport")
 local Execution = {}
 Execution.__index = Execution
 
+local NO_BATCHES = {}
+
 ---A large run has many of these events, so one is built only if it has a subscriber.
 ---@param kind "node_start"|"node_result"
 ---@param target moonherd.Target?
@@ -115,11 +117,12 @@ end
 ---@param targets moonherd.Target[]
 ---@param job moonherd.Job
 local function guarded(work, execution, targets, job)
-  local guards = {}
+  local guards
   for i = 1, #targets do
-    guards[#guards + 1] = rawget(targets[i], "guard")
+    local guard = rawget(targets[i], "guard")
+    guards = guard and tables.extend(guards or {}, { guard }) or guards
   end
-  if not guards[1] then
+  if not guards then
     return work(execution, targets, job)
   end
   local scope <close> = scopes.enter()
@@ -211,6 +214,9 @@ end
 ---@return moonherd.Target[] firsts The first of each batch.
 ---@return table<moonherd.Target, moonherd.Target[]> batches By first. Most targets are alone, and have none.
 function Execution:batches(targets)
+  if not targets[2] then
+    return targets, NO_BATCHES
+  end
   local firsts = {}
   local batches = {}
   local by_key = {}
@@ -283,13 +289,15 @@ function Execution.run(executor, action, targets, opts)
   local firsts, batches = self:batches(skipped and {} or targets)
 
   local began = fiber.now()
-  events:publish({
-    type = "step_start",
-    id = id,
-    action = action.name,
-    description = description,
-    targets = targets,
-  })
+  if events:audience("step_start")[1] then
+    events:publish({
+      type = "step_start",
+      id = id,
+      action = action.name,
+      description = description,
+      targets = targets,
+    })
+  end
   local ok, err = xpcall(Execution.run_batches, errors.capture, self, firsts, batches)
   local set = results.set(tables.map(targets, function(target)
     if skipped then
@@ -300,14 +308,16 @@ function Execution.run(executor, action, targets, opts)
     end
     return self.results[target]
   end))
-  events:publish({
-    type = "step_finish",
-    id = id,
-    action = action.name,
-    description = description,
-    result = set,
-    duration = fiber.now() - began,
-  })
+  if events:audience("step_finish")[1] then
+    events:publish({
+      type = "step_finish",
+      id = id,
+      action = action.name,
+      description = description,
+      result = set,
+      duration = fiber.now() - began,
+    })
+  end
   if not ok and not fiber.cancelled() then
     error(err)
   end

@@ -9,6 +9,8 @@ local text = require("moonherd.base.text")
 
 local M = {}
 
+local ONLY_ZERO = { [0] = true }
+
 ---The signals whose numbers are the same on every system.
 local SIGNALS = {
   "HUP",
@@ -31,7 +33,7 @@ local SIGNALS = {
 ---@return moonherd.Outcome outcome
 function M.finish(outcome, ok_codes)
   local code = outcome.exit_code
-  if outcome.error or tables.set(ok_codes or { 0 })[code] then
+  if outcome.error or (ok_codes and tables.set(ok_codes) or ONLY_ZERO)[code] then
     return outcome
   end
   local signal = SIGNALS[code - 128]

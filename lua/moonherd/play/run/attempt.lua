@@ -17,15 +17,9 @@ local DEFAULT_ATTEMPTS = 3
 local DEFAULT_DELAY = 1
 local NO_RETRY = { attempts = 1 }
 
----Runs a step's command, or applies resources for it.
----@async
----@param run moonherd.PlayRun
 ---@param step moonherd.PlayStep
----@param host moonherd.PlayHost
----@param target moonherd.Target The host's own, or its delegate.
----@param body any
----@return moonherd.StepOutcome
-local function run_action(run, step, host, target, body)
+---@return moonherd.CommandOpts
+local function options_of(step)
   local scope = step.scope
   local opts = {
     description = step.name,
@@ -35,23 +29,48 @@ local function run_action(run, step, host, target, body)
     sensitive = step.spec.sensitive,
     catch_errors = true,
   }
-  if scope.delegate_to then
-    opts.env_vars = tables.merge(opts.env_vars, { MOONHERD_HOST = host.target.safe_name })
-  end
-  local action
   if step.kind == "command" then
     for key in pairs(schema.COMMAND) do
       opts[key] = step.spec[key]
     end
     opts.cwd = scope.cwd
-    action = commands.command(body, opts)
-  else
-    action = resource_action.new(body, opts, {
+  end
+  return opts
+end
+
+---What all the hosts of a step share, made for the first of them.
+---@type table<moonherd.PlayStep, { opts: moonherd.CommandOpts, command: moonherd.Action? }>
+local prepared = setmetatable({}, {
+  __mode = "k",
+  __index = function(all, step)
+    local opts = options_of(step)
+    all[step] =
+      { opts = opts, command = step.kind == "command" and commands.command(step.body, opts) or nil }
+    return all[step]
+  end,
+})
+
+---Runs a step's command, or applies resources for it.
+---@async
+---@param run moonherd.PlayRun
+---@param step moonherd.PlayStep
+---@param host moonherd.PlayHost
+---@param target moonherd.Target The host's own, or its delegate.
+---@param body any
+---@return moonherd.StepOutcome
+local function run_action(run, step, host, target, body)
+  local shared = prepared[step]
+  local opts = shared.opts
+  if step.scope.delegate_to then
+    local env_vars = tables.merge(opts.env_vars, { MOONHERD_HOST = host.target.safe_name })
+    opts = tables.merge(opts, { env_vars = env_vars })
+  end
+  local action = shared.command
+    or resource_action.new(body, opts, {
       host = host.target,
       seen = run.seen[target],
       subscriptions = host:subscriptions(step),
     })
-  end
   return outcomes.of_result(step, host, run.play.runtime.executor:run(action, { target }, opts)[1])
 end
 
