@@ -99,10 +99,12 @@ function Executor:run(action, targets, opts)
   local set = Execution.run(self, action, targets, opts)
   fiber.check()
   local skipped_work = fiber.context().skipped_work
-  for i = 1, skipped_work and #targets or 0 do
-    if set[i].skipped then
-      skipped_work[targets[i]] = skipped_work[targets[i]] or {}
-      skipped_work[targets[i]].action = true
+  if skipped_work then
+    for i, target in ipairs(targets) do
+      if set[i].skipped then
+        skipped_work[target] = skipped_work[target] or {}
+        skipped_work[target].action = true
+      end
     end
   end
   if set.ok then

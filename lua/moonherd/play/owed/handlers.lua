@@ -7,7 +7,7 @@ local tables = require("moonherd.base.tables")
 
 ---@class moonherd.OwedHandlers
 ---@field private host moonherd.PlayHost
----@field private subscribers table<moonherd.PlayHandler, moonherd.Subscriber> Records on targets.
+---@field private subscribers table<moonherd.PlayHandler, moonherd.ChangeSubscriber> Records on targets.
 ---@field private entries table<moonherd.PlayHandler, table<string, true>> Records in the ledger.
 local OwedHandlers = {}
 OwedHandlers.__index = OwedHandlers
@@ -51,7 +51,7 @@ function OwedHandlers:entries_of(handler)
 end
 
 ---@param step moonherd.PlayStep
----@return moonherd.Subscriber[] subscribers For which its resources leave records on the target.
+---@return moonherd.ChangeSubscriber[] subscribers For which its resources leave records on the target.
 function OwedHandlers:subscribers_to(step)
   local only_changes_notify = step.spec.changed_when == nil and not step.handler
   local handlers = only_changes_notify and self.host:handlers_for(step.notify) or NONE

@@ -7,8 +7,8 @@ local tables = require("moonherd.base.tables")
 
 ---@class moonherd.OwedWatchers
 ---@field private host moonherd.PlayHost
----@field private known table<moonherd.Resource, moonherd.Subscriber> By watcher.
----@field private unknown moonherd.Subscriber
+---@field private known table<moonherd.Resource, moonherd.ChangeSubscriber> By watcher.
+---@field private unknown moonherd.ChangeSubscriber
 ---@field private unknown_served boolean? One of those has been told what it was owed.
 local OwedWatchers = {}
 OwedWatchers.__index = OwedWatchers
@@ -23,7 +23,7 @@ function OwedWatchers.new(host)
 end
 
 ---@param watcher moonherd.Resource?
----@return moonherd.Subscriber? subscriber nil unless the play was known to have it.
+---@return moonherd.ChangeSubscriber? subscriber nil unless the play was known to have it.
 function OwedWatchers:subscriber_of(watcher)
   local label = self.host.play.compiler.watchers.labels[watcher]
   if watcher and label and not self.known[watcher] then
@@ -34,7 +34,7 @@ end
 
 ---@param step moonherd.PlayStep
 ---@param item moonherd.Item One of the step's.
----@return moonherd.Subscriber[]
+---@return moonherd.ChangeSubscriber[]
 function OwedWatchers:subscribers_to(step, item)
   local watchers = self.host.play.compiler.watchers
   local subscribers = tables.map(watchers.of[item.resource] or NONE, function(watcher)

@@ -18,7 +18,7 @@ local DEFAULT_DELAY = 1
 local NO_RETRY = { attempts = 1 }
 
 ---@param step moonherd.PlayStep
----@return moonherd.CommandOpts
+---@return table opts For its command or its apply.
 local function options_of(step)
   local scope = step.scope
   local opts = {
@@ -39,7 +39,7 @@ local function options_of(step)
 end
 
 ---What all the hosts of a step share, made for the first of them.
----@type table<moonherd.PlayStep, { opts: moonherd.CommandOpts, command: moonherd.Action? }>
+---@type table<moonherd.PlayStep, { opts: table, command: moonherd.Action? }>
 local prepared = setmetatable({}, {
   __mode = "k",
   __index = function(all, step)

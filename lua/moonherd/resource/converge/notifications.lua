@@ -7,15 +7,15 @@ local tables = require("moonherd.base.tables")
 
 ---What a play knows of the subscribers outside one step's list.
 ---@class moonherd.Subscriptions
----@field to fun(item: moonherd.Item): moonherd.Subscriber[] Those that its change notifies.
----@field of fun(watcher: moonherd.Item): moonherd.Subscriber? Its own, for what earlier steps change.
+---@field to fun(item: moonherd.Item): moonherd.ChangeSubscriber[] Those that its change notifies.
+---@field of fun(watcher: moonherd.Item): moonherd.ChangeSubscriber? Its own, for what earlier steps change.
 ---@field is_owed async fun(watcher: moonherd.Item, target: moonherd.Target): boolean
 ---@field listings table<string, table<string, true>> By holder: the records that earlier steps found, and had no use for.
 
 ---The record that an Item's change leaves for one subscriber.
 ---@class moonherd.Notification
 ---@field name string
----@field subscriber moonherd.Subscriber
+---@field subscriber moonherd.ChangeSubscriber
 
 ---@class moonherd.Notifications
 ---@field owed table<integer, true> The watchers, by index, that an earlier run did not get to.
@@ -24,12 +24,12 @@ local tables = require("moonherd.base.tables")
 ---@field private holder moonherd.RecordHolder
 ---@field private listings table<string, table<string, true>>
 ---@field private sends table<integer, moonherd.Notification[]> By the index of the Item that changes.
----@field private inner table<integer, moonherd.Subscriber> Of each watcher, for changes in this list.
----@field private outer table<integer, moonherd.Subscriber> Of each watcher, for those of earlier steps.
+---@field private inner table<integer, moonherd.ChangeSubscriber> Of each watcher, for changes in this list.
+---@field private outer table<integer, moonherd.ChangeSubscriber> Of each watcher, for those of earlier steps.
 ---@field private found table<string, true>? The records that were there; nil until probed.
----@field private written table<string, moonherd.Subscriber> By name. A failure may have cut some off.
+---@field private written table<string, moonherd.ChangeSubscriber> By name. A failure may have cut some off.
 ---@field private attempted table<moonherd.Reconciler, moonherd.Operation> The changes that were to write them.
----@field private removals { piece: moonherd.Piece, subscriber: moonherd.Subscriber, names: string[] }[]
+---@field private removals { piece: moonherd.Piece, subscriber: moonherd.ChangeSubscriber, names: string[] }[]
 local Notifications = {}
 Notifications.__index = Notifications
 

@@ -13,7 +13,7 @@ local M = {}
 ---@field job moonherd.Job It gives the user.
 
 ---What must run after a change: a resource that watches it, or a handler.
----@class moonherd.Subscriber
+---@class moonherd.ChangeSubscriber
 ---@field label string Names it in every run.
 ---@field records table<string, moonherd.RecordHolder> Those that may exist for it, by name.
 ---@field owed table<moonherd.Resource|string, moonherd.Target> What changed in an earlier run, and where.
@@ -23,7 +23,7 @@ M.LIBRARY = require("moonherd.scripts")["resource/owed"].records
 local NAME_LENGTH = 16
 
 ---@param label string
----@return moonherd.Subscriber
+---@return moonherd.ChangeSubscriber
 function M.subscriber(label)
   return { label = label, records = {}, owed = {} }
 end
@@ -85,7 +85,7 @@ function M.holder_name(holder)
   return ("%s\0%s"):format(holder.target.name, holder.job.run_as)
 end
 
----@param subscriber moonherd.Subscriber
+---@param subscriber moonherd.ChangeSubscriber
 ---@param holder moonherd.RecordHolder
 ---@return string[] names Of its records that the holder has.
 function M.held_by(subscriber, holder)
@@ -94,7 +94,7 @@ function M.held_by(subscriber, holder)
   end)
 end
 
----@param subscriber moonherd.Subscriber
+---@param subscriber moonherd.ChangeSubscriber
 ---@param names string[] Of records that are gone.
 function M.forget(subscriber, names)
   for _, name in ipairs(names) do
@@ -104,11 +104,11 @@ end
 
 ---Removes the records of a subscriber that has run, in one round trip for each holder.
 ---@async
----@param subscriber moonherd.Subscriber
+---@param subscriber moonherd.ChangeSubscriber
 function M.settle(subscriber)
   subscriber.owed = {}
   while next(subscriber.records) do
-    local _, holder = next(subscriber.records)
+    local holder = subscriber.records[next(subscriber.records)]
     local names = M.held_by(subscriber, holder)
     M.forget(subscriber, names)
     M.remove(holder, names)
