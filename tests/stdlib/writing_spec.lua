@@ -161,6 +161,16 @@ describe("the lock #plain", function()
     assert.equal("daemon1 daemon2 daemon3 root1 root2 root3\n", sh("sort f | xargs"))
   end)
 
+  it("lets each of many that want it at once have its turn", function()
+    local library = require("moonherd.stdlib.support.library")("paths")
+    sh(library .. [[
+
+      echo 0 >count
+      for _ in 1 2 3 4 5 6 7 8 9 10; do (lock .; n=$(cat count); echo $((n + 1)) >count) & done
+      wait]])
+    assert.equal("10\n", files.read(dir .. "/count"))
+  end)
+
   it("outlives a holder that is killed, and clears up after it", function()
     sh("touch f; chown daemon . f")
     assert.is_false(

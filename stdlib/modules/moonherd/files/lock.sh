@@ -19,20 +19,23 @@ lock() {
   deadline=
   tidy_at_exit
   make_claim "$2"
-  while find_rival "$1" "$2"; do
+  while find_rival "$1" "$2" || [ ! -e "$claim" ]; do
+    if [ -z "$rival" ]; then
+      make_claim "$2"
+      continue
+    fi
+    # Of two that meet, the higher ID steps back, and stays back until the way is clear.
+    [ "$rival" -gt "$2" ] || [ ! -e "$claim" ] || rm -f "$claim"
     now=$(date +%s)
     [ "$now" -lt "${deadline:=$((now + 60))}" ] ||
       refuse "gave up waiting for process $rival, which holds the lock $claims.$rival.*"
-    # Of two that meet, the higher ID steps back.
-    [ "$rival" -gt "$2" ] || rm -f "$claim"
     sleep 0.05 2>/dev/null || sleep 1
-    [ -e "$claim" ] || make_claim "$2"
   done
 }
 
 # PID: the claim names the stage, so that the next run can remove that if this one is killed.
 make_claim() {
-  claim=$(mktemp "$claims.$1.XXXXXXXX")
+  claim=$(mktemp "$claims.$1.XXXXXXXX") || exit
   printf %s "$staged" >"$claim" 2>/dev/null || :
 }
 
@@ -43,11 +46,11 @@ find_rival() {
     pid=${other#"$claims".}
     pid=${pid%%.*}
     case $pid in '' | *[!0-9]*) continue ;; esac
-    if [ "$other" = "$claim" ]; then
+    if [ "$other" = "$claim" ] || [ "$pid" -gt "${rival:-$pid}" ]; then
       continue
     elif [ "$pid" = "$2" ] || is_abandoned "$other" "$pid"; then
       clear_claim "$other"
-    elif may_be_editor "$other" "$1" && [ "$pid" -le "${rival:-$pid}" ]; then
+    elif may_be_editor "$other" "$1"; then
       rival=$pid
     fi
   done

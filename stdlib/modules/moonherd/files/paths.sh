@@ -36,7 +36,8 @@ make_directories() {
   done
 }
 
-# Has the stage and the claim on a lock removed, however the script ends.
+# Has the stage and the claim on a lock removed, however the script ends. mksh skips the trap when
+# `set -e` ends a function, so what may well fail in one is followed by `|| exit`.
 tidy_at_exit() {
   trap 'rm -rf ${claim:+"$claim"} ${staged:+"$staged"}' EXIT
   trap 'exit 1' HUP INT PIPE TERM
@@ -63,13 +64,13 @@ stage_in() {
 put() {
   case ${KSH_VERSION-} in
     '') printf %s "$1" ;;
-    *) print -rn -- "$1" ;;
+    *) print -rn -- "$1" || exit ;;
   esac
 }
 
 # FILE SIZE: saves the job's input.
 receive() {
-  cat >"$1"
+  cat >"$1" || exit
   [ "$(wc -c <"$1")" -eq "$2" ] || refuse "only part of ${1#./} arrived"
 }
 
@@ -85,10 +86,10 @@ set_held_attributes() {
     case $herd_held in
       /proc/self/*) chown -- "$1${2:+:$2}" "$herd_held" ;;
       *) chown -h -- "$1${2:+:$2}" "$herd_held" ;;
-    esac
+    esac || exit
   fi
   # chown clears setuid, so it goes first; with fewer digits, chmod leaves a directory's setgid.
-  if held_lacks ${3:+-perm "$3"}; then chmod "0$3" "$herd_held"; fi
+  if held_lacks ${3:+-perm "$3"}; then chmod "0$3" "$herd_held" || exit; fi
 }
 
 # TEST...: whether the file of herd_hold fails these tests of find's.

@@ -29,7 +29,7 @@ inherit() {
   # cp gives up on a file that is being replaced.
   if ! cp -a "$@" . 2>/dev/null; then
     lock "$live"
-    cp -af "$@" .
+    cp -af "$@" . || exit
   fi
   access_lists=$(getfacl -ps "$@" 2>/dev/null) || :
   for old do
@@ -52,7 +52,7 @@ keep_hard_links() {
 # NAME: for the property `backup`.
 keep_copy() {
   backup=$1.$(date -u +%Y%m%dT%H%M%SZ).${stage##*.}~
-  cp -a "$live/$1" "./$backup"
+  cp -a "$live/$1" "./$backup" || exit
   # The copy may have another group, or be where more users can reach it.
   [ -z "$in_place" ] || [ -h "./$backup" ] || chmod 600 "./$backup"
   mv "./$backup" ..
@@ -91,9 +91,9 @@ overwrite_held() {
     fi
   fi
   set_held_attributes "$new_owner" "$new_group" "$new_mode"
-  cat "$herd_held" >"./$saved"
+  cat "$herd_held" >"./$saved" || exit
   trap '' HUP INT PIPE TERM
-  [ -w "$herd_held" ] || chmod u+w "$herd_held"
+  [ -w "$herd_held" ] || chmod u+w "$herd_held" || exit
   if pour_into_held "./$1"; then
     problem=
   elif cmp -s "./$saved" "$herd_held" || pour_into_held "./$saved"; then
