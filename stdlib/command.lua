@@ -86,6 +86,10 @@ return herd.resource({
 
   identity = function() end,
 
+  declares = function(want)
+    return { want.creates }
+  end,
+
   probe = probe,
 
   read = function(want, found)

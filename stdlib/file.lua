@@ -68,6 +68,7 @@ return herd.resource({
   digest = "sha256",
   library = library("paths"),
   touches = paths.touches,
+  alters = paths.touches,
 
   check = function(want)
     if rules.given(want, "content", "source", "template") > 1 then

@@ -5,7 +5,7 @@
 ---@field block moonherd.ResourceType Lines of a file, between two markers.
 ---@field command moonherd.ResourceType A command, with guards that say when it is needed.
 ---@field cron moonherd.ResourceType A job in a user's crontab.
----@field directory moonherd.ResourceType
+---@field directory moonherd.ResourceType A directory, or a copy of a tree on the controller.
 ---@field file moonherd.ResourceType A file, from text, a source or a template.
 ---@field git moonherd.ResourceType A checkout.
 ---@field group moonherd.ResourceType
@@ -22,6 +22,7 @@
 ---@field timezone moonherd.ResourceType
 ---@field unit moonherd.ResourceType A systemd unit or drop-in.
 ---@field user moonherd.ResourceType
+---@field validated moonherd.ResourceType Files that are put back unless a check accepts them.
 local std = {}
 
 ---@param name string

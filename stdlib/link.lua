@@ -19,6 +19,8 @@ return herd.resource({
 
   file = paths.file,
 
+  alters = paths.touches,
+
   probe = function(want)
     return sh("[ ! -h %s ] || readlink %s", want.path, want.path)
   end,

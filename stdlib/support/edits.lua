@@ -63,6 +63,7 @@ function M.define(edit)
     deletes_first = true, -- The same line may come back under another pattern.
     library = library("paths"),
     touches = paths.touches,
+    alters = paths.touches,
     prepare = edit.prepare,
     title = edit.title,
     identity = edit.identity,

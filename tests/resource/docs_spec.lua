@@ -13,6 +13,7 @@ describe("the manual's examples #plain", function()
     "docs/configure/resource-types.md",
     "docs/configure/templates.md",
     "docs/configure/types/files.md",
+    "docs/configure/types/directories.md",
     "docs/configure/types/accounts.md",
     "docs/configure/types/system.md",
   }) do

@@ -46,6 +46,39 @@ describe("herd.apply over SSH", function()
     assert.equal(1, round_trips(list))
   end)
 
+  it("copies a tree, or changes a validated group, in two round trips", function()
+    local source = files.directory({ a = "1", ["sub/b"] = "2", ["sub/deep/c"] = "3" })
+    local tree = std.directory(dir .. "/tree", { source = source, purge = true })
+    local group = std.validated("true", {
+      std.line(dir .. "/lines", { line = "one", create = true }),
+      std.line(dir .. "/lines", { line = "two" }),
+    })
+    for _, resource in ipairs({ tree, group }) do
+      assert.equal(2, round_trips(resource))
+      assert.equal(1, round_trips(resource))
+    end
+  end)
+
+  it("puts a validated group back when the connection is cut", function()
+    local path = dir .. "/conf"
+    local group = std.validated(("touch %s/checking; sleep 600"):format(dir), {
+      std.file(path, { content = "new" }),
+    })
+    local instance <close> = fleet:herd()
+    local applying = instance.background(function()
+      resources.failure(instance.get_target("h1"), group)
+    end)
+    while not files.exists(dir .. "/checking") do
+      instance.sleep(0.01)
+    end
+    assert.equal("new", files.read(path))
+    fleet.relay:cut()
+    applying:wait()
+    process.wait_until(function()
+      return not files.exists(path)
+    end, "the file to be put back")
+  end)
+
   it("does not send content that is there", function()
     local file = std.file(dir .. "/big", { content = ("\0\1"):rep(1 << 19) })
     resources.apply(h1, file)

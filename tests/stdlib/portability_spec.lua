@@ -50,6 +50,24 @@ describe("on a host with nothing but BusyBox #plain", function()
     end
   end)
 
+  it("copies and purges a tree, and puts it back", function()
+    local source = files.directory({ [resources.HOSTILE] = "h", ["sub/a"] = "1" })
+    process.check("ln -s sub link", { cwd = source })
+    files.write_tree(root .. "/tree", { ["stray/x"] = "", ["x.log"] = "", sub = "file" })
+    local tree =
+      std.directory("/tree", { source = source, purge = true, exclude = "*.log", owner = 7 })
+    local before = files.read_tree(root .. "/tree")
+    assert.matches(
+      "Everything was put back",
+      resources.failure(target, std.validated("false", tree))
+    )
+    assert.same(before, files.read_tree(root .. "/tree"))
+    apply(target, std.validated("true", tree))
+    assert.is_false(apply(target, tree).changed)
+    files.write(source .. "/x.log", "")
+    assert.same(files.read_tree(source), files.read_tree(root .. "/tree"))
+  end)
+
   it("gives its facts", function()
     local facts = target.runtime:enter(require("moonherd").facts, target).localhost
     assert.same({ "Linux" }, { facts.os.name, facts.init_system })

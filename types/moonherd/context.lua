@@ -20,4 +20,5 @@
 ---@field step_trace moonherd.StepTrace? Set in a play's function step, if the run has a limit.
 ---@field resolving table<table, true>? Plugin references under way, so that a cycle through a plugin's code is found.
 ---@field computing boolean? A resource or a template is being worked out, so lookups are whole.
+---@field declared_by_play (async fun(target: moonherd.Target): moonherd.Neighbour[])? All that the present play declares on a target.
 ---@field resource_observers fun(target: moonherd.Target, outcome: moonherd.ResourceOutcome)[]? Told of each resource that a play's function step applies.

@@ -164,6 +164,33 @@ function herd.read_source(path)
   return source.bytes, source.sha256
 end
 
+---Lists a directory on the controller, found as a script is. Links in it are not followed.
+---@param path string
+---@param skips (fun(name: string): boolean)? Says which names to leave out, with all below them.
+---@return moonherd.SourceEntry[] entries Each directory comes before what is in it.
+function herd.read_tree(path, skips)
+  options.expect("read_tree", "the path", path, options.string)
+  return require("moonherd.resource.source_tree").read(Runtime.current(), path, skips)
+end
+
+---Makes a tar archive of entries such as `read_tree` gives. They belong to nobody in it.
+---@param entries moonherd.SourceEntry[]
+---@return string bytes
+function herd.pack_tree(entries)
+  options.expect("pack_tree", "the entries", entries, options.list_of(options.table))
+  return require("moonherd.resource.source_tree").pack(entries)
+end
+
+---Tells whether text matches a glob with `*`, `?` and sets such as `[a-c]`. A `*` matches `/` too.
+---@param glob string
+---@param name string
+---@return boolean
+function herd.matches_glob(glob, name)
+  options.expect("matches_glob", "the glob", glob, options.string)
+  options.expect("matches_glob", "the name", name, options.string)
+  return require("moonherd.base.glob").matches(glob, name)
+end
+
 ---Gives the SHA-256 of a string, in hexadecimal.
 ---@param bytes string
 ---@return string

@@ -5,6 +5,7 @@ local Host = require("moonherd.play.run.host")
 local Ledger = require("moonherd.play.owed.ledger")
 local Machine = require("moonherd.play.run.machine")
 local batches = require("moonherd.play.run.batches")
+local declared = require("moonherd.play.declared")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local from_ansible = require("moonherd.play.compile.from_ansible")
@@ -213,6 +214,7 @@ function M.run(runtime, spec, gather_facts)
   if runtime.config.limit and targets[1] then
     check_delegates(play)
   end
+  local declared_by_play = declared.new(play, whole, unlimited)
   play.hosts = tables.map(targets, function(target)
     return Host.new(target, play)
   end)
@@ -224,8 +226,8 @@ function M.run(runtime, spec, gather_facts)
   local began = fiber.now()
   local id = events:next_id()
   events:publish({ type = "play_start", id = id, name = play.name, targets = targets })
-  local ok, err =
-    xpcall(fiber.with, errors.capture, { span = id, play = id }, run_batches, play, groups)
+  local context = { span = id, play = id, declared_by_play = declared_by_play }
+  local ok, err = xpcall(fiber.with, errors.capture, context, run_batches, play, groups)
   if not ok then
     play.stopped = fiber.cancelled() and "it was cancelled" or "of an error: " .. err.msg
   end

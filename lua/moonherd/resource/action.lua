@@ -6,8 +6,10 @@ local closer = require("moonherd.base.closer")
 local declarations = require("moonherd.resource.declare.declaration")
 local engine = require("moonherd.resource")
 local errors = require("moonherd.base.errors")
+local groups = require("moonherd.resource.declare.group")
 local items = require("moonherd.resource.declare.item")
 local json = require("moonherd.core.json")
+local neighbours = require("moonherd.resource.declare.neighbours")
 local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
 local watching = require("moonherd.resource.converge.watching")
@@ -82,8 +84,10 @@ end
 ---@return moonherd.Item[]
 local function resolve_all(list, target)
   local resolved = {}
-  for i, resource in ipairs(list) do
+  local expanded, is_member = groups.expand(list)
+  for i, resource in ipairs(expanded) do
     resolved[i] = items.is(resource) and resource or engine.resolve(resource, target)
+    resolved[i].in_group = is_member[i]
   end
   return resolved
 end
@@ -148,6 +152,7 @@ function M.new(given, opts, step)
   ---@return moonherd.Outcome
   local function converge(target, job)
     local list = items_for(target)
+    neighbours.introduce_all(list, target)
     target.inventory.cuts:warn_if_read()
     local outcomes = json.array()
     local noop = opts.noop or target.runtime:is_noop()

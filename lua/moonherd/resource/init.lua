@@ -31,6 +31,8 @@ local M = {
 ---@field parents string[]? The directories above it that the change makes too.
 ---@field output (string|moonherd.Sensitive)? What the change printed.
 ---@field kept string? What a removal left in place, and why.
+---@field put_back boolean? Its change was undone, as its group failed.
+---@field owned string[]? In a stack: the parts of it that the stack has made.
 ---@field uncertain boolean? In a dry run: an earlier change, which was not made, may alter this.
 ---@field owed boolean? What it watches changed in an earlier run, which did not get this far.
 ---@field error moonherd.Error?

@@ -87,6 +87,7 @@ function M.outcome(stream, outcome)
   local mark, colour = mark_of(outcome)
   local notes = {}
   notes[#notes + 1] = outcome.status ~= "changed" and outcome.status or nil
+  notes[#notes + 1] = outcome.put_back and outcome.status == "skipped" and "put back" or nil
   notes[#notes + 1] = outcome.uncertain and "may depend on the changes above" or nil
   notes[#notes + 1] = outcome.owed and "owed since an earlier run" or nil
   notes[#notes + 1] = outcome.kept and "kept: " .. format.line(outcome.kept)

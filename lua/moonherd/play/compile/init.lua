@@ -6,6 +6,7 @@ local Watchers = require("moonherd.play.compile.watchers")
 local data = require("moonherd.project.data")
 local errors = require("moonherd.base.errors")
 local from_ansible = require("moonherd.play.compile.from_ansible")
+local groups = require("moonherd.resource.declare.group")
 local jobs = require("moonherd.executor.job")
 local options = require("moonherd.schema.options")
 local schema = require("moonherd.play.compile.schema")
@@ -69,7 +70,7 @@ function Compiler:check_step(step, path)
     errors.misuse(msg, path)
   end
   jobs.environment(step.scope.env_vars or {})
-  for _, resource in ipairs(step.kind == "resources" and step.body or {}) do
+  for _, resource in ipairs(step.kind == "resources" and groups.expand(step.body) or {}) do
     self:note_resource(resource, path)
   end
   for _, name in ipairs(step.notify) do

@@ -1,4 +1,5 @@
 ---Which resources of a play watch those of earlier steps, as far as that is known before it runs.
+local groups = require("moonherd.resource.declare.group")
 local tables = require("moonherd.base.tables")
 
 ---@class moonherd.PlayWatchers
@@ -47,7 +48,7 @@ end
 ---@param declared moonherd.Seen The resources of this step and those before it.
 function Watchers:add(step, declared)
   local has_unknown = step.kind == "function"
-  local list = step.kind == "resources" and step.body or {}
+  local list = step.kind == "resources" and groups.expand(step.body) or {}
   local in_step = tables.set(list)
   for _, resource in ipairs(list) do
     local watched = resource.given and watched_by(resource, declared)

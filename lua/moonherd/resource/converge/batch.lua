@@ -105,7 +105,7 @@ local function add_operation(script, operation, notifications)
   local first = operation.decisions[1]
   local definition = first.reconciler.type
   local work = first.work
-  if operation.decisions[2] then
+  if operation.decisions[2] and not definition.group then
     local wants = tables.pluck(tables.pluck(operation.decisions, "reconciler"), "want")
     local haves = tables.pluck(operation.decisions, "have")
     work = definition.change_all(wants, haves)

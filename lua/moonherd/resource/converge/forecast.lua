@@ -45,12 +45,15 @@ function Forecast:has_left_out()
   return not self.all.empty or self.after_action == true
 end
 
----@private
+---Notes what a change will leave at its paths.
 ---@param decision moonherd.Decision
 function Forecast:predict(decision)
   local reconciler = decision.reconciler
   local paths = self.paths
-  local status = reconciler:predict(decision.have)
+  local status, others = reconciler:predict(decision.have)
+  for path, other in pairs(others or {}) do
+    paths[path] = other
+  end
   paths[reconciler.path] = status or false
   local directory = parent(reconciler.path)
   while status and directory and not paths[directory] do

@@ -14,6 +14,7 @@ local Forecast = require("moonherd.resource.converge.forecast")
 local Notifications = require("moonherd.resource.converge.notifications")
 local Script = require("moonherd.resource.converge.script")
 local Survey = require("moonherd.resource.converge.survey")
+local Transaction = require("moonherd.resource.converge.transaction")
 local Turns = require("moonherd.resource.converge.turns")
 local conflicts = require("moonherd.resource.converge.conflicts")
 local errors = require("moonherd.base.errors")
@@ -125,16 +126,21 @@ end
 ---@async
 ---@param reconciler moonherd.Reconciler
 ---@param seen moonherd.Seen? Without it, nothing that it watches has changed.
+---@param predicted table? In place of the forecast's paths.
 ---@return moonherd.Decision
-function Run:decide(reconciler, seen)
+function Run:decide(reconciler, seen, predicted)
   local ok, decision = fiber.try(function()
+    if reconciler.type.group then
+      Transaction.gather(reconciler, self.reconcilers)
+    end
     local notified
     if reconciler.item.watch then
       notified = seen ~= nil and watching.notified(seen, reconciler.item, self.target)
     end
     local owed = self.notifications and self.notifications.owed[reconciler.index]
-    local decided = reconciler:decide(owed or notified, self.forecast.paths)
+    local decided = reconciler:decide(owed or notified, predicted or self.forecast.paths)
     decided.outcome.owed = not notified and decided.work and owed or nil
+    reconciler.decision = decided
     return decided
   end)
   if ok then
@@ -166,6 +172,9 @@ function Run:add_probes(script, first, to_verify)
     decision.reconciler:ask(script, survey)
   end
   local last = math.min(first + count - 1, #self.reconcilers)
+  while last >= first and last < #self.items and self.items[last].in_group do
+    last = last + 1
+  end
   for index = first, last do
     self.reconcilers[index]:ask(script, survey)
     if self.noop then
@@ -217,6 +226,12 @@ function Run:next_batch()
     local reconciler = self.reconcilers[index]
     if reconciler.type.waits or index > self.probed and reconciler.needs_probe then
       break
+    elseif reconciler.item.in_group or reconciler.type.group then
+      ---@async
+      return batch.decisions[1] and batch
+        or Transaction.new(self.reconcilers, index, function(member, predicted)
+          return self:decide(member, seen, predicted)
+        end)
     end
     local decision = self:decide(reconciler, seen)
     if not batch:take(decision) or decision.outcome.error then

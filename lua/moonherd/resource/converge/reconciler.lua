@@ -49,6 +49,7 @@ local text = require("moonherd.base.text")
 ---@field verifiable boolean A probe can tell whether its change has worked.
 ---@field have table? What its type last read.
 ---@field existed boolean? Whether it was there then.
+---@field decision moonherd.Decision? Its latest.
 ---@field missing_parents string[]? The directories above its path that were not there then.
 ---@field piece moonherd.Piece? Its latest probe's output.
 ---@field survey moonherd.Survey? Its latest probe's view of the files.
@@ -354,6 +355,7 @@ function Reconciler:decide(notified, predicted)
     decision.together = definition.together and definition.together(want, decision.have)
     decision.outcome.status = "changed"
     decision.outcome.changes = {}
+    decision.outcome.owned = want.owned and definition.owns(want, decision.have)
     decision.outcome.parents = not want.absent and self.missing_parents or nil
     for name, change in pairs(changes or {}) do
       decision.outcome.changes[name] = self:present(name, change)
@@ -365,11 +367,11 @@ end
 ---@param have table?
 ---@return moonherd.FileStatus? status What its change would leave at its path.
 function Reconciler:predict(have)
-  local status = self.type.predict(self.want, have)
+  local status, others = self.type.predict(self.want, have)
   if self.edited then
     return tables.merge(status, { text = self.edited.text, sha256 = self.edited.sha256 })
   end
-  return status
+  return status, others
 end
 
 ---@param value any

@@ -17,6 +17,7 @@ local M = {}
 ---@field given table|async fun(target: moonherd.Target): table
 ---@field file string? Where it was written.
 ---@field line integer?
+---@field members moonherd.Resource[]? If its type is a `group`.
 ---@field checked table? Its properties, if they are the same for all targets and known.
 local Resource = { __name = "moonherd.Resource" }
 
@@ -207,6 +208,10 @@ function M.new(definition, key, given)
   end
   local resource = setmetatable({ type = definition, key = key, given = given }, Resource)
   resource.file, resource.line = errors.caller()
+  if definition.group then
+    resource.members = require("moonherd.resource.declare.group").check_members(resource, given)
+    given = {}
+  end
   if key ~= nil and not definition.key then
     M.refuse(resource, "it takes just a table of properties")
   elseif type(given) ~= "function" then

@@ -51,9 +51,9 @@ local M = {}
 ---@field conflicts (fun(earlier: table, later: table): string?)? Says why two declarations with one key or identity cannot be in one list. By default, those of one identity must agree.
 ---@field touches (fun(want: table): string[]?)? The only paths that it reads or changes, with all below them.
 ---@field declares (fun(want: table): string[])? The paths that are its own on the host; by default those of `touches`, `file` and a `path` key. One may begin with `~USER`, and hold a `*`.
----@field neighbours (async fun(want: table, others: async fun(): moonherd.Neighbours): string?)? Before any change, notes in `want` what the rest of the apply, play or stack declares, or says why it is refused.
----@field owns (fun(want: table, have: table?): table?)? The parts of it that a stack will have made after the change. The stack gives them back as `want.owned`.
----@field alters (fun(want: table, have: table?): string[]?)? For a group: each path that the change alters, in order; nil if it cannot be put back.
+---@field neighbours (async fun(want: table, others: moonherd.Neighbours): string?)? Before any change, notes in `want` what the rest of the apply, play or stack declares, or says why it is refused.
+---@field owns (fun(want: table, have: table?): string[])? The parts of it that a stack will have made after the change. The stack gives them back as `want.owned`.
+---@field alters (fun(want: table, have: table?): string[]?)? With it, the resource may be in a group. Each path that the change alters, in order; nil if that cannot be put back.
 ---@field file (fun(want: table): string?, (string|boolean)?)? A path for `found.file`, and true for its text or a SHA-256 for its text only if it differs.
 ---@field probe (fun(want: table): string?)? Shell text that prints the present state and changes nothing.
 ---@field read (fun(want: table, found: moonherd.Found): table?)? Gives the present state, `have`, which is nil or has `exists = false` if the thing does not exist.
@@ -62,7 +62,7 @@ local M = {}
 ---@field remove (fun(want: table, have: table?): moonherd.Work?, moonherd.Removal?)? With it, the type takes `absent`.
 ---@field together (fun(want: table, have: table?): string?)? Neighbours for which this is equal go to `change_all`.
 ---@field change_all (fun(wants: table[], haves: table<integer, table>): string)? They succeed or fail as one.
----@field predict (fun(want: table, have: table?): moonherd.FileStatus?)? What `found.file` will be after the change, for the rest of a dry run.
+---@field predict (fun(want: table, have: table?): moonherd.FileStatus?, table<string, moonherd.FileStatus|false>?)? What `found.file` will be after the change, for the rest of a dry run; and what other paths will be.
 
 ---Call it with the key and the properties, or just the properties, to make a Resource.
 ---@class moonherd.ResourceType: moonherd.ResourceDefinition
@@ -125,8 +125,10 @@ local PROPERTY = {
 ---The names under which a stack encrypts whatever it saves. Each `confidential` property adds its own.
 M.confidential_names = { env_vars = true }
 
-local RESERVED = tables.set({ "absent", "watch", "notified", "verifying", "exists" })
-local NEEDS = { probe = "read", file = "read", together = "change_all", predict = "file" }
+local RESERVED =
+  tables.set({ "absent", "watch", "notified", "owned", "only_owned", "verifying", "exists" })
+local NEEDS =
+  { probe = "read", file = "read", together = "change_all", predict = "file", alters = "predict" }
 
 ---@param definition moonherd.ResourceDefinition
 ---@return table<string, moonherd.Property>

@@ -16,6 +16,7 @@ local M = {}
 ---@field resource moonherd.Resource? What it was resolved from.
 ---@field target moonherd.Target? Whom it was resolved for, which a delegate is not.
 ---@field watch moonherd.Resource[]?
+---@field in_group boolean? It is a member of the next group in its list.
 ---@field may_keep boolean? A removal that may leave things in place without failing.
 local Item = { __name = "moonherd.Item" }
 

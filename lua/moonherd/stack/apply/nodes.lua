@@ -4,6 +4,7 @@ local engine = require("moonherd.resource")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local ignoring = require("moonherd.stack.declare.ignoring")
+local neighbours = require("moonherd.stack.plan.neighbours")
 local parents = require("moonherd.stack.plan.parents")
 local probes = require("moonherd.stack.plan.probes")
 local recording = require("moonherd.stack.apply.recording")
@@ -32,6 +33,7 @@ local function resolve_late(session, node)
   decision.reconsider(node)
   local old = node.old
   node:resolve(old or node.replaces)
+  neighbours.inform(node)
   if node.record.identity then
     session.prior:declare(node, node.record.identity)
   end
@@ -92,6 +94,7 @@ local function pending(session, node, expected)
   local entry = node:new_entry()
   entry.pending = node.old and "updating" or "creating"
   entry.changed = session.number
+  entry.owned = expected.owned and expected.owned[1] and expected.owned or nil
   if not (expected.existed or entry.made or entry.properties.absent) then
     entry.made = true
     entry.unsure = entry.identity and node:type().read and true or nil
@@ -141,6 +144,7 @@ local function items_of(nodes)
     without_content[probe.node] = probe.outcome.existed ~= false and probe.item
   end
   local list = tables.map(nodes, function(node)
+    node.item.in_group = node.declaration.group ~= nil
     return without_content[node] or node.item
   end)
   return list, seen
@@ -196,6 +200,17 @@ local function prepare(session, node)
   return is_needed and node.op ~= "read"
 end
 
+---@param nodes moonherd.Node[]
+---@return moonherd.Node[] expanded With each group's members before it, as far as they are due.
+local function with_members(nodes)
+  local expanded = {}
+  for _, node in ipairs(nodes) do
+    tables.extend(expanded, tables.filter(node.members or {}, node.is_due))
+    table.insert(expanded, node)
+  end
+  return expanded
+end
+
 ---@async
 ---@param session moonherd.StackSession
 ---@param nodes moonherd.Node[] Those of one lane that are ready.
@@ -205,7 +220,7 @@ function M.run(session, nodes, should_stop)
     return allocate(session, nodes)
   end
   local due = {}
-  for _, node in ipairs(nodes) do
+  for _, node in ipairs(with_members(nodes)) do
     local ok, is_needed = fiber.try(prepare, session, node)
     if not ok then
       error(session:report(steps.of_node(node), is_needed --[[@as moonherd.Error]]))

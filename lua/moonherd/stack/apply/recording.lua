@@ -37,6 +37,9 @@ return function(session, should_stop, work)
       failure = failure or err
       is_disconnected = not outcome.error.details.exit_code
       failed[#failed + 1] = entry
+      if entry and outcome.put_back then -- So nothing that watches it is notified.
+        entry.changed = before[concluded] and before[concluded].changed
+      end
     elseif entry and not is_disconnected then
       -- It never ran. After a lost connection it may have, so there it stays pending.
       if before[concluded] then

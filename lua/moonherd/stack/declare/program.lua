@@ -31,6 +31,8 @@ local values = require("moonherd.stack.declare.values")
 ---@field by_place table<string, moonherd.Node>
 ---@field after table<string, string> What it depends on, by name, and through which properties.
 ---@field selected boolean? The update may change it.
+---@field members moonherd.Declaration[]? If its resource is a group.
+---@field group moonherd.Declaration? The one that it is a member of.
 
 ---@class moonherd.StackProgram
 ---@field list moonherd.Declaration[]
@@ -82,6 +84,20 @@ function Program.declaration_of(value)
   return declaration_of[value]
 end
 
+---Each member of a group is a declaration, such as "conf[1]", and so has entries of its own.
+---@param program moonherd.StackProgram
+---@param group moonherd.Declaration
+---@return moonherd.Declaration[] members
+local function add_members(program, group)
+  local opts = tables.merge(group.opts)
+  opts.aliases = nil
+  return tables.map(group.resource.members, function(resource, i)
+    local member = declaration_of[program:add(("%s[%d]"):format(group.name, i), resource, opts)]
+    member.group = group
+    return member
+  end)
+end
+
 ---Declares a resource, under a name by which the stack remembers it.
 ---@param name string
 ---@param resource moonherd.Resource
@@ -101,11 +117,12 @@ function Program:add(name, resource, opts)
     errors.misuse("stack:add: '%s' declares hosts, so it takes neither 'on' nor 'external'", name)
   elseif not is_hosts and (not opts.on or on and not on.resource.type.from_pool) then
     errors.misuse("stack:add: '%s' needs 'on', with targets or a std.hosts", name)
-  elseif opts.external and not resource.type.read then
+  elseif opts.external and (resource.members or not resource.type.read) then
     errors.misuse("stack:add: '%s' cannot be external, as its type reads nothing", name)
   end
   local declaration = { name = name, resource = resource, opts = opts }
   declaration.ignored = opts.ignore_changes and ignoring.parse(resource, opts.ignore_changes)
+  declaration.members = resource.members and add_members(self, declaration)
   table.insert(self.list, declaration)
   self.by_name[name] = declaration
   tables.file_under(self.by_resource, resource, declaration)

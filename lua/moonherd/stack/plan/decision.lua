@@ -72,6 +72,8 @@ local function reason_to_reapply(node, old)
     return "it has drifted"
   elseif old.external then
     return "it was external"
+  elseif tables.find(node.members or {}, node.is_due) then
+    return "its resources change"
   elseif tables.find(node.watched or {}, node.has_step) or node:is_notified(old) then
     return "what it watches changes"
   end

@@ -2,6 +2,7 @@
 local engine = require("moonherd.resource")
 local entries = require("moonherd.stack.state.entry")
 local errors = require("moonherd.base.errors")
+local neighbours = require("moonherd.stack.plan.neighbours")
 local parents = require("moonherd.stack.plan.parents")
 local probes = require("moonherd.stack.plan.probes")
 local staging = require("moonherd.stack.plan.staging")
@@ -84,6 +85,7 @@ end
 ---@param declared table<string, string> By identity key, the name that it will have.
 ---@param holds table<string, string> By directory, a name that will be in it.
 ---@return string? reason Why it stays on its host, if the plan alone can tell.
+---@return boolean? parts_go The parts of it that the stack has made are removed even so.
 local function reason_to_keep(deletion, declared, holds)
   local entry = deletion.entry
   local key = not deletion.stage and entries.identity_key(entry)
@@ -92,11 +94,11 @@ local function reason_to_keep(deletion, declared, holds)
   elseif entry.properties.absent then
     return "it was only kept absent"
   elseif not (entry.made or entry.external or entries.is_pool_host(entry)) then
-    return "the stack did not make it"
+    return "the stack did not make it", entry.owned ~= nil
   elseif declared[key] then
     return ("it is now '%s'"):format(declared[key])
   elseif holds[key] and parents.is_directory(entry) then
-    return ("it holds '%s'"):format(holds[key])
+    return ("it holds '%s'"):format(holds[key]), entry.owned ~= nil
   end
 end
 
@@ -129,12 +131,12 @@ end
 ---Says of each deletion what it will leave behind.
 ---@async
 ---@param session moonherd.StackSession
----@param nodes moonherd.Node[]
+---@param planner moonherd.Planner
 ---@param stages moonherd.Stage[]
-local function preview(session, nodes, stages)
+local function preview(session, planner, stages)
   local declared = {}
   local holds = {}
-  for _, node in ipairs(nodes) do
+  for _, node in ipairs(planner.nodes) do
     local record = node:known_record()
     if node.host and node.op ~= "skip" and not record.properties.absent then
       parents.note_content(holds, node.host, record, node.declaration.name)
@@ -146,12 +148,14 @@ local function preview(session, nodes, stages)
     for _, deletion in ipairs(stage.deletions) do
       local entry = deletion.entry
       if entry then
-        deletion.kept = reason_to_keep(deletion, declared, holds)
-        deletion.only_forget = deletion.kept ~= nil or entry.external
+        local kept, parts_go = reason_to_keep(deletion, declared, holds)
+        deletion.kept = kept
+        deletion.only_forget = kept ~= nil and not parts_go or entry.external
         if not (deletion.only_forget or entries.is_pool_host(entry)) then
           deletion.target = session.hosts:target(entry)
           deletion.run_as = entry.run_as
           deletion.item = engine.restore(entry)
+          neighbours.inform_deletion(deletion, planner.by_place[entry.host] or {}, kept ~= nil)
           table.insert(on_hosts, deletion)
         end
       end
@@ -233,7 +237,7 @@ function M.plan(session, planner)
 
   local stages = staging(planner.order, list)
   if list[1] then
-    preview(session, planner.nodes, stages)
+    preview(session, planner, stages)
   end
   return lost, stages
 end

@@ -214,9 +214,9 @@ function Plan:tasks(declarations)
       start.needs[#start.needs + 1] = done[name]
     end
     for _, node in ipairs(declaration.selected and declaration.nodes or {}) do
-      if node.op ~= "same" or not node.item then
+      if node:is_due() then
         node.needs = { start }
-        table.insert(finish.needs, node)
+        finish.needs[#finish.needs + 1] = not declaration.group and node or nil
       elseif node.old.pending or node:is_stale() then
         node.entry = node:new_entry()
         node.entry.pending = nil
@@ -241,6 +241,9 @@ end
 ---@param node moonherd.Node Or a task that only joins others.
 ---@return any needs_key Whether saving it will encrypt something.
 local function needs_key(node)
+  if tables.find(node.members or {}, needs_key) then
+    return true
+  end
   for name in pairs(node.declared or {}) do
     if confidential_names[name] then
       return true

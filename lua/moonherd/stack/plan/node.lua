@@ -29,6 +29,8 @@ local tables = require("moonherd.base.tables")
 ---@field item moonherd.Item? nil while some of its properties are unknown.
 ---@field record moonherd.ItemRecord?
 ---@field watched moonherd.Node[]?
+---@field members moonherd.Node[]? If it is a group. They are applied as a part of it.
+---@field on_same_host moonherd.Node[]?
 ---
 ---Until there is an Item:
 ---@field known table The properties that are known.
@@ -216,6 +218,11 @@ end
 ---@return boolean
 function Node:has_step()
   return self.op ~= "same" and self.op ~= "skip"
+end
+
+---@return boolean is_due Whether it has a step, or may turn out to.
+function Node:is_due()
+  return self.declaration.selected and (self.op ~= "same" or not self.item) or false
 end
 
 ---@return string

@@ -6,6 +6,7 @@ local decision = require("moonherd.stack.plan.decision")
 local declarations = require("moonherd.resource.declare.declaration")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
+local neighbours = require("moonherd.stack.plan.neighbours")
 local outputs = require("moonherd.stack.declare.output")
 local probes = require("moonherd.stack.plan.probes")
 local suggest = require("moonherd.base.suggest")
@@ -15,6 +16,7 @@ local tables = require("moonherd.base.tables")
 ---@field prior moonherd.PriorState
 ---@field order moonherd.Declaration[] Each comes after those that it depends on.
 ---@field nodes moonherd.Node[] Likewise.
+---@field by_place table<string, moonherd.Node[]> Those on each host.
 ---@field chosen table<string, true>? The names that the update is limited to.
 ---@field pool_changes moonherd.PlannedChange[] What the nodes planned so far will ask of the pool.
 ---@field private session moonherd.StackSession
@@ -31,7 +33,8 @@ local DEEPEST = 10000 -- Within what Lua's stack can hold.
 ---@param name string
 ---@return boolean? is_chosen Whether the update may change what has this name.
 function Planner:is_chosen(name)
-  return not self.chosen or self.chosen[name]
+  local group = name:match("^(.*)%[%d+%]$")
+  return not self.chosen or self.chosen[name] or self.chosen[group]
 end
 
 ---@private
@@ -41,6 +44,9 @@ end
 ---@param property string?
 function Planner:depend(declaration, other, property)
   self:plan(other)
+  if other.group and other.group ~= declaration then -- Its change stands only with its group's.
+    self:depend(declaration, other.group, property)
+  end
   local through = declaration.after[other.name] or ""
   if property and not (" " .. through .. ","):find(" " .. property .. ",", 1, true) then
     through = through == "" and property or through .. ", " .. property
@@ -120,7 +126,14 @@ function Planner:find_dependencies(declaration, nodes)
     end
     self:depend(declaration, other)
   end
+  for _, member in ipairs(declaration.members or {}) do
+    self:depend(declaration, member)
+  end
   for _, node in ipairs(nodes) do
+    node.members = declaration.members
+      and tables.map(declaration.members, function(member)
+        return member.by_place[node.place]
+      end)
     for _, name in ipairs(declaration.resource.checked and {} or tables.sorted_keys(node.declared)) do
       for _, other in ipairs(outputs.sources(node.declared[name])) do
         self:depend(declaration, other, name)
@@ -285,10 +298,14 @@ function Planner.run(session, program)
     and tables.merge(tables.set(opts.target), self.forced)
   for _, declaration in ipairs(program.list) do
     declaration.nodes = nil
+    if declaration.group and self.chosen and self.chosen[declaration.name] then
+      self.chosen[declaration.group.name] = true
+    end
   end
   for _, declaration in ipairs(program.list) do
     self:plan(declaration)
   end
+  self.by_place = neighbours.inform_all(self.nodes)
   return self
 end
 

@@ -14,6 +14,7 @@ local M = {}
 ---@field index integer? Which of the owner's hosts it is.
 ---@field after table<string, string> As the declaration's.
 ---@field made boolean? It was not there before, so the stack may remove it.
+---@field owned string[]? The parts of it that the stack has made, as its type's `owns` names them.
 ---@field implied boolean? A directory that nobody declared, which was made to hold something.
 ---@field unsure boolean? Its creation or removal did not end well, so `made` must be checked.
 ---@field pending ("creating"|"updating"|"deleting")? The step that has begun and not ended.

@@ -8,14 +8,16 @@
 
 claim=
 
-# DIRECTORY: waits until no other run is replacing files in it. The lock lasts until the script ends.
+# DIRECTORY [NAME]: waits until no other run is replacing files in it, or holds the lock of that
+# name. The lock lasts until the script ends.
 lock() {
   [ -z "$claim" ] || return 0
+  lock_name=${2-}
   # $$ is not the ID of this subshell. The word after the ID is the directory's inode.
   # shellcheck disable=SC2016,SC2046
   set -- "$1" $(exec sh -c 'echo $PPID; cd -P "$1" && exec ls -id .' sh "$1")
-  claims=/tmp/.moonherd-lock.$3
-  [ -w /tmp ] || claims=$1/.moonherd-lock.$3
+  claims=/tmp/.moonherd-lock.${lock_name:=$3}
+  [ -w /tmp ] || claims=$1/.moonherd-lock.$lock_name
   deadline=
   tidy_at_exit
   make_claim "$2"

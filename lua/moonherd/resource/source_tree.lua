@@ -1,0 +1,93 @@
+---The controller's directories that resources are made from.
+local archive = require("moonherd.core.archive")
+local closer = require("moonherd.base.closer")
+local errors = require("moonherd.base.errors")
+local files = require("moonherd.base.files")
+local source_cache = require("moonherd.executor.source_cache")
+local sources = require("moonherd.executor.source")
+local uv = require("luv")
+
+local M = {}
+
+---@class moonherd.SourceEntry
+---@field name string Its path below the top, such as "css/site.css".
+---@field kind "file"|"directory"|"link"
+---@field mode integer
+---@field path string? Where a file is on the controller.
+---@field sha256 string? Of a file.
+---@field to string? What a link points to.
+
+local PERMISSIONS = tonumber("7777", 8)
+
+---@param runtime moonherd.Runtime
+---@param path string
+---@param name string
+---@return moonherd.SourceEntry
+local function entry_at(runtime, path, name)
+  local stat, why = uv.fs_lstat(path)
+  if not stat then
+    return files.fail("read", path, why)
+  end
+  local entry = { name = name, kind = stat.type, mode = stat.mode & PERMISSIONS }
+  if stat.type == "file" then
+    entry.path = path
+    entry.sha256 = source_cache.read(runtime, path).sha256
+  elseif stat.type == "link" then
+    entry.to = assert(uv.fs_readlink(path))
+  elseif stat.type ~= "directory" then
+    local msg = ("'%s' is a %s, which cannot be copied"):format(path, stat.type)
+    errors.raise("bolt/file-error", msg, { path = path })
+  end
+  return entry
+end
+
+---@param runtime moonherd.Runtime
+---@param source string
+---@param skips (fun(name: string): boolean)?
+---@return moonherd.SourceEntry[] entries Sorted, each directory before what is in it.
+function M.read(runtime, source, skips)
+  local top = sources.find(runtime, source)
+  if files.kind(top) ~= "directory" then
+    errors.raise("bolt/file-error", ("'%s' is not a directory"):format(source), { path = top })
+  end
+  local entries = {}
+  ---@param prefix string
+  local function add_contents(prefix)
+    for _, child in ipairs(files.list(top .. "/" .. prefix)) do
+      local name = prefix .. child
+      if not (skips and skips(name)) then
+        local entry = entry_at(runtime, top .. "/" .. name, name)
+        table.insert(entries, entry)
+        if entry.kind == "directory" then
+          add_contents(name .. "/")
+        end
+      end
+    end
+  end
+  add_contents("")
+  return entries
+end
+
+---@param entries moonherd.SourceEntry[]
+---@return string tar
+function M.pack(entries)
+  local descriptor, path = assert(uv.fs_mkstemp(uv.os_tmpdir() .. "/moonherd-XXXXXX"))
+  local _ <close> = closer(function()
+    uv.fs_close(descriptor)
+    uv.fs_unlink(path)
+  end)
+  local packer <close> = archive.pack(descriptor)
+  for _, entry in ipairs(entries) do
+    if entry.kind == "file" then
+      packer:file(entry.name, entry.mode, entry.path)
+    elseif entry.kind == "link" then
+      packer:link(entry.name, entry.mode, entry.to)
+    else
+      packer:directory(entry.name, entry.mode)
+    end
+  end
+  packer:finish()
+  return files.read(path)
+end
+
+return M

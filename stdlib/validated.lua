@@ -1,0 +1,69 @@
+local herd = require("moonherd")
+local library = require("moonherd.stdlib.support.library")
+
+local sh = herd.sh
+
+---@param want table
+---@return string command As shell text.
+local function check_of(want)
+  local command = want.command
+  return type(command) == "table" and sh("%s", command) or command
+end
+
+---@param want table
+---@return string name Of its journal on the target.
+local function journal_of(want)
+  return herd.sha256(check_of(want)):sub(1, 16)
+end
+
+return herd.resource({
+  name = "validated",
+  key = "command",
+  properties = {
+    command = { type = "Variant[String[1], Array[Variant[String, Numeric], 1]]", replace = false },
+  },
+  group = true,
+  imperative = true,
+  library = library("paths", "validated"),
+
+  title = check_of,
+
+  identity = function() end,
+
+  -- Its members name the paths.
+  touches = function()
+    return {}
+  end,
+
+  probe = function(want)
+    return sh("look_for_journal %s", journal_of(want))
+  end,
+
+  read = function(_, found)
+    return { exists = false, interrupted = found.text == "interrupted" }
+  end,
+
+  diff = function(want, have)
+    if have.interrupted then
+      return { check = { to = "an earlier run ended before it" } }
+    end
+    return want.members[1] and { check = { to = true } }
+  end,
+
+  change = function(want)
+    local lines = { sh("begin_group %s", journal_of(want)) }
+    local inputs = {}
+    local offset = 0
+    for i, member in ipairs(want.members) do
+      inputs[i] = member.input or ""
+      table.insert(lines, sh("save_paths %s", member.paths))
+      table.insert(
+        lines,
+        sh("change_member %s %s %s %s", member.title, offset, #inputs[i], member.script)
+      )
+      offset = offset + #inputs[i]
+    end
+    table.insert(lines, sh("end_group eval %s", " " .. check_of(want)))
+    return table.concat(lines, "\n"), offset > 0 and table.concat(inputs) or nil
+  end,
+})
