@@ -162,6 +162,7 @@ end
 ---@class moonherd.stdlib.NewFile
 ---@field name string
 ---@field content string
+---@field script string? Shell text that writes the staged ./NAME, in place of `content`.
 ---@field exists boolean? Its access lists and labels are then kept.
 ---@field linked_uid integer? Its owner, if it has other names too.
 ---@field expected string? The SHA-256 that it must still have; empty if it must not exist.
@@ -195,7 +196,9 @@ local function stage(directory, files, how)
   for i, file in ipairs(files) do
     names[i] = "./" .. file.name
     old[#old + 1] = file.exists and file.name or nil
-    if M.is_inline(file.content) then
+    if file.script then
+      table.insert(steps, file.script)
+    elseif M.is_inline(file.content) then
       table.insert(steps, sh("put %s >%s\n", file.content, names[i]))
     else
       table.insert(steps, sh("receive %s %s\n", names[i], #file.content))

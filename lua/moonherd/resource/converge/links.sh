@@ -4,7 +4,9 @@
 # is first resolved, then entered or opened, and then the kernel is asked where that led.
 
 herd_uid=
-herd_is_root() { [ "${herd_uid:=$(id -u)}" = 0 ]; }
+
+# If id cannot tell, the rule applies.
+herd_is_root() { [ "${herd_uid:=$(id -u || echo 0)}" = 0 ]; }
 
 # herd_is_in PHYSICAL_PATH: the shell's own pwd may answer from memory.
 herd_is_in() {
