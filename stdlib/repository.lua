@@ -10,7 +10,8 @@ local ARMOR = "-----BEGIN "
 ---@return string[]
 local function words_of(value)
   local words = {}
-  for word in (type(value) == "table" and table.concat(value, " ") or value or ""):gmatch("%S+") do
+  local text = type(value) == "table" and table.concat(value, " ") or tostring(value or "")
+  for word in text:gmatch("%S+") do
     table.insert(words, word)
   end
   return words
@@ -187,6 +188,15 @@ return herd.resource({
       want.sha256 = herd.sha256(key)
       want.binary_key = not key:find(ARMOR, 1, true) or nil
     end
+  end,
+
+  declares = function(want)
+    local declared = {}
+    for _, format in pairs(FORMATS) do
+      table.insert(declared, format.source:format(want.name))
+      declared[#declared + 1] = want.key and format.key(want)
+    end
+    return declared
   end,
 
   probe = function(want)

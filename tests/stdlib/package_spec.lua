@@ -107,6 +107,15 @@ for _, case in ipairs(MANAGERS) do
     end)
 
     it("latest sees what was published since the last update #long", function()
+      local serve = 'python3 -m http.server -b 127.0.0.1 -d "$1" 8080 >/dev/null 2>&1 & echo $!'
+      local server = sh(serve, vendor.uri)
+      finally(function()
+        sh("kill " .. server)
+      end)
+      process.wait_until(function()
+        return sh("ss -Hltn sport 8080") ~= ""
+      end)
+      apply(target, source({ uri = "http://127.0.0.1:8080", key = vendor.key }))
       local newest = std.package("fresh", { latest = true })
       fails(newest, "fresh")
       host:publish(vendor, { { "fresh", "1" } })

@@ -197,6 +197,9 @@ function Host:publish(repository, packages)
     file = self.manager.build(package, repository.uri, repository.keys)
   end
   sh('cd "$2"\n' .. self.manager.index, repository.keys, repository.uri)
+  -- HTTP tells a new index from an old one by whole seconds.
+  repository.time = math.max(repository.time or 0, os.time()) + 1
+  sh('find "$1" -type f -exec touch -d "@$2" {} +', repository.uri, tostring(repository.time))
   return file
 end
 
@@ -224,7 +227,8 @@ function M.host(name)
   local bin = files.directory()
   sh('cd "$1"; ln -s /usr/bin/* .; rm -f $2', bin, table.concat(manager.hides, " "))
   if name == "apk" then
-    local alpine = 'cd "$1"; for name in $("$2" --list); do ln -sf "$2" $name; done; ln -sf "$3" .'
+    local alpine =
+      'cd "$1"; for name in $("$2" --list | grep -vx wget); do ln -sf "$2" $name; done; ln -sf "$3" .'
     sh(alpine, bin, needs.program("busybox"), needs.program("apk"))
   end
   return setmetatable({ manager = manager, target = resources.behind("env PATH=" .. bin) }, Host)

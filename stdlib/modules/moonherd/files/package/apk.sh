@@ -25,6 +25,9 @@ apk_status() {
 
 apk_run() { apk --wait "$package_lock_seconds" $package_options "$@"; }
 
+# Unless forced, apk 2.14 keeps an index for four hours. The repositories that answer may suffice.
+apk_update() { apk_run --force-refresh update || :; }
+
 # ARGUMENT...: sets $plan to lines of "ACTION NAME VERSION", for what apk would do.
 apk_plan() {
   said=$(apk_run --simulate "$@" 2>&1) || package_fail "$said" || return
@@ -79,7 +82,7 @@ apk_matching() {
 }
 
 apk_install() {
-  apk_run update || : # The repositories that did answer may suffice.
+  apk_update
   names=
   left=$#
   while [ "$left" -gt 0 ]; do
@@ -98,7 +101,7 @@ apk_install() {
 }
 
 apk_install_file() {
-  apk_run update || :
+  apk_update
   apk_plan add "$2" || return
   found=$(tar -xzOf "$2" .PKGINFO 2>/dev/null | sed -n 's/^pkgname = //p')
   # A package in apk 3's format is no tar file. In the plan, it follows its dependencies.
