@@ -7,7 +7,7 @@ local sh = herd.sh
 ---@param ref string
 ---@return boolean
 local function is_commit(ref)
-  return (#ref == 40 or #ref == 64) and not ref:find("[^%da-f]")
+  return (#ref == 40 or #ref == 64) and not ref:find("%X")
 end
 
 ---@param ref string
@@ -27,6 +27,16 @@ local function resolve(ref, listing)
   error(("the repository has no branch or tag '%s'; a commit needs its whole name"):format(ref), 0)
 end
 
+---@param name string A full name of a ref, or a commit.
+---@return string refspec Git brings the tags of what it fetches only if that is stored under a name.
+local function refspec_of(name)
+  local branch = name:match("^refs/heads/(.+)")
+  local stored = branch and "refs/remotes/origin/" .. branch
+    or name:find("^refs/tags/") and name
+    or "refs/moonherd/fetched"
+  return ("+%s:%s"):format(name, stored)
+end
+
 return herd.resource({
   name = "git",
   key = "path",
@@ -36,8 +46,9 @@ return herd.resource({
     ref = { type = "String[1]", default = "HEAD" },
     depth = "Optional[Integer[1]]",
     force = "Optional[Boolean]",
+    owner = paths.OWNER,
   },
-  library = library("git"),
+  library = library("paths", "tentative", "git"),
 
   check = function(want)
     if not (want.repo or want.absent) then
@@ -49,6 +60,7 @@ return herd.resource({
     elseif want.ref:find("^[-+]") or want.ref:find("[%c%s:*?[\\^~]") then
       return "'ref' must be a branch, a tag or a commit"
     end
+    return paths.check(want)
   end,
 
   identity = function(want)
@@ -58,56 +70,78 @@ return herd.resource({
   file = paths.file,
 
   probe = function(want)
+    local asks_remote = not (want.absent or is_commit(want.ref))
+    local tag = asks_remote and want.ref ~= "HEAD" and want.ref:gsub("^refs/tags/", "") or ""
+    local extent = want.absent and "all" or ""
     local script =
-      sh("export_git; (describe_checkout %s %s)", want.path, want.absent and "all" or "")
-    if want.absent or is_commit(want.ref) then
+      sh("export_git; (describe_checkout %s %s %s %s)", want.path, want.owner or "", tag, extent)
+    if not asks_remote then
       return script
     end
     return script .. sh(" && git ls-remote %s %s %s", want.repo, want.ref, want.ref .. "^{}")
   end,
 
   read = function(want, found)
-    paths.read(found, "directory")
-    local report = "\n" .. found.stdout
-    local have =
-      { commit = report:match("\ncommit (%x+)"), repo = report:match("\norigin ([^\n]*)") }
+    local directory = paths.read(found, "directory")
+    local report = directory.exists and "\n" .. found.stdout or ""
+    local have = {
+      commit = report:match("\ncommit (%x+)"),
+      repo = report:match("\norigin ([^\n]*)"),
+      tag = report:match("\ntag (%x*)"),
+      other_owner = report:match("\nowner ([^\n]*)"),
+      edited = report:find("\nedited\n"),
+      used = report:find("\nused\n"),
+    }
     have.exists = have.repo ~= nil
-    have.edited = report:find("\nedited\n")
-    have.used = report:find("\nused\n")
     if want.absent then
       return have
     elseif report:find("\nforeign\n") then
       error("the directory holds other data, and is not a git checkout", 0)
     elseif is_commit(want.ref) then
-      have.wanted = want.ref
-      have.fetch = want.ref
+      have.wanted = want.ref:lower()
+      have.fetch = have.wanted
     else
       have.wanted, have.fetch = resolve(want.ref, found.stdout)
     end
+    -- A push during the change is the next run's business.
+    have.wanted = want.verifying and want.checked_out or have.wanted
     if have.edited and not want.force and have.commit ~= have.wanted then
-      error("the checkout has edits, or commits on no branch; set force = true to discard them", 0)
+      error(
+        "the checkout has edits, commits on no branch, or an unfinished merge or rebase;"
+          .. " set force = true to discard them",
+        0
+      )
     end
     return have
   end,
 
   diff = function(want, have)
+    local lacks_tag = have.tag and have.fetch:find("^refs/tags/") and have.tag ~= have.wanted
     return {
       exists = not have.exists and { from = false, to = true } or nil,
       repo = have.repo ~= want.repo
           and { from = have.repo and have.repo:gsub("//[^/]*:[^/]*@", "//"), to = want.repo }
         or nil,
       commit = have.commit ~= have.wanted and { from = have.commit, to = have.wanted } or nil,
+      tag = lacks_tag and { to = want.ref } or nil,
+      owner = have.other_owner and { from = have.other_owner, to = want.owner } or nil,
       edited = have.edited and want.force and { from = true, to = false } or nil,
     }
   end,
 
-  change = function(want, have)
-    local depth = want.depth and { "--depth", want.depth } or {}
-    -- Not every server gives out a commit by its name.
-    return sh("enter_checkout %s %s\n", want.path, want.repo)
-      .. sh("git fetch -q %s origin %s || git fetch -q --tags origin\n", depth, have.fetch)
-      .. sh("git checkout -q --detach %s %s\n", want.force and "-f" or {}, have.wanted)
-      .. sh("git config moonherd.commit %s", have.wanted)
+  change = function(want, have, changes)
+    want.checked_out = have.wanted
+    local update = sh(
+      "update_checkout %s %s %s %s %s\n",
+      want.repo,
+      want.depth or "",
+      have.wanted,
+      refspec_of(have.fetch),
+      want.force and "yes" or ""
+    )
+    return sh("enter_checkout %s %s %s\n", want.path, want.owner or "", have.wanted)
+      .. ((changes.commit or changes.tag or changes.edited) and update or "")
+      .. sh("finish_checkout %s\n", want.repo)
   end,
 
   remove = function(want, have)

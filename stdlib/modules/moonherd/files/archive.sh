@@ -1,79 +1,111 @@
-# shellcheck shell=sh
-# shellcheck disable=SC2016 # The quoted scripts are for the shells that xargs starts.
-# Unpacking, for std.archive. It needs paths.sh.
-# The record in the directory lists what was unpacked, with one digest of it all. So drift is seen,
-# and a new version or a removal takes neither others' files nor a directory that was there before.
+# shellcheck shell=sh disable=SC2154 # Variables are shared with its parts and with paths.sh.
+# std.archive. It needs paths.sh.
+#
+# A directory named $record says what was unpacked. So drift is seen, and a new version or a
+# removal takes neither others' files nor a directory that was there before. It holds:
+#
+#   origin       the archive's digest, and how it was unpacked
+#   files        the names of all but directories, each ended by a NUL
+#   directories  the same for the directories that were made
+#   sums         what print_sums gave for the files
+#   found        exists if the top directory was there before
+# include archive/lists
+# include archive/directories
+# include archive/unpack
+# include archive/install
 
-record=.moonherd-archive
+# NAME...
+sum_files() { herd_sha256 "$@" 2>/dev/null || :; }
 
-# RECORD: prints one digest of the files that it lists.
+# NAME...
+sum_links() {
+  for link do
+    printf '%s  %s\n' "$(readlink "$link" | od -An -v -tx1 | tr -d ' \n')" "$link"
+  done
+}
+
+# Prints a line for each file or link in the list that exists. It ends with two spaces and the name.
+print_sums() {
+  summed=$(cat)
+  print_list "$summed" | matching -type f | in_batches sum_files
+  print_list "$summed" | matching -type l | in_batches sum_links
+}
+
+# A record with `digest` in place of `sums` has one digest of all its files. That depends on how
+# xargs splits the names, so not even the length of the quoted script may change.
 digest_listed() {
+  # shellcheck disable=SC2016
   xargs -0 sh -c '
     for name do
       shift
       if [ -h "$name" ]; then readlink "$name"; else set -- "$@" "$name"; fi
     done
-    sha256sum /dev/null "$@"' sh <"$1/files" 2>/dev/null | sha256sum
+    sha256sum /dev/null "$@"' sh <"$record/files" 2>/dev/null | sha256sum
 }
 
-# DIRECTORY
+# FILE: prints that part of the record, which must be this user's. $top is the directory.
+read_record() (
+  herd_enter "$top/$record"
+  [ -O . ] || refuse "another user unpacked it"
+  cat "./$1"
+)
+
+# Sets $old_files and $old_directories, which are empty if there is no record.
+read_old_lists() {
+  old_files=
+  old_directories=
+  [ -d "$top/$record" ] || return 0
+  read_record origin >/dev/null || exit
+  old_files=$(read_record files | to_list)
+  old_directories=$(read_record directories | to_list)
+}
+
+# DIRECTORY RECORD [TEST...]: a file that passes these tests of find's has the wrong owner.
 describe_unpacked() {
-  [ -d "$1/$record" ] || return 0
-  { cd "$1" && [ -O "$record" ] && [ ! -h "$record" ]; } || refuse "another user unpacked it"
-  printf 'unpacked %s\n' "$(cat "$record/origin")"
-  [ "$(digest_listed "$record")" = "$(cat "$record/digest")" ] || echo drifted
+  top=$1
+  record=$2
+  shift 2
+  [ -d "$top" ] && [ ! -h "$top" ] || return 0
+  herd_enter "$top"
+  [ -d "$record" ] || return 0
+  origin=$(read_record origin) || exit
+  printf 'unpacked %s\n' "$origin"
   [ ! -e "$record/found" ] || echo found
+  if [ ! -e "$record/sums" ]; then
+    [ "$(digest_listed)" = "$(cat "$record/digest")" ] || echo 'changed .'
+    return
+  fi
+  files=$(to_list <"$record/files")
+  print_list "$files" | print_sums | compare_sums "$record/sums" || exit
+  [ $# = 0 ] || print_list "$files" | matching "$@" | sed 's/^/disowned /'
 }
 
-# ARCHIVE: into ./tree, by its first two bytes.
-unpack() {
-  mkdir tree
-  magic=$(od -An -tx1 -N2 "$1")
-  # shellcheck disable=SC2086 # Splitting drops od's spaces.
-  case $(printf %s $magic) in
-    504b) unzip -q "$1" -d tree ;;
-    1f8b) tar -xzof "$1" -C tree ;;
-    425a) tar -xjof "$1" -C tree ;;
-    fd37) tar -xJof "$1" -C tree ;;
-    *) tar -xof "$1" -C tree ;;
-  esac
+# RECORDED_SUMS: prints "changed NAME" or "missing NAME" for each that is not among the lines read.
+compare_sums() {
+  # shellcheck disable=SC2016
+  LC_ALL=C awk -v recorded="$1" '
+    function name_in(line) { return substr(line, index(line, " ./") + 1) }
+    { now[name_in($0)] = $0 }
+    END {
+      while ((getline line <recorded) > 0) {
+        name = name_in(line)
+        if (!(name in now)) print "missing " name
+        else if (now[name] != line) print "changed " name
+      }
+    }'
 }
 
-# Replaces ./tree with the one directory in it.
-strip_top() {
-  mv tree outer
-  # shellcheck disable=SC2012,SC2046 # Any odd name fails the test below. Splitting drops wc's spaces.
-  set -- $(ls -A outer | wc -l) "outer/$(ls -A outer)"
-  { [ "$1" = 1 ] && [ -d "$2" ] && [ ! -h "$2" ]; } || refuse "'strip' needs one directory at the top"
-  mv "$2" tree; rmdir outer
-}
-
-# NEW_TREE: removes what the record lists and the new tree lacks.
-drop_listed() {
-  [ -O "$record" ] && [ ! -h "$record" ] || return 0
-  export new="$1"
-  xargs -0 sh -c 'for name do [ -e "$new/$name" ] || [ -h "$new/$name" ] || rm -f "$name"; done' \
-    sh <"$record/files"
-  xargs -0 sh -c 'for name do [ -d "$new/$name" ] || rmdir "$name" 2>/dev/null; done; :' \
-    sh <"$record/directories"
-}
-
-# ORIGIN [found]: moves ./tree into place, from the staging directory.
-# shellcheck disable=SC2154 # stage_in sets stage and staged.
-install_tree() {
-  mkdir -m 700 "$record"
-  printf '%s\n' "$1" >"$record/origin"
-  [ -z "$2" ] || : >"$record/found"
-  cd tree || exit
-  rm -rf "$record"
-  find . ! -type d -print0 >"../$record/files"
-  find . -depth -type d ! -name . -print0 >"../$record/directories"
-  digest_listed "../$record" >"../$record/digest"
-  cd -P ../.. || exit
-  drop_listed "$staged/tree"
-  for name in "$stage"/tree/* "$stage"/tree/.[!.]* "$stage"/tree/..?*; do
-    if [ -e "$name" ] || [ -h "$name" ]; then cp -alf "$name" .; fi
-  done
-  rm -rf "$record"
-  mv "$stage/$record" .
+# DIRECTORY RECORD
+remove_unpacked() {
+  top=$1
+  record=$2
+  herd_enter "$top"
+  lock .
+  read_old_lists
+  old_attributes=$(print_list "$old_directories" | print_attributes)
+  print_list "$old_directories" | open_directories
+  print_list "$old_files" | existing | by_directory rm -f
+  print_list "$old_directories" | remove_empty_directories
+  restore_attributes "$old_attributes"
+  rm -rf "./$record"
 }
