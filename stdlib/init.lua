@@ -6,11 +6,13 @@
 ---@field command moonherd.ResourceType A command, with guards that say when it is needed.
 ---@field cron moonherd.ResourceType A job in a user's crontab.
 ---@field directory moonherd.ResourceType A directory, or a copy of a tree on the controller.
+---@field download moonherd.ResourceType A file from a URL, with its checksum.
 ---@field file moonherd.ResourceType A file, from text, a source or a template.
 ---@field git moonherd.ResourceType A checkout.
 ---@field group moonherd.ResourceType
 ---@field hostname moonherd.ResourceType The name of the machine, now and after a reboot.
 ---@field hosts moonherd.ResourceType Hosts from the pool, for a stack.
+---@field http moonherd.ResourceType A health check from the target, which waits.
 ---@field line moonherd.ResourceType One line of a file.
 ---@field link moonherd.ResourceType A symbolic link.
 ---@field mount moonherd.ResourceType A file system, mounted now and after a reboot.

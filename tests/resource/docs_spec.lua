@@ -14,6 +14,7 @@ describe("the manual's examples #plain", function()
     "docs/configure/templates.md",
     "docs/configure/types/files.md",
     "docs/configure/types/directories.md",
+    "docs/configure/types/content.md",
     "docs/configure/types/accounts.md",
     "docs/configure/types/system.md",
   }) do

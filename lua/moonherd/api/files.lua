@@ -71,6 +71,25 @@ function herd.write_file(content, destination, targets, opts)
   return support.run(upload.of_content(content, destination, opts), targets, opts)
 end
 
+---@class moonherd.ReadUrlOpts
+---@field headers table<string, string|moonherd.Sensitive>? They are not sent on to another server.
+
+---Gives what an HTTP or HTTPS URL holds, which must have this SHA-256. The controller fetches it
+---once for all targets, and keeps it in memory. It may be up to 1 GiB.
+---@async
+---@param url string|moonherd.Sensitive
+---@param sha256 string In hexadecimal.
+---@param opts moonherd.ReadUrlOpts?
+---@return string bytes
+function herd.read_url(url, sha256, opts)
+  options.expect("read_url", "the URL", url, options.text)
+  options.expect("read_url", "the SHA-256", sha256, options.string)
+  opts = options.check("read_url", opts, { headers = options.table })
+  local download = require("moonherd.io.download")
+  local cache = Runtime.current():part(download.new_cache)
+  return download.read(cache, sensitive.reveal(url), sha256:lower(), sensitive.reveal(opts.headers))
+end
+
 ---`herd.upload_file` on this target.
 ---@async
 ---@param source string
