@@ -12,7 +12,7 @@ local function lines_of(want)
   return block
 end
 
----@param content string|moonherd.Sensitive
+---@param content any Text, which may be a secret.
 ---@return string? mistake
 local function check_content(content)
   local text = type(content) == "string" and content or content:unwrap()

@@ -32,7 +32,7 @@ local function regex_test(regex)
         return utf8.char(byte:byte())
       end)
     end
-    return regex:find(line)
+    return regex:find(line) ~= nil
   end
 end
 
