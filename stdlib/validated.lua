@@ -36,7 +36,7 @@ return herd.resource({
   end,
 
   probe = function(want)
-    return sh("look_for_journal %s", journal_of(want))
+    return sh("! find_journal %s || echo interrupted", journal_of(want))
   end,
 
   read = function(_, found)
@@ -50,8 +50,8 @@ return herd.resource({
     return want.members[1] and { check = { to = true } }
   end,
 
-  change = function(want)
-    local lines = { sh("begin_group %s", journal_of(want)) }
+  change = function(want, have)
+    local lines = { sh("begin_group %s %s", journal_of(want), have.interrupted and "seen" or {}) }
     local inputs = {}
     local offset = 0
     for i, member in ipairs(want.members) do

@@ -142,7 +142,7 @@ describe("std.directory with a source", function()
     assert.is_false(files.exists(top))
   end)
 
-  it("copies thousands of files #plain", function()
+  it("copies thousands of files #long", function()
     shell([[cd "$1"; for d in 1 2 3; do mkdir $d; (cd $d; seq 1000 | split -l1 -a3); done]], source)
     local tree = std.directory(top, { source = source, purge = true })
     assert.matches(" and 2986 more$", converge(tree).added.to)
@@ -153,6 +153,15 @@ describe("std.directory with a source", function()
 end)
 
 describe("std.directory with purge #plain", function()
+    local function play(spec, config)
+      config = config or {}
+      config.project = files.scratch()
+      config.inventory = { config = { transport = "local" }, targets = { "a", "b" } }
+      spec.targets = spec.targets or "a"
+      spec.gather_facts = false
+      return require("moonherd").new(config).play(spec)
+    end
+
   it("removes what is neither declared nor excluded", function()
     files.write_tree(source, { [".git/HEAD"] = "" })
     files.write_tree(top, {
@@ -212,16 +221,31 @@ describe("std.directory with purge #plain", function()
     assert.matches("cannot tell which files belong to archive", failure(target, list))
   end)
 
-  describe("in a play", function()
-    local function play(spec, config)
-      config = config or {}
-      config.project = files.scratch()
-      config.inventory = { config = { transport = "local" }, targets = { "a", "b" } }
-      spec.targets = spec.targets or "a"
-      spec.gather_facts = false
-      return require("moonherd").new(config).play(spec)
+  it("keeps the files of types that are not declared by their paths", function()
+    local kept = {
+      ["/etc/systemd/system"] = { std.unit("kept.service", { content = "" }), "kept.service" },
+      ["/etc/sysctl.d"] = { std.sysctl("vm.swappiness", { value = "1" }), "99-moonherd.conf" },
+      ["/etc/apt/sources.list.d"] = {
+        std.repository("kept", { uri = "file:/srv", suites = { "./" }, key = source .. "/a" }),
+        "kept.sources",
+      },
+      ["/var/spool/cron/crontabs"] = {
+        std.cron("job", { schedule = "@daily", command = "true", user = "daemon" }),
+        "daemon",
+      },
+      [top] = { std.download(top .. "/f", { url = "file:///f", sha256 = ("0"):rep(64) }), "f" },
+    }
+    for directory, case in pairs(kept) do
+      local resource, name = table.unpack(case)
+      files.write_tree(directory, { [name] = "", stray = "" })
+      local purged = std.directory(directory, { purge = true })
+      play({ tasks = { purged, { resource, when = false } } })
+      assert.is_true(files.exists(directory .. "/" .. name), name)
+      assert.is_false(files.exists(directory .. "/stray"), name)
     end
+  end)
 
+  describe("in a play", function()
     local function file(name, properties)
       return std.file(top .. "/" .. name, properties or { content = "new" })
     end
@@ -249,6 +273,17 @@ describe("std.directory with purge #plain", function()
       }, { tags = { "purge" } })
       table.sort(names)
       assert.same(names, files.list(top))
+    end)
+
+    it("is refused before any change if a later step fills the directory", function()
+      local tasks = {
+        std.directory(top),
+        std.directory(top .. "/conf", { purge = true }),
+        std.git(top, { repo = source }),
+      }
+      local _, err = pcall(play, { tasks = tasks })
+      assert.matches("cannot tell which files belong to git", err.msg)
+      assert.is_false(files.exists(top))
     end)
 
     it("is refused before any change if a step is a function", function()

@@ -159,9 +159,31 @@ describe("std.validated #plain", function()
     end
   end)
 
+  it("goes on putting back many files after the cancelled job is killed #long", function()
+    local source = files.directory({})
+    shell([[for d in "$1" "$2"; do cd "$d"; seq -f "$d%g" 400 | split -l1; done]], source, dir)
+    local before = state()
+    local group = std.validated(("echo >%s; sleep 600"):format(log), {
+      std.directory(dir, { source = source }),
+    })
+    local herd = require("moonherd").new({ project = files.scratch() })
+    local applying = herd.background(function()
+      herd.apply("localhost", group)
+    end)
+    while files.read(log) == "" do
+      herd.sleep(0.05)
+    end
+    applying:cancel()
+    pcall(applying.wait, applying)
+    process.wait_until(function()
+      return journals() == ""
+    end, "the files to be put back", 120)
+    assert.equal(before, state())
+  end)
+
   it("checks in the next run what a killed script left unchecked", function()
     local kills =
-      [[[ -s %s ] || { echo >%s; kill -9 $(cat /var/tmp/.moonherd-saved.*/pid); }; false]]
+      [[[ -s %s ] || { echo >%s; kill -9 $(echo /tmp/.moonherd-lock.* | cut -d. -f4); }; false]]
     local group = std.validated(kills:format(log, log), { file("main", "new") })
     resources.failure(target, group)
     assert.equal("new", files.read(dir .. "/main"))

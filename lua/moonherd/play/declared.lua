@@ -66,19 +66,39 @@ local function sort_steps(root)
   return steps, functions
 end
 
+---@param steps moonherd.PlayStep[]
+---@return moonherd.Resource[] resources Those of the steps that are not delegated.
+local function own_resources(steps)
+  local resources = {}
+  for _, step in ipairs(steps) do
+    tables.extend(resources, not step.scope.delegate_to and groups.expand(step.body) or {})
+  end
+  return resources
+end
+
 ---Raises what can be refused before any host is touched.
 ---@async
----@param root moonherd.PlayBlock The steps that are selected.
+---@param selected moonherd.PlayBlock
+---@param steps moonherd.PlayStep[] All that apply resources.
 ---@param functions moonherd.Neighbour[]
-local function check(root, functions)
+local function check(selected, steps, functions)
+  local known_already
   local function find(scope)
-    return scope == "all" and functions or {}
-  end
-  for _, step in ipairs((sort_steps(root))) do
-    for _, resource in ipairs(groups.expand(step.body)) do
-      if resource.type.neighbours and functions[1] then
-        neighbours.introduce(resource, (split_properties(resource)), find)
+    if scope ~= "all" then
+      return {}
+    elseif not known_already then
+      known_already = tables.merge(functions)
+      for _, resource in ipairs(own_resources(steps)) do
+        local neighbour = neighbours.of_unresolved(resource, split_properties(resource))
+        known_already[#known_already + 1] = neighbour.paths and neighbour
       end
+    end
+    return known_already
+  end
+  for _, resource in ipairs(own_resources((sort_steps(selected)))) do
+    local known = resource.type.neighbours and split_properties(resource)
+    if known and known[resource.type.key] then
+      neighbours.introduce(resource, known, find)
     end
   end
 end
@@ -90,7 +110,7 @@ end
 ---@return async fun(target: moonherd.Target): moonherd.Neighbour[]
 function M.new(play, whole, hosts)
   local steps, functions = sort_steps(whole)
-  check(play.root, functions)
+  check(play.root, steps, functions)
   local is_host = tables.set(hosts)
   local inventory = play.runtime.inventory
 

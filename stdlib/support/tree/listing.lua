@@ -55,12 +55,13 @@ local function prunes(want)
     add(glob.is_whole and "-path" or "-name", (glob.is_whole and "./" or "") .. glob.text)
   end
   for path in pairs(want.others or {}) do
-    local filled = names.below(want.path, path:match("^(.*)/%*$") or "")
-    if filled then
-      add("-path", "./" .. filled:gsub("[][*?\\]", "\\%0"))
+    local name = names.below(want.path, path)
+    local parent = name and names.parent(name)
+    if parent and (parent == "" or not want.others[names.join(want.path, parent)]) then
+      add("-path", "./" .. name:gsub("[][*?\\]", "\\%0"))
     end
   end
-  return sh("! -name . \\( %s \\) -prune", tests)
+  return sh("-type d ! -name . \\( %s \\) -prune", tests)
 end
 
 ---@param want table

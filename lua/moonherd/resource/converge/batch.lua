@@ -22,7 +22,7 @@ local tables = require("moonherd.base.tables")
 local Batch = {}
 Batch.__index = Batch
 
-local STALE = 75 -- EX_TEMPFAIL
+Batch.STALE = 75 -- EX_TEMPFAIL
 
 ---@return moonherd.Batch
 function Batch.new()
@@ -144,7 +144,7 @@ end
 function Batch:is_stale(decision)
   local operation = self.operation_of[decision]
   local piece = operation and operation.piece
-  return piece ~= nil and piece.exit_code == STALE and decision.reconciler.verifiable
+  return piece ~= nil and piece.exit_code == Batch.STALE and decision.reconciler.verifiable
 end
 
 ---Corrects a decision's Outcome by what happened. Call it for each in order, once the batch has run.

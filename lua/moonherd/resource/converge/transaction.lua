@@ -116,7 +116,8 @@ end
 
 ---@return boolean is_stale If one member is, all were put back and must be decided again.
 function Transaction:is_stale()
-  return self.to_verify[1] ~= nil and Batch.is_stale(self, self.to_verify[1])
+  local piece = self.operation and self.operation.piece
+  return piece ~= nil and piece.exit_code == Batch.STALE
 end
 
 ---A failure is the group's. Its members are then skipped, unless nobody knows what became of them.

@@ -6,7 +6,7 @@
 # N.copy a copy of anything but a directory. A journal outlasts only a script that is killed, or
 # that cannot put everything back. The next one then carries it on.
 
-# NAME: sets $journal to one that an earlier script has left.
+# NAME: sets $journal to one that another script has.
 find_journal() {
   for journal in /var/tmp/.moonherd-saved."$1".* /tmp/.moonherd-saved."$1".*; do
     [ -d "$journal" ] && [ ! -h "$journal" ] && [ -O "$journal" ] && return
@@ -14,24 +14,15 @@ find_journal() {
   return 1
 }
 
-# NAME: prints "interrupted" if changes may be in place that no check has seen.
-look_for_journal() {
-  find_journal "$1" || return 0
-  read -r pid 2>/dev/null <"$journal/pid" || return 0
-  is_live_process "$pid" || echo interrupted
-}
-
-is_live_process() { kill -0 "$1" 2>/dev/null && ! grep -qs '^State:.Z' "/proc/$1/status"; }
-
-# NAME: from here on, however the script ends, all that is saved is put back. Groups take turns, as
-# one's check would see the other's files.
+# NAME [seen]: from here on, however the script ends, all that is saved is put back. Groups take
+# turns, as one's check would see the other's files. With "seen", the probe found a journal.
 begin_group() {
   lock / groups
   group_claim=$claim
   claim=
   journal=
   last_saved=0
-  trap put_all_back EXIT
+  trap end_journal EXIT
   trap 'exit 1' HUP INT PIPE TERM
   if find_journal "$1"; then
     for entry in "$journal"/*.path; do
@@ -40,11 +31,10 @@ begin_group() {
     done
   else
     journal=
+    [ -z "${2-}" ] || changed_meanwhile 'the group'
     template=.moonherd-saved.$1.XXXXXXXX
     journal=$(mktemp -d "/var/tmp/$template" 2>/dev/null || mktemp -d "/tmp/$template")
   fi
-  # shellcheck disable=SC2016
-  sh -c 'echo $PPID' >"$journal/pid"
   cat >"$journal/input"
 }
 
@@ -57,6 +47,7 @@ save_paths() {
   for path do
     last_saved=$((last_saved + 1))
     entry=$journal/$last_saved
+    [ ! -e "$entry.status" ] || rm -f "$entry.status" "$entry.copy" # A killed script's last.
     case $path in
       "${leaf:-/}"/*) physical=$physical_leaf${path#"$leaf"} ;;
       *)
@@ -94,7 +85,7 @@ change_member() {
   [ "$member_code" != 0 ] || return 0
   # It changed nothing, as someone else has. That must not be undone.
   while [ "$member_code" = 75 ] && [ "$last_saved" -ge "$first_saved" ]; do
-    rm -f "$journal/$last_saved".*
+    rm -f "$journal/$last_saved.path" "$journal/$last_saved.status" "$journal/$last_saved.copy"
     last_saved=$((last_saved - 1))
   done
   printf 'The change of %s failed.\n' "$1"
@@ -109,31 +100,42 @@ end_group() {
   last_saved=0
 }
 
-put_all_back() {
+# A job that is cancelled is soon killed, with all its descendants. So the work is left to an orphan.
+end_journal() {
   exit_code=$?
   trap '' HUP INT PIPE TERM
   set +e
-  outcome=
-  [ "$last_saved" = 0 ] || outcome='Everything was put back.'
+  if [ "$last_saved" = 0 ]; then
+    rm -rf ${journal:+"$journal"}
+  else
+    (put_all_back 2>&1 &) | cat
+    [ ! -d "$journal" ] || exit_code=1
+  fi
+  rm -f "$group_claim"
+  exit "$exit_code"
+}
+
+put_all_back() {
+  # shellcheck disable=SC2016
+  make_claim "$(exec sh -c 'echo $PPID')"
+  group_claim=$claim
+  claim=
+  is_whole=yes
   while [ "$last_saved" -gt 0 ]; do
     entry=$journal/$last_saved
     last_saved=$((last_saved - 1))
     [ -s "$entry.path" ] || continue
     (set -e; put_back)
     # shellcheck disable=SC2181 # A condition would turn off set -e.
-    if [ $? = 0 ]; then
-      rm -f "$entry".*
-    else
-      outcome="NOT EVERYTHING COULD BE PUT BACK. What is missing is saved in $journal."
-    fi
+    if [ $? = 0 ]; then rm -f "$entry.path" "$entry.status" "$entry.copy"; else is_whole=; fi
   done
-  case $outcome in
-    NOT*) exit_code=1 ;;
-    *) rm -rf ${journal:+"$journal"} ;;
-  esac
-  rm -rf "$group_claim"
-  [ -z "$outcome" ] || echo "$outcome"
-  exit "$exit_code"
+  if [ -n "$is_whole" ]; then
+    rm -rf "$journal"
+    echo 'Everything was put back.'
+  else
+    echo "Some files could NOT be put back. They are saved in $journal."
+  fi
+  rm -f "$group_claim"
 }
 
 # Makes the path of $entry as it was.
