@@ -74,8 +74,8 @@ return herd.resource({
   properties = {
     path = paths.PATH,
     mode = paths.MODE,
-    owner = paths.ACCOUNT,
-    group = paths.ACCOUNT,
+    owner = paths.OWNER,
+    group = paths.GROUP,
     source = "Optional[String[1]]",
     purge = "Optional[Boolean]",
     exclude = "Optional[Variant[String[1], Array[String[1]]]]",

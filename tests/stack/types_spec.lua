@@ -50,6 +50,61 @@ describe("a user's type in a stack #plain", function()
     end
   end
 
+  it("keeps the directory that was made for a file which it declares", function()
+    local path = world.root .. "/made/setting"
+    local setting = world.herd.resource({
+      name = "setting",
+      key = "name",
+      properties = { name = "String" },
+      file = function()
+        return path
+      end,
+      read = function(_, found)
+        return found.file and {}
+      end,
+      change = function()
+        return world.herd.sh("mkdir -p %s; : >%s", world.root .. "/made", path)
+      end,
+      remove = function()
+        return world.herd.sh("rm %s", path)
+      end,
+    })
+    world.up(function(stack)
+      stack:add("setting", setting("a"), { on = "a" })
+    end)
+    assert.equal("", support.steps(world.up()))
+    world.stack:destroy()
+    assert.equal("", support.tree(world.root))
+  end)
+
+  it("is asked in every update if it waits for a condition", function()
+    local healthy = world.herd.resource({
+      name = "healthy",
+      properties = {},
+      waits = true,
+      probe = function()
+        return world.herd.sh("grep -q good %s", world.root .. "/page")
+      end,
+      read = function()
+        return {}
+      end,
+    })
+    local function site(content)
+      return function(stack)
+        local file = std.file(world.root .. "/page", { content = content })
+        stack:add(
+          "health",
+          healthy({}),
+          { on = "a", after = { stack:add("page", file, { on = "a" }) } }
+        )
+      end
+    end
+    world.up(site("good"))
+    assert.equal("", support.steps(world.up()))
+    assert.matches("health", tostring(support.failure(world.up, site("bad"))))
+    assert.matches("health", tostring(support.failure(world.up)))
+  end)
+
   it("ignores changes to its content, by whatever that is made from", function()
     local ignoring = { ignore_changes = { "body" } }
     world.up(declare("n", { subject = "first" }, ignoring))

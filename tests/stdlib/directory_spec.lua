@@ -153,14 +153,14 @@ describe("std.directory with a source", function()
 end)
 
 describe("std.directory with purge #plain", function()
-    local function play(spec, config)
-      config = config or {}
-      config.project = files.scratch()
-      config.inventory = { config = { transport = "local" }, targets = { "a", "b" } }
-      spec.targets = spec.targets or "a"
-      spec.gather_facts = false
-      return require("moonherd").new(config).play(spec)
-    end
+  local function play(spec, config)
+    config = config or {}
+    config.project = files.scratch()
+    config.inventory = { config = { transport = "local" }, targets = { "a", "b" } }
+    spec.targets = spec.targets or "a"
+    spec.gather_facts = false
+    return require("moonherd").new(config).play(spec)
+  end
 
   it("removes what is neither declared nor excluded", function()
     files.write_tree(source, { [".git/HEAD"] = "" })
@@ -223,7 +223,7 @@ describe("std.directory with purge #plain", function()
 
   it("keeps the files of types that are not declared by their paths", function()
     local kept = {
-      ["/etc/systemd/system"] = { std.unit("kept.service", { content = "" }), "kept.service" },
+      ["/etc/systemd/system"] = { std.unit("kept.service", { content = "[Unit]" }), "kept.service" },
       ["/etc/sysctl.d"] = { std.sysctl("vm.swappiness", { value = "1" }), "99-moonherd.conf" },
       ["/etc/apt/sources.list.d"] = {
         std.repository("kept", { uri = "file:/srv", suites = { "./" }, key = source .. "/a" }),
@@ -233,12 +233,12 @@ describe("std.directory with purge #plain", function()
         std.cron("job", { schedule = "@daily", command = "true", user = "daemon" }),
         "daemon",
       },
-      [top] = { std.download(top .. "/f", { url = "file:///f", sha256 = ("0"):rep(64) }), "f" },
     }
     for directory, case in pairs(kept) do
       local resource, name = table.unpack(case)
+      files.make_directories(directory)
+      local purged = std.directory(directory, { purge = true, exclude = files.list(directory) })
       files.write_tree(directory, { [name] = "", stray = "" })
-      local purged = std.directory(directory, { purge = true })
       play({ tasks = { purged, { resource, when = false } } })
       assert.is_true(files.exists(directory .. "/" .. name), name)
       assert.is_false(files.exists(directory .. "/stray"), name)

@@ -93,13 +93,15 @@ function M.within(want, places)
     -- The two differ for a path that leads through a link.
     for _, name in pairs({ names.below(want.path, written), names.below(top, physical) }) do
       declared[name] = true
-      globs[#globs + 1] = name:find("*", 1, true) and name or nil
     end
+    local stem = physical:match("^(.-)%*")
+    local may_match = stem and (names.below(top, stem) or (top .. "/"):sub(1, #stem) == stem)
+    globs[#globs + 1] = may_match and not fills(top, physical) and physical or nil
   end
   return function(name)
     local backup_of = name:match("^(.*)%.%d+T%d+Z%.%w+~$")
     for _, glob in ipairs(globs) do
-      if herd.matches_glob(glob, name) then
+      if herd.matches_glob(glob, top .. "/" .. name) then
         return true
       end
     end

@@ -25,7 +25,7 @@ end
 ---@param definition moonherd.ResourceType
 ---@param properties table
 ---@return string[]
-local function paths_of(definition, properties)
+function M.paths_of(definition, properties)
   local want = sensitive.reveal(properties)
   if definition.declares then
     return definition.declares(want)
@@ -44,7 +44,7 @@ end
 ---@param item moonherd.Item
 ---@return moonherd.Neighbour
 function M.of_item(item)
-  local paths = paths_of(item.type, item.properties)
+  local paths = M.paths_of(item.type, item.properties)
   return { resource = item.resource, title = item.title, paths = paths }
 end
 
@@ -61,7 +61,7 @@ function M.of_unresolved(resource, known, unknown)
     local property = definition.properties[name]
     return property and not (property.content or property.content_source or property.sensitive)
   end)
-  local ok, paths = pcall(paths_of, definition, known)
+  local ok, paths = pcall(M.paths_of, definition, known)
   if ok and (is_located or not missing) or not M.has_paths(definition) then
     neighbour.paths = paths
   else

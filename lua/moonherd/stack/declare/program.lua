@@ -38,6 +38,7 @@ local values = require("moonherd.stack.declare.values")
 ---@field list moonherd.Declaration[]
 ---@field by_name table<string, moonherd.Declaration>
 ---@field by_resource table<moonherd.Resource, moonherd.Declaration[]>
+---@field lists table<string|moonherd.StackHandle, moonherd.Declaration[]> For a key that is a list, by name and by handle.
 ---@field outputs table<string, any>
 ---@field private closed boolean?
 local Program = { __name = "moonherd.StackProgram" }
@@ -98,6 +99,46 @@ local function add_members(program, group)
   end)
 end
 
+---@param definition moonherd.ResourceType
+---@param key any
+---@return boolean is_list Whether it names several things. A command's words name only one.
+function Program.is_key_list(definition, key)
+  return definition.together ~= nil and tables.is_plain(key) and key[1] ~= nil
+end
+
+---@param resource moonherd.Resource
+---@param key string
+---@return moonherd.Resource copy
+local function with_key(resource, key)
+  local named = { [resource.type.key] = key }
+  local copy = tables.merge(resource, { key = key })
+  copy.given = type(resource.given) == "table" and tables.merge(resource.given, named)
+    or resource.given
+  copy.checked = resource.checked and tables.merge(resource.checked, named)
+  return setmetatable(copy, getmetatable(resource))
+end
+
+---Declares each name in a resource's key as NAME/KEY, so that each is owned and deleted by itself.
+---@private
+---@param name string
+---@param resource moonherd.Resource
+---@param keys any[]
+---@param opts moonherd.AddOpts
+---@return moonherd.StackHandle
+function Program:add_each(name, resource, keys, opts)
+  local list = {}
+  local handle
+  for i, key in ipairs(keys) do
+    options.expect("stack:add", "each name in a list", key, options.string)
+    handle = self:add(name .. "/" .. key, with_key(resource, key), opts)
+    list[i] = declaration_of[handle]
+    tables.file_under(self.by_resource, resource, list[i])
+  end
+  self.lists[name] = list
+  self.lists[handle] = list
+  return handle
+end
+
 ---Declares a resource, under a name by which the stack remembers it.
 ---@param name string
 ---@param resource moonherd.Resource
@@ -111,7 +152,7 @@ function Program:add(name, resource, opts)
   local on = declaration_of[opts.on]
   if self.closed then
     errors.misuse("stack:add: '%s' is added after declare has returned", name)
-  elseif self.by_name[name] then
+  elseif self.by_name[name] or self.lists[name] then
     errors.misuse("stack:add: '%s' is declared twice", name)
   elseif is_hosts and (opts.on or opts.external) then
     errors.misuse("stack:add: '%s' declares hosts, so it takes neither 'on' nor 'external'", name)
@@ -119,6 +160,10 @@ function Program:add(name, resource, opts)
     errors.misuse("stack:add: '%s' needs 'on', with targets or a std.hosts", name)
   elseif opts.external and (resource.members or not resource.type.read) then
     errors.misuse("stack:add: '%s' cannot be external, as its type reads nothing", name)
+  end
+  local keys = resource.key or (resource.checked or {})[resource.type.key]
+  if Program.is_key_list(resource.type, keys) then
+    return self:add_each(name, resource, keys, opts)
   end
   local declaration = { name = name, resource = resource, opts = opts }
   declaration.ignored = opts.ignore_changes and ignoring.parse(resource, opts.ignore_changes)
@@ -129,6 +174,18 @@ function Program:add(name, resource, opts)
   local handle = setmetatable({}, Handle)
   declaration_of[handle] = declaration
   return handle
+end
+
+---@param program moonherd.StackProgram
+---@param names string[]
+---@return string[] expanded With the declarations of a list in place of its name.
+function Program.expand_names(program, names)
+  local expanded = {}
+  for _, name in ipairs(names) do
+    local list = program.lists[name]
+    tables.extend(expanded, list and tables.pluck(list, "name") or { name })
+  end
+  return expanded
 end
 
 ---Gives an output of what `fn` makes of plain data that holds several outputs.
@@ -144,7 +201,7 @@ end
 ---@param params table?
 ---@return moonherd.StackProgram
 function Program.run(declare, params)
-  local self = setmetatable({ list = {}, by_name = {}, by_resource = {} }, Program)
+  local self = setmetatable({ list = {}, by_name = {}, by_resource = {}, lists = {} }, Program)
   self.outputs = declare and declare(self, params or {}) or {}
   self.closed = true
   if type(self.outputs) ~= "table" or getmetatable(self.outputs) or self.outputs[1] then

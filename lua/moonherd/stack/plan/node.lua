@@ -1,4 +1,5 @@
 ---One declaration on one host, on its way from the plan to the state.
+local Program = require("moonherd.stack.declare.program")
 local data = require("moonherd.project.data")
 local declarations = require("moonherd.resource.declare.declaration")
 local engine = require("moonherd.resource")
@@ -129,6 +130,10 @@ end
 ---@param old moonherd.StackEntry? Has the values of the ignored properties.
 function Node:resolve(old)
   self.item = self:open(self.target, old and old.type == self:type().name and old or nil)
+  if Program.is_key_list(self:type(), self.item.properties[self:type().key]) then
+    local why = "in a stack, a list of names cannot come from a function or an output"
+    declarations.refuse(self.declaration.resource, why)
+  end
   self.record = engine.record(self.item)
 end
 
@@ -220,9 +225,10 @@ function Node:has_step()
   return self.op ~= "same" and self.op ~= "skip"
 end
 
----@return boolean is_due Whether it has a step, or may turn out to.
+---@return boolean is_due Whether it has a step, may turn out to, or is a check of every update.
 function Node:is_due()
-  return self.declaration.selected and (self.op ~= "same" or not self.item) or false
+  local is_due = self.op ~= "same" or not self.item or self:type().waits
+  return self.declaration.selected and is_due or false
 end
 
 ---@return string

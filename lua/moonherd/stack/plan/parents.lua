@@ -4,6 +4,7 @@
 ---nothing of the stack's is in it, unless a declaration has taken it over by then.
 local engine = require("moonherd.resource")
 local entries = require("moonherd.stack.state.entry")
+local neighbours = require("moonherd.resource.declare.neighbours")
 local parent_of = require("moonherd.resource.converge.survey").parent
 local registry = require("moonherd.resource.declare.registry")
 local tables = require("moonherd.base.tables")
@@ -29,21 +30,33 @@ function M.is_directory(entry)
   return (entries.type_of(entry) or {}).parent == entry.type
 end
 
+---@param definition moonherd.ResourceType
+---@param properties table Some may be missing.
+---@return string[] paths Where it is on its host, as far as that is known.
+local function paths_of(definition, properties)
+  if definition.has_path then
+    return { properties[definition.key] }
+  end
+  local ok, paths = pcall(neighbours.paths_of, definition, properties)
+  return ok and paths or {}
+end
+
 ---@async
 ---@param host string?
 ---@param record moonherd.ItemRecord
----@return string[] keys The identity keys of the directories above it, if its key is a path.
+---@return string[] keys The identity keys of the directories above it.
 function M.keys(host, record)
   local keys = {}
   local definition = entries.type_of(record)
-  if not (host and definition and definition.has_path) then
+  if not (host and definition) then
     return keys
   end
-  local own_path = record.properties[definition.key]
-  local path = own_path and parent_of(own_path)
-  while path do
-    table.insert(keys, entries.key(host, directory_at(definition, path).identity))
-    path = parent_of(path)
+  for _, path in ipairs(paths_of(definition, record.properties)) do
+    local directory = parent_of(path)
+    while directory do
+      table.insert(keys, entries.key(host, directory_at(definition, directory).identity))
+      directory = parent_of(directory)
+    end
   end
   return keys
 end

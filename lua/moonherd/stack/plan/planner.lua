@@ -119,12 +119,15 @@ end
 function Planner:find_dependencies(declaration, nodes)
   local by_name = self.program.by_name
   for _, earlier in ipairs(declaration.opts.after or {}) do
-    local other = Program.declaration_of(earlier) or by_name[earlier]
-    if not other then
+    local others = self.program.lists[earlier]
+      or { Program.declaration_of(earlier) or by_name[earlier] }
+    if not others[1] then
       local msg = "'after' names '%s', which is not declared.%s"
       declarations.refuse(declaration.resource, msg, earlier, suggest.hint(earlier, by_name))
     end
-    self:depend(declaration, other)
+    for _, other in ipairs(others) do
+      self:depend(declaration, other)
+    end
   end
   for _, member in ipairs(declaration.members or {}) do
     self:depend(declaration, member)
@@ -278,12 +281,13 @@ end
 ---@param program moonherd.StackProgram
 ---@return moonherd.Planner
 function Planner.run(session, program)
-  local opts = session.opts
+  local targets = Program.expand_names(program, session.opts.target or {})
+  local replaced = Program.expand_names(program, session.opts.replace or {})
   local self = setmetatable({
     session = session,
     program = program,
     prior = Prior.new(session.state:list(), session.hosts),
-    forced = tables.set(opts.replace or {}),
+    forced = tables.set(replaced),
     pool_changes = {},
     order = {},
     nodes = {},
@@ -291,11 +295,9 @@ function Planner.run(session, program)
     depth = {},
     targets = {},
   }, Planner)
-  self:check_names(opts.target or {})
-  self:check_names(opts.replace or {}, true)
-  self.chosen = opts.target
-    and opts.target[1]
-    and tables.merge(tables.set(opts.target), self.forced)
+  self:check_names(targets)
+  self:check_names(replaced, true)
+  self.chosen = targets[1] and tables.merge(tables.set(targets), self.forced)
   for _, declaration in ipairs(program.list) do
     declaration.nodes = nil
     if declaration.group and self.chosen and self.chosen[declaration.name] then
