@@ -270,6 +270,8 @@ describe("std.service under systemd #plain", function()
     local start = service("job", { running = true })
     assert.equal("changed changed", resources.statuses(apply(target, { stop, start })))
     assert.matches("one starts it", failure(target, { start, stop }))
+    local stop_by_full_name = service("job.service", { running = false })
+    assert.matches("one starts it", failure(target, { start, stop_by_full_name }))
   end)
 
   it("says that there is no such service", function()

@@ -131,17 +131,22 @@ describe("std.unit #plain", function()
     host:sh("test -e /etc/systemd/system/multi-user.target.wants/given.service")
   end)
 
-  it("in a stack, leaves nothing behind", function()
+  it("in a stack, leaves only what was there before", function()
     local function listing()
       return host:sh("find /etc/systemd/system | sort")
     end
+    host:add_unit("older.service", SLEEP)
+    host:sh("systemctl start older")
     local before = listing()
     local stack = target.runtime:enter(herd.stack, {
       name = "site",
       declare = function(stack)
         local on = { on = target }
         stack:add("unit", std.unit("site", { content = SLEEP .. INSTALL }), on)
+        local nice = std.unit("site.service.d/a.conf", { content = "[Service]\nNice=1\n" })
+        stack:add("nice", nice, on)
         stack:add("up", std.service("site", { running = true, enabled = true, min_uptime = 0 }), on)
+        stack:add("older", std.service("older", { running = true }), on)
         stack:add("mask", std.service("unwanted", { masked = true }), on)
       end,
     })
@@ -153,6 +158,7 @@ describe("std.unit #plain", function()
     stack:destroy()
     assert.equal(before, listing())
     assert.equal("inactive", host:show("site", "ActiveState"))
+    assert.equal("active", host:show("older", "ActiveState"))
   end)
 
   it("in a play, leaves the restart to a handler if told to", function()
