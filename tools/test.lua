@@ -23,7 +23,7 @@ local OPENSSH_10 = { build = "build", label = " (OpenSSH 10)", openssh = true }
 local BUSTED =
   { "lua5.4", "tests/support/busted.lua", "--no-auto-insulate", "--output=tests.support.report" }
 local SSH_SPECS = [[.*\(/ssh\|/ssh/.*\|transport/faults\|conformance/posix\)]]
-local LONG_TOOLS = { opentofu = true, vault = true }
+local LONG_TOOLS = { debian = true, opentofu = true, vault = true }
 
 local function chosen_passes()
   if args.sanitize then

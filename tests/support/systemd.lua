@@ -70,24 +70,41 @@ function Container:stop()
   process.check(self.podman .. " rm --force --time 0 " .. self.id)
 end
 
----Starts it, or skips the spec where it cannot. `target` reaches it.
-function M.start()
-  needs.root()
-  needs.program("/usr/lib/systemd/systemd")
-  local self = setmetatable({ root = files.scratch() }, Container)
-  local env = require("tests.support.podman")()
-  self.podman = process.quote(process.argv({ needs.program("podman") }, { env = env }))
-  process.check({ "sh", "-ec", ROOT }, { cwd = self.root })
-  local run =
-    " run -d --network none --systemd always -v /usr:/usr:ro --rootfs %s /usr/lib/systemd/systemd --unit multi-user.target"
-  self.id = process.check(self.podman .. run:format(self.root)):match("%x+")
+---@param root string
+---@param arguments string What `podman run` gets last, with %s for the root.
+local function boot(root, arguments)
+  local self = setmetatable({ root = root, env = require("tests.support.podman")() }, Container)
+  self.podman = process.quote(process.argv({ needs.program("podman") }, { env = self.env }))
+  local run = " run -d --network none --systemd always " .. arguments:format(root)
+  self.id = process.check(self.podman .. run):match("%x+")
   self.pid = process.check(self.podman .. " inspect -f {{.State.Pid}} " .. self.id):match("%d+")
   process.wait_until(function()
-    return self:sh("systemctl is-system-running 2>&1 || :") == "running"
+    -- A whole Debian has units that cannot work in a container.
+    local state = self:sh("systemctl is-system-running 2>&1 || :")
+    return state == "running" or state == "degraded"
   end, "systemd to boot")
 
   self.target = resources.behind(self.podman .. " exec -i " .. self.id)
   return self
+end
+
+---Starts it, or skips the spec where it cannot. `target` reaches it, and so does the command, as
+---podman://`id` with the variables of `env`.
+function M.start()
+  needs.root()
+  needs.program("/usr/lib/systemd/systemd")
+  local root = files.scratch()
+  process.check({ "sh", "-ec", ROOT }, { cwd = root })
+  return boot(root, "-v /usr:/usr:ro --rootfs %s /usr/lib/systemd/systemd --unit multi-user.target")
+end
+
+---Starts a copy of a whole system instead, such as one from tools/debian-root.
+---@param original string
+function M.start_copy_of(original)
+  needs.root()
+  local root = files.scratch()
+  process.check({ "cp", "-a", original .. "/.", root })
+  return boot(root, "--rootfs %s /sbin/init")
 end
 
 return M
