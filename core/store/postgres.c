@@ -257,9 +257,20 @@ static int connection_results(lua_State *L) {
   return 1;
 }
 
+static int connection_notified(lua_State *L) {
+  connection *c = check_connected(L);
+  bool notified = !PQconsumeInput(c->pg);
+  for (PGnotify *notification; (notification = PQnotifies(c->pg)); notified = true)
+    PQfreemem(notification);
+  if (!notified) begin_wait(L, c, UV_READABLE);
+  lua_pushboolean(L, notified);
+  return 1;
+}
+
 static const luaL_Reg METHODS[] = {{"status", connection_status},
                                    {"send", connection_send},
                                    {"results", connection_results},
+                                   {"notified", connection_notified},
                                    {NULL, NULL}};
 static const mh_job_class CONNECTION = {.name = "moonherd.PostgresConnection",
                                         .methods = METHODS,

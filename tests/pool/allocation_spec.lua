@@ -268,7 +268,7 @@ postgres.on_both(describe, function(new_place)
       { network_name = "last", addresses = {} },
     }, first.networks)
     assert.same({ "h2", "h2" }, { second.private_address, second.ip_address })
-    assert.matches("No private_address label on h2:", logged())
+    assert.equal("", logged())
     lease:release()
     local states = tables.map(events.pool_instance, function(event)
       return event.state .. event.index

@@ -1,6 +1,7 @@
 ---The pool's tables, and the one way in which they are changed.
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
+local notifications = require("moonherd.store.notifications")
 local stores = require("moonherd.store")
 
 local M = {}
@@ -28,6 +29,20 @@ local SCHEMA = {
       "CREATE INDEX pool_expiring ON pool_allocations (expires) WHERE expires IS NOT NULL",
       "CREATE TABLE pool_checkpoint (number BIGINT NOT NULL)",
       "INSERT INTO pool_checkpoint VALUES (0)",
+    },
+    {
+      [[CREATE TABLE pool_waiters (
+        id TEXT PRIMARY KEY, ticket BIGINT NOT NULL, hosts TEXT NOT NULL, expires BIGINT NOT NULL)]],
+      "ALTER TABLE pool_checkpoint ADD COLUMN wakeups BIGINT NOT NULL DEFAULT 0",
+      "ALTER TABLE pool_allocations ADD COLUMN ttl_ms BIGINT",
+      "UPDATE pool_allocations SET ttl_ms = expires - since",
+      -- Whether it has had an owner since it was added or reset. Of older hosts that is not known.
+      "ALTER TABLE pool_hosts ADD COLUMN used BIGINT NOT NULL DEFAULT 0",
+      "UPDATE pool_hosts SET used = 1",
+      [[CREATE TABLE pool_addresses (
+        host TEXT NOT NULL REFERENCES pool_hosts ON DELETE CASCADE,
+        address TEXT NOT NULL, PRIMARY KEY (host, address))]],
+      "CREATE INDEX pool_addresses_by_address ON pool_addresses (address)",
     },
   },
 }
@@ -86,6 +101,15 @@ function M.change(runtime, fn)
     error(err)
   end
   return value
+end
+
+---Has the waiting requests try again, once the transaction commits.
+---@async
+---@param runtime moonherd.Runtime
+---@param transaction moonherd.Transaction
+function M.wake_waiters(runtime, transaction)
+  transaction:queue("UPDATE pool_checkpoint SET wakeups = wakeups + 1")
+  notifications.send(M.store(runtime), transaction)
 end
 
 ---Retries `fn` for about as long as a database server takes to restart. `fn` must be safe to repeat

@@ -32,6 +32,7 @@ local text = require("moonherd.base.text")
 ---@field sessions moonherd.Sessions
 ---@field connection any Made by the first trip.
 ---@field closed boolean?
+---@field listens boolean? For notifications.
 local Session = {}
 Session.__index = Session
 

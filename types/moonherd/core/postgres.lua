@@ -19,6 +19,10 @@ function Connection:send(statements) end
 ---@return string? failure
 function Connection:results() end
 
+---Takes the notifications that have come. If there are none, its watcher is called when one may have.
+---@return boolean notified Also true if the connection is lost.
+function Connection:notified() end
+
 function Connection:close() end
 
 ---@param url string

@@ -11,6 +11,7 @@ local fiber = require("moonherd.fiber")
 local health = require("moonherd.pool.hosts.health")
 local json = require("moonherd.core.json")
 local placement = require("moonherd.pool.allocation.placement")
+local queue = require("moonherd.pool.allocation.queue")
 local records = require("moonherd.pool.hosts.records")
 local tables = require("moonherd.base.tables")
 
@@ -31,6 +32,8 @@ local M = {}
 ---@field request moonherd.PoolRequest
 ---@field owner string
 ---@field token string The lease's. If the owner already has hosts, it becomes the token of their lease.
+---@field place moonherd.QueuePlace
+---@field waits boolean? It joins the queue if there are too few hosts.
 ---@field warned table<string, true>
 ---@field booked table<string, true> The hosts that it may have taken.
 ---@field planned moonherd.PlannedChange[]? Only a preview has these, and it prints nothing.
@@ -42,7 +45,9 @@ local M = {}
 
 local OWNED = "SELECT * FROM pool_allocations WHERE owner = ? AND %s ORDER BY instance"
 local BOOK = [[
-  INSERT INTO pool_allocations VALUES (?, ?, ?, ?, 'creating', ?, ?, ?, ?, ?, now_ms(), NULL)]]
+  INSERT INTO pool_allocations VALUES (?, ?, ?, ?, 'creating', ?, ?, ?, ?, ?, now_ms(), NULL, NULL)]]
+local SET_TTL = [[
+  UPDATE pool_allocations SET ttl_ms = ?, expires = now_ms() + CAST(? AS BIGINT) WHERE owner = ?]]
 local UNDO = "DELETE FROM pool_allocations WHERE owner = ? AND lease = ? AND state = 'creating'"
 
 ---@param runtime moonherd.Runtime
@@ -56,6 +61,7 @@ function M.claim(runtime, request, owner, token)
     request = request,
     owner = owner,
     token = token,
+    place = { id = token },
     warned = {},
     booked = {},
   }
@@ -133,9 +139,12 @@ local function book(transaction, claim, held, verdicts)
       claim.runtime.events:log("warn", warning)
     end
   end
-  local names = placement.rank(survey, request, excluded)
+  local names = placement.rank(survey, request, excluded, queue.reserved(transaction, claim, held))
   local needed = request.count - #held
   if #names < needed then
+    if claim.waits then
+      queue.join(transaction, claim, failures)
+    end
     local msg = placement.explain(survey, request.count, #held + #names)
     local first = tables.sorted_keys(failures)[1]
     return errors.new("moonherd/pool-exhausted", first and msg .. ". " .. failures[first] or msg, {
@@ -183,12 +192,12 @@ local function allocation_round(transaction, claim, verdicts)
     transaction:queue(UNDO, owner, claim.token)
     return { shortage = shortage }
   end
+  queue.leave(transaction, claim)
   local untested = tables.filter(held, function(booking)
     return request.check and booking.state == "creating" and not verdicts[booking.host]
   end)
-  local expire =
-    "UPDATE pool_allocations SET expires = now_ms() + CAST(? AS BIGINT) WHERE owner = ?"
-  transaction:queue(expire, request.ttl and math.ceil(request.ttl * 1000), owner)
+  local ttl_ms = request.ttl and math.ceil(request.ttl * 1000)
+  transaction:queue(SET_TTL, ttl_ms, ttl_ms, owner)
   if untested[1] then
     return { untested = tables.pluck(untested, "host") }
   end
@@ -238,11 +247,11 @@ function M.attempt(claim)
   end
 end
 
----Gives back what a failed or cancelled attempt had booked.
+---Gives back what a failed or cancelled attempt had booked, and its place in the queue.
 ---@async
 ---@param claim moonherd.PoolClaim
 function M.undo(claim)
-  if not next(claim.booked) then
+  if not (next(claim.booked) or claim.place.has_row) then
     return
   end
   local delete = "DELETE FROM pool_allocations WHERE owner = ? AND lease = ? AND host = ?"
@@ -251,6 +260,8 @@ function M.undo(claim)
       for name in pairs(claim.booked) do
         transaction:queue(delete, claim.owner, claim.token, name)
       end
+      queue.leave(transaction, claim)
+      database.wake_waiters(claim.runtime, transaction)
     end)
   end)
   if not ok then

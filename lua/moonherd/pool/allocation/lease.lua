@@ -8,7 +8,7 @@ local health = require("moonherd.pool.hosts.health")
 local instances = require("moonherd.pool.allocation.instance")
 local json = require("moonherd.core.json")
 local options = require("moonherd.schema.options")
-local placement = require("moonherd.pool.allocation.placement")
+local queue = require("moonherd.pool.allocation.queue")
 local records = require("moonherd.pool.hosts.records")
 local release = require("moonherd.pool.allocation.release")
 local requests = require("moonherd.pool.allocation.request")
@@ -30,9 +30,6 @@ local text = require("moonherd.base.text")
 ---@field private ended boolean?
 local Lease = { __name = "moonherd.Lease" }
 Lease.__index = Lease
-
-local FIRST_PAUSE = 0.05
-local LONGEST_PAUSE = 2
 
 function Lease:__data()
   return { owner = self.owner, instances = self.instances, skipped = self.skipped }
@@ -108,7 +105,8 @@ end
 ---@return moonherd.Booking[]
 local function wait_for_hosts(claim, seconds)
   local deadline = fiber.now() + seconds
-  local pause = FIRST_PAUSE
+  local has_warned = false
+  claim.waits = seconds > 0
   while true do
     local held, shortage = database.retry_outages(claim.runtime, allocation.attempt, claim)
     ---@cast shortage -nil
@@ -116,11 +114,11 @@ local function wait_for_hosts(claim, seconds)
       return held
     elseif fiber.now() >= deadline then
       error(errors.locate(shortage))
-    elseif pause == FIRST_PAUSE then
+    elseif not has_warned then
       claim.runtime.events:log("warn", ("%s. Waiting up to %g s"):format(shortage.msg, seconds))
+      has_warned = true
     end
-    fiber.sleep(math.min(pause, deadline - fiber.now()))
-    pause = math.min(1.5 * pause, LONGEST_PAUSE)
+    database.retry_outages(claim.runtime, queue.wait, claim, deadline)
   end
 end
 
@@ -174,7 +172,6 @@ function Lease:acquire(opts)
   held = table.move(held, 1, claim.request.count, 1, {})
   local list = {}
   local fresh = {}
-  local unaddressed = {}
   local hosts = database.retry_outages(
     runtime,
     records.get,
@@ -192,13 +189,9 @@ function Lease:acquire(opts)
     fresh[host.name] = not started[held[i].instance] or nil
     if fresh[host.name] and not self.skipped then
       instances.announce(runtime, "started", self.owner, held[i].instance, host.name)
-      unaddressed[#unaddressed + 1] = not host.labels.private_address and host.name or nil
     end
   end
-  if unaddressed[1] then
-    local msg = "No private_address label on %s: using the address of the connection"
-    runtime.events:log("warn", msg:format(placement.first_few(unaddressed)))
-  elseif self.skipped and next(fresh) and not claim.planned then
+  if self.skipped and next(fresh) and not claim.planned then
     local names = table.concat(tables.sorted_keys(fresh), ", ")
     database.show_skipped(runtime, ("allocate %s to '%s'"):format(names, self.owner))
   end

@@ -173,8 +173,9 @@ end
 ---@param survey moonherd.PoolSurvey Its `ruled_out` gains the reasons for the others.
 ---@param request moonherd.PoolRequest
 ---@param excluded table<string, string> Hosts to leave out, each with the reason.
+---@param reserved table<string, true> Those that earlier requests wait for.
 ---@return string[] names
-function M.rank(survey, request, excluded)
+function M.rank(survey, request, excluded, reserved)
   local ranks = {}
   local reasons = {}
   for _, name in ipairs(survey.matching) do
@@ -189,6 +190,8 @@ function M.rank(survey, request, excluded)
       reason = "being in use"
     elseif trouble and not request.check then
       reason = "being unreachable"
+    elseif reserved[name] then
+      reason = "being kept for an earlier request"
     end
     if reason then
       reasons[reason] = (reasons[reason] or 0) + 1

@@ -52,6 +52,7 @@ return function(runtime, owner, opts)
           end
         end
       end
+      database.wake_waiters(runtime, transaction)
     end
   )
   if not ok then

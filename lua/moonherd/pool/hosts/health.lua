@@ -88,6 +88,7 @@ function M.quarantine(runtime, name, reason)
     if reason or host.status == "quarantined" then -- Only a passed test clears an error.
       local mark = "UPDATE pool_hosts SET trouble = ?, message = ? WHERE name = ?"
       transaction:queue(mark, reason and "quarantined", reason, name)
+      database.wake_waiters(runtime, transaction)
     end
   end)
   if runtime:is_noop() then

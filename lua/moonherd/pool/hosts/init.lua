@@ -120,6 +120,7 @@ local function replace(runtime, given, plan)
       removed[i] = name
     end
     duplicates.refuse(runtime, transaction, reconnected)
+    database.wake_waiters(runtime, transaction)
     local step = (added[1] or changed[1] or removed[1]) and 1 or 0
     local advance = "UPDATE pool_checkpoint SET number = number + ? RETURNING number"
     local checkpoint = transaction:query(advance, step)[1].number
