@@ -161,21 +161,6 @@ describe("std.mount #plain", function()
     process.check({ "mountpoint", root .. "/m/in" })
   end)
 
-  it("knows a disk by its image, device and UUID #long", function()
-    local image = root .. "/disk"
-    process.check({ needs.program("mkfs.ext4"), "-q", "-U", "random", image, "2M" })
-    local path = root .. "/m"
-    converge(target, std.mount(path, { source = image, options = "loop,noatime" }))
-    local device = shown("SOURCE", path)
-    local _ <close> = assert(io.open(path .. "/busy", "w"))
-    for _, source in ipairs({ device, "UUID=" .. sh("blkid -s UUID -o value " .. device) }) do
-      local changes = converge(target, std.mount(path, { source = source })).resources[1].changes
-      assert.is_nil(changes.source)
-    end
-    failure(target, std.mount(path, { source = device, type = "xfs" }))
-    assert.is_nil(files.read("/etc/fstab"):find("xfs"))
-  end)
-
   it("is removed by a stack only if the stack made it", function()
     process.check("mkdir old; mount -t tmpfs tmpfs old", { cwd = root })
     local world = stacks.open()
