@@ -1,3 +1,4 @@
+local checks = require("tests.stdlib.content.checks")
 local files = require("tests.support.files")
 local needs = require("tests.support.needs")
 local process = require("tests.support.process")
@@ -8,7 +9,10 @@ local targets = require("tests.stdlib.content.targets")
 
 local HOSTILE = resources.HOSTILE
 local apply = resources.apply
+local converge = checks.converge
 local failure = resources.failure
+local owner = checks.owner
+local run = checks.run
 
 local target, dir
 
@@ -18,22 +22,6 @@ end
 
 local function empty()
   assert.same({}, files.list(dir))
-end
-
-local function run(...)
-  local words = { ... }
-  return function()
-    process.check(words)
-  end
-end
-
-local function owner(path)
-  return (process.check({ "stat", "-c", "%U:%G", path }):gsub("\n", ""))
-end
-
-local function converge(on, list)
-  assert.is_true(apply(on, list).changed)
-  assert.is_false(apply(on, list).changed)
 end
 
 setup(function()
