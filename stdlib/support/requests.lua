@@ -33,7 +33,7 @@ end
 ---must stay out of a program's arguments.
 ---@param want table
 function M.prepare(want)
-  if not herd.is_sensitive(want.url) and want.url:find("^%a+://[^/?#]*@") then
+  if not herd.is_sensitive(want.url) and open(want.url):find("^%a+://[^/?#]*@") then
     want.url = herd.sensitive(want.url)
   end
   want.is_private = herd.is_sensitive(want.url) or next(open(want.headers) or {}) ~= nil

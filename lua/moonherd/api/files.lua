@@ -87,7 +87,8 @@ function herd.read_url(url, sha256, opts)
   opts = options.check("read_url", opts, { headers = options.table })
   local download = require("moonherd.io.download")
   local cache = Runtime.current():part(download.new_cache)
-  return download.read(cache, sensitive.reveal(url), sha256:lower(), sensitive.reveal(opts.headers))
+  local headers = sensitive.reveal(opts.headers) --[[@as table<string, string>?]]
+  return download.read(cache, sensitive.unwrap(url), sha256:lower(), headers)
 end
 
 ---`herd.upload_file` on this target.

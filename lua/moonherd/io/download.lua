@@ -23,8 +23,9 @@ end
 
 ---@param format string
 ---@param ... any
-local function fail(format, ...)
-  errors.raise("moonherd/download-failed", format:format(...))
+---@return moonherd.Error
+local function failure(format, ...)
+  return errors.new("moonherd/download-failed", format:format(...))
 end
 
 ---@param url string
@@ -56,22 +57,22 @@ local function get(url, headers)
   local client <close> = http.client()
   for _ = 0, MOST_REDIRECTS do
     if not url:find("^https?://") then
-      fail("the URL must begin with http:// or https://")
+      error(failure("the URL must begin with http:// or https://"))
     end
     local opts = { url = url, headers = headers, limit = LIMIT, timeout = MOST_SECONDS }
     local reply, why = http.request(client, opts)
     if not reply then
-      return fail("the controller could not download it: %s", why)
+      error(failure("the controller could not download it: %s", why))
     elseif reply.status == 200 then
       return reply.body
     elseif not (REDIRECTS[reply.status] and reply.headers.location) then
-      fail("the server answered the controller with status %d", reply.status)
+      error(failure("the server answered the controller with status %d", reply.status))
     end
     local is_same_server
     url, is_same_server = redirected(url, reply.headers.location)
     headers = is_same_server and headers or nil
   end
-  return fail("too many redirects")
+  error(failure("too many redirects"))
 end
 
 ---@async
@@ -93,7 +94,7 @@ function M.read(cache, url, sha256, headers)
     end
     local digest = hash.sha256(bytes)
     if digest ~= sha256 then
-      fail("what was downloaded has the SHA-256 %s, not %s", digest, sha256)
+      error(failure("what was downloaded has the SHA-256 %s, not %s", digest, sha256))
     end
     cache.bytes[sha256] = bytes
   end
