@@ -55,7 +55,7 @@ local function predict_contents(want, plan)
     predicted[names.join(want.path, change.name)] = false
   end
   for _, change in ipairs(plan.sent) do
-    local entry = change.entry
+    local entry = assert(change.entry)
     local owners = { owner = change.owner, group = change.group }
     predicted[names.join(want.path, change.name)] = paths.predict(owners, {}, {
       kind = change.kind,

@@ -224,6 +224,10 @@ describe("std.directory with purge #plain", function()
   it("keeps the files of types that are not declared by their paths", function()
     local kept = {
       ["/etc/systemd/system"] = { std.unit("kept.service", { content = "[Unit]" }), "kept.service" },
+      [top] = {
+        std.download(top .. "/f", { url = "http://127.0.0.1/f", sha256 = ("0"):rep(64) }),
+        "f",
+      },
       ["/etc/sysctl.d"] = { std.sysctl("vm.swappiness", { value = "1" }), "99-moonherd.conf" },
       ["/etc/apt/sources.list.d"] = {
         std.repository("kept", { uri = "file:/srv", suites = { "./" }, key = source .. "/a" }),

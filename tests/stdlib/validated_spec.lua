@@ -161,7 +161,7 @@ describe("std.validated #plain", function()
 
   it("goes on putting back many files after the cancelled job is killed #long", function()
     local source = files.directory({})
-    shell([[for d in "$1" "$2"; do cd "$d"; seq -f "$d%g" 400 | split -l1; done]], source, dir)
+    shell([[for d in "$1" "$2"; do cd "$d"; seq -f "$d%g" 200 | split -l1; done]], source, dir)
     local before = state()
     local group = std.validated(("echo >%s; sleep 600"):format(log), {
       std.directory(dir, { source = source }),

@@ -36,7 +36,8 @@ end
 ---@return { text: string, is_whole: boolean }[]
 function M.globs(patterns)
   local globs = {}
-  for _, pattern in ipairs(type(patterns) == "table" and patterns or { patterns }) do
+  local list = type(patterns) == "table" and patterns or { patterns } --[[@as string[] ]]
+  for _, pattern in ipairs(list) do
     local trimmed = pattern:gsub("/+$", "")
     local is_whole = trimmed:find("/", 1, true) ~= nil
     table.insert(globs, { text = (trimmed:gsub("^%.?/+", "")), is_whole = is_whole })

@@ -229,7 +229,7 @@ function Run:next_batch()
     elseif reconciler.item.in_group or reconciler.type.group then
       ---@async
       return batch.decisions[1] and batch
-        or Transaction.new(self.reconcilers, index, function(member, predicted)
+        or Transaction.decide(self.reconcilers, index, function(member, predicted)
           return self:decide(member, seen, predicted)
         end)
     end

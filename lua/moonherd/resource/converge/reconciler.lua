@@ -366,6 +366,7 @@ end
 
 ---@param have table?
 ---@return moonherd.FileStatus? status What its change would leave at its path.
+---@return table<string, moonherd.FileStatus|false>? others What other paths will be.
 function Reconciler:predict(have)
   local status, others = self.type.predict(self.want, have)
   if self.edited then

@@ -84,7 +84,7 @@ end
 ---@param first integer The group's first member.
 ---@param decide async fun(reconciler: moonherd.Reconciler, predicted: table): moonherd.Decision
 ---@return moonherd.Transaction
-function Transaction.new(reconcilers, first, decide)
+function Transaction.decide(reconcilers, first, decide)
   local self = setmetatable(Batch.new(), Transaction) --[[@as moonherd.Transaction]]
   local forecast = Forecast.new()
   for index = first, #reconcilers do

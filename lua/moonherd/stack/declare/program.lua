@@ -112,7 +112,8 @@ end
 local function with_key(resource, key)
   local named = { [resource.type.key] = key }
   local copy = tables.merge(resource, { key = key })
-  copy.given = type(resource.given) == "table" and tables.merge(resource.given, named)
+  copy.given = type(resource.given) == "table"
+      and tables.merge(resource.given --[[@as table]], named)
     or resource.given
   copy.checked = resource.checked and tables.merge(resource.checked, named)
   return setmetatable(copy, getmetatable(resource))

@@ -72,7 +72,7 @@ function M.inform_deletion(deletion, nodes, only_owned)
     local others = tables.filter(nodes, function(node)
       return not (node == deletion.successor and node.deletes_first)
     end)
-    introduce({ type = item.type }, item.properties, others)
+    introduce({ type = item.type, given = {} }, item.properties, others)
   end
 end
 

@@ -115,9 +115,11 @@ end_journal() {
   exit "$exit_code"
 }
 
+# It takes over the lock, as it may outlive the script.
 put_all_back() {
   # shellcheck disable=SC2016
   make_claim "$(exec sh -c 'echo $PPID')"
+  rm -f "$group_claim"
   group_claim=$claim
   claim=
   is_whole=yes
