@@ -43,6 +43,8 @@ local Runtime = { __name = "moonherd.Runtime" }
 Runtime.HIGHER_PLUGINS = { pool = "moonherd.pool.plugin", task = "moonherd.executor.plugins.task" }
 ---The module that makes a plugin of a Bolt module's tasks.
 Runtime.MODULE_PLUGINS = "moonherd.executor.plugins.module"
+---The module that finds the targets of `lease:OWNER`.
+Runtime.LEASES = "moonherd.pool.plugin"
 ---The module that knows the user's SSH aliases.
 Runtime.SSH_CONFIG = "moonherd.transport.ssh.config"
 
@@ -78,6 +80,20 @@ end
 function Runtime.new(config)
   local self = { config = config, events = Events.new(stamp), group = groups.new(), parts = {} }
   return setmetatable(self, Runtime)
+end
+
+local SHARED = { "inventory", "modulepath", "store", "config", "concurrency", "output_limit" }
+
+---Makes an instance with the same project and hosts, but none of this one's limits or tags.
+---@return moonherd.Runtime
+function Runtime:sibling()
+  local config = {}
+  for _, key in ipairs(SHARED) do
+    config[key] = self.config[key]
+  end
+  local sibling = Runtime.new(config)
+  sibling.project = self.project
+  return sibling
 end
 
 ---@type moonherd.Runtime?

@@ -7,8 +7,7 @@ local herd = {}
 ---Gives the pool of hosts that is kept in this instance's store.
 ---@return moonherd.Pool
 function herd.pool()
-  local gather_facts = require("moonherd.api.resources").facts
-  return require("moonherd.pool").new(Runtime.current(), gather_facts)
+  return require("moonherd.pool").new(Runtime.current(), require("moonherd"))
 end
 
 return herd

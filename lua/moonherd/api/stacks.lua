@@ -10,7 +10,7 @@ local herd = {}
 ---@param spec moonherd.StackSpec
 ---@return moonherd.Stack
 function herd.stack(spec)
-  return require("moonherd.stack").new(Runtime.current(), spec)
+  return require("moonherd.stack").new(Runtime.current(), spec, require("moonherd"))
 end
 
 ---Reads a file that returns a stack. It has the same state as under `moonherd stack`.

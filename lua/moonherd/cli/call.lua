@@ -15,6 +15,7 @@ local tables = require("moonherd.base.tables")
 ---@field json moonherd.JsonOutput? Set under `--format json`.
 ---@field advice string? Said last, after any error.
 ---@field success_status integer? The exit status if all goes well, in place of 0.
+---@field exit_status integer? Of a program that it ran, which becomes ours unless it is 0.
 ---@field cancelled boolean?
 ---@field failed boolean?
 ---@field failure moonherd.Error? The first that was raised.

@@ -68,6 +68,8 @@ local function exit_status(call, succeeded, lost)
   local signal = signals.received()
   if signal then
     return SIGNALLED + signal
+  elseif call.exit_status and call.exit_status ~= 0 then
+    return call.exit_status
   elseif not succeeded or lost and lost.code ~= "EPIPE" then
     return FAILURE
   elseif lost then

@@ -5,7 +5,9 @@ local json = require("moonherd.core.json")
 local stores = require("moonherd.store")
 local tables = require("moonherd.base.tables")
 
----@alias moonherd.HostStatus { target: string, status: "success"|"failure"|"unfinished" }
+---@alias moonherd.HostStatus { target: string, status: "success"|"failure"|"unfinished", lease: string? }
+
+---@alias moonherd.PoolMove { action: "allocated"|"released", host: string, owner: string }
 
 ---One run from the command line.
 ---@class moonherd.RunRecord
@@ -22,6 +24,7 @@ local tables = require("moonherd.base.tables")
 ---@field error { kind: string, msg: string }?
 ---@field counts table<string, integer>? Of hosts, by status.
 ---@field hosts moonherd.HostStatus[]?
+---@field pool moonherd.PoolMove[]? In the order in which they happened.
 
 ---@class moonherd.History
 ---@field store moonherd.Store
@@ -58,7 +61,7 @@ local OUTBOX = ".moonherd/unsent"
 -- stylua: ignore
 local ORDER = {
   "id", "status", "command", "user", "machine", "directory", "noop", "started", "duration",
-  "parameters", "error", "counts", "hosts",
+  "parameters", "error", "counts", "hosts", "pool",
 }
 
 ---@param id string

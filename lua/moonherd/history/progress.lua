@@ -149,7 +149,7 @@ end
 function Progress:hosts(intended, is_over)
   return tables.map(intended[1] and intended or self.targets, function(target)
     local status = is_over and self.latest[target] or self.statuses[target] or "unfinished"
-    return { target = target.safe_name, status = status }
+    return { target = target.safe_name, status = status, lease = target.lease }
   end)
 end
 

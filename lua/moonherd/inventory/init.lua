@@ -78,6 +78,8 @@ function Inventory:read()
   local text = os.getenv("BOLT_INVENTORY")
   local default = self:default_file()
   local formats = "moonherd.inventory.formats"
+  local named = os.getenv("MOONHERD_INVENTORY")
+  given = given or named ~= "" and named or nil
   text = text ~= "" and text or nil
   if given and text then
     errors.raise("bolt/cli-error", "An inventory was named, and BOLT_INVENTORY holds another.")

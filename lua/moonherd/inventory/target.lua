@@ -40,6 +40,7 @@ local M = {}
 ---@field memberships moonherd.TargetGroup[] The groups that list it themselves.
 ---@field last_transport_config table?
 ---@field detached boolean?
+---@field lease string? The owner by which a pattern chose it from the pool.
 ---@field guard (async fun(scope: moonherd.Scope))? Raises if no step may start on it, and cancels one that must stop.
 ---@field lineage moonherd.Lineage
 local methods = {}

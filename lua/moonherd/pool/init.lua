@@ -12,7 +12,7 @@ local tables = require("moonherd.base.tables")
 ---A fixed set of machines, each lent to one owner at a time or shared by their resources.
 ---@class moonherd.Pool
 ---@field private runtime moonherd.Runtime
----@field private gather_facts moonherd.GatherFacts
+---@field private herd moonherd.Herd
 local Pool = { __name = "moonherd.Pool" }
 Pool.__index = Pool
 
@@ -40,7 +40,6 @@ Pool.__index = Pool
 ---@field keep boolean? Leave the hosts allocated when the lease or the instance closes.
 ---@field check boolean? False tests no connection.
 
----@alias moonherd.GatherFacts async fun(targets: moonherd.Target[]): table<string, table>
 ---@alias moonherd.CheckOpts { check: boolean? } False tests no connection.
 ---@alias moonherd.CheckedChanges moonherd.PoolChanges|{ unreachable: table<string, string> }
 
@@ -54,10 +53,10 @@ local function name_list(caller, names)
 end
 
 ---@param runtime moonherd.Runtime
----@param gather_facts moonherd.GatherFacts
+---@param herd moonherd.Herd For facts, and for reset plans to call.
 ---@return moonherd.Pool
-function Pool.new(runtime, gather_facts)
-  return setmetatable({ runtime = runtime, gather_facts = gather_facts }, Pool)
+function Pool.new(runtime, herd)
+  return setmetatable({ runtime = runtime, herd = herd }, Pool)
 end
 
 ---@async
@@ -111,7 +110,7 @@ function Pool:add_targets(targets, opts)
     require("moonherd.pool.hosts.targets").get(runtime, host) -- Refuses one that only a pattern names.
     return host
   end)
-  local facts = runtime:enter(fiber.with, { quiet = true }, self.gather_facts, list)
+  local facts = runtime:enter(fiber.with, { quiet = true }, self.herd.facts, list)
   for _, host in ipairs(definitions) do
     host.labels = tables.merge(labels_of(facts[host.name]), opts.labels)
   end
@@ -226,7 +225,7 @@ end
 ---@param opts moonherd.AllocateOpts?
 ---@return moonherd.Lease
 function Pool:allocate(opts)
-  return require("moonherd.pool.allocation.lease").new(self.runtime, opts)
+  return require("moonherd.pool.allocation.lease").new(self.runtime, opts, self.herd)
 end
 
 ---Gives the lease that `allocate` would give now, but changes nothing and connects to nothing.
@@ -253,6 +252,19 @@ function Pool:release(owner, opts)
       return chosen[booking.host]
     end,
   })
+end
+
+---Gives an owner's hosts their ttl afresh, whichever process took them. It never shortens their time.
+---Raises `moonherd/pool-lease-lost` if the owner holds none.
+---@async
+---@param owner string
+---@param opts { ttl: number? }? Seconds from now; by default as many as the owner asked for.
+---@return { hosts: string[], expires: number? } renewed Without `expires` if they never do.
+function Pool:renew(owner, opts)
+  options.expect("pool:renew", "the owner", owner, options.string)
+  local schema = { ttl = require("moonherd.pool.allocation.request").ALLOCATION.ttl }
+  opts = options.check("pool:renew", opts, schema)
+  return require("moonherd.pool.allocation").extend(self.runtime, owner, opts.ttl)
 end
 
 return Pool

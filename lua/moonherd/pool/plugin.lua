@@ -1,6 +1,9 @@
----The inventory plugin `pool`: the hosts that a selection names. It allocates nothing.
+---The pool's hosts in the inventory: the plugin `pool`, and `lease:OWNER`. Neither allocates any.
+local allocation = require("moonherd.pool.allocation")
+local database = require("moonherd.pool.database")
 local json = require("moonherd.core.json")
 local listing = require("moonherd.pool.hosts.listing")
+local records = require("moonherd.pool.hosts.records")
 local tables = require("moonherd.base.tables")
 local targets = require("moonherd.pool.hosts.targets")
 
@@ -16,6 +19,26 @@ function M.resolve_reference(runtime, arguments)
   return json.array(tables.map(hosts, function(host)
     return host.connection.inventory and host.name or targets.entry(runtime, host)
   end))
+end
+
+---@async
+---@param runtime moonherd.Runtime
+---@param owner string
+---@return moonherd.Target[]
+function M.leased_targets(runtime, owner)
+  local store = database.store(runtime)
+  local started = tables.filter(allocation.owned(store, owner), function(booking)
+    return booking.state == "started"
+  end)
+  if not started[1] then
+    allocation.refuse_empty(owner)
+  end
+  ---@async
+  return tables.map(records.get(store, tables.pluck(started, "host")), function(host)
+    local target = targets.get(runtime, host)
+    target.lease = owner
+    return target
+  end)
 end
 
 return M

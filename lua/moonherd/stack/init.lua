@@ -35,6 +35,7 @@ local uv = require("luv")
 ---Resources that are previewed, updated and removed as a whole.
 ---@class moonherd.Stack: moonherd.StackSpec
 ---@field runtime moonherd.Runtime
+---@field herd moonherd.Herd For the reset plans of pool hosts to call.
 ---@field parameters moonherd.Parameter[]
 ---@field name string
 ---@field file string?
@@ -72,12 +73,13 @@ local UP = tables.merge(DESTROY, { params = options.table, replace = NAMES, poli
 
 ---@param runtime moonherd.Runtime
 ---@param spec moonherd.StackSpec
+---@param herd moonherd.Herd
 ---@return moonherd.Stack
-function Stack.new(runtime, spec)
+function Stack.new(runtime, spec, herd)
   options.check("stack", options.expect("stack", "the definition", spec, options.table), SPEC)
   options.expect("stack", "declare", spec.declare, options.func)
   local parameters = require("moonherd.plan.definition").parameters("stack", spec.parameters)
-  local self = tables.merge(spec, { runtime = runtime, parameters = parameters })
+  local self = tables.merge(spec, { runtime = runtime, herd = herd, parameters = parameters })
   self.file, self.line = errors.caller()
   return setmetatable(self, Stack)
 end

@@ -69,6 +69,15 @@ function M.register(runtime, name, transport)
   runtime:part(registered)[name] = transport
 end
 
+---Gives a new instance the transports that were added to another.
+---@param runtime moonherd.Runtime
+---@param from moonherd.Runtime
+function M.inherit(runtime, from)
+  for name, transport in pairs(from:part(registered)) do
+    M.register(runtime, name, transport)
+  end
+end
+
 ---@param runtime moonherd.Runtime
 ---@param name string
 ---@return moonherd.Transport? transport One that was added with `register`.

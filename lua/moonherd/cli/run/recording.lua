@@ -13,6 +13,7 @@ local M = {}
 
 local ID_DIGITS = 12
 local HIDDEN = "..."
+local POOL_ACTIONS = { started = "allocated", deleted = "released" }
 ---Flags that name a file. Each has a module of `output/exporters/` with `follow(events, write)`.
 local EXPORTERS = { "events", "otlp", "report" }
 
@@ -156,6 +157,16 @@ function M.begin(call)
       recorder = recorder or saves_history and start_recorder(call, run, progress)
     end
   end, { "plan_start", "stack_start", "step_start" })
+  ---@param event moonherd.PoolInstanceEvent
+  events:subscribe(function(event)
+    local action = POOL_ACTIONS[event.state]
+    if action then
+      run.pool = run.pool or {}
+      table.insert(run.pool, { action = action, host = event.hostname, owner = event.owner })
+      progress.changed = true
+      recorder = recorder or saves_history and start_recorder(call, run, progress)
+    end
+  end, { "pool_instance" })
   events:publish({
     type = "run_start",
     run = run.id,

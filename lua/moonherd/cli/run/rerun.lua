@@ -131,6 +131,9 @@ function M.read(call, which)
   local names = {}
   for _, host in ipairs(call.flags.from_run and read_history(call) or read_file(call)) do
     if which == "all" or (which == "success") == (host.status == "success") then
+      if host.lease then -- By now its name may mean another machine, or another owner's.
+        call.refuse("%s was leased from the pool. Give -t lease:%s again.", host.target, host.lease)
+      end
       names[#names + 1] = host.target
     end
   end
@@ -168,7 +171,7 @@ local function retry_advice(call, hosts, chosen)
   local failures = 0
   for _, host in ipairs(hosts) do
     if host.status == "failure" then
-      if not is_chosen[host.target] then
+      if host.lease or not is_chosen[host.target] then
         return nil
       end
       failures = failures + 1

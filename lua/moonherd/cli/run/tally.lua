@@ -5,12 +5,13 @@ local tables = require("moonherd.base.tables")
 ---@class moonherd.Tally
 ---@field names string[]
 ---@field ok table<string, boolean>
+---@field leases table<string, string> Of those that `lease:OWNER` chose.
 local Tally = {}
 Tally.__index = Tally
 
 ---@return moonherd.Tally
 function Tally.new()
-  return setmetatable({ names = {}, ok = {} }, Tally)
+  return setmetatable({ names = {}, ok = {}, leases = {} }, Tally)
 end
 
 ---@param target moonherd.Target
@@ -21,6 +22,7 @@ function Tally:record(target, ok)
     self.names[#self.names + 1] = name
   end
   self.ok[name] = ok
+  self.leases[name] = target.lease
 end
 
 ---@param results moonherd.Result[]|moonherd.ResultSet
@@ -68,7 +70,8 @@ end
 ---@return moonherd.HostStatus[]
 function Tally:statuses()
   return tables.map(self.names, function(name)
-    return { target = name, status = self.ok[name] and "success" or "failure" }
+    local status = self.ok[name] and "success" or "failure"
+    return { target = name, status = status, lease = self.leases[name] }
   end)
 end
 

@@ -163,6 +163,14 @@ end
 ---@param seen table
 ---@param place string? Such as "after '!'". There a name must be known, or a typo would change the run.
 local function take_word(inventory, word, list, seen, place)
+  local owner = not known(inventory, word) and word:match("^lease:(.*)$")
+  if owner then
+    local runtime = inventory.runtime
+    for _, target in ipairs(require(runtime.LEASES).leased_targets(runtime, owner)) do
+      take(target, list, seen)
+    end
+    return
+  end
   local names = { word }
   if not known(inventory, word) then
     local expanded, why = pattern.expand(word, true)

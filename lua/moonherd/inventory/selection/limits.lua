@@ -38,7 +38,8 @@ end
 ---@param target moonherd.Target
 ---@return boolean within Whether `limit` lets the run touch it.
 function Limits:allows(target)
-  if not self.config.limit or target.detached then -- No pattern can name a detached one.
+  -- Only `lease:OWNER` can name a detached one.
+  if not self.config.limit or target.detached and not target.lease then
     return true
   end
   self.test = self.test or selection.compile_limit(self.inventory, self.config.limit)

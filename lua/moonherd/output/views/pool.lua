@@ -79,4 +79,11 @@ function M.lease(lease)
   return { { "Owner", lease.owner }, { "Hosts", rows[1] and rows or "None" } }
 end
 
+---@param renewed { hosts: string[], expires: number? }
+---@return moonherd.Section[]
+function M.renewal(renewed)
+  local expires = renewed.expires and timestamp(renewed.expires) or "Never"
+  return { { "Hosts", table.concat(renewed.hosts, "\n") }, { "Expires", expires } }
+end
+
 return M

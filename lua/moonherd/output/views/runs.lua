@@ -43,6 +43,15 @@ function M.list(runs)
   return { { "", runs[1] and format.grid(rows) or "No run has been recorded" } }
 end
 
+---@param move moonherd.PoolMove
+---@return string[] row
+local function row_of_move(move)
+  return {
+    move.host,
+    (move.action == "allocated" and "allocated to " or "released from ") .. move.owner,
+  }
+end
+
 ---@param run moonherd.RunRecord
 ---@return moonherd.Section[]
 function M.one(run)
@@ -61,6 +70,7 @@ function M.one(run)
   }
   sections[#sections + 1] = run.error and { "Error", run.error.msg }
   sections[#sections + 1] = run.parameters and { "Parameters", format.rows(run.parameters) }
+  sections[#sections + 1] = run.pool and { "Pool", tables.map(run.pool, row_of_move) }
   for _, status in ipairs(STATUSES) do
     local names = {}
     for _, host in ipairs(run.hosts) do

@@ -1,8 +1,9 @@
 ---Gives an owner its hosts, all or none.
 ---
 ---One transaction chooses hosts and books them as `creating`. Their connections are then tested,
----with the pool unlocked. The next transaction starts them all, or replaces those that failed. So
----whenever the process dies, the owner has all of its hosts or no new ones.
+---with the pool unlocked. Those that need it are booked as `resetting`, and reset too. The next
+---transaction starts them all, or replaces those that failed. So whenever the process dies, the
+---owner has all of its hosts or no new ones.
 local Lock = require("moonherd.store.lock")
 local database = require("moonherd.pool.database")
 local capacity = require("moonherd.pool.allocation.capacity")
@@ -13,6 +14,7 @@ local json = require("moonherd.core.json")
 local placement = require("moonherd.pool.allocation.placement")
 local queue = require("moonherd.pool.allocation.queue")
 local records = require("moonherd.pool.hosts.records")
+local reset = require("moonherd.pool.allocation.reset")
 local tables = require("moonherd.base.tables")
 
 local M = {}
@@ -21,9 +23,10 @@ local M = {}
 ---@class moonherd.Booking
 ---@field instance integer
 ---@field host string
----@field state "creating"|"started"
+---@field state "resetting"|"creating"|"started"
 ---@field lease string
 ---@field terms string
+---@field expires integer? Milliseconds since 1970.
 ---@field resources string JSON: the ids that it got of each.
 
 ---One owner's attempt to get hosts.
@@ -32,6 +35,8 @@ local M = {}
 ---@field request moonherd.PoolRequest
 ---@field owner string
 ---@field token string The lease's. If the owner already has hosts, it becomes the token of their lease.
+---@field herd moonherd.Herd? For reset plans to call. A preview has none.
+---@field renewal moonherd.Renewal?
 ---@field place moonherd.QueuePlace
 ---@field waits boolean? It joins the queue if there are too few hosts.
 ---@field warned table<string, true>
@@ -45,10 +50,16 @@ local M = {}
 
 local OWNED = "SELECT * FROM pool_allocations WHERE owner = ? AND %s ORDER BY instance"
 local BOOK = [[
-  INSERT INTO pool_allocations VALUES (?, ?, ?, ?, 'creating', ?, ?, ?, ?, ?, now_ms(), NULL, NULL)]]
+  INSERT INTO pool_allocations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, now_ms(), NULL, NULL)]]
 local SET_TTL = [[
   UPDATE pool_allocations SET ttl_ms = ?, expires = now_ms() + CAST(? AS BIGINT) WHERE owner = ?]]
-local UNDO = "DELETE FROM pool_allocations WHERE owner = ? AND lease = ? AND state = 'creating'"
+local EXTEND = [[
+  UPDATE pool_allocations SET expires = now_ms() + coalesce(CAST(? AS BIGINT), ttl_ms)
+  WHERE owner = ? AND expires < now_ms() + coalesce(CAST(? AS BIGINT), ttl_ms)]]
+local MARK_USED = [[
+  UPDATE pool_hosts SET used = 1
+  WHERE used = 0 AND name IN (SELECT host FROM pool_allocations WHERE owner = ?)]]
+local UNDO = "DELETE FROM pool_allocations WHERE owner = ? AND lease = ? AND state <> 'started'"
 
 ---@param runtime moonherd.Runtime
 ---@param request moonherd.PoolRequest
@@ -160,10 +171,11 @@ local function book(transaction, claim, held, verdicts)
       number = number + 1
     until not numbers[number]
     local taken, ids = share_of(claim, host)
-    local booking = { instance = number, host = host.name, state = "creating" }
+    local state = records.needs_reset(host) and "resetting" or "creating"
+    local booking = { instance = number, host = host.name, state = state }
     booking.resources = json.encode(ids)
     -- stylua: ignore
-    transaction:queue(BOOK, claim.owner, number, host.name, claim.token, request.terms,
+    transaction:queue(BOOK, claim.owner, number, host.name, claim.token, state, request.terms,
       request.shareable, json.encode(taken), booking.resources, holder)
     held[#held + 1] = booking
     claim.booked[host.name] = true
@@ -175,7 +187,7 @@ end
 ---@param transaction moonherd.Transaction
 ---@param claim moonherd.PoolClaim
 ---@param verdicts moonherd.Reachability
----@return { shortage: moonherd.Error?, untested: string[]?, held: moonherd.Booking[]? }
+---@return { shortage: moonherd.Error?, untested: string[]?, unclean: string[]?, held: moonherd.Booking[]? }
 local function allocation_round(transaction, claim, verdicts)
   local request = claim.request
   local owner = claim.owner
@@ -194,13 +206,20 @@ local function allocation_round(transaction, claim, verdicts)
   end
   queue.leave(transaction, claim)
   local untested = tables.filter(held, function(booking)
-    return request.check and booking.state == "creating" and not verdicts[booking.host]
+    return request.check and booking.state ~= "started" and not verdicts[booking.host]
   end)
   local ttl_ms = request.ttl and math.ceil(request.ttl * 1000)
   transaction:queue(SET_TTL, ttl_ms, ttl_ms, owner)
   if untested[1] then
     return { untested = tables.pluck(untested, "host") }
   end
+  local unclean = tables.filter(held, function(booking)
+    return booking.state == "resetting"
+  end)
+  if unclean[1] and not claim.runtime:is_noop() then
+    return { unclean = tables.pluck(unclean, "host") }
+  end
+  transaction:queue(MARK_USED, owner)
   transaction:queue("UPDATE pool_allocations SET state = 'started' WHERE owner = ?", owner)
   table.sort(held, function(a, b)
     return a.instance < b.instance
@@ -233,18 +252,51 @@ function M.attempt(claim)
   local runtime = claim.runtime
   local verdicts = {}
   local latest = {}
+  local resets = {}
   while true do
     local outcome = database.change(runtime, function(transaction)
       health.record(transaction, latest)
+      reset.record(transaction, claim, resets)
       make_planned_changes(transaction, claim)
       return allocation_round(transaction, claim, verdicts)
     end)
-    if not outcome.untested then
+    local pending = outcome.untested or outcome.unclean
+    if not pending then
       return outcome.held, outcome.shortage
     end
-    latest = health.test(runtime, records.get(database.store(runtime), outcome.untested))
+    local hosts = records.get(database.store(runtime), pending)
+    latest = outcome.untested and health.test(runtime, hosts) or {}
+    resets = outcome.unclean and reset.run(claim, hosts) or {}
     verdicts = tables.merge(verdicts, latest)
   end
+end
+
+---Raises `moonherd/pool-lease-lost`, for an owner that should hold hosts.
+---@param owner string
+function M.refuse_empty(owner)
+  local msg = "'%s' holds no hosts of the pool. If it did, its lease ran out or was released"
+  errors.raise("moonherd/pool-lease-lost", msg:format(owner), { owner = owner })
+end
+
+---Never shortens the time, since the holder counts on what it last asked for.
+---@async
+---@param runtime moonherd.Runtime
+---@param owner string
+---@param ttl number?
+---@return { hosts: string[], expires: number? }
+function M.extend(runtime, owner, ttl)
+  local ttl_ms = ttl and math.ceil(ttl * 1000)
+  local held = database.retry_outages(runtime, database.change, runtime, function(transaction)
+    transaction:queue(EXTEND, ttl_ms, owner, ttl_ms)
+    return M.owned(transaction, owner)
+  end)
+  if not held[1] then
+    M.refuse_empty(owner)
+  elseif runtime:is_noop() then
+    database.show_skipped(runtime, ("renew the hosts of '%s'"):format(owner))
+  end
+  local expires = held[1].expires
+  return { hosts = json.array(tables.pluck(held, "host")), expires = expires and expires / 1000 }
 end
 
 ---Gives back what a failed or cancelled attempt had booked, and its place in the queue.

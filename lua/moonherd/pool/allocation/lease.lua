@@ -201,9 +201,10 @@ end
 ---@async
 ---@param runtime moonherd.Runtime
 ---@param opts moonherd.AllocateOpts?
+---@param herd moonherd.Herd? For reset plans to call. A preview runs none.
 ---@param planned moonherd.PlannedChange[]? Given by `preview`.
 ---@return moonherd.Lease
-function Lease.new(runtime, opts, planned)
+function Lease.new(runtime, opts, herd, planned)
   local request = requests.new("pool:allocate", opts, requests.ALLOCATION)
   opts = opts or {}
   local token = system.token()
@@ -217,6 +218,7 @@ function Lease.new(runtime, opts, planned)
     keep = opts.keep,
     claim = allocation.claim(runtime, request, owner, token),
   }, Lease)
+  self.claim.herd = herd
   self.claim.planned = planned
 
   -- Cleanups run newest first. Ours needs the store and the executor, so they are made before it.
@@ -228,6 +230,7 @@ function Lease.new(runtime, opts, planned)
   end)
   if request.ttl and not skipped then
     self.renewal = Renewal.start(self.claim, request.ttl)
+    self.claim.renewal = self.renewal
   end
   local ok, err = xpcall(self.acquire, errors.capture, self, opts)
   if not ok then
@@ -245,7 +248,7 @@ end
 ---@param planned moonherd.PlannedChange[] In their order.
 ---@return moonherd.Lease
 function Lease.preview(runtime, opts, planned)
-  return fiber.with({ noop = true }, Lease.new, runtime, opts, planned)
+  return fiber.with({ noop = true }, Lease.new, runtime, opts, nil, planned)
 end
 
 return Lease

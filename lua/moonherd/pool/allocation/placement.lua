@@ -12,8 +12,8 @@ local M = {}
 
 local HOSTS = "SELECT trouble, string_agg(name, ',') AS hosts FROM pool_hosts GROUP BY trouble"
 local USES = [[
-  SELECT shareable, taken, string_agg(host, ',') AS hosts FROM pool_allocations
-  WHERE %s GROUP BY shareable, taken]]
+  SELECT shareable, state, taken, string_agg(host, ',') AS hosts FROM pool_allocations
+  WHERE %s GROUP BY shareable, state, taken]]
 local VALUES = [[
   SELECT value, string_agg(host, ',') AS hosts FROM pool_labels WHERE label = ? GROUP BY value]]
 local NAME = "[^,]+"
@@ -41,7 +41,7 @@ end
 ---@param rows moonherd.Rows
 local function note_uses(survey, rows)
   for _, row in ipairs(rows) do
-    local taken = row.shareable == 1 and json.decode(row.taken)
+    local taken = row.shareable == 1 and row.state ~= "resetting" and json.decode(row.taken)
     for name in row.hosts:gmatch(NAME) do
       survey.load[name] = (survey.load[name] or 0) + 1
       if taken then

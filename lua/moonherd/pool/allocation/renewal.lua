@@ -1,5 +1,6 @@
 ---Keeps a lease's ttl from running out, and stops the work on its hosts if it does run out.
 local allocation = require("moonherd.pool.allocation")
+local closer = require("moonherd.base.closer")
 local database = require("moonherd.pool.database")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
@@ -52,7 +53,7 @@ function Renewal:renew(only_if_overdue)
   local found = tables.set(tables.pluck(rows, "host"))
   local lost = {}
   for _, name in ipairs(expected) do
-    if not found[name] then
+    if self.held[name] and not found[name] then
       lost[#lost + 1] = name
       self.held[name] = nil
     end
@@ -132,6 +133,17 @@ function Renewal:guard(target, name)
   self.held[name] = true
   self.guards[target] = guard
   target.guard = guard
+end
+
+---As `guard`, for a host that the lease may not keep.
+---@param target moonherd.Target One that is not used afterwards.
+---@param name string
+---@return table closer
+function Renewal:guard_briefly(target, name)
+  self:guard(target, name)
+  return closer(function()
+    self.held[name] = nil
+  end)
 end
 
 ---@async

@@ -8,10 +8,12 @@ local tables = require("moonherd.base.tables")
 
 local M = {}
 
+M.RESET_LABEL = "pool.reset"
+
 ---@class moonherd.PoolAllocation
 ---@field owner string
 ---@field index integer Its place among the owner's hosts, from 1.
----@field state "creating"|"started"
+---@field state "resetting"|"creating"|"started"
 ---@field shareable boolean
 ---@field taken moonherd.Taken
 ---@field holder string The user, machine and process that asked.
@@ -26,8 +28,9 @@ local M = {}
 ---@field labels table<string, string> With the totals of resources.
 ---@field available table<string, string> What is left of those that allocations consume.
 ---@field allocations moonherd.PoolAllocation[]
+---@field package is_used boolean? It has had an owner since it was added or reset.
 
-local HOSTS = "SELECT name, connection, trouble, message FROM pool_hosts WHERE %s"
+local HOSTS = "SELECT name, connection, trouble, message, used FROM pool_hosts WHERE %s"
 local LABELS = "SELECT host, label, value FROM pool_labels WHERE %s"
 local ALLOCATIONS = "SELECT * FROM pool_allocations WHERE %%s AND %s ORDER BY since, owner"
 local ORDER = { "name", "status", "connection", "labels", "available", "allocations" }
@@ -70,6 +73,7 @@ function M.load(source, names)
         name = row.name,
         status = row.trouble or "free",
         message = row.message,
+        is_used = row.used == 1 or nil,
         connection = json.decode(row.connection),
         labels = {},
         allocations = json.array(),
@@ -114,6 +118,13 @@ function M.get(source, names)
   end)
 end
 
+---Those who share a host keep it as it is, so only the first of them finds it reset.
+---@param host moonherd.PoolHost As loaded.
+---@return boolean
+function M.needs_reset(host)
+  return host.is_used == true and host.labels[M.RESET_LABEL] ~= nil and not host.allocations[1]
+end
+
 ---@param host moonherd.PoolHost
 ---@return table<string, string> available
 function M.available(host)
@@ -134,7 +145,9 @@ end
 function M.view(host)
   local changes =
     { connection = connections.conceal(host.connection), available = M.available(host) }
-  return json.object(tables.merge(host, changes), ORDER)
+  local shown = tables.merge(host, changes)
+  shown.is_used = nil
+  return json.object(shown, ORDER)
 end
 
 return M

@@ -164,7 +164,7 @@ local function allocate(session, nodes)
   state:commit()
   local Lease = require("moonherd.pool.allocation.lease")
   local request = require("moonherd.stack.plan.pool_hosts").request(hosts, nodes)
-  local ok, lease = fiber.try(Lease.new, session.runtime, request)
+  local ok, lease = fiber.try(Lease.new, session.runtime, request, session.stack.herd)
   local held = hosts:held(nodes[1].owner --[[@as string]], true)
   for _, node in ipairs(nodes) do
     node.held = held[node.index]

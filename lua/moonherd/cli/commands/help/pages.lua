@@ -19,6 +19,7 @@ local EXIT_STATUS = {
 local ENVIRONMENT = {
   { "BOLT_PROJECT", "The project, unless --project is given" },
   { "BOLT_INVENTORY", "The text of an inventory" },
+  { "MOONHERD_INVENTORY", "The inventory's file, unless --inventoryfile is given" },
   { "MOONHERD_STORE", "The store, unless --store is given" },
   { "MOONHERD_STORE_PASSPHRASE", "What the key of the store's secrets is derived from" },
   { "NO_COLOR", "If set, no colour is used" },

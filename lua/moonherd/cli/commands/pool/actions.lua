@@ -8,6 +8,8 @@ local views = require("moonherd.output.views.pool")
 
 local M = {}
 
+local RUN_TTL = 120 -- Longer than the store takes to restart.
+
 ---@param call moonherd.Call
 ---@param words string[]?
 ---@return { name: string, value: any }[]
@@ -175,15 +177,40 @@ function M.restore(call)
   M.show(call)
 end
 
----@async
 ---@param call moonherd.Call
-function M.allocate(call)
-  local opts = tables.merge(selection(call), { keep = true })
+---@return moonherd.AllocateOpts
+local function request(call)
+  local opts = selection(call)
   for _, name in ipairs({ "count", "resize", "shareable", "placement", "ttl", "wait", "check" }) do
     opts[name] = call.flags[name]
   end
-  local lease = call.herd.pool():allocate(opts)
+  return opts
+end
+
+---@async
+---@param call moonherd.Call
+function M.allocate(call)
+  local lease = call.herd.pool():allocate(tables.merge(request(call), { keep = true }))
   call:show(lease, views.lease(lease))
+end
+
+---@async
+---@param call moonherd.Call
+function M.run(call)
+  local pool = call.herd.pool()
+  local owner = call.flags.owner
+  if owner and pool:list({ owner = owner })[1] then
+    call.refuse("'%s' already holds hosts, which this would release. Use another owner.", owner)
+  end
+  local lease <close> = pool:allocate(tables.merge({ ttl = RUN_TTL }, request(call)))
+  return lease.skipped or require("moonherd.cli.commands.pool.run")(call, lease)
+end
+
+---@async
+---@param call moonherd.Call
+function M.renew(call)
+  local renewed = call.herd.pool():renew(call.arguments.owner, { ttl = call.flags.ttl })
+  call:show(renewed, call.runtime:is_noop() and {} or views.renewal(renewed))
 end
 
 ---@async

@@ -17,6 +17,17 @@ local SELECTION = {
 }
 
 -- stylua: ignore
+local REQUEST = tables.extend({
+  { name = "owner", value = "OWNER", help = "Who has them; by default a new name" },
+  { name = "count", value = "COUNT", kind = kinds.count, help = "How many hosts (1)" },
+  { name = "shareable", help = "Take only the resources asked for" },
+  { name = "placement", value = "POLICY", choices = { "bin_packing", "weight_balanced" },
+    help = "Fill shared hosts up, or spread out" },
+  { name = "wait", value = "TIME", kind = kinds.seconds, help = "Wait this long for capacity" },
+  CHECK,
+}, SELECTION)
+
+-- stylua: ignore
 local CONNECTION = {
   { name = "host", value = "ADDRESS", help = "Where to connect; by default the name" },
   { name = "port", value = "PORT", kind = kinds.count, help = "The port to connect to" },
@@ -27,6 +38,7 @@ local CONNECTION = {
 local READS = { "--store" }
 local CHANGES = { "--store", "--noop", "--events" }
 local CONNECTS = { "connection", "project", "--noop", "--concurrency", "--events" }
+local LENDS = { "connection", "project", "--noop", "--concurrency", "record" }
 
 -- stylua: ignore
 local ACTIONS = {
@@ -84,24 +96,33 @@ local ACTIONS = {
     description = "They stay taken until 'pool release', or until --ttl runs out. Asking again "
       .. "as the same owner gives the same hosts, and renews them.",
     flags = tables.extend({
-      { name = "owner", value = "OWNER", help = "Who has them; by default a new name" },
-      { name = "count", value = "COUNT", kind = kinds.count, help = "How many hosts (1)" },
       { name = "resize", help = "Grow or shrink what the owner has to --count" },
-      { name = "shareable", help = "Take only the resources asked for" },
-      { name = "placement", value = "POLICY", choices = { "bin_packing", "weight_balanced" },
-        help = "Fill shared hosts up, or spread out" },
       { name = "ttl", value = "TIME", kind = kinds.seconds, help = "Free them after this long" },
-      { name = "wait", value = "TIME", kind = kinds.seconds, help = "Wait this long for capacity" },
-      CHECK,
-    }, SELECTION),
-    uses = CONNECTS,
+    }, REQUEST),
+    uses = LENDS,
     examples = {
       { "Take two for a day", "moonherd pool allocate --owner ci --count 2 --os debian --ttl 24h" },
     } },
+  { name = "run", summary = "Lease hosts while a command runs here",
+    description = "The command finds an inventory of the hosts in $MOONHERD_INVENTORY, and its "
+      .. "exit status becomes ours. The hosts are released however it ends.",
+    arguments = { { name = "command", many = true, may_be_blank = true } },
+    flags = tables.extend({
+      { name = "ttl", value = "TIME", kind = kinds.seconds,
+        help = "Free them this long after moonherd is killed (2m)" },
+    }, REQUEST),
+    uses = LENDS,
+    examples = { { "Test on two", "moonherd pool run --count 2 --wait 1h -- make test" } } },
+  { name = "renew", summary = "Give an owner's hosts their time afresh",
+    arguments = { { name = "owner" } },
+    flags = { { name = "ttl", value = "TIME", kind = kinds.seconds,
+      help = "Keep them this long from now; by default as long as first asked" } },
+    uses = CHANGES,
+    examples = { { "Keep them another hour", "moonherd pool renew ci --ttl 1h" } } },
   { name = "release", summary = "Give back an owner's hosts, or some of them",
     arguments = { { name = "owner" }, { name = "host", many = true, optional = true } },
     flags = { CHECK },
-    uses = CONNECTS,
+    uses = LENDS,
     examples = { { "Give back one host", "moonherd pool release ci h2" } } },
   { name = "quarantine", summary = "Keep a host from being allocated",
     arguments = { NAME, { name = "reason" } },
