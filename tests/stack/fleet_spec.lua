@@ -18,6 +18,13 @@ describe("stacks on SSH hosts #plain", function()
     )
   end)
 
+  it("run the examples of rolling updates, saved plans and state commands", function()
+    docs.run(
+      "docs/configure/stack-updates.md",
+      { cwd = fleet:project({}, { ["run-as"] = "root", ["sudo-password"] = fleet.password }) }
+    )
+  end)
+
   it("take, bootstrap, configure, grow, shrink and destroy", function()
     local project, root = fleet:project(), files.shared_directory()
     local function moonherd(...)

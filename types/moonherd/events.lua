@@ -120,6 +120,11 @@
 ---@class moonherd.StackStepEvent: moonherd.Event
 ---@field step moonherd.StackChange
 
+---@class moonherd.StackHostsEvent: moonherd.Event
+---@field number integer
+---@field count integer
+---@field targets moonherd.Target[]
+
 ---@class moonherd.StackViolationEvent: moonherd.Event
 ---@field violation moonherd.Violation
 
@@ -185,6 +190,7 @@
 ---@field play_list fun(event: moonherd.PlayListEvent)?
 ---@field stack_start fun(event: moonherd.StackStartEvent)?
 ---@field stack_step fun(event: moonherd.StackStepEvent)?
+---@field stack_hosts fun(event: moonherd.StackHostsEvent)?
 ---@field stack_violation fun(event: moonherd.StackViolationEvent)?
 ---@field stack_batch_start fun(event: moonherd.StackBatchStartEvent)?
 ---@field stack_step_finish fun(event: moonherd.StackStepFinishEvent)?

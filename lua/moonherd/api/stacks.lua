@@ -1,5 +1,6 @@
 ---Resources that are tracked in state.
 local Runtime = require("moonherd.runtime")
+local json = require("moonherd.core.json")
 local options = require("moonherd.schema.options")
 
 ---@class moonherd.Herd
@@ -20,6 +21,13 @@ end
 function herd.load_stack(path)
   options.expect("load_stack", "the path", path, options.string)
   return require("moonherd.stack").load(Runtime.current(), path)
+end
+
+---Lists the instances of all stacks in the store.
+---@async
+---@return moonherd.StackInstance[]
+function herd.list_stacks()
+  return json.array(require("moonherd.stack.state").instances(Runtime.current()))
 end
 
 return herd

@@ -188,7 +188,7 @@ function M.run(runtime, spec, gather_facts)
   local targets, unlimited = runtime.inventory:choose(spec.targets)
   runtime.inventory.cuts:record(targets, unlimited)
   local root = selection.choose(runtime, whole)
-  local groups = batches.cut(targets, spec)
+  local groups = batches.cut(targets, spec, "play")
   ---@type moonherd.Play
   local play = {
     runtime = runtime,

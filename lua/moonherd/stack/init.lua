@@ -1,6 +1,8 @@
 ---Stacks, as `herd.stack` gives them.
 local Program = require("moonherd.stack.declare.program")
 local State = require("moonherd.stack.state")
+local batches = require("moonherd.play.run.batches")
+local edits = require("moonherd.stack.state.edits")
 local errors = require("moonherd.base.errors")
 local files = require("moonherd.base.files")
 local json = require("moonherd.core.json")
@@ -8,7 +10,7 @@ local options = require("moonherd.schema.options")
 local tables = require("moonherd.base.tables")
 local uv = require("luv")
 
----@class moonherd.StackSpec
+---@class moonherd.StackSpec: moonherd.RolloutOpts
 ---@field declare async fun(stack: moonherd.StackProgram, params: table): table? Returns the outputs.
 ---@field name string? What its state is kept under; by default its file's path in the project.
 ---@field description string?
@@ -18,10 +20,14 @@ local uv = require("luv")
 ---@class moonherd.InstanceOpts
 ---@field stack string? Which instance; by default "default".
 
----@class moonherd.UpdateOpts: moonherd.InstanceOpts
+---@class moonherd.UpdateOpts: moonherd.InstanceOpts, moonherd.RolloutOpts
 ---@field params table<string, any>? An update saves them for the next.
 ---@field target string[]? The only declarations to change.
----@field replace string[]? Declarations to replace even if they are unchanged.
+---@field replace string[]? Declarations to replace even if they are unchanged: NAME, or NAME@HOST.
+---@field release string[]? The pool's hosts that go when a `count` is lowered.
+---@field exclude string[]? Hosts to leave as they are.
+---@field out string? For `preview`: a file in which to save the plan.
+---@field plan string? For `up`: such a file. Nothing is changed unless the plan is still the same.
 ---@field target_dependents boolean? Add to the targets all that depends on them.
 ---@field refresh boolean? Look for drift first.
 ---@field expect_no_changes boolean? Fail rather than change anything.
@@ -46,13 +52,14 @@ local Stack = { __name = "moonherd.Stack" }
 Stack.__index = Stack
 
 local NAMES = options.list_of(options.string)
-local SPEC = {
+local ROLLOUT = { serial = batches.SERIAL, limit_by = options.table, max_failures = options.count }
+local SPEC = tables.merge(ROLLOUT, {
   declare = options.func,
   name = Program.NAME,
   description = options.string,
   parameters = options.table,
   policy_packs = NAMES,
-}
+})
 local INSTANCE = {
   stack = options.kind("a name of letters, digits and _ . -", function(value)
     return type(value) == "string" and #value <= 100 and value:find("^[%w_.-]+$")
@@ -62,14 +69,22 @@ local FORGET = tables.merge(
   INSTANCE,
   { preview = options.boolean, wait = options.seconds, confirm = options.func }
 )
-local DESTROY = tables.merge(FORGET, {
+local REFRESH = tables.merge(FORGET, {
+  exclude = NAMES,
   target = NAMES,
   target_dependents = options.boolean,
   refresh = options.boolean,
   expect_no_changes = options.boolean,
   parallel = options.count,
 })
-local UP = tables.merge(DESTROY, { params = options.table, replace = NAMES, policy_packs = NAMES })
+local DESTROY = tables.merge(REFRESH, ROLLOUT)
+local UPDATE = tables.merge(
+  DESTROY,
+  { params = options.table, replace = NAMES, release = NAMES, policy_packs = NAMES }
+)
+local PREVIEW = tables.merge(UPDATE, { out = options.string })
+local UP = tables.merge(UPDATE, { plan = options.string })
+local EDIT = tables.merge(INSTANCE, { wait = options.seconds })
 
 ---@param runtime moonherd.Runtime
 ---@param spec moonherd.StackSpec
@@ -150,7 +165,10 @@ end
 ---@param opts moonherd.UpdateOpts?
 ---@return moonherd.StackResult
 function Stack:preview(opts)
-  return self:run("up", tables.merge(options.check("stack:preview", opts, UP), { preview = true }))
+  return self:run(
+    "up",
+    tables.merge(options.check("stack:preview", opts, PREVIEW), { preview = true })
+  )
 end
 
 ---Plans in full, and then makes the hosts as they are declared.
@@ -166,7 +184,7 @@ end
 ---@param opts moonherd.UpdateOpts?
 ---@return moonherd.StackResult
 function Stack:refresh(opts)
-  return self:run("refresh", options.check("stack:refresh", opts, DESTROY))
+  return self:run("refresh", options.check("stack:refresh", opts, REFRESH))
 end
 
 ---Removes what the stack made, and gives its hosts back.
@@ -252,6 +270,89 @@ function Stack:import(source, opts)
   if not self.runtime:is_noop() then
     state:commit()
   end
+end
+
+---Gives what the state has on each host. Confidential properties are Sensitive.
+---@async
+---@param names string[]? Each is NAME or NAME@HOST; by default all.
+---@param opts moonherd.InstanceOpts?
+---@return moonherd.StackEntry[]
+function Stack:show(names, opts)
+  options.expect("stack:show", "the names", names or {}, NAMES)
+  local state = self:state(options.check("stack:show", opts, INSTANCE)):read()
+  return json.array(edits.show(state, names))
+end
+
+---@private
+---@async
+---@param operation string
+---@param opts table?
+---@param change async fun(state: moonherd.StackState): moonherd.StackChange[]
+---@return moonherd.StackChange[]
+function Stack:edit(operation, opts, change)
+  opts = options.check("stack:" .. operation, opts, EDIT)
+  local state = self:state(opts)
+  local _ <close> = state:acquire(operation, opts.wait)
+  local changes = change(state:read())
+  if changes[1] and not self.runtime:is_noop() then
+    local update = require("moonherd.stack.session").new_update(state, operation)
+    state:put_update(tables.merge(update, { status = "succeeded" }))
+    state:commit()
+  end
+  return json.array(changes)
+end
+
+---Drops resources from the state, and leaves them on their hosts.
+---@async
+---@param names string[] Each is NAME or NAME@HOST.
+---@param opts { stack: string?, wait: number? }?
+---@return moonherd.StackChange[]
+function Stack:rm(names, opts)
+  options.expect("stack:rm", "the names", names, NAMES)
+  return self:edit("rm", opts, function(state)
+    return edits.remove(state, edits.find(state, names))
+  end)
+end
+
+---Removes an instance that has no resources left, with its parameters and its list of updates.
+---@async
+---@param opts { stack: string?, wait: number? }?
+function Stack:rm_instance(opts)
+  opts = options.check("stack:rm_instance", opts, EDIT)
+  local state = self:state(opts)
+  local _ <close> = state:acquire("rm", opts.wait)
+  edits.remove_instance(state:read())
+  if not self.runtime:is_noop() then
+    state:commit()
+  end
+end
+
+---Has the stack own things that were there before it declared them, so that it may delete them.
+---@async
+---@param names string[] Each is NAME or NAME@HOST.
+---@param opts { stack: string?, wait: number? }?
+---@return moonherd.StackChange[]
+function Stack:adopt(names, opts)
+  options.expect("stack:adopt", "the names", names, NAMES)
+  ---@async
+  return self:edit("adopt", opts, function(state)
+    return edits.adopt(state, edits.find(state, names))
+  end)
+end
+
+---Records that a machine has a new name or address.
+---@async
+---@param old string Its name in the state.
+---@param new string Its name in the inventory, which may be the same.
+---@param opts { stack: string?, wait: number? }?
+---@return moonherd.StackChange[]
+function Stack:move_host(old, new, opts)
+  options.expect("stack:move_host", "the old name", old, options.string)
+  options.expect("stack:move_host", "the new name", new, options.string)
+  ---@async
+  return self:edit("move_host", opts, function(state)
+    return edits.move_host(state, self.runtime, old, new)
+  end)
 end
 
 return Stack

@@ -17,7 +17,7 @@ local text = require("moonherd.base.text")
 ---@return table<moonherd.StackEntry, moonherd.StackProbe> existence_checks Also where a comparison failed.
 local function inspect(session, planner)
   local prior = planner.prior
-  local readable = tables.filter(prior.entries, function(entry)
+  local readable = tables.filter(session.limit:filter(prior.entries), function(entry)
     return planner:is_chosen(entry.name)
       and entry.identity
       and not (entry.external or prior.lost[entry])
@@ -90,7 +90,7 @@ return function(session, planner)
     deletions.add_dependents(planner.prior.entries, chosen)
   end
   local comparisons, existence_checks = inspect(session, planner)
-  for _, entry in ipairs(planner.prior.entries) do
+  for _, entry in ipairs(session.limit:filter(planner.prior.entries)) do
     local step = steps.of_entry(entry, "same")
     local failure
     if comparisons[entry] or existence_checks[entry] then

@@ -1,15 +1,18 @@
 ---One operation on a stack: lock, plan, show, ask, carry out, and record.
 local Hosts = require("moonherd.stack.state.hosts")
+local Limit = require("moonherd.stack.rollout.limit")
 local Lock = require("moonherd.store.lock")
 local Plan = require("moonherd.stack.plan")
 local Policies = require("moonherd.stack.policies")
 local Program = require("moonherd.stack.declare.program")
+local Rollout = require("moonherd.stack.rollout")
 local data = require("moonherd.project.data")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local json = require("moonherd.core.json")
 local outputs = require("moonherd.stack.declare.output")
 local probes = require("moonherd.stack.plan.probes")
+local saved_plans = require("moonherd.stack.rollout.saved_plan")
 local sources = require("moonherd.executor.source_cache")
 local steps = require("moonherd.stack.plan.steps")
 local tables = require("moonherd.base.tables")
@@ -40,6 +43,8 @@ local tables = require("moonherd.base.tables")
 ---@field runtime moonherd.Runtime
 ---@field state moonherd.StackState
 ---@field hosts moonherd.StackHosts
+---@field limit moonherd.StackLimit
+---@field rollout moonherd.Rollout
 ---@field policies moonherd.Policies
 ---@field prior moonherd.PriorState
 ---@field operation "up"|"refresh"|"destroy"|"forget"|"import"
@@ -47,6 +52,7 @@ local tables = require("moonherd.base.tables")
 ---@field parallel integer
 ---@field number integer This update's.
 ---@field private stack moonherd.Stack
+---@field private saved_plan moonherd.SavedPlan?
 ---@field private params table
 ---@field private result moonherd.StackResult
 local Session = {}
@@ -146,7 +152,8 @@ function Session:plan()
   if operation == "forget" then
     plan = Plan.forgetting(self, opts.hosts)
   else
-    for _, entry in ipairs(state:holder() and {} or probes.verify(self, state:list())) do
+    local within_limit = self.limit:filter(state:list())
+    for _, entry in ipairs(state:holder() and {} or probes.verify(self, within_limit)) do
       state:put(entry)
     end
     local program = Program.run(operation ~= "destroy" and self.stack.declare or nil, self.params)
@@ -161,6 +168,7 @@ function Session:plan()
     end
     plan = Plan.new(self, program)
   end
+  self.rollout:check(plan)
   local list, counts = plan:steps()
   self:show(list, counts, plan:outputs(outputs.UNKNOWN_TEXT))
   for _, node in ipairs(plan.planner.nodes) do
@@ -245,14 +253,22 @@ function Session:work()
   local packs = tables.extend(tables.merge(stack.policy_packs), opts.policy_packs or {})
   self.policies = Policies.load(self.runtime, packs, stack:directory())
   self.result.violations = json.array(self.policies.violations)
-  local plan, failure = fiber.with({ noop = true }, self.plan, self)
+  -- What is declared must not depend on the limit, so the whole inventory stays in view.
+  local limits = self.runtime.inventory.limits
+  local plan, failure = limits:computing(fiber.with, { noop = true }, self.plan, self)
+  self.limit:check_names()
   self:summarize()
   self.policies:enforce()
+  if plan and self.saved_plan then
+    saved_plans.compare(self.saved_plan, self, plan)
+  elseif plan and opts.out then
+    saved_plans.write(opts.out, stack, self, plan)
+  end
   if opts.expect_no_changes and self.result.changed then
     errors.raise("moonherd/stack-changes", "There are changes, although none were expected")
   elseif self.state.lock then
     self:confirm()
-    self:execute(plan, failure)
+    limits:computing(self.execute, self, plan, failure)
   elseif failure then
     error(failure)
   end
@@ -267,14 +283,16 @@ end
 function Session.run(stack, state, operation, opts)
   local runtime = stack.runtime
   local events = stack.runtime.events
-  if runtime.config.limit or runtime.config.where or runtime.config.shard then
-    errors.misuse(
-      "a stack cannot run under limit, where or shard, as it would delete all that it has on the other hosts. Use --target to update a part of it"
-    )
+  if runtime.config.where or runtime.config.shard then
+    errors.misuse("a stack cannot run under where or shard. Use --limit or --exclude")
   end
   local preview = opts.preview or runtime:is_noop()
   local _ <close> = not preview and state:acquire(operation, opts.wait) or nil
   state:read()
+  local saved_plan
+  if opts.plan then
+    saved_plan, opts = saved_plans.read(opts, stack, state)
+  end
   local result = { stack = state.id, operation = operation, preview = true, changed = false }
   local holder = state:holder()
   local interrupted = json.array()
@@ -287,6 +305,9 @@ function Session.run(stack, state, operation, opts)
     runtime = runtime,
     state = state,
     hosts = Hosts.new(runtime),
+    limit = Limit.new(runtime, opts.exclude),
+    rollout = Rollout.new(stack, opts),
+    saved_plan = saved_plan,
     operation = operation,
     opts = opts,
     parallel = math.max(opts.parallel or runtime.executor.concurrency, 1),

@@ -8,28 +8,35 @@ local tables = require("moonherd.base.tables")
 local ACTIONS = "command run,script run,task run,file upload,file download,apply,plan run,"
 local UPDATES = "stack preview,stack up,stack refresh,stack destroy,"
 local STACK_STATE = "stack forget,stack output,stack graph,stack history,stack export,stack import,"
+  .. "stack show,stack rm,stack adopt,"
+local STACK_EDITS = "stack rm,stack adopt,stack move-host,"
 local POOL_TESTS = "pool add,pool update,pool apply,pool check,pool allocate,pool release,"
 local POOL_EDITS = "pool remove,pool label,pool quarantine,pool restore,"
 local WORK = ACTIONS .. UPDATES .. "repl,"
-local INVENTORY = WORK .. POOL_TESTS .. "stack forget,inventory show,group show,"
+local INVENTORY = WORK .. POOL_TESTS .. "stack forget,stack move-host,inventory show,group show,"
 local MODULES = INVENTORY
   .. STACK_STATE
   .. "task show,plan show,plugin show,secret createkeys,secret encrypt,secret decrypt,"
 local STORE = INVENTORY
   .. STACK_STATE
   .. POOL_EDITS
-  .. "pool list,pool show,pool export,runs list,runs show,runs prune,"
+  .. "stack list,pool list,pool show,pool export,runs list,runs show,runs prune,"
 local PROJECT = MODULES .. STORE .. "plan new,"
 
 ---Where each flag, or else its group, has an effect. Written apart from the commands' own tables.
 local HAS_EFFECT = {
   targets = ACTIONS .. "repl,inventory show,pool add",
+  ["--limit"] = ACTIONS .. UPDATES .. "repl,inventory show,pool add",
   play = "plan run,repl",
   record = WORK .. "stack forget",
-  connection = WORK .. POOL_TESTS .. "inventory show",
+  connection = WORK .. POOL_TESTS .. "stack move-host,inventory show",
   progress = WORK,
   display = PROJECT,
-  ["--noop"] = WORK .. POOL_TESTS .. POOL_EDITS .. "stack forget,stack import,runs prune",
+  ["--noop"] = WORK
+    .. POOL_TESTS
+    .. POOL_EDITS
+    .. STACK_EDITS
+    .. "stack forget,stack import,runs prune",
   ["--detailed-exitcodes"] = UPDATES .. "apply,plan run,repl,stack forget",
   ["--concurrency"] = WORK .. POOL_TESTS,
   ["--timeout"] = WORK .. "stack forget",

@@ -8,6 +8,14 @@ local tables = require("moonherd.base.tables")
 return function(display)
   ---@type moonherd.EventHandlers
   local handlers = {}
+  local unshown = {} -- The steps that wait to be folded.
+
+  local function show_steps()
+    display.out:write(stacks.folded(display.out, unshown))
+    unshown = {}
+  end
+
+  handlers.stack_finish = show_steps
 
   function handlers.stack_start(event)
     local verb = event.operation == "refresh" and "Refreshing"
@@ -22,7 +30,16 @@ return function(display)
   end
 
   function handlers.stack_step(event)
-    display.out:write(stacks.step(display.out, event.step))
+    if display.fold then
+      table.insert(unshown, event.step)
+    else
+      display.out:write(stacks.step(display.out, event.step))
+    end
+  end
+
+  function handlers.stack_hosts(event)
+    local names = format.names(tables.pluck(event.targets, "safe_name"))
+    display:note(("Batch %d of %d: %s"):format(event.number, event.count, names), "bold")
   end
 
   function handlers.stack_step_finish(event)
@@ -30,6 +47,7 @@ return function(display)
   end
 
   function handlers.stack_violation(event)
+    show_steps()
     local violation = event.violation
     local subject = violation.name and ("%s on %s: "):format(violation.name, violation.host) or ""
     local line = ("%s: %s/%s: %s%s"):format(
@@ -43,6 +61,7 @@ return function(display)
   end
 
   function handlers.stack_summary(event)
+    show_steps()
     if not (event.preview or event.changed) then
       return -- It would repeat the preview's.
     end

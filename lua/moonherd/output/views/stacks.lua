@@ -1,6 +1,7 @@
 ---A stack's steps, as text.
 local format = require("moonherd.output.format")
 local resources = require("moonherd.output.views.resources")
+local tables = require("moonherd.base.tables")
 
 local M = {}
 
@@ -74,6 +75,56 @@ function M.step(stream, step)
     changes[name] = is_unset and { from = change.from, to = "(not set)" } or change
   end
   return M.headline(stream, step) .. resources.changes(stream, changes, "      ")
+end
+
+---Shows equal steps once, with all of their hosts, where the first of them stands.
+---@param stream moonherd.ConsoleStream
+---@param steps moonherd.StackChange[]
+---@return string lines
+function M.folded(stream, steps)
+  local folds = {}
+  local by_text = {}
+  for _, step in ipairs(steps) do
+    local key = step.host
+      and step.type ~= "hosts"
+      and M.step(stream, tables.merge(step, { host = "" }))
+    local fold = by_text[key]
+    if not fold then
+      fold = { step = step, hosts = {} }
+      by_text[key or step] = fold
+      table.insert(folds, fold)
+    end
+    table.insert(fold.hosts, step.host)
+  end
+  return table.concat(tables.map(folds, function(fold)
+    local hosts = fold.hosts[2] and ("%s (%d)"):format(format.names(fold.hosts), #fold.hosts)
+    return M.step(stream, tables.merge(fold.step, { host = hosts or nil }))
+  end))
+end
+
+local MARKS = { "external", "protect", "retain", "drifted", "failed" }
+
+---@param entry moonherd.StackEntry
+---@param with_properties boolean
+---@return string lines
+function M.entry(entry, with_properties)
+  local notes = tables.filter(MARKS, function(mark)
+    return entry[mark]
+  end)
+  notes[#notes + 1] = entry.pending and "interrupted while " .. entry.pending
+  if entry.identity and not (entry.made or entry.external or entry.properties.absent) then
+    table.insert(notes, "it was there before")
+  end
+  local title = ("%s on %s: %s"):format(entry.name, entry.host or "no host yet", entry.title)
+  local note = notes[1] and (" (%s)"):format(table.concat(notes, "; ")) or ""
+  local lines = { format.line(title .. note) }
+  for _, name in ipairs(with_properties and tables.sorted_keys(entry.properties) or {}) do
+    table.insert(
+      lines,
+      format.line(("    %s: %s"):format(name, format.value(entry.properties[name])))
+    )
+  end
+  return table.concat(lines, "\n")
 end
 
 return M

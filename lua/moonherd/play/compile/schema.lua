@@ -1,4 +1,5 @@
 ---The keys that a play, a block, a step, a handler and a role take.
+local batches = require("moonherd.play.run.batches")
 local options = require("moonherd.schema.options")
 local tables = require("moonherd.base.tables")
 
@@ -102,13 +103,6 @@ local M = {}
 local TEST = options.either(options.boolean, options.func)
 local ITEMS =
   options.kind("a list of steps with no gaps (to leave one out, write false)", tables.is_list)
-local SIZE = options.kind('a count of 1 or more, or a percentage such as "25%"', function(value)
-  return math.type(value) == "integer" and value > 0
-    or type(value) == "string" and value:find("^%d+%%$")
-end)
-local SIZES = options.kind("a list of those", function(value)
-  return options.list_of(SIZE).accepts(value) and value[1]
-end)
 
 M.SETTINGS = {
   when = TEST,
@@ -175,7 +169,7 @@ M.PLAY = {
   force_handlers = options.boolean,
   gather_facts = options.either(options.one_of("always", "never", "missing"), options.boolean),
   strategy = options.one_of("linear", "free"),
-  serial = options.either(SIZE, SIZES),
+  serial = batches.SERIAL,
   limit_by = options.table,
   between_batches = options.either(
     options.either(options.seconds, options.one_of("ask")),

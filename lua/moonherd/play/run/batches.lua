@@ -1,10 +1,25 @@
----Cuts a play's targets into batches, by `serial` and `limit_by`.
+---Cuts the targets of a play or a stack into batches, by `serial` and `limit_by`.
 local errors = require("moonherd.base.errors")
 local options = require("moonherd.schema.options")
 local peek = require("moonherd.inventory.fields").peek
 local tables = require("moonherd.base.tables")
 
 local M = {}
+
+---@class moonherd.RolloutOpts
+---@field serial (integer|string|(integer|string)[])? Batch sizes, such as `{ 1, "25%" }`. The last repeats.
+---@field limit_by table<string, integer>? At most so many hosts in a batch with one value of that var or fact.
+---@field max_failures integer? Stop once more than this many hosts have failed.
+
+local SIZE = options.kind('a count of 1 or more, or a percentage such as "25%"', function(value)
+  return math.type(value) == "integer" and value > 0
+    or type(value) == "string" and value:find("^%d+%%$")
+end)
+local SIZES = options.kind("a list of those", function(value)
+  return options.list_of(SIZE).accepts(value) and value[1]
+end)
+
+M.SERIAL = options.either(SIZE, SIZES)
 
 ---@param serial (integer|string|(integer|string)[])?
 ---@param number integer
@@ -24,12 +39,14 @@ end
 ---@async
 ---@param target moonherd.Target
 ---@param name string
+---@param caller string
 ---@return string
-local function value_of(target, name)
+local function value_of(target, name, caller)
   local value = peek(target, "vars", name) or peek(target, "facts", name)
   if value == nil or type(value) == "table" then
     errors.misuse(
-      "play: limit_by needs a plain var or fact '%s', which %s lacks",
+      "%s: limit_by needs a plain var or fact '%s', which %s lacks",
+      caller,
       name,
       target.safe_name
     )
@@ -40,13 +57,14 @@ end
 ---Each target goes into the first batch that has room for it.
 ---@async
 ---@param targets moonherd.Target[]
----@param spec moonherd.PlaySpec
+---@param spec moonherd.PlaySpec|moonherd.RolloutOpts
+---@param caller "play"|"stack"
 ---@return moonherd.Target[][]
-function M.cut(targets, spec)
+function M.cut(targets, spec, caller)
   local limits = spec.limit_by or {}
   for name, limit in pairs(limits) do
-    options.expect("play", "each key of limit_by", name, options.string)
-    options.expect("play", "limit_by." .. name, limit, options.positive)
+    options.expect(caller, "each key of limit_by", name, options.string)
+    options.expect(caller, "limit_by." .. name, limit, options.positive)
   end
 
   local batches = {}
@@ -58,7 +76,7 @@ function M.cut(targets, spec)
     ---@type table<string, integer|false>
     local needs = { [""] = false }
     for name, limit in pairs(limits) do
-      needs[value_of(target, name)] = limit
+      needs[value_of(target, name, caller)] = limit
     end
     local function is_full(key, number)
       return (quotas[key][number] or 0) >= (needs[key] or size_of(spec.serial, number, #targets))

@@ -1,16 +1,16 @@
----How many failed hosts a play puts up with.
+---How many failed hosts a play or a stack puts up with.
 local text = require("moonherd.base.text")
 
 ---@class moonherd.Budget
----@field spec moonherd.PlaySpec
----@field charged table<moonherd.PlayHost, true>
+---@field spec moonherd.PlaySpec|moonherd.RolloutOpts
+---@field charged table<moonherd.PlayHost|string, true>
 ---@field total integer
 ---@field in_batch integer
 ---@field batch_size integer
 local Budget = {}
 Budget.__index = Budget
 
----@param spec moonherd.PlaySpec
+---@param spec moonherd.PlaySpec|moonherd.RolloutOpts
 ---@return moonherd.Budget
 function Budget.new(spec)
   return setmetatable({ spec = spec, charged = {}, total = 0 }, Budget)
@@ -22,7 +22,7 @@ function Budget:begin_batch(size)
   self.batch_size = size
 end
 
----@param host moonherd.PlayHost
+---@param host moonherd.PlayHost|string
 ---@param rescued boolean?
 function Budget:charge(host, rescued)
   if not self.charged[host] and (self.spec.count_rescued or not rescued) then

@@ -146,7 +146,7 @@ function M.decide(node, prior, forced)
   local identity = node:known_record().identity or node.tentative_identity
   local same_thing = identity and prior:declare(node, identity)
   local old = same_thing or node.host and prior:named(declaration, node.host) or nil
-  if not declaration.selected then
+  if not declaration.selected or node.is_left_out then
     node.op = old and "same" or "skip"
     node.old = old
     node.is_excluded = true

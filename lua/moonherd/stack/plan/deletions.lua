@@ -208,8 +208,9 @@ function M.plan(session, planner)
   local lost = {}
   local protected = {}
   local implied = {}
-  for i = #prior.entries, 1, -1 do
-    local entry = prior.entries[i]
+  local within_limit = session.limit:filter(prior.entries)
+  for i = #within_limit, 1, -1 do
+    local entry = within_limit[i]
     local node = prior.claims[entry]
     if prior.lost[entry] then
       by_entry[entry] = M.forgetting(entry, "the host is no longer the stack's")

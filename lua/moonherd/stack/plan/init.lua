@@ -111,7 +111,8 @@ end
 function Plan:outputs(unknown)
   local state = self.session.state
   local opened = {}
-  if not self.program or self.planner.chosen and not self.program.list[1] then
+  local is_partial = self.planner.chosen or self.session.limit:left_out()[1]
+  if not self.program or is_partial and not self.program.list[1] then
     return state.outputs
   end
   for name, output in pairs(self.program.outputs) do
@@ -171,7 +172,16 @@ function Plan:carry_out(tasks, lane, run)
         while ready[last + 1] and select(2, lane(ready[last + 1])) == run_as do
           last = last + 1
         end
-        self:run_batch(table.move(ready, first, last, 1, {}), run_as, run, should_stop)
+        local batch = table.move(ready, first, last, 1, {})
+        self.session.rollout:attempt(
+          batch[1],
+          self.run_batch,
+          self,
+          batch,
+          run_as,
+          run,
+          should_stop
+        )
         first = last + 1
       end
     end,
@@ -217,7 +227,7 @@ function Plan:tasks(declarations)
       if node:is_due() then
         node.needs = { start }
         finish.needs[#finish.needs + 1] = not declaration.group and node or nil
-      elseif node.old.pending or node:is_stale() then
+      elseif not node.is_left_out and (node.old.pending or node:is_stale()) then
         node.entry = node:new_entry()
         node.entry.pending = nil
         self.session.state:put(node.entry)
@@ -266,12 +276,16 @@ function Plan:execute()
   encoding.pack(state.store, { outputs = self:outputs(outputs.UNKNOWN_TEXT) })
   state:commit()
   self:carry_out(self.forgotten, lane_of_deletion, apply_deletions.run)
-  for i, stage in ipairs(self.stages) do
-    apply_deletions.cancel_unneeded(stage.deletions)
-    apply_deletions.hand_over(self.session, stage.deletions)
-    self:carry_out(stage.deletions, lane_of_deletion, apply_deletions.run)
-    self:carry_out(tasks[i], lane_of_node, apply_nodes.run)
-  end
+  ---@async
+  self.session.rollout:run(self, function(of_batch)
+    for i, stage in ipairs(self.stages) do
+      local due = of_batch(stage.deletions)
+      apply_deletions.cancel_unneeded(due)
+      apply_deletions.hand_over(self.session, due)
+      self:carry_out(due, lane_of_deletion, apply_deletions.run)
+      self:carry_out(of_batch(tasks[i]), lane_of_node, apply_nodes.run)
+    end
+  end)
 end
 
 return Plan

@@ -43,6 +43,7 @@ local tables = require("moonherd.base.tables")
 ---What is to be done:
 ---@field op "same"|"create"|"update"|"replace"|"read"|"skip"
 ---@field is_excluded boolean? It is outside the update's targets, so it stays as it is.
+---@field is_left_out boolean? Its host is outside the update's limit. It is excluded, and not even resolved.
 ---@field old moonherd.StackEntry? The entry that it continues.
 ---@field replaces moonherd.StackEntry?
 ---@field replacing string[]? The properties that force the replacement.
@@ -90,7 +91,9 @@ end
 ---@async
 function Node:declare()
   local resource = self.declaration.resource
-  if resource.checked then
+  if self.is_left_out then -- A function might connect to the host.
+    self.declared = NOTHING
+  elseif resource.checked then
     self.declared = resource.given --[[@as table]]
   elseif self.target or not self.pool_host then
     self.declared = engine.declared(resource, self.target)
@@ -228,7 +231,7 @@ end
 ---@return boolean is_due Whether it has a step, may turn out to, or is a check of every update.
 function Node:is_due()
   local is_due = self.op ~= "same" or not self.item or self:type().waits
-  return self.declaration.selected and is_due or false
+  return self.declaration.selected and not self.is_left_out and is_due or false
 end
 
 ---@return string

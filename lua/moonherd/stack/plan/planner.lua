@@ -2,6 +2,7 @@
 local Node = require("moonherd.stack.plan.node")
 local Prior = require("moonherd.stack.plan.prior")
 local Program = require("moonherd.stack.declare.program")
+local Replacements = require("moonherd.stack.rollout.replacements")
 local decision = require("moonherd.stack.plan.decision")
 local declarations = require("moonherd.resource.declare.declaration")
 local errors = require("moonherd.base.errors")
@@ -19,9 +20,9 @@ local tables = require("moonherd.base.tables")
 ---@field by_place table<string, moonherd.Node[]> Those on each host.
 ---@field chosen table<string, true>? The names that the update is limited to.
 ---@field pool_changes moonherd.PlannedChange[] What the nodes planned so far will ask of the pool.
+---@field replacements moonherd.Replacements
 ---@field private session moonherd.StackSession
 ---@field private program moonherd.StackProgram
----@field private forced table<string, true>
 ---@field private path moonherd.Declaration[] Those that are being planned.
 ---@field private depth table<moonherd.Declaration, integer>
 ---@field private targets table<any, moonherd.Target[]>
@@ -75,7 +76,7 @@ function Planner:place(declaration)
   elseif not on then
     return { Node.new(declaration, { place = "" }) }
   end
-  self.targets[on] = self.targets[on] or session.runtime.inventory:get_targets(on)
+  self.targets[on] = self.targets[on] or session.runtime.inventory:lookup(on)
   ---@async
   return tables.map(self.targets[on], function(target)
     local name = target.safe_name
@@ -166,7 +167,7 @@ function Planner:select(declaration)
   chosen[declaration.name] = true
   for _, name in ipairs(tables.sorted_keys(declaration.after)) do
     for _, node in ipairs(self.program.by_name[name].nodes) do
-      if node.op == "skip" and self.session.operation ~= "refresh" then
+      if node.op == "skip" and not node.is_left_out and self.session.operation ~= "refresh" then
         local msg = "'%s' needs '%s', which does not exist yet and is not among the targets"
         errors.raise("moonherd/stack-target", msg:format(declaration.name, name))
       end
@@ -183,14 +184,17 @@ function Planner:decide(declaration, nodes)
   local session = self.session
   ---@async
   fiber.each(nodes, session.parallel, function(node)
+    if node.is_left_out then
+      return
+    end
     local old = declaration.ignored and node.host and prior:named(declaration, node.host) or nil
     if not (node.target and outputs.if_known(node.resolve, node, old)) then
       node:resolve_in_part(old)
     end
   end)
   for _, node in ipairs(nodes) do
-    decision.decide(node, prior, self.forced[declaration.name])
-    if node.old and node.old.address ~= node.address then
+    decision.decide(node, prior, self.replacements:has(declaration, node))
+    if node.old and node.old.address ~= node.address and not node.is_left_out then
       session.hosts:target(node.old) -- It raises, as the name now means another machine.
     end
   end
@@ -241,12 +245,14 @@ function Planner:plan(declaration)
   declaration.by_place = {}
   self.depth[declaration] = #path
   local nodes = self:place(declaration)
+  for _, node in ipairs(nodes) do
+    node.is_left_out = self.session.limit:leaves_out(node.host, node.target)
+  end
   fiber.each(nodes, self.session.parallel, Node.declare)
   self:find_dependencies(declaration, nodes)
   self:select(declaration)
   if declaration.resource.type.from_pool then
-    local forced = self.forced[declaration.name]
-    nodes = require("moonherd.stack.plan.pool_hosts").plan(self.session, self, nodes[1], forced)
+    nodes = require("moonherd.stack.plan.pool_hosts").plan(self.session, self, nodes[1])
   else
     self:decide(declaration, nodes)
   end
@@ -282,12 +288,12 @@ end
 ---@return moonherd.Planner
 function Planner.run(session, program)
   local targets = Program.expand_names(program, session.opts.target or {})
-  local replaced = Program.expand_names(program, session.opts.replace or {})
+  local replacements = Replacements.new(program, session.opts)
   local self = setmetatable({
     session = session,
     program = program,
     prior = Prior.new(session.state:list(), session.hosts),
-    forced = tables.set(replaced),
+    replacements = replacements,
     pool_changes = {},
     order = {},
     nodes = {},
@@ -296,8 +302,8 @@ function Planner.run(session, program)
     targets = {},
   }, Planner)
   self:check_names(targets)
-  self:check_names(replaced, true)
-  self.chosen = targets[1] and tables.merge(tables.set(targets), self.forced)
+  self:check_names(replacements.names, true)
+  self.chosen = targets[1] and tables.merge(tables.set(targets), tables.set(replacements.names))
   for _, declaration in ipairs(program.list) do
     declaration.nodes = nil
     if declaration.group and self.chosen and self.chosen[declaration.name] then
@@ -307,6 +313,7 @@ function Planner.run(session, program)
   for _, declaration in ipairs(program.list) do
     self:plan(declaration)
   end
+  replacements:check()
   self.by_place = neighbours.inform_all(self.nodes)
   return self
 end

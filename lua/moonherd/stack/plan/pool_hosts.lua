@@ -60,9 +60,8 @@ end
 ---@param session moonherd.StackSession
 ---@param planner moonherd.Planner
 ---@param model moonherd.Node Has the declared properties.
----@param forced boolean?
 ---@return moonherd.Node[]
-function M.plan(session, planner, model, forced)
+function M.plan(session, planner, model)
   local prior = planner.prior
   local declaration = model.declaration
   local hosts = session.hosts
@@ -77,6 +76,7 @@ function M.plan(session, planner, model, forced)
   local properties = model.item.properties
   local held = newest and hosts:held(newest.owner) or {}
   local terms = requests.new(declaration.name, properties, requests.ALLOCATION).terms
+  local forced = planner.replacements:has(declaration)
   local _, any_held = next(held)
   local replaced = not is_excluded and any_held and (forced or any_held.terms ~= terms)
   local owner = newest and not replaced and newest.owner
@@ -85,18 +85,20 @@ function M.plan(session, planner, model, forced)
   local nodes = {}
   local unallocated = {}
   local wanted = is_excluded and newest and newest.properties or properties --[[@as moonherd.AllocateOpts]]
-  for index = 1, wanted.count do
-    local old = newest and prior:named(declaration, entries.key(newest.owner, index))
+  local places = planner.replacements:pool_places(declaration, held, wanted.count, replaced)
+  for _, place in ipairs(places) do
+    local index = place.index
+    local old = newest and prior:named(declaration, entries.key(newest.owner, place.was or index))
     local node = Node.new(declaration, { owner = owner, index = index, is_excluded = is_excluded })
     node.place = ("%s[%d]"):format(declaration.name, index)
     node.item = model.item
     node.record = model.record
-    nodes[index] = node
-    if replaced and old then
+    table.insert(nodes, node)
+    if place.was and old then
       node.op = "replace"
       node.replaces = old
       node.changes, node.replacing = engine.compare(old, model.record)
-      node.deletes_first = declaration.opts.delete_before_replace
+      node.deletes_first = replaced and declaration.opts.delete_before_replace or nil
     elseif old and old.host and held[index] then
       node.op = "same"
       node.old = old
@@ -109,6 +111,7 @@ function M.plan(session, planner, model, forced)
       node.old = old
       node.note = old and old.host and not held[index] and old.host .. " was released" or nil
     end
+    session.limit:check_pool_host(node)
     if node.old then
       prior.claims[node.old] = node
     end

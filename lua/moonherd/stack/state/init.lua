@@ -2,7 +2,9 @@
 local encoding = require("moonherd.stack.state.encoding")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
+local hash = require("moonherd.core.hash")
 local stores = require("moonherd.store")
+local tables = require("moonherd.base.tables")
 
 ---@class moonherd.StackState
 ---@field id string
@@ -47,6 +49,35 @@ function State.open(runtime, id)
   return setmetatable({ id = id, store = store, queued = {}, commit_mutex = fiber.limit(1) }, State)
 end
 
+---A line of `stack list`.
+---@class moonherd.StackInstance
+---@field stack string Such as "site@default".
+---@field entries integer
+---@field last_update moonherd.StackUpdate
+
+---@async
+---@param runtime moonherd.Runtime
+---@return moonherd.StackInstance[] instances All that the store has, sorted.
+function State.instances(runtime)
+  local store = stores.open(runtime, SCHEMA)
+  local rows = store:query(
+    [[
+    SELECT stack, document, (SELECT count(*) FROM stack_entries e WHERE e.stack = u.stack) AS entries
+    FROM stack_updates u WHERE id = (SELECT max(id) FROM stack_updates l WHERE l.stack = u.stack)]]
+  )
+  table.sort(rows, function(a, b)
+    return a.stack < b.stack
+  end)
+  ---@async
+  return tables.map(rows, function(row)
+    local update = encoding.decode(store, row.document)
+    if update.status == "running" and not store:holder("stack " .. row.stack) then
+      update.status = "interrupted"
+    end
+    return { stack = row.stack, entries = row.entries, last_update = update }
+  end)
+end
+
 ---@async
 ---@param purpose string
 ---@param wait number?
@@ -84,6 +115,17 @@ function State:read()
   return self
 end
 
+---@async
+---@return string digest Of the rows as they are stored, so it tells nothing of their secrets.
+function State:digest()
+  local rows = self.store:read({
+    { "SELECT document FROM stack_settings WHERE stack = ?", self.id },
+    { "SELECT document FROM stack_entries WHERE stack = ? ORDER BY id", self.id },
+  })
+  local documents = tables.pluck(tables.extend(rows[1], rows[2]), "document")
+  return hash.sha256(table.concat(documents, "\n"))
+end
+
 ---@return moonherd.StackEntry[] entries The oldest first.
 function State:list()
   local list = {}
@@ -116,6 +158,13 @@ end
 function State:drop(entry)
   self.entries[entry.id] = nil
   self:queue("DELETE FROM stack_entries WHERE stack = ? AND id = ?", self.id, entry.id)
+end
+
+---Drops the instance itself, with its settings and its updates.
+function State:erase()
+  for _, name in ipairs({ "stack_settings", "stack_entries", "stack_updates" }) do
+    self:queue(("DELETE FROM %s WHERE stack = ?"):format(name), self.id)
+  end
 end
 
 ---@async

@@ -5,9 +5,11 @@ local files = require("moonherd.base.files")
 local format = require("moonherd.output.format")
 local json = require("moonherd.core.json")
 local sensitive = require("moonherd.secrets.sensitive")
+local stacks = require("moonherd.output.views.stacks")
 local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
 local terminal = require("moonherd.io.terminal")
+local text = require("moonherd.base.text")
 
 ---@alias moonherd.StackAction async fun(call: moonherd.Call, stack: moonherd.Stack, opts: table)
 
@@ -15,8 +17,11 @@ local terminal = require("moonherd.io.terminal")
 ---@type table<string, moonherd.StackAction>
 local ACTIONS = {}
 
-local UPDATE_OPTIONS =
-  { "target", "target_dependents", "replace", "refresh", "expect_no_changes", "parallel", "wait" }
+-- stylua: ignore
+local UPDATE_OPTIONS = {
+  "target", "target_dependents", "replace", "release", "exclude", "refresh", "expect_no_changes",
+  "serial", "max_failures", "parallel", "wait", "out", "plan",
+}
 
 ---@async
 ---@param call moonherd.Call
@@ -47,7 +52,7 @@ local function update(call, stack, opts)
   end
   ---@async
   function opts.confirm()
-    return given.yes or confirm(call)
+    return given.yes or given.plan ~= nil or confirm(call)
   end
   ---@async
   local in_time, result = fiber.within_clock(given.timeout, function()
@@ -95,7 +100,7 @@ end
 function ACTIONS.history(call, stack, opts)
   local updates = stack:history(opts)
   local rows = tables.map(updates, function(it)
-    local counts = require("moonherd.output.views.stacks").counts(it.counts or {})
+    local counts = stacks.counts(it.counts or {})
     local what = ("%s  %s %s by %s"):format(it.started, it.operation, it.status, it.by)
     return { tostring(it.number), format.line(what .. (counts ~= "" and ": " .. counts or "")) }
   end)
@@ -129,8 +134,72 @@ function ACTIONS.import(call, stack, opts)
 end
 
 ---@async
+function ACTIONS.show(call, stack, opts)
+  local names = call.arguments.name or {}
+  local list = stack:show(names, opts)
+  local lines = tables.map(list, function(entry)
+    return stacks.entry(entry, names[1] ~= nil)
+  end)
+  call:show(list, { { "", lines[1] and table.concat(lines, "\n") or "No resources" } })
+end
+
+---@param call moonherd.Call
+---@param changes moonherd.StackChange[]
+local function show_edits(call, changes)
+  if call.json then
+    return call.json:value(changes)
+  end
+  local out = call.display.out
+  for _, change in ipairs(changes) do
+    out:write(stacks.headline(out, change))
+  end
+  local is_changed = changes[1] and not call.runtime:is_noop()
+  call.display:print(is_changed and "The state was changed" or "Nothing was changed", "bold")
+end
+
+---@async
+function ACTIONS.rm(call, stack, opts)
+  local names = call.arguments.name or {}
+  opts.wait = call.flags.wait
+  if names[1] then
+    return show_edits(call, stack:rm(names, opts))
+  end
+  stack:rm_instance(opts)
+  local removed = not call.runtime:is_noop()
+  call:show({ removed = removed }, { { "", removed and "Removed" or "Dry run: would remove" } })
+end
+
+---@async
+function ACTIONS.adopt(call, stack, opts)
+  opts.wait = call.flags.wait
+  show_edits(call, stack:adopt(call.arguments.name, opts))
+end
+
+---@async
+ACTIONS["move-host"] = function(call, stack, opts)
+  opts.wait = call.flags.wait
+  show_edits(call, stack:move_host(call.arguments.old, call.arguments.new, opts))
+end
+
+---@async
+---@param call moonherd.Call
+local function list_instances(call)
+  local instances = call.herd.list_stacks()
+  local rows = tables.map(instances, function(it)
+    local last = it.last_update
+    local count = text.count(it.entries, "resource")
+    local what = ("%s; %s %s at %s"):format(count, last.operation, last.status, last.started)
+    return { format.line(it.stack), what }
+  end)
+  call:show(instances, { { "", rows[1] and rows or "No stacks" } })
+end
+
+---@async
 ---@param call moonherd.Call
 return function(call)
+  if call.command.name == "list" then
+    return list_instances(call)
+  end
   local action = ACTIONS[call.command.name] or update
   action(call, call.herd.load_stack(call.arguments.file), { stack = call.flags.stack })
 end

@@ -1,0 +1,165 @@
+---Takes an update through its hosts in batches, with a play's batches and its budget of failures.
+local Budget = require("moonherd.play.run.budget")
+local batches = require("moonherd.play.run.batches")
+local entries = require("moonherd.stack.state.entry")
+local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
+local passes_of = require("moonherd.stack.rollout.passes")
+local tables = require("moonherd.base.tables")
+
+---@class moonherd.Rollout
+---@field private events moonherd.Events
+---@field private spec moonherd.RolloutOpts
+---@field private is_rolling boolean Otherwise all goes at once, and the first failure ends it.
+---@field private budget moonherd.Budget
+---@field private failed table<string, moonherd.Error> By host.
+---@field private first_failure moonherd.Error?
+local Rollout = {}
+Rollout.__index = Rollout
+
+---@alias moonherd.TaskFilter fun(tasks: table[]): table[]
+
+---@param stack moonherd.Stack
+---@param opts moonherd.UpdateOpts They win over the stack's.
+---@return moonherd.Rollout
+function Rollout.new(stack, opts)
+  local spec = {
+    serial = opts.serial or stack.serial,
+    limit_by = opts.limit_by or stack.limit_by,
+    max_failures = opts.max_failures or stack.max_failures or 0,
+  }
+  return setmetatable({
+    events = stack.runtime.events,
+    spec = spec,
+    is_rolling = spec.serial ~= nil or spec.limit_by ~= nil or spec.max_failures > 0,
+    budget = Budget.new(spec),
+    failed = {},
+  }, Rollout)
+end
+
+---@param task table A node or a deletion.
+---@return string? host nil if the task takes a host from the pool, or gives one back.
+---@return moonherd.Target? target nil also if the host is not connected to.
+local function host_of(task)
+  if task.declaration and not task.index then
+    local placed = task.pool_host or task
+    return placed.host, placed.target
+  elseif not task.declaration and task.entry and not entries.is_pool_host(task.entry) then
+    return task.entry.host, task.target
+  end
+end
+
+---@private
+---@async
+---@param pass moonherd.StackPass
+---@return moonherd.Target[][] batches Of the hosts that have a step.
+function Rollout:cut(pass)
+  local targets = {}
+  local seen = {}
+  for _, task in ipairs(pass) do
+    local host, target = host_of(task)
+    if host and target and not seen[host] then
+      seen[host] = true
+      table.insert(targets, target)
+    end
+  end
+  return batches.cut(targets, self.spec, "stack")
+end
+
+---Raises now what would otherwise stop the update halfway, such as a host that lacks a var.
+---@async
+---@param plan moonherd.StackPlan
+function Rollout:check(plan)
+  for _, pass in ipairs(self.spec.limit_by and plan.planner.prior and passes_of(plan) or {}) do
+    self:cut(pass)
+  end
+end
+
+---Runs some steps of one host. A host that has failed takes no more.
+---@async
+---@param task moonherd.StackTask One of them.
+---@param run async fun(...)
+---@param ... any
+function Rollout:attempt(task, run, ...)
+  local host = self.is_rolling and host_of(task)
+  if not host then
+    return run(...)
+  elseif self.failed[host] then
+    return
+  end
+  local ok, err = fiber.try(run, ...)
+  if ok then
+    return
+  elseif err.kind ~= "moonherd/stack-failed" then
+    error(err)
+  end
+  self.failed[host] = err
+  self.first_failure = self.first_failure or err
+  self.budget:charge(host)
+  self:stop_if(self.budget:spent())
+end
+
+---@private
+---@param reason string?
+function Rollout:stop_if(reason)
+  local first = self.first_failure
+  if reason and first then
+    local msg = ("%s\nThe update stopped: %s"):format(first.msg, reason)
+    local details = tables.merge(first.details, { failed = tables.sorted_keys(self.failed) })
+    error(errors.new(first.kind, msg, details, first.issue_code))
+  end
+end
+
+---@private
+---@async
+---@param pass moonherd.StackPass
+---@param run async fun(of_batch: moonherd.TaskFilter)
+function Rollout:run_pass(pass, run)
+  local in_pass = tables.set(pass)
+  local batch_of = {}
+  local groups = self:cut(pass)
+  for number, targets in ipairs(groups) do
+    for _, target in ipairs(targets) do
+      batch_of[target.safe_name] = number
+    end
+  end
+  ---@async
+  ---@param number integer? Without one, it runs the steps that connect to no host.
+  local function run_batch(number)
+    run(function(tasks)
+      return tables.filter(tasks, function(task)
+        local only_joins = not (task.declaration or task.entry)
+        return only_joins or in_pass[task] and batch_of[host_of(task) or false] == number
+      end)
+    end)
+  end
+  for number, targets in ipairs(groups) do
+    local event = { type = "stack_hosts", number = number, count = #groups, targets = targets }
+    self.events:publish(event)
+    self.budget:begin_batch(#targets)
+    run_batch(number)
+    self:stop_if(groups[number + 1] and self.budget:spent_by_batch())
+  end
+  -- What follows may depend on the steps that failed.
+  local failed = table.concat(tables.sorted_keys(self.failed), ", ")
+  self:stop_if("it is not finished on " .. failed)
+  run_batch(nil)
+end
+
+---@async
+---@param plan moonherd.StackPlan
+---@param run async fun(of_batch: moonherd.TaskFilter) Takes the steps that pass the filter, in order.
+function Rollout:run(plan, run)
+  if not (self.is_rolling and plan.planner.prior) then
+    return run(function(tasks)
+      return tasks
+    end)
+  end
+  for _, pass in ipairs(passes_of(plan)) do
+    if pass[1] then
+      self:run_pass(pass, run)
+    end
+  end
+end
+
+return Rollout
