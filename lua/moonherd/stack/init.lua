@@ -272,7 +272,7 @@ function Stack:import(source, opts)
   end
 end
 
----Gives what the state has on each host. Confidential properties are Sensitive.
+---Gives what the state has on each host. What it keeps encrypted is Sensitive.
 ---@async
 ---@param names string[]? Each is NAME or NAME@HOST; by default all.
 ---@param opts moonherd.InstanceOpts?

@@ -1,9 +1,7 @@
 ---The commands that work on the state alone. No host is connected to, and the changes are queued, not committed.
 local Hosts = require("moonherd.stack.state.hosts")
-local confidential_names = require("moonherd.resource.declare.definition").confidential_names
 local entries = require("moonherd.stack.state.entry")
 local errors = require("moonherd.base.errors")
-local sensitive = require("moonherd.secrets.sensitive")
 local steps = require("moonherd.stack.plan.steps")
 local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
@@ -45,16 +43,14 @@ function M.find(state, names)
   end)
 end
 
+---@async
 ---@param state moonherd.StackState
 ---@param names string[]?
----@return moonherd.StackEntry[] copies
+---@return moonherd.StackEntry[] copies All that is encrypted in the store is Sensitive in them.
 function M.show(state, names)
+  local masked = state:masked_entries()
   return tables.map(names and names[1] and M.find(state, names) or state:list(), function(entry)
-    local properties = tables.convert(entry.properties, function(value, name)
-      return confidential_names[name] and not sensitive.is(value) and sensitive.composed(value)
-        or value
-    end)
-    return tables.merge(entry, { properties = properties })
+    return masked[entry.id]
   end)
 end
 

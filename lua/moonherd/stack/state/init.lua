@@ -3,8 +3,10 @@ local encoding = require("moonherd.stack.state.encoding")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local hash = require("moonherd.core.hash")
+local json = require("moonherd.core.json")
 local stores = require("moonherd.store")
 local tables = require("moonherd.base.tables")
+local walk = require("moonherd.secrets.walk")
 
 ---@class moonherd.StackState
 ---@field id string
@@ -124,6 +126,21 @@ function State:digest()
   })
   local documents = tables.pluck(tables.extend(rows[1], rows[2]), "document")
   return hash.sha256(table.concat(documents, "\n"))
+end
+
+---Plain text that held a secret when it was stored may hold one that this run does not know.
+---@async
+---@return table<integer, moonherd.StackEntry> entries By id, with all that is encrypted as Sensitive.
+function State:masked_entries()
+  local function as_secret(value)
+    return type(value) == "table" and value["$private"] and { ["$secret"] = value["$private"] } or nil
+  end
+  local by_id = {}
+  local rows = self.store:query("SELECT id, document FROM stack_entries WHERE stack = ?", self.id)
+  for _, row in ipairs(rows) do
+    by_id[row.id] = encoding.unpack(self.store, walk.map(json.decode(row.document), as_secret))
+  end
+  return by_id
 end
 
 ---@return moonherd.StackEntry[] entries The oldest first.
