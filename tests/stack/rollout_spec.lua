@@ -178,6 +178,29 @@ postgres.on_both(describe, function(new_place)
       assert.equal("update conf@b", steps(world.up()))
     end)
 
+    it("refuses to start if a value has to come from a host that is left out", function()
+      local err = failure(world.up, function(stack)
+        local id = stack:add("id", std.command("echo 7"), { on = "db" })
+        stack:add("first", file("first", ""), { on = "a" })
+        stack:add("conf", file("conf", id.output), { on = "a" })
+      end, { exclude = { "db" } })
+      assert.matches("a needs an output of 'id' on db", err.msg)
+      assert.equal("", tree())
+    end)
+
+    it("gets past a host that does not answer", function()
+      local targets = { { name = "dead", uri = "ssh://127.0.0.1:1" }, "a", "b" }
+      local config = { transport = "local" }
+      local other = support.open(place, { inventory = { config = config, targets = targets } })
+      local function site(stack)
+        stack:add("conf", file("conf", "1"), { on = "all" })
+      end
+      local err = failure(other.up, site, { serial = 2, max_failures = 1 })
+      assert.same({ "dead" }, err.details.failed)
+      assert.equal("a.conf=1 b.conf=1", tree())
+      assert.is_false(other.up(site, { exclude = { "dead" } }).changed)
+    end)
+
     it("replaces a resource on one host", function()
       world.up(function(stack)
         stack:add("boot", script("boot"), { on = "a,b" })
@@ -199,6 +222,7 @@ postgres.on_both(describe, function(new_place)
         return pools.names(world.pool:list({ status = "allocated" })) .. ": " .. tree()
       end
       world.pool:add(pools.hosts({}, {}, {}, {}), { check = false })
+      assert.matches("gives h2 for web%[2%]", failure(sized, 3, { exclude = { "h2" } }).msg)
       sized(3, { serial = 1 })
       assert.matches("lower the count", failure(sized, 3, { release = { "h1" } }).msg)
       assert.matches("'h4' is not one", failure(sized, 2, { release = { "h4" } }).msg)
@@ -255,6 +279,8 @@ postgres.on_both(describe, function(new_place)
       world.up(nil, { plan = path })
       assert.equal("a.conf=1 a.key=hunter2-hunter2 motd=hello", tree())
       assert.matches("The state has changed", refusal())
+      local shown = world.stack:show({ "run" })[1].properties.env_vars
+      assert.equal("Sensitive [value redacted]", tostring(shown))
     end)
 
     it("is refused if a source, the content or a host differs", function()

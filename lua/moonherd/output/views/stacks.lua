@@ -97,7 +97,9 @@ function M.folded(stream, steps)
     table.insert(fold.hosts, step.host)
   end
   return table.concat(tables.map(folds, function(fold)
-    local hosts = fold.hosts[2] and ("%s (%d)"):format(format.names(fold.hosts), #fold.hosts)
+    -- Places in the pool have brackets already.
+    local names = format.names(fold.hosts):gsub("%[(%[%d+:%d+%])%]", "%1")
+    local hosts = fold.hosts[2] and ("%s (%d)"):format(names, #fold.hosts)
     return M.step(stream, tables.merge(fold.step, { host = hosts or nil }))
   end))
 end

@@ -28,6 +28,7 @@ local function resolve_late(session, node)
   if not node.target then
     node.target = node.pool_host.target
     node.host = node.pool_host.host
+    session.limit:check_allocation(node.place, node.host)
     node:declare()
   end
   decision.reconsider(node)

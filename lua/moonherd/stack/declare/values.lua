@@ -62,6 +62,21 @@ local function all_of(node)
   return tables.merge(record.properties, node.outputs)
 end
 
+---Refuses now what would otherwise stay unknown until a step fails for it.
+---@param declaration moonherd.Declaration
+---@param viewpoint moonherd.Viewpoint Only a resource has a place. The stack's outputs can wait.
+local function expect_on_all_hosts(declaration, viewpoint)
+  for _, node in ipairs(viewpoint.place and declaration.nodes or {}) do
+    if node.is_left_out and not node.old then
+      local msg = "%s needs an output of '%s' on %s, which is left out and does not have it yet"
+      errors.raise(
+        "moonherd/stack-target",
+        msg:format(viewpoint.place, declaration.name, node.host)
+      )
+    end
+  end
+end
+
 ---Raises `UNKNOWN` if only the update can tell.
 ---@param declaration moonherd.Declaration
 ---@param field string
@@ -81,6 +96,7 @@ function M.of(declaration, field, viewpoint)
       return instance[OF_HOSTS[field]] or instance
     end))
   elseif field == "by_host" then
+    expect_on_all_hosts(declaration, viewpoint)
     local by_host = {}
     for _, node in ipairs(nodes) do
       local all = all_of(node) -- It raises first for a node that has no host yet.
@@ -90,6 +106,7 @@ function M.of(declaration, field, viewpoint)
   elseif declaration.by_place[viewpoint.place] then
     return field_of(declaration.by_place[viewpoint.place], field)
   end
+  expect_on_all_hosts(declaration, viewpoint)
   local value = nodes[1] and field_of(nodes[1], field)
   for i = 2, #nodes do
     if not data.equal(value, field_of(nodes[i], field)) then

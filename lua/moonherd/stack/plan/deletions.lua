@@ -110,7 +110,9 @@ end
 local function dry_run(target, list, deletions)
   local outcomes, failure = engine.remove(target, list, { noop = true })
   if failure then
-    local hint = failure.issue_code and ". If the host is gone for good, use 'stack forget'" or ""
+    local hint = failure.issue_code
+        and ". Use --exclude for now, or 'stack forget' if the host is gone for good"
+      or ""
     local msg = ("Cannot delete on %s: %s%s"):format(target.safe_name, failure.msg, hint)
     error(errors.new(failure.kind, msg, failure.details, failure.issue_code))
   end

@@ -53,6 +53,9 @@ local function find_candidates(session, earlier, nodes)
   end
   for _, node in ipairs(nodes) do
     node.candidate = by_index[node.index]
+    if node.candidate then
+      session.limit:check_allocation(node.place, node.candidate.instance.hostname)
+    end
   end
 end
 

@@ -67,6 +67,16 @@ function Limit:check_pool_host(node)
   end
 end
 
+---The pool does not know what is excluded, so its choice is checked, in the plan and in the update.
+---@param place string
+---@param host string
+function Limit:check_allocation(place, host)
+  if self.excluded[host] then
+    local msg = "The pool gives %s for %s, but it is excluded. Quarantine it in the pool"
+    errors.raise("moonherd/stack-target", msg:format(host, place))
+  end
+end
+
 ---@return string[] hosts Those that have been left out so far.
 function Limit:left_out()
   return tables.filter(tables.sorted_keys(self.verdicts), function(host)

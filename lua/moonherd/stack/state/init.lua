@@ -133,7 +133,8 @@ end
 ---@return table<integer, moonherd.StackEntry> entries By id, with all that is encrypted as Sensitive.
 function State:masked_entries()
   local function as_secret(value)
-    return type(value) == "table" and value["$private"] and { ["$secret"] = value["$private"] } or nil
+    return type(value) == "table" and value["$private"] and { ["$secret"] = value["$private"] }
+      or nil
   end
   local by_id = {}
   local rows = self.store:query("SELECT id, document FROM stack_entries WHERE stack = ?", self.id)
