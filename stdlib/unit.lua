@@ -66,17 +66,18 @@ local function install(wants, haves)
       if install_section(have.text) ~= install_section(want.content) then
         table.insert(reenabled, unit)
       end
-      if have.restarts then
-        table.insert(restarted, unit)
-      end
+    end
+    if have.restarts and (have.owed or needs_writing(want, have)) then
+      table.insert(restarted, unit)
     end
   end
-  return sh("unit_save %s\n", written) .. table.concat(writes) .. sh(
-    "unit_load %s || unit_put_back %s\n",
-    units,
-    written
-  ) .. sh("unit_reenable %s\n", reenabled) .. sh("unit_restart %s\n", restarted),
-    input
+  local script = sh("unit_save %s\n", written)
+    .. sh("unit_owe_restart %s\n", restarted)
+    .. table.concat(writes)
+    .. sh("unit_load %s || unit_reject\n", units)
+    .. sh("unit_reenable %s\n", reenabled)
+    .. sh("unit_restart || unit_roll_back %s\n", reenabled)
+  return script, input
 end
 
 return herd.resource({
@@ -157,6 +158,8 @@ return herd.resource({
         content = paths.content_change(old, want.content, have, paths.writing(want, have).mode),
         restart = have.restarts and { to = true } or nil,
       }
+    elseif have.owed and have.restarts then
+      return { restart = { to = true } }
     elseif have.outdated then
       return { daemon_reload = { to = true } }
     elseif have.load == "bad-setting" or have.load == "error" then
@@ -197,6 +200,9 @@ return herd.resource({
     if drop_in then
       script = "(\n" .. paths.remove({ path_of(want) }) .. ")\nsystemd_run daemon-reload\n"
     end
-    return script .. (have.restarts and sh("unit_restart %s\n", unit) or "")
+    return sh("unit_save %s\n", path_of(want))
+      .. sh("unit_owe_restart %s\n", have.restarts and unit or {})
+      .. script
+      .. sh("unit_restart || unit_roll_back %s\n", unit)
   end,
 })

@@ -93,6 +93,50 @@ describe("std.unit #plain", function()
     assert.equal("loaded", host:show("kept", "LoadState"))
   end)
 
+  it("goes back to the old files if the service does not start with the new ones", function()
+    host:add_unit("frail.service", SLEEP)
+    host:sh("systemctl start frail")
+    local broken = "[Service]\nExecStartPre=/bin/false\n"
+    local drop_in = std.unit("frail.service.d/a.conf", { content = broken })
+    for _ = 1, 2 do
+      assert.matches("has been restarted with those", failure(target, drop_in))
+      assert.is_false(files.exists(units .. "frail.service.d/a.conf"))
+      assert.equal("active", host:show("frail", "ActiveState"))
+    end
+    assert.is_false(apply(target, std.unit("frail", { content = SLEEP })).changed)
+  end)
+
+  it("keeps a drop-in without which the service does not start", function()
+    host:add_unit("needy.service", SLEEP .. "ExecStartPre=/bin/false\n")
+    local cure = "[Service]\nExecStartPre=\n"
+    apply(target, std.unit("needy.service.d/a.conf", { content = cure }))
+    host:sh("systemctl start needy")
+    failure(target, std.unit("needy.service.d/a.conf", { absent = true }))
+    assert.equal(cure, files.read(units .. "needy.service.d/a.conf"))
+    assert.equal("active", host:show("needy", "ActiveState"))
+  end)
+
+  it("makes the restart that an earlier run was cut off from", function()
+    host:add_unit("first.service", SLEEP)
+    host:add_unit("second.service", SLEEP)
+    host:sh("systemctl start first second")
+    local kills_the_change = "ExecStartPre=-/bin/sh -c 'sh /opt/cut; : >/opt/cut'\n"
+    files.write(
+      host.root .. "/opt/cut",
+      [[for p in /proc/[0-9]*; do
+        if grep -qz '^restart$' $p/cmdline; then kill -9 $(cut -d' ' -f4 $p/stat); fi
+      done]]
+    )
+    local list = {
+      std.unit("first", { content = SLEEP .. kills_the_change }),
+      std.unit("second", { content = SLEEP .. "Environment=NEW=1\n" }),
+    }
+    failure(target, list)
+    assert.not_matches("NEW", environment("second"))
+    resources.converge_twice(target, list)
+    assert.matches("NEW=1", environment("second"))
+  end)
+
   it("follows a change to [Install]", function()
     host:add_unit("moved.service", SLEEP .. INSTALL)
     host:sh("systemctl enable moved")

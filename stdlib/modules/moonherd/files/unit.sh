@@ -1,6 +1,9 @@
 # shellcheck shell=sh disable=SC2154
 # For std.unit. It needs paths.sh, systemd.sh and service.sh.
 
+# Has an empty file for each unit that a run has set out to restart. A boot empties it.
+unit_owed=/run/moonherd/owed-restarts
+
 # UNIT: prints a pattern for it, or for the instances of a template.
 unit_pattern() {
   # A backslash in a name would be an escape in the pattern.
@@ -36,6 +39,9 @@ unit_describe() {
   systemd_show "$1" || return
   running=$(unit_running "$unit") || return
   printf '%s\n' "load=$load" "outdated=$outdated" "running=${running:+yes}"
+  for each in $running; do
+    [ ! -e "$unit_owed/$each" ] || echo owed=yes
+  done
 }
 
 # UNIT...: has systemd read its files again, and fails if it rejects one of these.
@@ -57,24 +63,42 @@ unit_load() {
 
 # PATH...: keeps copies for unit_put_back.
 unit_save() {
-  saved=$(mktemp -d)
-  trap 'rm -rf "$saved"' EXIT
+  if [ -z "${unit_copies-}" ]; then
+    unit_copies=$(mktemp -d)
+    trap 'rm -rf "$unit_copies"' EXIT
+  fi
   for path do
-    mkdir -p "$saved${path%/*}"
-    [ ! -e "$path" ] || cp -p "$path" "$saved$path"
+    mkdir -p "$unit_copies${path%/*}"
+    [ ! -e "$path" ] || cp -p "$path" "$unit_copies$path"
+    unit_copied="${unit_copied-} $path"
   done
 }
 
-# PATH...: fails the resource. A unit that systemd rejects could not be started again.
+# UNIT...: chooses what unit_restart will restart. It notes that before any file changes, since a run
+# after one that was cut off would find the files right.
+unit_owe_restart() {
+  to_restart=$(for name do systemd_show "$name" && unit_running "$unit" || exit; done)
+  to_restart=$(printf '%s\n' "$to_restart" | awk '!seen[$0]++')
+  for each in $to_restart; do
+    unit_save "$unit_owed/$each"
+    (umask 022 && mkdir -p "$unit_owed" && : >"$unit_owed/$each")
+  done
+}
+
 unit_put_back() {
-  for path do
-    if [ -e "$saved$path" ]; then
-      (stage_in "${path%/*}" && cp -p "$saved$path" . && mv -f "./${path##*/}" ..)
+  for path in ${unit_copied-}; do
+    if [ -e "$unit_copies$path" ]; then
+      (stage_in "${path%/*}" && cp -p "$unit_copies$path" . && mv -f "./${path##*/}" ..)
     else
       rm -f "$path"
     fi
   done
   systemd_run daemon-reload
+}
+
+# Fails the resource. A unit that systemd rejects could not be started again.
+unit_reject() {
+  unit_put_back
   refuse "The files are as they were before"
 }
 
@@ -97,18 +121,26 @@ unit_restart_socket() {
   [ -z "$served" ] || service_do start "$served"
 }
 
-# UNIT...: restarts what runs with old settings, once each. It goes on after a failure, since the
-# next run would find the files right and restart nothing.
+# Restarts what unit_owe_restart chose, and goes on after a failure.
 unit_restart() {
-  running=$(for name do systemd_show "$name" && unit_running "$unit" || exit; done)
   status=0
-  for each in $(printf '%s\n' "$running" | awk '!seen[$0]++'); do
+  for each in $to_restart; do
     case $each in
       *.socket) unit_restart_socket "$each" ;;
       *) service_do restart "$each" ;;
     esac || status=1
+    rm -f "$unit_owed/$each"
   done
   return "$status"
+}
+
+# UNIT...: fails the resource after a restart has failed. If the new files stayed, the next run would
+# find nothing to do. The units are those whose [Install] sections have changed.
+unit_roll_back() {
+  unit_put_back
+  unit_reenable "$@"
+  unit_restart || refuse "The files are as they were before, but a restart with those failed too"
+  refuse "The files are as they were before, and what ran has been restarted with those"
 }
 
 # UNIT: removes its file. Unless another takes its place, nothing of it runs or is enabled afterwards.
@@ -128,4 +160,7 @@ unit_remove() {
   rm -f "/etc/systemd/system/$1"
   systemd_run daemon-reload
   systemd_run reset-failed -- "$pattern" 2>/dev/null || :
+  # None of it is left to restart.
+  for each in $to_restart; do rm -f "$unit_owed/$each"; done
+  to_restart=
 }
