@@ -93,6 +93,18 @@ describe("std.unit #plain", function()
     assert.equal("loaded", host:show("kept", "LoadState"))
   end)
 
+  it("fails on a line that systemd would ignore, but not on one that it only frowns at", function()
+    host:add_unit("strict.service", SLEEP .. "Older=mistake\n")
+    local function drop_in(line)
+      return std.unit("strict.service.d/a.conf", { content = "[Service]\n" .. line .. "\n" })
+    end
+    for _, line in ipairs({ "Usr=nobody", "Restart=alway" }) do
+      assert.matches("a%.conf:2: .*ignoring", failure(target, drop_in(line)))
+      assert.is_false(files.exists(units .. "strict.service.d/a.conf"))
+    end
+    assert.is_true(apply(target, drop_in("User=nobody")).changed)
+  end)
+
   it("goes back to the old files if the service does not start with the new ones", function()
     host:add_unit("frail.service", SLEEP)
     host:sh("systemctl start frail")

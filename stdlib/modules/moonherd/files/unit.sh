@@ -44,6 +44,15 @@ unit_describe() {
   done
 }
 
+# UNIT: fails if systemd passes over a line of a file that is being written, such as a misspelt User=.
+unit_has_no_ignored_lines() {
+  # Its exit code is about other things, such as a program that is not installed yet.
+  remarks=$(systemd-analyze verify --man=no -- "$1" 2>&1) || :
+  for path in ${unit_copied-}; do
+    ! printf '%s\n' "$remarks" | grep -F "$path:" | grep -i ignoring >&2 || return
+  done
+}
+
 # UNIT...: has systemd read its files again, and fails if it rejects one of these.
 unit_load() {
   systemd_run daemon-reload || return
@@ -58,6 +67,7 @@ unit_load() {
         return 1
         ;;
     esac
+    unit_has_no_ignored_lines "$instance" || return
   done
 }
 
