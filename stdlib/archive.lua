@@ -106,6 +106,12 @@ return herd.resource({
       or nil
   end,
 
+  -- Its record is named, or a directory's recursive `owner` would take it from this user.
+  declares = function(want)
+    local prefix = want.path:gsub("/$", "") .. "/"
+    return { want.path, prefix .. record_of(want), not want.absent and prefix .. "*" or nil }
+  end,
+
   -- Unpacking such a file again would undo the other resource's work on every run.
   ---@async
   neighbours = function(want, others)

@@ -258,6 +258,16 @@ with zipfile.ZipFile("out", "w") as made:
     assert.equal("daemon:root", owner(dir .. "/d/f"))
   end)
 
+  it("keeps its record when the directory is given an owner recursively", function()
+    local list = {
+      std.archive(dir, { source = tar("mkdir d; : >d/f") }),
+      std.directory(dir, { owner = "daemon", recursive = true }),
+    }
+    apply(target, list)
+    assert.is_false(apply(target, list).changed)
+    assert.equal("daemon:root", owner(dir .. "/d/f"))
+  end)
+
   it("keeps two in one directory apart by their names", function()
     local one = tar("echo 1 | tee one README")
     local two = tar("echo 2 | tee two README")
