@@ -59,6 +59,11 @@ describe("two declarations in one list #plain", function()
     ["two modes"] = { "mode", std.file(a, { mode = "600" }), std.file(a, { mode = "644" }) },
     ["a line and a content"] = { "content", line("2"), std.file(a, { content = "1\n" }) },
     ["a line and one that replaces it"] = { "content", line("k=1"), line("k=2", "^k=") },
+    ["a download and a line"] = {
+      "content",
+      std.download(a, { url = "http://127.0.0.1:1/a", sha256 = ("0"):rep(64) }),
+      line("2"),
+    },
     ["a directory and a file"] = { "kind", std.directory(a), std.file(a) },
     ["a file and a link"] = { "kind", std.file(a), std.link(a, { to = "b" }) },
     ["two destinations"] = { "destination", std.link(a, { to = "b" }), std.link(a, { to = "c" }) },

@@ -88,7 +88,8 @@ local function allow_for_edits(steps)
     local reconciler = steps[i].reconciler
     if type(reconciler.known) == "string" and steps[i].state then
       digest = digest or reconciler.known
-      if reconciler.known == digest and steps[i].state.text ~= final.text then
+      local text = steps[i].state.text -- A download's is not known, so neither is what edits make of it.
+      if reconciler.known == digest and text and text ~= final.text then
         reconciler.edited_sha256 = require("moonherd.core.hash").sha256(final.text)
       end
     end
