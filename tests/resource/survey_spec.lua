@@ -92,6 +92,21 @@ for name, provide in pairs(TOOLS) do
       assert.is_true(dry_run({ owner = "root", group = "4711" }).changed)
     end)
 
+    it("a dry run shows the changes of files whose owner an earlier change may make", function()
+      local target = resources.behind("env PATH=" .. search_path)
+      local dir = files.directory() .. "/new"
+      local result = apply(target, {
+        std.command("useradd nosuch"),
+        std.directory(dir, { owner = "nosuch" }),
+        std.file(dir .. "/f", { content = "a\n", owner = "nosuch" }),
+        std.line(dir .. "/f", { line = "b" }),
+      }, { noop = true })
+      assert.equal("there is no user nosuch", result.resources[2].output)
+      assert.is_true(result.resources[3].uncertain)
+      assert.matches("\n%+a\n", result.resources[3].changes.content.diff)
+      assert.matches("\n a\n%+b\n", result.resources[4].changes.content.diff)
+    end)
+
     it("a path that vanishes during the probe is absent", function()
       for _, when in ipairs({ { "stat", "before" }, { "stat" }, { digest, "before" }, { digest } }) do
         local dir = files.directory({ a = "1", b = "2", c = "3" })

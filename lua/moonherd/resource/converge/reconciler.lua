@@ -128,10 +128,12 @@ function Reconciler:ask_for_accounts(survey)
 end
 
 ---@private
-function Reconciler:need_accounts()
+---@return moonherd.Error? missing If a dry run has found that a user or group of its does not exist.
+function Reconciler:missing_account()
   for name, property in pairs(self.survey and self.type.properties or {}) do
     if property.account and self.survey.accounts[property.account][self.want[name]] == false then
-      error(("there is no %s %s"):format(property.account, self.want[name]), 0)
+      local msg = ("there is no %s %s"):format(property.account, self.want[name])
+      return errors.new("moonherd/resource-failed", msg)
     end
   end
 end
@@ -313,7 +315,6 @@ end
 function Reconciler:plan_change(decision)
   local changes = self:diff(decision.have)
   if next(changes) then
-    self:need_accounts()
     decision.work, decision.input = self.type.change(self.want, decision.have, changes)
     if type(sensitive.unwrap(decision.work)) ~= "string" and type(decision.work) ~= "function" then
       errors.misuse("its type's change must give shell text or a function")
@@ -353,13 +354,15 @@ function Reconciler:decide(notified, predicted)
     decision.work = self:reveal(decision.work)
     decision.input = self:reveal(decision.input)
     decision.together = definition.together and definition.together(want, decision.have)
-    decision.outcome.status = "changed"
     decision.outcome.changes = {}
     decision.outcome.owned = want.owned and definition.owns(want, decision.have)
     decision.outcome.parents = not want.absent and self.missing_parents or nil
     for name, change in pairs(changes or {}) do
       decision.outcome.changes[name] = self:present(name, change)
     end
+    -- It is not raised, so that the changes can be shown if an earlier one may make the account.
+    decision.outcome.error = not want.absent and self:missing_account() or nil
+    decision.outcome.status = decision.outcome.error and "failed" or "changed"
   end
   return decision
 end
