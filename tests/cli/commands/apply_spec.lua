@@ -44,6 +44,21 @@ before_each(function()
 end)
 
 describe("moonherd apply", function()
+  it("says that a dry run cannot vouch for a file behind a link that it would move", function()
+    local top = files.directory({ ["v1/conf"] = "x" })
+    assert(require("luv").fs_symlink("v1", top .. "/current"))
+    files.write(
+      top .. "/site.lua",
+      ([[local std = require("moonherd.stdlib")
+      return { std.link(%q, { to = "v2" }), std.file(%q, { content = "x" }) }]]):format(
+        top .. "/current",
+        top .. "/current/conf"
+      )
+    )
+    local run = moonherd("apply", top .. "/site.lua", "-t", "localhost", "--noop")
+    assert.matches("1 unchanged %(1 of which may depend on the changes above%)", run.stdout)
+  end)
+
   it("shows the diff, and exits with 2 for a change only when asked", function()
     local run =
       moonherd("apply", "site/web.lua", "-t", "localhost", "--noop", "--detailed-exitcodes")

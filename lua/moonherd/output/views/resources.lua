@@ -110,17 +110,23 @@ function M.describe(stream, result)
   local value = result.value
   local parts = {}
   local counts = {}
+  local uncertain = 0
   if not value.resources then
     return ""
   end
   for _, outcome in ipairs(value.resources) do
     if outcome.status ~= "unchanged" or outcome.kept then
       parts[#parts + 1] = M.outcome(stream, outcome)
+    elseif outcome.uncertain then
+      uncertain = uncertain + 1
     end
   end
   for _, status in ipairs(STATUSES) do
     local count = value.counts[status]
     local word = value.noop and status == "changed" and "would change" or status
+    if status == "unchanged" and uncertain > 0 then
+      word = ("unchanged (%d of which may depend on the changes above)"):format(uncertain)
+    end
     if count > 0 or status == "changed" then
       counts[#counts + 1] = ("%d %s"):format(count, word)
     end
