@@ -23,6 +23,30 @@ local function check_content(content)
   end
 end
 
+---@param text string
+---@param name string
+---@param added string[]
+---@return string? edited With these lines in the place of that block; nil if it is not there.
+local function replace_block(text, name, added)
+  local first, last = markers.find(lines.split(text), name)
+  return first and last and lines.splice(text, first, last, added)
+end
+
+---@param want table
+---@param text string
+---@param added string[]
+---@return string edited With these lines in the place of what a stack wrote under earlier names.
+local function replace_former(want, text, added)
+  for _, version in ipairs(want.former or {}) do
+    local edited = version.name ~= want.name and replace_block(text, version.name, added)
+    if edited then
+      text = edited
+      added = {}
+    end
+  end
+  return text
+end
+
 return edits.define({
   name = "block",
   properties = {
@@ -54,9 +78,15 @@ return edits.define({
     return "block:" .. want.path .. "\n" .. want.name
   end,
 
+  covers = function(want, other)
+    return want.name == other.name
+  end,
+
   with = function(want, text)
-    local list = lines.split(text)
     local block = lines_of(want)
+    local is_there = markers.find(lines.split(text), want.name)
+    text = replace_former(want, text, is_there and {} or block)
+    local list = lines.split(text)
     local first, last = markers.find(list, want.name)
     if not (first and last) then
       return edits.insert(want, text, block), false
@@ -67,7 +97,6 @@ return edits.define({
   end,
 
   without = function(want, text)
-    local first, last = markers.find(lines.split(text), want.name)
-    return first and last and lines.splice(text, first, last, {}) or text
+    return replace_former(want, replace_block(text, want.name, {}) or text, {})
   end,
 })

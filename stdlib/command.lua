@@ -52,6 +52,7 @@ end
 return herd.resource({
   name = "command",
   key = "command",
+  undo = "on_destroy",
   properties = {
     command = { type = COMMAND, sensitive = true, replace = false },
     name = "Optional[String[1]]",

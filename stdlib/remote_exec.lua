@@ -46,6 +46,7 @@ local SPEC = ("Struct[{inline => %s, script => %s, scripts => %s}]"):format(INLI
 
 return herd.resource({
   name = "remote_exec",
+  undo = "on_destroy",
   properties = {
     inline = { type = INLINE, sensitive = true },
     script = SCRIPT,

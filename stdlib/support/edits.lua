@@ -45,6 +45,7 @@ end
 ---@field prepare fun(want: table)
 ---@field title fun(want: table): string
 ---@field identity fun(want: table): string
+---@field covers fun(want: table, other: table): boolean
 ---@field with fun(want: table, text: string): string, boolean The text with it, and whether it was there in some form.
 ---@field without fun(want: table, text: string): string
 
@@ -60,13 +61,14 @@ function M.define(edit)
     name = edit.name,
     key = "path",
     properties = edit.properties,
-    deletes_first = true, -- The same line may come back under another pattern.
+    edits_in_place = true,
     library = library("paths"),
     touches = paths.touches,
     alters = paths.touches,
     prepare = edit.prepare,
     title = edit.title,
     identity = edit.identity,
+    covers = edit.covers,
 
     check = function(want)
       return edit.check(want) or patterns.check(want) or paths.check_writing(want)

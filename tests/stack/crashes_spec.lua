@@ -116,6 +116,7 @@ postgres.on_both(describe, function(new_place, database)
 
   it("leaves a file that somebody put where a creation was cut short #plain", function()
     local point, pending = 0
+    stack:up(opts(1))
     repeat
       stack:destroy({ wait = 30 })
       point = point + 2

@@ -27,7 +27,7 @@ describe("lines and blocks #plain", function()
       assert.same({ same = 2 }, world.up().counts)
 
       local counts = world.up(declare({ line = "k=1", regex = [[^k\s*=]] }, "two")).counts
-      assert.same({ replace = 1, update = 1 }, counts)
+      assert.same({ update = 2 }, counts)
       assert.matches("\nk=1\n", files.read(path))
       assert.matches('"b"\ntwo\n', files.read(path))
       world.up(function() end)

@@ -21,6 +21,10 @@ require("moonherd.resource.declare.registry").load_standard = function(name)
   end
 end
 
+require("moonherd.resource.declare.registry").is_standard = function(definition)
+  return package.loaded["moonherd.stdlib." .. definition.name] == definition
+end
+
 ---Defines a type of resource, as those of `moonherd.stdlib` are. Call the type to declare one.
 ---@param definition moonherd.ResourceDefinition
 ---@return moonherd.ResourceType

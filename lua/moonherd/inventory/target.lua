@@ -130,6 +130,15 @@ function M.is(value)
   return getmetatable(value) == Target
 end
 
+---@async
+---@param target moonherd.Target
+---@return string location Such as "ssh://10.0.0.1:22", whatever the target is called. It is stored.
+function M.location(target)
+  local host = target.transport ~= "local" and target.host or ""
+  local port = target.port or target.transport == "ssh" and 22
+  return ("%s://%s%s"):format(target.transport, host, port and ":" .. port or "")
+end
+
 ---@param inventory moonherd.Inventory
 ---@param name string
 ---@return moonherd.Target

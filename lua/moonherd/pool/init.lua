@@ -107,6 +107,7 @@ function Pool:add_targets(targets, opts)
   local list = runtime.inventory:get_targets(targets)
   local definitions = tables.map(list, function(target)
     local host = { name = target.name, connection = { inventory = true } }
+    host.connection.location = require("moonherd.inventory.target").location(target)
     require("moonherd.pool.hosts.targets").get(runtime, host) -- Refuses one that only a pattern names.
     return host
   end)

@@ -213,7 +213,7 @@ end
 ---@param opts moonherd.InstanceOpts?
 ---@return table<string, any>
 function Stack:output(opts)
-  return self:state(options.check("stack:output", opts, INSTANCE)):read().outputs
+  return self:state(options.check("stack:output", opts, INSTANCE)):read():must_exist().outputs
 end
 
 ---Gives the dependencies in the state, as DOT.
@@ -221,7 +221,7 @@ end
 ---@param opts moonherd.InstanceOpts?
 ---@return string
 function Stack:graph(opts)
-  local state = self:state(options.check("stack:graph", opts, INSTANCE)):read()
+  local state = self:state(options.check("stack:graph", opts, INSTANCE)):read():must_exist()
   return require("moonherd.stack.state.documents").graph(state)
 end
 
@@ -232,7 +232,7 @@ end
 function Stack:history(opts)
   local state = self:state(options.check("stack:history", opts, INSTANCE))
   local is_locked = state:holder()
-  local updates = state:updates()
+  local updates = state:read():must_exist():updates()
   for i, update in ipairs(updates) do
     if update.status == "running" and not (i == 1 and is_locked) then
       update.status = "interrupted"
@@ -246,7 +246,7 @@ end
 ---@param opts moonherd.InstanceOpts?
 ---@return table document
 function Stack:export(opts)
-  local state = self:state(options.check("stack:export", opts, INSTANCE)):read()
+  local state = self:state(options.check("stack:export", opts, INSTANCE)):read():must_exist()
   return require("moonherd.stack.state.documents").export(state)
 end
 

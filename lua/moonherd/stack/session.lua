@@ -54,6 +54,7 @@ local tables = require("moonherd.base.tables")
 ---@field private stack moonherd.Stack
 ---@field private saved_plan moonherd.SavedPlan?
 ---@field private params table
+---@field private parameter_steps moonherd.StackChange[]?
 ---@field private result moonherd.StackResult
 local Session = {}
 Session.__index = Session
@@ -99,7 +100,11 @@ function Session:bind()
     end
   end
   require("moonherd.stack.state.encoding").check(given)
-  self.state.parameters = self.operation == "up" and given or self.state.parameters
+  if self.operation == "up" then
+    self.parameter_steps = self.state:exists() and steps.of_parameters(self.state.parameters, given)
+      or nil
+    self.state.parameters = given
+  end
 end
 
 ---@private
@@ -113,7 +118,7 @@ function Session:show(list, counts, shown)
   result.counts = counts
   result.outputs = shown
   for _, step in ipairs(list) do
-    result.changed = result.changed or step.op ~= "same"
+    result.changed = true
     events:publish({ type = "stack_step", step = step })
   end
 end
@@ -152,11 +157,13 @@ function Session:plan()
   if operation == "forget" then
     plan = Plan.forgetting(self, opts.hosts)
   else
+    local program = Program.run(operation ~= "destroy" and self.stack.declare or nil, self.params)
+    require("moonherd.stack.state.types").check(state:list())
+    require("moonherd.stack.state.renames")(self, program)
     local within_limit = self.limit:filter(state:list())
     for _, entry in ipairs(state:holder() and {} or probes.verify(self, within_limit)) do
       state:put(entry)
     end
-    local program = Program.run(operation ~= "destroy" and self.stack.declare or nil, self.params)
     if operation == "refresh" or opts.refresh then
       local drift, counts, failure = self:refresh(program)
       if operation == "refresh" then
@@ -170,6 +177,7 @@ function Session:plan()
   end
   self.rollout:check(plan)
   local list, counts = plan:steps()
+  tables.extend(list, self.parameter_steps or {})
   self:show(list, counts, plan:outputs(outputs.UNKNOWN_TEXT))
   for _, node in ipairs(plan.planner.nodes) do
     self.policies:check_resource(node)
@@ -289,6 +297,9 @@ function Session.run(stack, state, operation, opts)
   local preview = opts.preview or runtime:is_noop()
   local _ <close> = not preview and state:acquire(operation, opts.wait) or nil
   state:read()
+  if operation ~= "up" then
+    state:must_exist()
+  end
   local saved_plan
   if opts.plan then
     saved_plan, opts = saved_plans.read(opts, stack, state)

@@ -14,6 +14,7 @@ local OPS = {
   read = { mark = ">", colour = "cyan", done = "read" },
   discard = { mark = "<", colour = "dim", done = "discarded" },
   ["delete-replaced"] = { mark = "--", colour = "red" },
+  parameter = { mark = "~", colour = "yellow" },
   same = { mark = "", colour = "dim", done = "unchanged" },
 }
 local FAILED = { mark = "!", colour = "red" }
@@ -35,7 +36,9 @@ end
 ---@param step moonherd.StackChange
 ---@return string
 function M.title(step)
-  if step.type == "hosts" then
+  if step.op == "parameter" then
+    return format.line("parameter " .. step.name)
+  elseif step.type == "hosts" then
     local is_known = step.host and step.host ~= step.resource
     return format.line(
       ("%s: %s"):format(step.resource, is_known and step.host or "a host from the pool")
@@ -56,6 +59,7 @@ function M.headline(stream, step, failed)
   notes[#notes + 1] = failed and "failed" or step.note
   notes[#notes + 1] = because ~= "" and "for its " .. because or nil
   notes[#notes + 1] = step.renamed_from and ("was '%s'"):format(step.renamed_from)
+  notes[#notes + 1] = step.former_host and ("the host was '%s'"):format(step.former_host)
   notes[#notes + 1] = step.kept and "kept: " .. step.kept
   local note = notes[1]
     and " " .. stream.paint("dim", format.line("(" .. table.concat(notes, "; ") .. ")"))

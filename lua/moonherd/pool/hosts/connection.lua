@@ -19,6 +19,7 @@ local M = {}
 ---@field private_key (string|moonherd.Sensitive|table)? A path, or the key itself as for `password`.
 ---@field config table? More settings, as under an inventory's `config`.
 ---@field inventory boolean? Connect as the inventory's target of the same name does.
+---@field location string? With `inventory`, where that target must be, such as "ssh://10.0.0.1:22".
 
 M.IPV6 = "^%x*:%x*:[%x:.]*$"
 
@@ -38,8 +39,10 @@ local FIELDS = {
   private_key = CREDENTIAL,
   config = options.table,
   inventory = options.boolean,
+  location = options.string,
 }
-local ORDER = { "host", "user", "port", "password", "private_key", "config", "inventory" }
+local ORDER =
+  { "host", "user", "port", "password", "private_key", "config", "inventory", "location" }
 
 ---@param name any
 ---@param value any

@@ -156,6 +156,11 @@ function M.add(runtime, hosts, refresh)
       if old and not (refresh and old.connection.inventory) then
         refuse("The pool already has a host '%s'", host.name)
       end
+      local location = old and old.allocations[1] and old.connection.location
+      if location and location ~= host.connection.location then
+        local msg = "'%s' is allocated at %s, so it cannot move until it is released"
+        refuse(msg, host.name, location)
+      end
       return tables.merge(
         completed(host),
         { labels = tables.merge(old and old.labels, host.labels) }

@@ -32,13 +32,21 @@ end
 
 ---@async
 ---@param runtime moonherd.Runtime
----@param name string
+---@param host moonherd.PoolHost
 ---@return moonherd.Target
-local function from_inventory(runtime, name)
+local function from_inventory(runtime, host)
+  local name = host.name
   local target = runtime.inventory:load().targets[name]
   if not (target and target.memberships[1]) then
     local msg = "The pool's host '%s' is reached through the inventory, which has no such target"
     errors.raise("moonherd/pool-unknown-host", msg:format(name), { host = name })
+  end
+  local location = require("moonherd.inventory.target").location(target)
+  if (host.connection.location or location) ~= location then
+    local msg = "The pool's host '%s' was added at %s, but in this inventory that name means %s. "
+      .. "Use the other inventory, or, if the host has moved, add it again"
+    msg = msg:format(name, host.connection.location, location)
+    errors.raise("moonherd/pool-unknown-host", msg, { host = name })
   end
   return target
 end
@@ -55,7 +63,7 @@ end
 ---@return moonherd.Target
 function M.get(runtime, host)
   if host.connection.inventory then
-    return from_inventory(runtime, host.name)
+    return from_inventory(runtime, host)
   end
   local cache = runtime:part(new_cache)
   local definition = json.encode({ host.connection, host.labels })

@@ -4,6 +4,7 @@ local errors = require("moonherd.base.errors")
 local options = require("moonherd.schema.options")
 local registry = require("moonherd.resource.declare.registry")
 local tables = require("moonherd.base.tables")
+local uv = require("luv")
 
 local M = {}
 
@@ -39,6 +40,7 @@ local M = {}
 ---@field reconnect boolean? Log in afresh after a change.
 ---@field creation_only boolean? A stack applies it when it is created or replaced, never to update it.
 ---@field deletes_first boolean? A stack removes the old one before it makes a replacement, which a later removal could undo.
+---@field undo string? The property that says what its removal runs, which a stack shows with the delete.
 ---@field digest string? The field of `want` in which `prepare` may leave the SHA-256 of the content.
 ---@field parent string? The type that a stack uses for the directories above it; by default "directory".
 ---@field from_pool boolean? It is hosts that a stack takes from the pool. Its properties are options of `pool:allocate`, and include `count`.
@@ -53,6 +55,8 @@ local M = {}
 ---@field declares (fun(want: table): string[])? The paths that are its own on the host; by default those of `touches`, `file` and a `path` key. One may begin with `~USER`, and hold a `*`.
 ---@field neighbours (async fun(want: table, others: moonherd.Neighbours): string?)? Before any change, notes in `want` what the rest of the apply, play or stack declares, or says why it is refused.
 ---@field owns (fun(want: table, have: table?): string[])? The parts of it that a stack will have made after the change. The stack gives them back as `want.owned`.
+---@field covers (fun(want: table, other: table): boolean)? Whether it stands for the same thing as `other`, which has the same path and another identity.
+---@field edits_in_place boolean? A stack does not replace it at the same path. Its change and its removal get `want.former`: the properties of earlier versions that may still be there.
 ---@field alters (fun(want: table, have: table?): string[]?)? With it, the resource may be in a group. Each path that the change alters, in order; nil if that cannot be put back.
 ---@field file (fun(want: table): string?, (string|boolean)?)? A path for `found.file`, and true for its text or a SHA-256 for its text only if it differs.
 ---@field probe (fun(want: table): string?)? Shell text that prints the present state and changes nothing.
@@ -69,6 +73,7 @@ local M = {}
 ---@field properties table<string, moonherd.Property>
 ---@field parent string
 ---@field content string? The name of its `content` property.
+---@field defined_in string The file that holds its functions.
 ---@field has_path boolean? Its key is a `path`, which is where it is on the host.
 ---@overload fun(key: any, properties: (table|fun(target: moonherd.Target): table)?): moonherd.Resource
 
@@ -84,6 +89,7 @@ local DEFINITION = {
   reconnect = options.boolean,
   creation_only = options.boolean,
   deletes_first = options.boolean,
+  undo = options.string,
   digest = options.string,
   parent = options.string,
   from_pool = options.boolean,
@@ -98,6 +104,8 @@ local DEFINITION = {
   declares = options.func,
   neighbours = options.func,
   owns = options.func,
+  covers = options.func,
+  edits_in_place = options.boolean,
   alters = options.func,
   file = options.func,
   probe = options.func,
@@ -159,7 +167,8 @@ end
 ---@return string
 local function defining_file(definition)
   local hook = definition.change or definition.probe
-  return debug.getinfo(hook --[[@as function]], "S").source:gsub("^[@=]", ""):match("[^/]*$")
+  local source = debug.getinfo(hook --[[@as function]], "S").source:gsub("^[@=]", "")
+  return uv.fs_realpath(source) or source
 end
 
 ---@param definition moonherd.ResourceDefinition
@@ -176,11 +185,13 @@ function M.define(definition)
   end
   -- A file that is loaded again may define its types again.
   local taken = registry.types[definition.name]
-  if taken and defining_file(taken) ~= defining_file(definition) then
-    errors.misuse("resource: %s already defines a type '%s'", defining_file(taken), definition.name)
+  local defined_in = defining_file(definition)
+  if taken and taken.defined_in ~= defined_in then
+    errors.misuse("resource: %s already defines a type '%s'", taken.defined_in, definition.name)
   end
   local properties = properties_of(definition)
   local defined = tables.merge({ parent = "directory" }, definition, { properties = properties })
+  defined.defined_in = defined_in
   defined.has_path = definition.key and properties[definition.key].path
   defined.content = tables.find(tables.sorted_keys(properties), function(name)
     return properties[name].content

@@ -36,7 +36,7 @@ end
 ---@param definition moonherd.ResourceType
 ---@param properties table
 ---@return (string|moonherd.Sensitive)? identity
-local function identity_of(definition, properties)
+function M.identity_of(definition, properties)
   if definition.identity then
     return definition.identity(properties)
   end
@@ -91,7 +91,7 @@ function M.resolve(resource, target, declared)
     type = definition,
     properties = properties,
     title = title_of(definition, properties),
-    identity = identity_of(definition, properties),
+    identity = M.identity_of(definition, properties),
     resource = resource,
     target = target,
     watch = watch,

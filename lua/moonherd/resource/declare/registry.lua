@@ -10,6 +10,10 @@ M.types = {}
 ---@type fun(name: string)
 M.load_standard = nil
 
+---The API sets this too.
+---@type fun(definition: moonherd.ResourceType): boolean
+M.is_standard = nil
+
 ---@param name string
 ---@return moonherd.ResourceType
 function M.find(name)

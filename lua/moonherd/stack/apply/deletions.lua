@@ -2,6 +2,7 @@
 local decision = require("moonherd.stack.plan.decision")
 local engine = require("moonherd.resource")
 local entries = require("moonherd.stack.state.entry")
+local parents = require("moonherd.stack.plan.parents")
 local recording = require("moonherd.stack.apply.recording")
 local steps = require("moonherd.stack.plan.steps")
 local tables = require("moonherd.base.tables")
@@ -60,7 +61,11 @@ local function drop(session, deletion)
   if deletion.kept and successor and entry.identity then
     successor.inherits_made = successor:is_same_thing_as(entry) and entry.made
   end
-  session.state:drop(entry)
+  if deletion.stays_as_parent then
+    session.state:put(parents.demoted(entry))
+  else
+    session.state:drop(entry)
+  end
   session:report(steps.of_deletion(deletion))
 end
 

@@ -26,8 +26,7 @@ local OUTPUT_LIMIT = 64 << 10
 local function resolve_late(session, node)
   local declaration = node.declaration
   if not node.target then
-    node.target = node.pool_host.target
-    node.host = node.pool_host.host
+    node:put_on(node.pool_host.target, node.pool_host.host)
     session.limit:check_allocation(node.place, node.host)
     node:declare()
   end
@@ -49,7 +48,7 @@ local function resolve_late(session, node)
     node.record = ignoring.with_content_of(node:type(), node.record, old)
   end
   local changes, replacing = engine.compare(old, node.record)
-  if replacing[1] or not node:is_same_thing_as(old) then
+  if replacing[1] or not (node:is_same_thing_as(old) or node:type().edits_in_place) then
     local msg = "'%s' turns out to need replacing, which the preview did not show. Run again"
     errors.raise("moonherd/stack-changed", msg:format(declaration.name))
   end
@@ -67,10 +66,13 @@ local function save(session, node)
   entry.failed = nil
   entry.drifted = nil
   entry.unsure = nil
+  entry.former = nil
   node.entry = entry
   session.state:put(entry)
   if node.op ~= "same" or node.took_fallback then
     session:report(steps.of_node(node))
+  else
+    steps.report_options(session, node)
   end
 end
 
@@ -170,9 +172,10 @@ local function allocate(session, nodes)
   for _, node in ipairs(nodes) do
     node.held = held[node.index]
     if ok then
-      node.target = node.held.target
-      node.host = node.held.instance.hostname
+      node:put_on(node.held.target, node.held.instance.hostname)
       node.entry.host = node.host
+      node.entry.address = node.address
+      node.entry.via = node.via
       save(session, node)
     elseif not node.held then
       state:drop(node.entry)

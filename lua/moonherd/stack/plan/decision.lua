@@ -79,6 +79,28 @@ local function reason_to_reapply(node, old)
   end
 end
 
+---@param node moonherd.Node
+---@param old moonherd.StackEntry
+---@return table[]? former What the stack has written for it and may still be there, if its type asks.
+function M.former_versions(node, old)
+  if not (node:type().edits_in_place and old.made) then
+    return nil
+  end
+  return tables.extend(tables.merge(old.former), { old.properties })
+end
+
+---Has a node go on with an entry that the state alone did not show to be its own.
+---@param node moonherd.Node One that was to be created, or to replace something.
+---@param prior moonherd.PriorState
+---@param old moonherd.StackEntry
+function M.continue(node, prior, old)
+  node:cancel_replacement("update")
+  node.old = old
+  node.changes = compare(node, old)
+  node.former = M.former_versions(node, old)
+  prior.claims[old] = node
+end
+
 ---Chooses between keeping, updating and replacing what the old entry stands for.
 ---@param node moonherd.Node
 ---@param old moonherd.StackEntry
@@ -99,6 +121,7 @@ local function decide_existing(node, old, forced)
     node.op = op
     node.old = old
     node.note = note
+    node.former = op == "update" and M.former_versions(node, old) or nil
     return
   end
   node.op = "replace"

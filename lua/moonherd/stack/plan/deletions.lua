@@ -1,10 +1,11 @@
 ---Plans the deletions: which entries go, and what each leaves behind.
+local Forecast = require("moonherd.resource.converge.forecast")
 local engine = require("moonherd.resource")
 local entries = require("moonherd.stack.state.entry")
 local errors = require("moonherd.base.errors")
+local fiber = require("moonherd.fiber")
 local neighbours = require("moonherd.stack.plan.neighbours")
 local parents = require("moonherd.stack.plan.parents")
-local probes = require("moonherd.stack.plan.probes")
 local staging = require("moonherd.stack.plan.staging")
 local tables = require("moonherd.base.tables")
 
@@ -14,7 +15,9 @@ local M = {}
 ---@class moonherd.Deletion: moonherd.StackTask, moonherd.HostItem
 ---@field entry moonherd.StackEntry
 ---@field successor moonherd.Node? What replaces it.
+---@field in_way_of moonherd.Node? The replacement that failed in an earlier update, and now wants it gone first.
 ---@field kept string? What is left, and why.
+---@field stays_as_parent boolean? It is deleted later, once nothing of the stack's is in it.
 ---@field only_forget boolean? Its host is not touched.
 ---@field is_host_gone boolean? Its host is no longer the stack's.
 ---@field stage integer? It makes room at the start of that stage. The others go last.
@@ -82,11 +85,12 @@ local function check_dependents(planner, deletions)
 end
 
 ---@param deletion moonherd.Deletion
+---@param covering moonherd.Node? One that declares its thing in another way.
 ---@param declared table<string, string> By identity key, the name that it will have.
 ---@param holds table<string, string> By directory, a name that will be in it.
 ---@return string? reason Why it stays on its host, if the plan alone can tell.
 ---@return boolean? parts_go The parts of it that the stack has made are removed even so.
-local function reason_to_keep(deletion, declared, holds)
+local function reason_to_keep(deletion, covering, declared, holds)
   local entry = deletion.entry
   local key = not deletion.stage and entries.identity_key(entry)
   if entry.retain then
@@ -95,20 +99,22 @@ local function reason_to_keep(deletion, declared, holds)
     return "it was only kept absent"
   elseif not (entry.made or entry.external or entries.is_pool_host(entry)) then
     return "the stack did not make it", entry.owned ~= nil
-  elseif declared[key] then
-    return ("it is now '%s'"):format(declared[key])
-  elseif holds[key] and parents.is_directory(entry) then
+  elseif covering or declared[key] then
+    return ("it is now '%s'"):format(covering and covering.declaration.name or declared[key])
+  elseif holds[key] then
+    deletion.stays_as_parent = entry.made
     return ("it holds '%s'"):format(holds[key]), entry.owned ~= nil
   end
 end
 
----Finds what one host's deletions will leave behind, by a dry run of them.
+---Finds what some deletions will leave behind, by a dry run of them.
 ---@async
----@param target moonherd.Target
----@param list moonherd.Item[]
----@param deletions moonherd.Deletion[]
-local function dry_run(target, list, deletions)
-  local outcomes, failure = engine.remove(target, list, { noop = true })
+---@param deletions moonherd.Deletion[] Of one host and user.
+---@param forecast moonherd.Forecast What the earlier ones on the host will have done.
+local function dry_run(deletions, forecast)
+  local target = deletions[1].target
+  local list = tables.pluck(deletions, "item")
+  local outcomes, failure = engine.remove(target, list, { noop = true, forecast = forecast })
   if failure then
     local hint = failure.issue_code
         and ". Use --exclude for now, or 'stack forget' if the host is gone for good"
@@ -126,6 +132,21 @@ local function dry_run(target, list, deletions)
     elseif outcome.kept then
       deletion.kept = outcome.kept
       deletion.only_forget = outcome.status == "unchanged"
+    end
+  end
+end
+
+---One user's deletions may empty a directory that another's removes, so they keep their order.
+---@async
+---@param deletions moonherd.Deletion[] Of one host.
+local function dry_run_in_order(deletions)
+  local forecast = Forecast.new()
+  local of_user = {}
+  for i, deletion in ipairs(deletions) do
+    table.insert(of_user, deletion)
+    if not deletions[i + 1] or deletions[i + 1].run_as ~= deletion.run_as then
+      fiber.with({ run_as = deletion.run_as }, dry_run, of_user, forecast)
+      of_user = {}
     end
   end
 end
@@ -150,7 +171,8 @@ local function preview(session, planner, stages)
     for _, deletion in ipairs(stage.deletions) do
       local entry = deletion.entry
       if entry then
-        local kept, parts_go = reason_to_keep(deletion, declared, holds)
+        local kept, parts_go =
+          reason_to_keep(deletion, planner.prior.covered[entry], declared, holds)
         deletion.kept = kept
         deletion.only_forget = kept ~= nil and not parts_go or entry.external
         if not (deletion.only_forget or entries.is_pool_host(entry)) then
@@ -158,12 +180,15 @@ local function preview(session, planner, stages)
           deletion.run_as = entry.run_as
           deletion.item = engine.restore(entry)
           neighbours.inform_deletion(deletion, planner.by_place[entry.host] or {}, kept ~= nil)
-          table.insert(on_hosts, deletion)
+          tables.file_under(on_hosts, entry.host, deletion)
         end
       end
     end
   end
-  probes.by_host(on_hosts, session.parallel, dry_run)
+  ---@async
+  fiber.each(tables.sorted_keys(on_hosts), session.parallel, function(host)
+    dry_run_in_order(on_hosts[host])
+  end)
 end
 
 ---@param node moonherd.Node?
@@ -181,7 +206,9 @@ local function choose_successors(planner)
   for _, node in ipairs(planner.nodes) do
     local old = node.replaces
     local rival = successors[old]
-    if old and rival and node:is_same_thing_as(old) then -- That counts for more than the same name.
+    if planner.prior.covered[old] then
+      node:cancel_replacement("create")
+    elseif old and rival and node:is_same_thing_as(old) then -- That counts for more than the same name.
       successors[old] = node
       rival:cancel_replacement("create")
     elseif rival or planner.prior.claims[old] then
@@ -191,6 +218,20 @@ local function choose_successors(planner)
     end
   end
   return successors
+end
+
+---A replacement that failed has an entry of its own, beside the one that it was to replace.
+---@param planner moonherd.Planner
+---@return table<string, moonherd.Node> nodes By host and name, those that ask to delete first.
+local function retried_replacements(planner)
+  local retrying = {}
+  for _, node in ipairs(planner.nodes) do
+    local declaration = node.declaration
+    if node.host and node:has_step() and declaration.opts.delete_before_replace then
+      retrying[entries.key(node.host, declaration.name)] = node
+    end
+  end
+  return retrying
 end
 
 ---@async
@@ -205,6 +246,7 @@ function M.plan(session, planner)
   if chosen and session.opts.target_dependents then
     M.add_dependents(prior.entries, chosen)
   end
+  local retrying = retried_replacements(planner)
   local by_entry = {}
   local list = {}
   local lost = {}
@@ -221,6 +263,7 @@ function M.plan(session, planner)
       table.insert(implied, entry)
     elseif successors[entry] or not node and planner:is_chosen(entry.name) then
       by_entry[entry] = { entry = entry, successor = successors[entry] }
+      by_entry[entry].in_way_of = retrying[entries.key(entry.host or "", entry.name)]
       table.insert(list, by_entry[entry])
       protected[entry.name] = protected[entry.name] or entry.protect
     elseif entry.protect and becomes_absent(node) then

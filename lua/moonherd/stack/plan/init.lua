@@ -1,5 +1,6 @@
 ---A whole plan, as it is shown and then carried out.
 local Planner = require("moonherd.stack.plan.planner")
+local Survivors = require("moonherd.stack.apply.survivors")
 local apply_deletions = require("moonherd.stack.apply.deletions")
 local apply_nodes = require("moonherd.stack.apply.nodes")
 local confidential_names = require("moonherd.resource.declare.definition").confidential_names
@@ -8,6 +9,7 @@ local encoding = require("moonherd.stack.state.encoding")
 local entries = require("moonherd.stack.state.entry")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
+local moves = require("moonherd.stack.plan.moves")
 local outputs = require("moonherd.stack.declare.output")
 local probes = require("moonherd.stack.plan.probes")
 local schedule = require("moonherd.stack.apply.scheduler")
@@ -34,6 +36,7 @@ function Plan.new(session, program)
   local planner = Planner.run(session, program)
   local self = setmetatable({ session = session, program = program, planner = planner }, Plan)
   session.prior = planner.prior
+  moves.follow(session, planner)
   self.forgotten, self.stages = deletions.plan(session, planner)
   probes.preview(session, planner.nodes)
   return self
@@ -86,11 +89,10 @@ function Plan:steps()
   ---@param nodes moonherd.Node[]
   local function add_nodes(nodes)
     for _, node in ipairs(nodes) do
-      if node.op ~= "skip" then
-        local is_renamed = node.old
-          and not node.is_excluded
-          and node.old.name ~= node.declaration.name
-        list[#list + 1] = (node.op ~= "same" or is_renamed) and steps.of_node(node) or nil
+      if steps.is_step(node) then
+        table.insert(list, steps.of_node(node))
+        steps.count(counts, list[#list].op)
+      elseif node.op == "same" then
         steps.count(counts, node.op)
       end
     end
@@ -231,6 +233,7 @@ function Plan:tasks(declarations)
         node.entry = node:new_entry()
         node.entry.pending = nil
         self.session.state:put(node.entry)
+        steps.report_options(self.session, node)
       end
     end
     if finish.needs[1] and declaration.resource.type.from_pool then
@@ -278,13 +281,18 @@ function Plan:execute()
   self:carry_out(self.forgotten, lane_of_deletion, apply_deletions.run)
   ---@async
   self.session.rollout:run(self, function(of_batch)
+    local survivors = Survivors.new(self.session, self.planner.nodes)
+    ---@async
+    survivors:watch(function()
     for i, stage in ipairs(self.stages) do
       local due = of_batch(stage.deletions)
       apply_deletions.cancel_unneeded(due)
       apply_deletions.hand_over(self.session, due)
+      survivors:note(due)
       self:carry_out(due, lane_of_deletion, apply_deletions.run)
       self:carry_out(of_batch(tasks[i]), lane_of_node, apply_nodes.run)
     end
+    end)
   end)
 end
 

@@ -38,6 +38,9 @@ function M.inform(node)
   elseif item.type.owns then
     item.properties = tables.merge(item.properties, { owned = node.old and node.old.owned or {} })
   end
+  if node.former then
+    item.properties = tables.merge(item.properties, { former = node.former })
+  end
   introduce(node.declaration.resource, item.properties, node.on_same_host)
 end
 
@@ -66,6 +69,9 @@ end
 ---@param only_owned boolean The thing itself must stay.
 function M.inform_deletion(deletion, nodes, only_owned)
   local item = deletion.item
+  if deletion.entry.former then
+    item.properties = tables.merge(item.properties, { former = deletion.entry.former })
+  end
   if deletion.entry.owned then
     local removal = { absent = true, owned = deletion.entry.owned, only_owned = only_owned }
     item.properties = tables.merge(item.properties, removal)

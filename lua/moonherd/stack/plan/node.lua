@@ -1,13 +1,16 @@
 ---One declaration on one host, on its way from the plan to the state.
+local Hosts = require("moonherd.stack.state.hosts")
 local Program = require("moonherd.stack.declare.program")
 local data = require("moonherd.project.data")
 local declarations = require("moonherd.resource.declare.declaration")
 local engine = require("moonherd.resource")
 local fiber = require("moonherd.fiber")
 local ignoring = require("moonherd.stack.declare.ignoring")
+local location = require("moonherd.inventory.target").location
 local outputs = require("moonherd.stack.declare.output")
 local sensitive = require("moonherd.secrets.sensitive")
 local tables = require("moonherd.base.tables")
+local types = require("moonherd.stack.state.types")
 
 ---@class moonherd.Node: moonherd.StackTask
 ---@field declaration moonherd.Declaration
@@ -17,6 +20,8 @@ local tables = require("moonherd.base.tables")
 ---@field host string?
 ---@field target moonherd.Target? nil until the host is allocated.
 ---@field address string?
+---@field via string?
+---@field former_host string? What its old entry called the host.
 ---@field pool_host moonherd.Node? The host from the pool that it is on.
 ---
 ---If it is itself a host from the pool:
@@ -48,6 +53,7 @@ local tables = require("moonherd.base.tables")
 ---@field replaces moonherd.StackEntry?
 ---@field replacing string[]? The properties that force the replacement.
 ---@field deletes_first boolean?
+---@field former table[]? The earlier properties of what it edits in place.
 ---@field fallback { op: string, note: string? }? Its step if the unknown values force no replacement.
 ---@field took_fallback boolean?
 ---@field changes table<string, moonherd.Change>? Against the state.
@@ -77,6 +83,12 @@ local function tentatively(fn, ...)
   end
 end
 
+---@param names table<string, any>
+---@return string?
+local function listed(names)
+  return next(names) and table.concat(tables.sorted_keys(names), ", ")
+end
+
 ---@param declaration moonherd.Declaration
 ---@param fields table
 ---@return moonherd.Node
@@ -84,6 +96,16 @@ function Node.new(declaration, fields)
   fields.declaration = declaration
   fields.known = NOTHING
   return setmetatable(fields, Node)
+end
+
+---@async
+---@param target moonherd.Target
+---@param host string Its name in the state.
+function Node:put_on(target, host)
+  self.target = target
+  self.host = host
+  self.address = location(target)
+  self.via = Hosts.via(target)
 end
 
 ---Calls the functions among its properties. If the host is not allocated yet, they get the pool's
@@ -264,6 +286,9 @@ function Node:new_entry()
   entry.identity = self.record.identity
   entry.host = self.host
   entry.address = self.address
+  entry.via = self.via
+  entry.defined_in = types.origin(self:type())
+  entry.former = self.former
   entry.owner = pool_host.owner
   entry.index = pool_host.index
   entry.implied = nil
@@ -277,6 +302,24 @@ function Node:new_entry()
     entry.unsure = nil
   end
   return entry
+end
+
+---@return table<string, moonherd.Change> changes To the options that its entry keeps.
+function Node:option_changes()
+  local old = self.old
+  local changes = {}
+  if not old or old.implied or self.is_excluded then
+    return changes
+  end
+  local opts = self.declaration.opts
+  local function compare(name, from, to)
+    changes[name] = from ~= to and { from = from, to = to } or nil
+  end
+  compare("protect", old.protect or false, opts.protect or false)
+  compare("retain_on_delete", old.retain or false, opts.retain_on_delete or false)
+  compare("run_as", old.run_as, opts.run_as or fiber.context().run_as)
+  compare("after", listed(old.after), listed(self.declaration.after))
+  return changes
 end
 
 ---@return boolean stale Whether its entry must be saved even though nothing is to be done.

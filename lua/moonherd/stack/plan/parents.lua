@@ -24,10 +24,14 @@ local function directory_at(definition, path)
   return engine.resolve({ type = directory, checked = { [directory.key] = path } }, NO_TARGET)
 end
 
----@param entry moonherd.StackEntry
----@return boolean
-function M.is_directory(entry)
-  return (entries.type_of(entry) or {}).parent == entry.type
+---@param entry moonherd.StackEntry One that is no longer declared, but holds something that is.
+---@return moonherd.StackEntry implied
+function M.demoted(entry)
+  local implied = tables.merge(entry, { name = NAME, after = {}, implied = true })
+  implied.owned = nil
+  implied.pending = nil
+  implied.unsure = nil
+  return implied
 end
 
 ---@param definition moonherd.ResourceType
@@ -44,7 +48,7 @@ end
 ---@async
 ---@param host string?
 ---@param record moonherd.ItemRecord
----@return string[] keys The identity keys of the directories above it.
+---@return string[] keys The identity keys of the directories above it, and of what it is a part of.
 function M.keys(host, record)
   local keys = {}
   local definition = entries.type_of(record)
@@ -52,7 +56,9 @@ function M.keys(host, record)
     return keys
   end
   for _, path in ipairs(paths_of(definition, record.properties)) do
-    local directory = parent_of(path)
+    local is_part = definition.has_path
+      and directory_at(definition, path).identity ~= record.identity
+    local directory = is_part and record.identity and path or parent_of(path)
     while directory do
       table.insert(keys, entries.key(host, directory_at(definition, directory).identity))
       directory = parent_of(directory)
@@ -84,7 +90,7 @@ function M.add(session, node, paths)
       engine.record(directory_at(node:type(), path)),
       { name = NAME, after = {}, made = true, implied = true }
     )
-    for _, field in ipairs({ "host", "address", "owner", "index", "run_as" }) do
+    for _, field in ipairs({ "host", "address", "via", "owner", "index", "run_as" }) do
       entry[field] = node.entry[field]
     end
     local key = assert(entries.identity_key(entry))

@@ -71,6 +71,8 @@ function Planner:place(declaration)
         place = host:host_label(),
         host = host.host,
         target = host.target,
+        address = host.address,
+        via = host.via,
       })
     end)
   elseif not on then
@@ -79,9 +81,9 @@ function Planner:place(declaration)
   self.targets[on] = self.targets[on] or session.runtime.inventory:lookup(on)
   ---@async
   return tables.map(self.targets[on], function(target)
-    local name = target.safe_name
-    local address = session.hosts:address(target)
-    return Node.new(declaration, { place = name, host = name, target = target, address = address })
+    local node = Node.new(declaration, { place = target.safe_name })
+    node:put_on(target, target.safe_name)
+    return node
   end)
 end
 
@@ -194,8 +196,9 @@ function Planner:decide(declaration, nodes)
   end)
   for _, node in ipairs(nodes) do
     decision.decide(node, prior, self.replacements:has(declaration, node))
+    node.former_host = node.old and session.hosts.former_names[node.old.id]
     if node.old and node.old.address ~= node.address and not node.is_left_out then
-      session.hosts:target(node.old) -- It raises, as the name now means another machine.
+      session.hosts:target(node.old) -- It raises if the name now means another machine.
     end
   end
   if declaration.opts.external and declaration.selected and self:is_settled(declaration) then

@@ -107,8 +107,7 @@ function M.plan(session, planner, model)
       node.old = old
       node.held = held[index]
       node.changes = {}
-      node.target = held[index].target
-      node.host = held[index].instance.hostname
+      node:put_on(held[index].target, held[index].instance.hostname)
     else
       node.op = is_excluded and "skip" or "create"
       node.old = old

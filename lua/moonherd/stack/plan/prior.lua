@@ -5,6 +5,7 @@ local entries = require("moonherd.stack.state.entry")
 ---@class moonherd.PriorState
 ---@field entries moonherd.StackEntry[]
 ---@field claims table<moonherd.StackEntry, moonherd.Node>
+---@field covered table<moonherd.StackEntry, moonherd.Node> Unclaimed ones whose thing a node declares too.
 ---@field lost table<moonherd.StackEntry, true> Those on hosts that the pool no longer holds for the stack.
 ---@field by_identity table<string, moonherd.StackEntry> By `entries.identity_key`.
 ---@field declared table<string, moonherd.Node> The nodes of this update, by the same keys.
@@ -22,7 +23,15 @@ Prior.NEWEST = ""
 ---@return moonherd.PriorState
 function Prior.new(list, hosts)
   local self = setmetatable(
-    { entries = list, claims = {}, lost = {}, by_identity = {}, declared = {}, by_name = {} },
+    {
+      entries = list,
+      claims = {},
+      covered = {},
+      lost = {},
+      by_identity = {},
+      declared = {},
+      by_name = {},
+    },
     Prior
   )
   for _, entry in ipairs(list) do
@@ -69,7 +78,7 @@ end
 ---@return moonherd.StackEntry? latest The newest for the same thing, even one from this update.
 function Prior:latest(entry)
   local key = entries.identity_key(entry)
-  local node = self.declared[key]
+  local node = self.covered[entry] or self.declared[key]
   return node and (node.entry or node.old) or self.by_identity[key]
 end
 

@@ -181,7 +181,7 @@ function M.preview(session, nodes)
     node.observed = node.op == "update" and found or { content = found.content }
     node.observed.exists = nil
     local old = node.old or node.replaces
-    local is_new = not (old and node:is_same_thing_as(old))
+    local is_new = not (node.old or old and node:is_same_thing_as(old))
     if is_new and outcome.existed and not node.record.properties.absent then
       node.observed = found
       node.note = "it is there already, so it will never be removed"

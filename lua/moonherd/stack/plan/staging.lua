@@ -112,10 +112,15 @@ end
 return function(order, list)
   add_needs(list)
   local deletions = sort(list)
+  for _, deletion in ipairs(list) do
+    if deletion.in_way_of then
+      deletion.in_way_of.deletes_first = true
+    end
+  end
   local stages, stage_of = cut(order)
   for i = #deletions, 1, -1 do
     local deletion = deletions[i]
-    local successor = deletion.successor
+    local successor = deletion.successor or deletion.in_way_of
     if successor and (successor.deletes_first or deletion.stage) then
       deletion.stage = math.min(deletion.stage or #stages, stage_of[successor.declaration])
       successor.deletes_first = true

@@ -25,8 +25,8 @@ local ENTRY = {
 }
 for kind, names in pairs({
   positive = "id index changed applied",
-  string = "name type title host address owner run_as",
-  table = "properties after outputs",
+  string = "name type title host address via defined_in owner run_as",
+  table = "properties former after outputs",
   boolean = "made implied unsure failed drifted protect retain external",
 }) do
   for name in names:gmatch("%S+") do

@@ -9,7 +9,10 @@ local M = {}
 ---@field id integer Later entries have higher ones.
 ---@field name string
 ---@field host string? A host from the pool has none until it is allocated.
----@field address string? Where the host was reached, unless it is from the pool.
+---@field address string? Where the host was reached. An old entry on a host from the pool has none.
+---@field via string? Through what, if not directly.
+---@field defined_in string? The file of its type, unless that is a standard one.
+---@field former table[]? The properties that it had before an edit in place that has not ended well.
 ---@field owner string? Who holds the host in the pool.
 ---@field index integer? Which of the owner's hosts it is.
 ---@field after table<string, string> As the declaration's.
@@ -53,6 +56,12 @@ end
 ---@return string? key Equal for all that means the same thing on the same host.
 function M.identity_key(entry)
   return entry.identity and M.key(entry.host, entry.identity)
+end
+
+---@param place { address: string?, via: string?, host: string? } An entry or a node.
+---@return string? key Equal for all on one machine, under whichever of its names.
+function M.machine_key(place)
+  return place.address and M.key(place.address, place.via or "") or place.host
 end
 
 ---@param entry moonherd.StackEntry

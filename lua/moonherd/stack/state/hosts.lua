@@ -1,6 +1,8 @@
 ---Finds the hosts that entries are on. Each operation asks the pool who holds what, so that it
 ---never touches a host that was released outside the stack and may be someone else's by now.
 local errors = require("moonherd.base.errors")
+local location = require("moonherd.inventory.target").location
+local settings_of = require("moonherd.inventory.config").without_secrets
 local tables = require("moonherd.base.tables")
 
 ---@class moonherd.HeldHost
@@ -9,6 +11,7 @@ local tables = require("moonherd.base.tables")
 ---@field terms string?
 
 ---@class moonherd.StackHosts
+---@field former_names table<integer, string> By id, for the entries whose host has a new name.
 ---@field private runtime moonherd.Runtime
 ---@field private owners table<string, table<integer, moonherd.HeldHost>>
 ---@field private named table<string, moonherd.Target>
@@ -19,7 +22,10 @@ Hosts.__index = Hosts
 ---@param runtime moonherd.Runtime
 ---@return moonherd.StackHosts
 function Hosts.new(runtime)
-  return setmetatable({ runtime = runtime, owners = {}, named = {}, addresses = {} }, Hosts)
+  return setmetatable(
+    { runtime = runtime, former_names = {}, owners = {}, named = {}, addresses = {} },
+    Hosts
+  )
 end
 
 ---@async
@@ -60,16 +66,19 @@ end
 ---@return string
 function Hosts:address(target)
   if not self.addresses[target] then
-    local host = target.transport ~= "local" and target.host or ""
-    local port = target.port or target.transport == "ssh" and 22
-    self.addresses[target] = ("%s://%s%s"):format(
-      target.transport,
-      host,
-      port and ":" .. port or ""
-    )
+    self.addresses[target] = location(target)
     self.named[target.safe_name] = target
   end
   return self.addresses[target]
+end
+
+---@async
+---@param target moonherd.Target
+---@return string? via One address behind two of these is two machines.
+function Hosts.via(target)
+  local settings = settings_of(target)
+  local via = settings.proxyjump or settings["service-url"]
+  return via and (via:gsub("[^,/]*@", "")) -- Each operator may log in there as another user.
 end
 
 ---Raises if the host's name now means another machine, on which the stack has made nothing.
@@ -77,14 +86,14 @@ end
 ---@param entry moonherd.StackEntry One that is not lost.
 ---@return moonherd.Target
 function Hosts:target(entry)
-  if entry.owner then
-    return self:held(entry.owner)[entry.index].target
-  end
-  local target = self.named[entry.host] or self.runtime.inventory:get_target(entry.host)
-  if self:address(target) ~= entry.address then
+  local target = entry.owner and self:held(entry.owner)[entry.index].target
+    or self.named[entry.host]
+    or self.runtime.inventory:get_target(entry.host)
+  local address = entry.owner and location(target) or self:address(target)
+  if (entry.address or address) ~= address then
     local msg = "'%s' was made on %s at %s, but that name now means %s. Put the host back in the "
       .. "inventory, or, if it is gone for good, use 'stack forget'"
-    msg = msg:format(entry.name, entry.host, entry.address, self:address(target))
+    msg = msg:format(entry.name, entry.host, entry.address, address)
     errors.raise("moonherd/stack-host-moved", msg, { host = entry.host })
   end
   return target

@@ -5,6 +5,7 @@ local fiber = require("moonherd.fiber")
 local hash = require("moonherd.core.hash")
 local json = require("moonherd.core.json")
 local stores = require("moonherd.store")
+local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
 local walk = require("moonherd.secrets.walk")
 
@@ -142,6 +143,26 @@ function State:masked_entries()
     by_id[row.id] = encoding.unpack(self.store, walk.map(json.decode(row.document), as_secret))
   end
   return by_id
+end
+
+---@return boolean exists Whether it was ever updated or imported, even if it is destroyed now.
+function State:exists()
+  return self.last_update > 0
+end
+
+---@async
+---@return moonherd.StackState self
+function State:must_exist()
+  if self:exists() then
+    return self
+  end
+  local known =
+    tables.set(tables.pluck(self.store:query("SELECT stack FROM stack_settings"), "stack"))
+  local msg = ("There is no stack '%s' in this store.%s"):format(
+    self.id,
+    suggest.hint(self.id, known)
+  )
+  return errors.raise("moonherd/stack-unknown", msg, { stack = self.id })
 end
 
 ---@return moonherd.StackEntry[] entries The oldest first.

@@ -1,0 +1,211 @@
+---Finds the entries that no node has claimed, although a node declares their thing in another way:
+---through a link, on another name of the machine, or in words that its type knows to be the same.
+local decision = require("moonherd.stack.plan.decision")
+local engine = require("moonherd.resource")
+local entries = require("moonherd.stack.state.entry")
+local find_physical_paths = require("moonherd.stack.plan.moves.physical_paths")
+local identity_of = require("moonherd.resource.declare.item").identity_of
+local neighbours = require("moonherd.stack.plan.neighbours")
+local probes = require("moonherd.stack.plan.probes")
+local sensitive = require("moonherd.secrets.sensitive")
+local tables = require("moonherd.base.tables")
+
+local M = {}
+
+---A node or an entry, as one of those that may be one thing.
+---@class moonherd.Spelling: moonherd.PathQuestion
+---@field node moonherd.Node?
+---@field entry moonherd.StackEntry?
+
+---@alias moonherd.Lookalikes { nodes: moonherd.Spelling[], entries: moonherd.Spelling[] }
+
+---@param item moonherd.Item
+---@return string? path
+local function path_of(item)
+  local path = item.type.has_path and item.properties[item.type.key]
+  return type(path) == "string" and path or nil
+end
+
+---@param place moonherd.Node|moonherd.StackEntry
+---@param item moonherd.Item
+---@return string key Equal for all that can be one thing. No link changes a path's last name.
+local function likeness(place, item)
+  local path = path_of(item)
+  local name = path and path:match("[^/]*$") or item.identity or item.secret_identity
+  return entries.key(entries.machine_key(place) or "", name or "")
+end
+
+---@async
+---@param session moonherd.StackSession
+---@param planner moonherd.Planner
+---@return moonherd.Lookalikes[] groups Each has both nodes and unclaimed entries.
+local function find_lookalikes(session, planner)
+  local prior = planner.prior
+  local by_key = {}
+  local groups = {}
+  for _, entry in ipairs(prior.entries) do
+    local is_free = entry.identity
+      and not (prior.claims[entry] or prior.lost[entry] or session.limit:leaves_out(entry.host))
+    if is_free and entries.type_of(entry) and not (entry.external or entry.properties.absent) then
+      local item = engine.restore(entry)
+      local key = likeness(entry, item)
+      by_key[key] = by_key[key] or { nodes = {}, entries = {} }
+      table.insert(by_key[key].entries, { entry = entry, item = item, run_as = entry.run_as })
+    end
+  end
+  for _, node in ipairs(next(by_key) and planner.nodes or {}) do
+    local is_declared = node.target and node.item and node.record.identity and node.op ~= "skip" and not node.is_left_out
+    local group = is_declared and by_key[likeness(node, node.item)]
+    if group and not node.record.properties.absent then
+      groups[#groups + 1] = not group.nodes[1] and group or nil
+      local run_as = node.declaration.opts.run_as
+      table.insert(
+        group.nodes,
+        { node = node, item = node.item, target = node.target, run_as = run_as }
+      )
+    end
+  end
+  local questions = {}
+  for _, group in ipairs(groups) do
+    local spellings = tables.extend(tables.merge(group.nodes), group.entries)
+    local first = path_of(spellings[1].item)
+    local differ = tables.find(spellings, function(spelling)
+      return path_of(spelling.item) ~= first
+    end)
+    for _, spelling in ipairs(differ and spellings or {}) do
+      spelling.target = spelling.target or group.nodes[1].target
+      questions[#questions + 1] = path_of(spelling.item) and spelling
+    end
+  end
+  find_physical_paths(questions, session.parallel)
+  return groups
+end
+
+---@param spelling moonherd.Spelling
+---@return string? path
+local function physical_path(spelling)
+  return spelling.physical or path_of(spelling.item)
+end
+
+---@param spelling moonherd.Spelling
+---@return string identity As it would be if it were declared by its physical path.
+local function physical_identity(spelling)
+  local definition = spelling.item.type
+  local properties = spelling.item.properties
+  if spelling.physical then
+    properties = tables.merge(properties, { [definition.key] = spelling.physical })
+  end
+  return sensitive.unwrap(identity_of(definition, properties))
+end
+
+---@param declared moonherd.Spelling
+---@param recorded moonherd.Spelling
+---@return boolean
+local function covers(declared, recorded)
+  local definition = declared.item.type
+  if definition ~= recorded.item.type or not definition.covers then
+    return false
+  end
+  local want = sensitive.reveal(declared.item.properties)
+  local versions = tables.extend({ recorded.item.properties }, recorded.entry.former or {})
+  return tables.find(versions, function(version)
+    return definition.covers(want, sensitive.reveal(version))
+  end) ~= nil
+end
+
+---@param planner moonherd.Planner
+---@param node moonherd.Node
+---@param entry moonherd.StackEntry One for the node's thing.
+local function move(planner, node, entry)
+  local is_new = node.op == "create"
+    or node.op == "replace" and not node:is_same_thing_as(node.replaces)
+  if not (is_new and planner:is_chosen(entry.name)) then
+    planner.prior.covered[entry] = node
+  elseif entry.type == node:type().name and not planner.replacements:has(node.declaration, node) then
+    decision.continue(node, planner.prior, entry)
+    node.former_host = entry.host ~= node.host and entry.host or nil
+    neighbours.inform(node)
+  else -- Two things cannot be in one place.
+    node.op = "replace"
+    node.replaces = entry
+    node.deletes_first = true
+  end
+end
+
+---@param planner moonherd.Planner
+---@param group moonherd.Lookalikes
+local function match(planner, group)
+  local by_identity = {}
+  local by_path = {}
+  for _, declared in ipairs(group.nodes) do
+    by_identity[physical_identity(declared)] = declared
+    tables.file_under(by_path, physical_path(declared) or "", declared)
+  end
+  for i = #group.entries, 1, -1 do -- Of two entries for one thing, the newer counts.
+    local recorded = group.entries[i]
+    local declared = by_identity[physical_identity(recorded)]
+      or tables.find(by_path[physical_path(recorded)] or {}, function(other)
+        return covers(other, recorded)
+      end)
+    local node = declared and declared.node
+    if node and not (node.replaces == recorded.entry and node:is_same_thing_as(recorded.entry)) then
+      move(planner, node, recorded.entry)
+    end
+  end
+end
+
+---@param planner moonherd.Planner
+---@param group moonherd.Lookalikes
+---@return moonherd.Node[] nodes Those that replace what could be edited in place.
+local function editable(planner, group)
+  local prior = planner.prior
+  local paths = {}
+  local nodes = {}
+  for _, recorded in ipairs(group.entries) do
+    local entry = recorded.entry --[[@as moonherd.StackEntry]]
+    local may_go = entry.made and not (entry.retain or entry.protect or prior.covered[entry])
+    paths[entry] = may_go and not prior.claims[entry] and physical_path(recorded) or nil
+  end
+  for _, declared in ipairs(group.nodes) do
+    local node = declared.node --[[@as moonherd.Node]]
+    local old = node.replaces
+    local is_editable = old and node:type().edits_in_place and old.type == node:type().name
+    if is_editable and paths[old] == physical_path(declared) then
+      nodes[#nodes + 1] = not planner.replacements:has(node.declaration, node) and node or nil
+    end
+  end
+  return nodes
+end
+
+---Turns replacements into edits, unless the new thing is there already and so is somebody else's.
+---@async
+---@param session moonherd.StackSession
+---@param planner moonherd.Planner
+---@param nodes moonherd.Node[]
+local function edit_in_place(session, planner, nodes)
+  local list = tables.map(nodes, function(node)
+    return probes.of_entry(session, node:new_entry())
+  end)
+  probes.inspect(list, session.parallel)
+  for i, node in ipairs(nodes) do
+    if not list[i].outcome.existed then
+      decision.continue(node, planner.prior, node.replaces)
+      neighbours.inform(node)
+    end
+  end
+end
+
+---Makes each such node continue its entry. If the node has one already, the entry is `covered`.
+---@async
+---@param session moonherd.StackSession
+---@param planner moonherd.Planner
+function M.follow(session, planner)
+  local edits = {}
+  for _, group in ipairs(find_lookalikes(session, planner)) do
+    match(planner, group)
+    tables.extend(edits, editable(planner, group))
+  end
+  edit_in_place(session, planner, edits)
+end
+
+return M

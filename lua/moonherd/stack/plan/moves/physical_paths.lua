@@ -1,0 +1,41 @@
+---Asks the hosts where paths lead, as a link above a path gives it a second spelling.
+local Script = require("moonherd.resource.converge.script")
+local Survey = require("moonherd.resource.converge.survey")
+local fiber = require("moonherd.fiber")
+local jobs = require("moonherd.executor.job")
+local probes = require("moonherd.stack.plan.probes")
+
+---@class moonherd.PathQuestion: moonherd.HostItem
+---@field physical string? The path of its Item, with no link above it.
+
+---@async
+---@param target moonherd.Target
+---@param list moonherd.Item[]
+---@param questions moonherd.PathQuestion[]
+local function ask(target, list, questions)
+  local survey = Survey.new()
+  local script = Script.new()
+  for _, item in ipairs(list) do
+    survey:ask(item.properties[item.type.key])
+  end
+  survey:add_to(script)
+  -- A host that does not answer fails the dry run of its deletions, which says what to do.
+  if not fiber.try(script.run, script, target, jobs.new(target.runtime.executor, {})) then
+    return
+  end
+  survey:read()
+  for i, item in ipairs(list) do
+    local path = item.properties[item.type.key]
+    local directory = survey.places[Survey.parent(path)]
+    if directory ~= "unknown" and directory ~= "denied" then
+      questions[i].physical = directory .. path:match("/[^/]*$")
+    end
+  end
+end
+
+---@async
+---@param questions moonherd.PathQuestion[]
+---@param parallel integer
+return function(questions, parallel)
+  probes.by_host(questions, parallel, ask)
+end
