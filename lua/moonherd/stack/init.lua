@@ -279,7 +279,7 @@ end
 ---@return moonherd.StackEntry[]
 function Stack:show(names, opts)
   options.expect("stack:show", "the names", names or {}, NAMES)
-  local state = self:state(options.check("stack:show", opts, INSTANCE)):read()
+  local state = self:state(options.check("stack:show", opts, INSTANCE)):read():must_exist()
   return json.array(edits.show(state, names))
 end
 
@@ -293,7 +293,7 @@ function Stack:edit(operation, opts, change)
   opts = options.check("stack:" .. operation, opts, EDIT)
   local state = self:state(opts)
   local _ <close> = state:acquire(operation, opts.wait)
-  local changes = change(state:read())
+  local changes = change(state:read():must_exist())
   if changes[1] and not self.runtime:is_noop() then
     local update = require("moonherd.stack.session").new_update(state, operation)
     state:put_update(tables.merge(update, { status = "succeeded" }))
@@ -321,7 +321,7 @@ function Stack:rm_instance(opts)
   opts = options.check("stack:rm_instance", opts, EDIT)
   local state = self:state(opts)
   local _ <close> = state:acquire("rm", opts.wait)
-  edits.remove_instance(state:read())
+  edits.remove_instance(state:read():must_exist())
   if not self.runtime:is_noop() then
     state:commit()
   end

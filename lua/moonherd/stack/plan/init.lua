@@ -284,14 +284,14 @@ function Plan:execute()
     local survivors = Survivors.new(self.session, self.planner.nodes)
     ---@async
     survivors:watch(function()
-    for i, stage in ipairs(self.stages) do
-      local due = of_batch(stage.deletions)
-      apply_deletions.cancel_unneeded(due)
-      apply_deletions.hand_over(self.session, due)
-      survivors:note(due)
-      self:carry_out(due, lane_of_deletion, apply_deletions.run)
-      self:carry_out(of_batch(tasks[i]), lane_of_node, apply_nodes.run)
-    end
+      for i, stage in ipairs(self.stages) do
+        local due = of_batch(stage.deletions)
+        apply_deletions.cancel_unneeded(due)
+        apply_deletions.hand_over(self.session, due)
+        survivors:note(due)
+        self:carry_out(due, lane_of_deletion, apply_deletions.run)
+        self:carry_out(of_batch(tasks[i]), lane_of_node, apply_nodes.run)
+      end
     end)
   end)
 end

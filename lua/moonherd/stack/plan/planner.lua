@@ -197,7 +197,8 @@ function Planner:decide(declaration, nodes)
   for _, node in ipairs(nodes) do
     decision.decide(node, prior, self.replacements:has(declaration, node))
     node.former_host = node.old and session.hosts.former_names[node.old.id]
-    if node.old and node.old.address ~= node.address and not node.is_left_out then
+    local is_elsewhere = node.old and (node.old.address ~= node.address or node.old.via ~= node.via)
+    if is_elsewhere and not node.is_left_out then
       session.hosts:target(node.old) -- It raises if the name now means another machine.
     end
   end

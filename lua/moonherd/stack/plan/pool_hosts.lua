@@ -108,6 +108,9 @@ function M.plan(session, planner, model)
       node.held = held[index]
       node.changes = {}
       node:put_on(held[index].target, held[index].instance.hostname)
+      if not session.limit:leaves_out(node.host, node.target) then
+        hosts:target(old) -- It raises if the name now means another machine.
+      end
     else
       node.op = is_excluded and "skip" or "create"
       node.old = old

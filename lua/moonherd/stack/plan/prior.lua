@@ -22,18 +22,15 @@ Prior.NEWEST = ""
 ---@param hosts moonherd.StackHosts
 ---@return moonherd.PriorState
 function Prior.new(list, hosts)
-  local self = setmetatable(
-    {
-      entries = list,
-      claims = {},
-      covered = {},
-      lost = {},
-      by_identity = {},
-      declared = {},
-      by_name = {},
-    },
-    Prior
-  )
+  local self = setmetatable({
+    entries = list,
+    claims = {},
+    covered = {},
+    lost = {},
+    by_identity = {},
+    declared = {},
+    by_name = {},
+  }, Prior)
   for _, entry in ipairs(list) do
     local places = self.by_name[entry.name] or {}
     self.by_name[entry.name] = places

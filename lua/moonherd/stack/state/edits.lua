@@ -83,9 +83,7 @@ end
 ---@param state moonherd.StackState
 function M.remove_instance(state)
   local count = #state:list()
-  if state.last_update == 0 then
-    refuse("There is no stack '%s'", state.id)
-  elseif count > 0 then
+  if count > 0 then
     local msg = "'%s' still has %s. Destroy it first, or name what is to be dropped"
     refuse(msg, state.id, text.count(count, "resource"))
   end
@@ -131,20 +129,24 @@ function M.move_host(state, runtime, old, new)
   if not by_host[old] then
     refuse("The stack has nothing on '%s'.%s", old, suggest.hint(old, by_host))
   end
-  local target = runtime.inventory:get_target(new)
+  local hosts = Hosts.new(runtime)
+  local first = by_host[old][1]
+  if first.owner and (new ~= old or hosts:is_lost(first)) then
+    refuse("'%s' is a host of the pool, which says where it is", old)
+  end
+  local target = first.owner and hosts:held(first.owner)[first.index].target
+    or runtime.inventory:get_target(new)
   local host = target.safe_name
-  local address = Hosts.new(runtime):address(target)
+  local address = hosts:address(target)
   if host ~= old and by_host[host] then
     refuse("The stack already has resources on '%s', so '%s' cannot become it", host, old)
   end
   ---@async
   return tables.map(by_host[old], function(entry)
-    if entry.owner then
-      refuse("'%s' is a host of the pool, which says where it is", old)
-    end
     local note = ("it was on %s at %s, and is now at %s"):format(old, entry.address, address)
     entry.host = host
     entry.address = address
+    entry.via = Hosts.via(target)
     state:put(entry)
     return step_of(entry, "update", note)
   end)

@@ -81,6 +81,13 @@ function Hosts.via(target)
   return via and (via:gsub("[^,/]*@", "")) -- Each operator may log in there as another user.
 end
 
+---@param address string
+---@param via string?
+---@return string
+local function described(address, via)
+  return via and address .. " behind " .. via or address
+end
+
 ---Raises if the host's name now means another machine, on which the stack has made nothing.
 ---@async
 ---@param entry moonherd.StackEntry One that is not lost.
@@ -90,10 +97,12 @@ function Hosts:target(entry)
     or self.named[entry.host]
     or self.runtime.inventory:get_target(entry.host)
   local address = entry.owner and location(target) or self:address(target)
-  if (entry.address or address) ~= address then
+  local via = entry.via and Hosts.via(target)
+  if (entry.address or address) ~= address or entry.via ~= via then
     local msg = "'%s' was made on %s at %s, but that name now means %s. Put the host back in the "
-      .. "inventory, or, if it is gone for good, use 'stack forget'"
-    msg = msg:format(entry.name, entry.host, entry.address, address)
+      .. "inventory. If it has moved, use 'stack move-host'; if it is gone for good, 'stack forget'"
+    local was = described(entry.address, entry.via)
+    msg = msg:format(entry.name, entry.host, was, described(address, via))
     errors.raise("moonherd/stack-host-moved", msg, { host = entry.host })
   end
   return target

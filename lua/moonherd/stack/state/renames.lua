@@ -56,6 +56,14 @@ local function by_machine(targets, taken)
 end
 
 ---@async
+---@param target moonherd.Target
+---@param entry moonherd.StackEntry
+---@return boolean
+local function is_at(target, entry)
+  return location(target) == entry.address and (not entry.via or Hosts.via(target) == entry.via)
+end
+
+---@async
 ---@param hosts moonherd.StackHosts
 ---@param entry moonherd.StackEntry
 ---@return boolean is_reached As it is if the name is an address.
@@ -77,7 +85,7 @@ return function(session, program)
   ---@async
   local strays = tables.filter(session.state:list(), function(entry)
     local target = declared[entry.host] or listed[entry.host]
-    if entry.owner or target and hosts:address(target) == entry.address then
+    if entry.owner or target and is_at(target, entry) then
       taken[entry.host or ""] = true
       return false
     end
@@ -94,11 +102,14 @@ return function(session, program)
     if not name and listed_names[machine] and not is_reached_by_own_name(hosts, entry) then
       name = listed_names[machine]
     end
-    if name and not session.limit:leaves_out(name) then
+    if name then
       hosts:address(declared[name] or listed[name])
-      hosts.former_names[entry.id] = entry.host
+      local former_name = entry.host
       entry.host = name
-      session.state:put(entry)
+      if not session.limit:leaves_out(name) then
+        hosts.former_names[entry.id] = former_name
+        session.state:put(entry)
+      end
     end
   end
 end

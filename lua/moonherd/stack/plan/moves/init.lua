@@ -54,7 +54,11 @@ local function find_lookalikes(session, planner)
     end
   end
   for _, node in ipairs(next(by_key) and planner.nodes or {}) do
-    local is_declared = node.target and node.item and node.record.identity and node.op ~= "skip" and not node.is_left_out
+    local is_declared = node.target
+      and node.item
+      and node.record.identity
+      and node.op ~= "skip"
+      and not node.is_left_out
     local group = is_declared and by_key[likeness(node, node.item)]
     if group and not node.record.properties.absent then
       groups[#groups + 1] = not group.nodes[1] and group or nil
@@ -121,7 +125,9 @@ local function move(planner, node, entry)
     or node.op == "replace" and not node:is_same_thing_as(node.replaces)
   if not (is_new and planner:is_chosen(entry.name)) then
     planner.prior.covered[entry] = node
-  elseif entry.type == node:type().name and not planner.replacements:has(node.declaration, node) then
+  elseif
+    entry.type == node:type().name and not planner.replacements:has(node.declaration, node)
+  then
     decision.continue(node, planner.prior, entry)
     node.former_host = entry.host ~= node.host and entry.host or nil
     neighbours.inform(node)
