@@ -135,7 +135,8 @@ postgres.on_both(describe, function(new_place)
       local opts = { params = { size = 2 }, expect_no_changes = true }
       assert.equal("parameter size", steps(world.preview(nil, { params = opts.params })))
       assert.equal("moonherd/stack-changes", failure(world.up, nil, opts).kind)
-      local secret = world.preview(nil, { params = { token = "hunter22" } }).steps[1]
+      local secret =
+        world.preview(nil, { params = { token = world.herd.sensitive("hunter22") } }).steps[1]
       assert.same({ value = { hidden = "sensitive" } }, secret.changes)
     end)
   end)
