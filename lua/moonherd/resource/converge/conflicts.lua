@@ -66,7 +66,10 @@ local function objection(reconciler, state)
     return REMOVES
   end
   local wanted = simulate(reconciler, state) or simulate_alone(reconciler)
-  for _, aspect in ipairs(wanted and ASPECTS or {}) do
+  if not wanted then
+    return nil
+  end
+  for _, aspect in ipairs(ASPECTS) do
     local is_edited = aspect.field == "text" and reconciler.edited_sha256
     if wanted[aspect.field] ~= state[aspect.field] and not is_edited then
       return "they disagree on the " .. aspect.name
@@ -83,8 +86,11 @@ end
 ---@param steps moonherd.SimulatedStep[]
 local function allow_for_edits(steps)
   local final = steps[1] and steps[#steps].state
+  if not (final and final.text) then
+    return
+  end
   local digest
-  for i = final and final.text and #steps or 0, 1, -1 do
+  for i = #steps, 1, -1 do
     local reconciler = steps[i].reconciler
     if type(reconciler.known) == "string" and steps[i].state then
       digest = digest or reconciler.known

@@ -446,7 +446,7 @@ function Run:converge()
   ---@async
   return self:attempt(function()
     local refused, conflict = conflicts.find(self.reconcilers)
-    if refused then
+    if refused and conflict then
       self:fail(refused.index, errors.new("moonherd/invalid-resource", conflict))
     elseif self.noop then
       self:predict_changes()

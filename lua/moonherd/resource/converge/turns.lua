@@ -13,7 +13,7 @@ local tables = require("moonherd.base.tables")
 ---One apply's place in the queue. Closing it leaves the queue.
 ---@class moonherd.Turns
 ---@field private queue moonherd.TurnQueue
----@field private edited table<string, true> The subjects that others have edited since its latest probe.
+---@field package edited table<string, true> The subjects that others have edited since its latest probe.
 local Turns = {}
 Turns.__index = Turns
 
