@@ -356,7 +356,7 @@ describe("the engine", function()
     assert.equal(output, engine.deferred_in(engine.declared(resource, target))[1])
     value = "adm"
     assert.same({ "adm" }, engine.resolve(resource, target).properties.groups)
-    value = 1
+    value = true
     assert.matches("'groups' ", select(2, pcall(engine.resolve, resource, target)).msg)
   end)
 
