@@ -267,7 +267,13 @@ static int connection_notified(lua_State *L) {
   return 1;
 }
 
-static const luaL_Reg METHODS[] = {{"status", connection_status},
+static int connection_backend_pid(lua_State *L) {
+  lua_pushinteger(L, PQbackendPID(check_connected(L)->pg));
+  return 1;
+}
+
+static const luaL_Reg METHODS[] = {{"backend_pid", connection_backend_pid},
+                                   {"status", connection_status},
                                    {"send", connection_send},
                                    {"results", connection_results},
                                    {"notified", connection_notified},

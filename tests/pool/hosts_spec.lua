@@ -118,7 +118,8 @@ hosts:
     assert.equal("hunter2", settings.password:unwrap())
     assert.equal("hunter2", settings["sudo-password"]:unwrap())
     assert.matches("\nhunter2$", settings["private-key"]["key-data"]:unwrap())
-    assert.matches("has no stored", failure(apply, support.open(new_place()).pool, exported).msg)
+    local bare = "hosts: [{name: h1, connection: {password: {_stored: true}}}]"
+    assert.matches("has no stored", failure(apply, support.open(new_place()).pool, bare).msg)
   end)
 
   it("serves the inventory by filter", function()

@@ -71,6 +71,30 @@ function M.url()
   return url:format(M.PASSWORD, port, stores)
 end
 
+local POOLER = [[
+[databases]
+* = host=127.0.0.1 port=%d user=postgres password=%s
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = %d
+unix_socket_dir =
+auth_type = any
+user = postgres
+%s
+]]
+
+---Starts PgBouncer before a new, empty database. Gives the URL through it, and its process.
+function M.pooler(settings)
+  local program = needs.program("/usr/sbin/pgbouncer")
+  stores = stores + 1
+  M.psql("CREATE DATABASE pooled" .. stores)
+  local listens = process.free_port()
+  local text = POOLER:format(port, M.PASSWORD, listens, settings)
+  local child = process.start({ program, "-q", files.write(files.scratch() .. "/ini", text) })
+  process.wait_for_port(listens, child)
+  return ("postgres://postgres@127.0.0.1:%d/pooled%d"):format(listens, stores), child
+end
+
 ---Declares the same specs for both databases. `specs` gets a function that gives a new store's
 ---path or URL, and the database's name.
 function M.on_both(describe, specs)

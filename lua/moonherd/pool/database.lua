@@ -1,7 +1,7 @@
 ---The pool's tables, and the one way in which they are changed.
 local errors = require("moonherd.base.errors")
-local fiber = require("moonherd.fiber")
 local notifications = require("moonherd.store.notifications")
+local outages = require("moonherd.store.outages")
 local stores = require("moonherd.store")
 
 local M = {}
@@ -46,9 +46,6 @@ local SCHEMA = {
     },
   },
 }
-
-local OUTAGE_SECONDS = 45
-local RETRY_PAUSE = 0.25
 
 ---Gives the SQL condition for allocations that count. A reader must skip the expired ones. A writer
 ---has deleted those, and counts every row that is left, even if it expires during the transaction.
@@ -112,8 +109,7 @@ function M.wake_waiters(runtime, transaction)
   notifications.send(M.store(runtime), transaction)
 end
 
----Retries `fn` for about as long as a database server takes to restart. `fn` must be safe to repeat
----even after a commit, since only the answer to the commit may have been lost.
+---Rides out a restart of the server, as `outages.retry` does.
 ---@async
 ---@param runtime moonherd.Runtime
 ---@param fn async fun(...): any, any
@@ -121,19 +117,7 @@ end
 ---@return any, any
 function M.retry_outages(runtime, fn, ...)
   M.store(runtime) -- This fails at once if the store has never been reached.
-  local deadline
-  while true do
-    local ok, value, more = fiber.try(fn, ...)
-    if ok then
-      return value, more
-    elseif not value.details.unavailable or deadline and fiber.now() >= deadline then
-      error(value)
-    elseif not deadline then
-      deadline = fiber.now() + OUTAGE_SECONDS
-      runtime.events:log("warn", ("%s. Trying again for %d s"):format(value.msg, OUTAGE_SECONDS))
-    end
-    fiber.sleep(RETRY_PAUSE)
-  end
+  return outages.retry(runtime, fn, ...)
 end
 
 ---Selects the rows whose column is one of `values`, or all rows.

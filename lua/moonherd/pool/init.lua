@@ -162,16 +162,17 @@ function Pool:apply(source, opts)
     list = options.expect("pool:apply", "'hosts'", source.hosts, options.list_of(options.any))
     require("moonherd.pool.hosts.definition").check(self.runtime, list)
   end
+  list = require("moonherd.pool.hosts.document").decrypt(self.runtime, list)
   return tested(self.runtime, hosts.apply(self.runtime, list, opts.checkpoint), opts)
 end
 
----Gives what `apply` takes: totals rather than what is left, and no secret.
+---Gives what `apply` takes: totals rather than what is left, and secrets encrypted.
 ---@async
 ---@return { hosts: moonherd.HostDefinition[] } document
 ---@return integer checkpoint
 function Pool:export()
-  local list, checkpoint = self:list()
-  return require("moonherd.pool.hosts.document").of(list), checkpoint
+  local list, checkpoint = listing(self.runtime, "pool:export")
+  return require("moonherd.pool.hosts.document").of(self.runtime, list), checkpoint
 end
 
 ---Gives the hosts that match, by name. Filters see what is left of a shared host's resources.

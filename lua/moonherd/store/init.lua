@@ -14,8 +14,12 @@ local DEFAULT_PATH = ".moonherd/store.db"
 local LOCK_TIMEOUT = 120 -- Seconds that a transaction waits for another process's.
 local READERS = 4
 
+---What gives the cipher for secrets: a store, or an export.
+---@class moonherd.SecretKeeper
+---@field secrets async fun(self: any): moonherd.StoreCipher|moonherd.ExportedSecrets
+
 ---Any number of fibers may use it at once. Failures raise `moonherd/store-error`.
----@class moonherd.Store
+---@class moonherd.Store: moonherd.SecretKeeper
 ---@field name string The path, or the URL without its password.
 ---@field runtime moonherd.Runtime
 ---@field driver moonherd.StoreDriver
@@ -34,13 +38,13 @@ local function driver_for(runtime)
   local given = sensitive.unwrap(runtime.config.store) or variable ~= "" and variable
   local place = given or runtime.project.settings.store or DEFAULT_PATH
   if place:find("^postgres://") or place:find("^postgresql://") then
-    return require("moonherd.store.postgres").new(place, LOCK_TIMEOUT)
+    return require("moonherd.store.drivers.postgres").new(place, LOCK_TIMEOUT)
   elseif place == "" or place:find("^%s*[%w+]+:") or place:find("%f[%w]%l+%s*=") then
     local msg = "The store must be the path of a file, or a URL that starts with postgres://"
     errors.raise("moonherd/store-error", msg)
   end
   local path = files.absolute(place, not given and runtime.project.directory or nil)
-  return require("moonherd.store.sqlite").new(path, LOCK_TIMEOUT)
+  return require("moonherd.store.drivers.sqlite").new(path, LOCK_TIMEOUT)
 end
 
 ---@param runtime moonherd.Runtime
@@ -201,6 +205,7 @@ end
 
 ---@class moonherd.LockOpts
 ---@field wait number? Seconds to wait for it; by default none.
+---@field regain boolean? Take it again after a restart of the server, unless another was first.
 ---@field purpose string? Shown to whoever is refused, after the user, machine, process and time.
 
 ---Takes a lock until it is closed, the instance closes or the process dies.
@@ -225,7 +230,7 @@ end
 ---@async
 ---@return moonherd.StoreCipher
 function Store:secrets()
-  self.cipher = self.cipher or require("moonherd.store.cipher").load(self)
+  self.cipher = self.cipher or require("moonherd.store.secrets.key").load(self)
   return self.cipher
 end
 

@@ -7,12 +7,15 @@ local uv = require("luv")
 ---@field name string
 ---@field package timeout number
 ---@field package hold moonherd.HeldLock?
+---@field package regaining moonherd.Limit
+---@field package watcher moonherd.Future?
 ---@field private cleanup moonherd.Deferred
 local Lock = { __name = "moonherd.Lock" }
 Lock.__index = Lock
 
 local FIRST_PAUSE = 0.01
 local LONGEST_PAUSE = 0.5
+local WATCH_PAUSE = 0.1
 ---Seconds that a server has to confirm a release, before its connection is closed instead.
 local RELEASE_TIMEOUT = 5
 
@@ -38,11 +41,18 @@ function Lock.acquire(store, name, opts)
     local hold = store.driver:try_lock(store, name, description)
     if hold then
       local self = setmetatable({ name = name, hold = hold, timeout = RELEASE_TIMEOUT }, Lock)
+      self.regaining = fiber.limit(1)
       ---@async
       self.cleanup = store.runtime:on_close(function()
         self.hold = nil
+        if self.watcher then
+          self.watcher:cancel()
+        end
         hold.release(self.timeout)
       end)
+      if opts.regain and hold.regain then
+        self.watcher = fiber.start({ name = "lock watcher", daemon = true }, Lock.watch, self)
+      end
       return self
     end
     local left = deadline - fiber.now()
@@ -60,6 +70,29 @@ end
 ---@return boolean
 function Lock:held()
   return self.hold ~= nil and self.hold.held()
+end
+
+---Takes a lock again that went with its connection, unless another has had it meanwhile.
+---Raises while the server cannot be reached.
+---@async
+---@return boolean held
+function Lock:regain()
+  local _ <close> = self.regaining:acquire()
+  local hold = self.hold
+  if hold and hold.regain and not hold.held() then
+    hold.regain()
+  end
+  return self:held()
+end
+
+---Leaves the lock free for no longer than the server is away, though its holder is busy elsewhere.
+---@async
+---@package
+function Lock:watch()
+  repeat
+    fiber.sleep(WATCH_PAUSE)
+    local answered, held = fiber.try(self.regain, self)
+  until answered and not held
 end
 
 ---Frees the lock. Calling it again does nothing.

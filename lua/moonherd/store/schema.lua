@@ -16,6 +16,11 @@ local OWN = {
       -- One row: the passphrase's salt, or NULL for a key file, and something that the key sealed.
       "CREATE TABLE moonherd_key (salt BYTEA, proof TEXT NOT NULL)",
     },
+    {
+      -- It differs each time that a lock is taken, which tells whether another has had it since.
+      "ALTER TABLE moonherd_locks ADD COLUMN token BIGINT",
+      "ALTER TABLE moonherd_schemas ADD COLUMN moved_to TEXT",
+    },
   },
 }
 
@@ -23,7 +28,7 @@ local CREATE = [[
   CREATE TABLE IF NOT EXISTS moonherd_schemas (name TEXT PRIMARY KEY, version BIGINT NOT NULL)]]
 local READ = "SELECT name, version FROM moonherd_schemas"
 local WRITE = [[
-  INSERT INTO moonherd_schemas VALUES (?, ?)
+  INSERT INTO moonherd_schemas (name, version) VALUES (?, ?)
   ON CONFLICT (name) DO UPDATE SET version = excluded.version]]
 
 ---@param store moonherd.Store
@@ -61,6 +66,9 @@ end
 function M.migrate(store, schema)
   local schemas = { OWN, schema }
   local exists = store:query(store.driver.FIND_SCHEMAS)[1]
+  if store.driver.is_proxied then -- Known once it has answered, and before anything is written.
+    require("moonherd.store.drivers.pooler").check(store)
+  end
   if pending(store, schemas, exists and store:query(READ) or {})[1] then
     store:transaction("schema", function(transaction)
       transaction:queue(CREATE)

@@ -14,7 +14,9 @@ local text = require("moonherd.base.text")
 ---@field timeout number? Seconds that a file's new connections wait for another process's lock.
 ---@field BUSY string? What it says when they have passed.
 ---@field answer_timeout number? Seconds after which a server counts as stalled.
+---@field is_proxied boolean? Something stands between us and the server.
 ---@field SETUP moonherd.Statement[] Run once on each connection.
+---@field after_setup fun(self, connection: any, results: moonherd.Rows[])?
 ---@field FIND_SCHEMAS string Gives a row if the table of versions exists.
 ---@field BEGIN_READING moonherd.Statement
 ---@field begin_writing fun(scope: string, durable: boolean): moonherd.Statement[]
@@ -26,7 +28,10 @@ local text = require("moonherd.base.text")
 ---@field try_lock async fun(self, store: moonherd.Store, name: string, holder: string): moonherd.HeldLock?
 ---@field holder async fun(self, store: moonherd.Store, name: string): string?
 
----@alias moonherd.HeldLock { held: (fun(): boolean), release: async fun(timeout: number) }
+---@class moonherd.HeldLock
+---@field held fun(): boolean
+---@field release async fun(timeout: number)
+---@field regain (async fun())? Takes it again once it is lost, unless another has had it meanwhile.
 
 ---@class moonherd.Session
 ---@field sessions moonherd.Sessions
@@ -86,6 +91,9 @@ function Session:exchange(statements)
     errors.raise("moonherd/store-error", msg, details)
   end
   self.sessions.on_answer()
+  if setup[1] and driver.after_setup then
+    driver:after_setup(self.connection, results --[[@as table]])
+  end
   return table.move(results --[[@as table]], #setup + 1, #batch, 1, {})
 end
 

@@ -134,7 +134,7 @@ function M.install(script, store)
     { require("moonherd.resource"), "inspect", resources.inspect },
     { require("moonherd.pool.hosts.health"), "test", test_hosts },
     { require("moonherd.transport.connections"), "use", refusal("connect to a host") },
-    { require("moonherd.store.postgres"), "new", refusal("connect to a database") },
+    { require("moonherd.store.drivers.postgres"), "new", refusal("connect to a database") },
     { require("moonherd.core.process"), "spawn", refusal("start a program") },
     { require("moonherd.io.http"), "request", refusal("make an HTTP request") },
   }

@@ -23,6 +23,9 @@ function Connection:results() end
 ---@return boolean notified Also true if the connection is lost.
 function Connection:notified() end
 
+---@return integer pid What the server called its process when it connected.
+function Connection:backend_pid() end
+
 function Connection:close() end
 
 ---@param url string

@@ -193,9 +193,15 @@ end
 
 ---@async
 ---@param connection moonherd.PoolConnection As stored.
+---@param exported moonherd.ExportedSecrets? With it, each secret also has its `encrypted` form.
 ---@return moonherd.PoolConnection shown With `{ _stored = true }` for each secret.
-function M.conceal(connection)
-  local shown = map_secrets(connection, function()
+function M.conceal(connection, exported)
+  ---@async
+  local shown = map_secrets(connection, function(value)
+    if exported and is_hidden(value) then
+      local encrypted = exported:from_stored(value._sealed)
+      return { _stored = true, encrypted = encrypted, is_number = value.is_number }
+    end
     return { _stored = true }
   end)
   return json.object(
@@ -204,6 +210,27 @@ function M.conceal(connection)
       return shown[field] ~= nil
     end)
   )
+end
+
+---Decrypts the secrets of an export. One that the pool still has stays as it is, and needs no key.
+---@async
+---@param connection moonherd.PoolConnection
+---@param old moonherd.PoolConnection? As stored.
+---@param exported moonherd.ExportedSecrets
+---@return moonherd.PoolConnection
+function M.import(connection, old, exported)
+  ---@async
+  return map_secrets(connection, function(value, path)
+    if not (is_hidden(value) and value.encrypted) then
+      return value
+    end
+    local before = value_at(old, path)
+    if is_hidden(before) and exported:from_stored(before._sealed) == value.encrypted then
+      return value
+    end
+    local text = exported:open(value.encrypted)
+    return sensitive.new(value.is_number and tonumber(text) or text)
+  end)
 end
 
 return M

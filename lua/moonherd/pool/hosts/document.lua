@@ -1,4 +1,7 @@
 ---Yorc's file of hosts, in YAML or JSON.
+local Exported = require("moonherd.store.secrets.exported")
+local connections = require("moonherd.pool.hosts.connection")
+local database = require("moonherd.pool.database")
 local definition = require("moonherd.pool.hosts.definition")
 local errors = require("moonherd.base.errors")
 local files = require("moonherd.base.files")
@@ -84,15 +87,36 @@ function M.read(runtime, path)
   return definitions
 end
 
----@param shown moonherd.PoolHost[] With their secrets concealed.
+---@async
+---@param runtime moonherd.Runtime
+---@param definitions moonherd.HostDefinition[]
+---@return moonherd.HostDefinition[] definitions With the secrets that an export brought decrypted.
+function M.decrypt(runtime, definitions)
+  local store = database.store(runtime)
+  local exported = Exported.new(store)
+  local stored = {}
+  for _, row in ipairs(store:query("SELECT name, connection FROM pool_hosts")) do
+    stored[row.name] = json.decode(row.connection)
+  end
+  ---@async
+  return tables.map(definitions, function(host)
+    local connection = host.connection
+      and connections.import(host.connection, stored[host.name], exported)
+    return tables.merge(host, { connection = connection })
+  end)
+end
+
+---@async
+---@param runtime moonherd.Runtime
+---@param hosts moonherd.PoolHost[] As stored.
 ---@return { hosts: moonherd.HostDefinition[] }
-function M.of(shown)
+function M.of(runtime, hosts)
+  local exported = Exported.new(database.store(runtime))
   local order = { "name", "connection", "labels" }
-  local list = tables.map(shown, function(host)
-    return json.object(
-      { name = host.name, connection = host.connection, labels = host.labels },
-      order
-    )
+  ---@async
+  local list = tables.map(hosts, function(host)
+    local connection = connections.conceal(host.connection, exported)
+    return json.object({ name = host.name, connection = connection, labels = host.labels }, order)
   end)
   return { hosts = json.array(list) }
 end

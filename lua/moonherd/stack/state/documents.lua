@@ -1,4 +1,5 @@
 ---A stack's state as a graph, and as a document that can be edited and brought back.
+local Exported = require("moonherd.store.secrets.exported")
 local encoding = require("moonherd.stack.state.encoding")
 local entries = require("moonherd.stack.state.entry")
 local errors = require("moonherd.base.errors")
@@ -74,7 +75,7 @@ end
 ---@return table document Its secrets are encrypted.
 function M.export(state)
   return encoding.pack(
-    state.store,
+    Exported.new(state.store),
     json.object({
       version = VERSION,
       stack = state.id,
@@ -116,7 +117,7 @@ function M.import(state, source, force)
   if document == nil then
     errors.raise("moonherd/stack-import", why --[[@as string]])
   end
-  options.check(name, encoding.unpack(state.store, document), DOCUMENT)
+  options.check(name, encoding.unpack(Exported.new(state.store), document), DOCUMENT)
   if document.version ~= VERSION or not document.entries then
     errors.raise("moonherd/stack-import", name .. " is not a stack's export of version " .. VERSION)
   elseif document.stack ~= state.id and not force then

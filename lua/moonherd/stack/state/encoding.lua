@@ -66,7 +66,7 @@ local function pack_text(text)
 end
 
 ---@async
----@param store moonherd.Store
+---@param store moonherd.SecretKeeper
 ---@param value any
 ---@return string sealed
 local function seal(store, value)
@@ -80,7 +80,7 @@ local function seal(store, value)
 end
 
 ---@async
----@param store moonherd.Store
+---@param store moonherd.SecretKeeper
 ---@param secret moonherd.Sensitive
 ---@return table data
 local function pack_secret(store, secret)
@@ -91,7 +91,7 @@ local function pack_secret(store, secret)
 end
 
 ---@async
----@param store moonherd.Store
+---@param store moonherd.SecretKeeper
 ---@param value any
 ---@return any data
 function M.pack(store, value)
@@ -118,7 +118,7 @@ function M.pack(store, value)
 end
 
 ---@async
----@param store moonherd.Store
+---@param store moonherd.SecretKeeper
 ---@param data any It is changed in place.
 ---@return any value
 function M.unpack(store, data)
@@ -145,7 +145,7 @@ function M.unpack(store, data)
 end
 
 ---@async
----@param store moonherd.Store
+---@param store moonherd.SecretKeeper
 ---@param value any
 ---@return string
 function M.encode(store, value)
@@ -153,7 +153,7 @@ function M.encode(store, value)
 end
 
 ---@async
----@param store moonherd.Store
+---@param store moonherd.SecretKeeper
 ---@param text string
 ---@return any
 function M.decode(store, text)

@@ -4,6 +4,7 @@ local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local hash = require("moonherd.core.hash")
 local json = require("moonherd.core.json")
+local outages = require("moonherd.store.outages")
 local stores = require("moonherd.store")
 local suggest = require("moonherd.base.suggest")
 local tables = require("moonherd.base.tables")
@@ -86,7 +87,8 @@ end
 ---@param wait number?
 ---@return moonherd.Lock
 function State:acquire(purpose, wait)
-  self.lock = self.store:lock("stack " .. self.id, { purpose = purpose, wait = wait })
+  local opts = { purpose = purpose, wait = wait, regain = true }
+  self.lock = self.store:lock("stack " .. self.id, opts)
   return self.lock
 end
 
@@ -222,16 +224,20 @@ end
 ---@async
 function State:commit()
   local _ <close> = self.commit_mutex:acquire()
-  if self.broken or not self.lock:held() then
-    local msg = "The stack '%s' lost its store or its lock, so the update stopped"
-    errors.raise("moonherd/store-error", msg:format(self.id))
-  elseif self.queued[1] then
-    local queued = self.queued
-    self.queued = {}
-    self.broken = true
-    self.store:write("stack " .. self.id, queued)
-    self.broken = nil
-  end
+  local queued = self.queued
+  local was_broken = self.broken
+  self.queued = {}
+  self.broken = true
+  ---@async
+  outages.retry(self.store.runtime, function()
+    if was_broken or not self.lock:regain() then
+      local msg = "The stack '%s' lost its store or its lock, so the update stopped"
+      errors.raise("moonherd/store-error", msg:format(self.id))
+    elseif queued[1] then
+      self.store:write("stack " .. self.id, queued)
+    end
+  end)
+  self.broken = nil
 end
 
 ---@async

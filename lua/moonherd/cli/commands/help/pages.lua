@@ -22,6 +22,7 @@ local ENVIRONMENT = {
   { "MOONHERD_INVENTORY", "The inventory's file, unless --inventoryfile is given" },
   { "MOONHERD_STORE", "The store, unless --store is given" },
   { "MOONHERD_STORE_PASSPHRASE", "What the key of the store's secrets is derived from" },
+  { "MOONHERD_IMPORT_PASSPHRASE", "The passphrase of an export, if it is not the store's" },
   { "NO_COLOR", "If set, no colour is used" },
   { "TRACEPARENT", "The trace that --otlp joins" },
 }

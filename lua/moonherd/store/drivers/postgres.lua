@@ -30,13 +30,18 @@ local SETTINGS = [[
   SELECT set_config('lock_timeout', ?, false), set_config('tcp_keepalives_idle', '20', false),
     set_config('tcp_keepalives_interval', '10', false),
     set_config('tcp_keepalives_count', '4', false), set_config('idle_session_timeout', '0', false),
-    set_config('idle_in_transaction_session_timeout', '60s', false)]]
+    set_config('idle_in_transaction_session_timeout', '60s', false),
+    pg_backend_pid() AS pid]]
 
 -- Advisory locks belong to the whole database, which may hold a store in each of its schemas.
 local TRY_LOCK = [[
-  INSERT INTO moonherd_locks SELECT ?, ?
+  INSERT INTO moonherd_locks SELECT ?, ?, txid_current()
   WHERE pg_try_advisory_lock(hashtextextended(current_schema() || '/' || ?, 0))
-  ON CONFLICT (name) DO UPDATE SET holder = excluded.holder]]
+  ON CONFLICT (name) DO UPDATE SET holder = excluded.holder, token = excluded.token
+  RETURNING token]]
+local TRY_LOCK_AGAIN =
+  "SELECT pg_try_advisory_lock(hashtextextended(current_schema() || '/' || ?, 0)) AS taken"
+local FIND_TOKEN = "SELECT 1 FROM moonherd_locks WHERE name = ? AND token = ?"
 
 local FIND_HOLDER = [[
   SELECT holder FROM moonherd_locks JOIN pg_locks
@@ -102,10 +107,37 @@ function Driver:connect()
   end
 end
 
+---A pooler greets its clients with a process id of its own making.
+---@param connection moonherd.PostgresConnection
+---@param results moonherd.Rows[] Of `SETUP`.
+function Driver:after_setup(connection, results)
+  self.is_proxied = results[2][1].pid ~= connection:backend_pid()
+end
+
 ---@param connection moonherd.PostgresConnection
 ---@return boolean
 function Driver.alive(connection)
   return connection:status() ~= false
+end
+
+---A lock's row outlives a lost session, until the next holder replaces it.
+---@async
+---@param store moonherd.Store
+---@param name string
+---@param token integer
+---@return moonherd.Session? session It holds the lock. nil if another has had that meanwhile.
+local function lock_again(store, name, token)
+  local session = store.sessions:take()
+  local results = session:run({ { TRY_LOCK_AGAIN, name }, { FIND_TOKEN, name, token } })
+  local is_ours = results[2][1] ~= nil
+  if is_ours and results[1][1].taken == 1 then
+    return session
+  end
+  session:close()
+  if is_ours then
+    local msg = "The store %s has not yet ended the session that it lost"
+    errors.raise("moonherd/store-error", msg:format(store.name), { unavailable = true })
+  end
 end
 
 ---Each lock has a session of its own, which is what the server frees it with.
@@ -124,9 +156,15 @@ function Driver.try_lock(_, store, name, holder)
     end
     return nil
   end
+  local token = results[1][1].token
   return {
     held = function()
       return session:alive()
+    end,
+    ---@async
+    regain = function()
+      session:close()
+      session = lock_again(store, name, token) or session
     end,
     ---@async
     release = function(timeout)
