@@ -74,7 +74,7 @@ end
 ---@return string suffix Of the files in the outbox that are meant for its store.
 local function suffix_for(runtime)
   return ("-%s.json"):format(
-    require("moonherd.core.hash").sha256(stores.identity(runtime)):sub(1, 16)
+    require("moonherd.core.hash").sha256(stores.at(runtime):identity()):sub(1, 16)
   )
 end
 

@@ -10,6 +10,9 @@ local tables = require("moonherd.base.tables")
 
 local M = { bytes = sql.bytes, is_text = sql.is_text }
 
+---The scope of a transaction that no other may run beside.
+M.EVERY_SCOPE = "*"
+
 local DEFAULT_PATH = ".moonherd/store.db"
 local LOCK_TIMEOUT = 120 -- Seconds that a transaction waits for another process's.
 local READERS = 4
@@ -25,6 +28,7 @@ local READERS = 4
 ---@field driver moonherd.StoreDriver
 ---@field sessions moonherd.Sessions
 ---@field cipher moonherd.StoreCipher?
+---@field moving_to string? The identity of the store that it is being moved to.
 ---@field ready table<any, true> The schemas that are up to date.
 ---@field private readers moonherd.Limit
 ---@field private mutexes table<string, moonherd.Limit>
@@ -32,10 +36,11 @@ local Store = { __name = "moonherd.Store" }
 Store.__index = Store
 
 ---@param runtime moonherd.Runtime
+---@param other string? A path or URL in the place of the instance's.
 ---@return moonherd.StoreDriver
-local function driver_for(runtime)
+local function driver_for(runtime, other)
   local variable = os.getenv("MOONHERD_STORE")
-  local given = sensitive.unwrap(runtime.config.store) or variable ~= "" and variable
+  local given = other or sensitive.unwrap(runtime.config.store) or variable ~= "" and variable
   local place = given or runtime.project.settings.store or DEFAULT_PATH
   if place:find("^postgres://") or place:find("^postgresql://") then
     return require("moonherd.store.drivers.postgres").new(place, LOCK_TIMEOUT)
@@ -80,25 +85,12 @@ function M.is_server(runtime)
   return runtime:part(new).driver.url ~= nil
 end
 
----Tells stores apart without opening them. It holds no password.
+---Gives a store without connecting to it.
 ---@param runtime moonherd.Runtime
----@return string
-function M.identity(runtime)
-  local driver = runtime:part(new).driver
-  local query = driver.url and driver.url:unwrap():match("%?.*") or ""
-  return driver.name .. query:gsub("password=[^&]*", "")
-end
-
----@async
----@param store moonherd.Store
----@param schema moonherd.StoreSchema?
+---@param place string? A path or URL; by default the instance's.
 ---@return moonherd.Store
-local function migrated(store, schema)
-  if not store.ready[schema or M] then
-    require("moonherd.store.schema").migrate(store, schema)
-    store.ready[schema or M] = true
-  end
-  return store
+function M.at(runtime, place)
+  return place and new(runtime, driver_for(runtime, place)) or runtime:part(new)
 end
 
 ---The instance's store, with the schema's tables up to date. Cheap after the first call.
@@ -108,7 +100,7 @@ end
 ---@param schema moonherd.StoreSchema?
 ---@return moonherd.Store
 function M.open(runtime, schema)
-  return migrated(runtime:part(new), schema)
+  return runtime:part(new):migrate(schema)
 end
 
 ---@class moonherd.HistoryOpts
@@ -118,14 +110,32 @@ end
 ---As `open`, for what every run writes. On SQLite that has a file of its own.
 ---@async
 ---@param runtime moonherd.Runtime
----@param schema moonherd.StoreSchema
+---@param schema moonherd.StoreSchema?
 ---@param opts moonherd.HistoryOpts
 ---@return moonherd.Store
 function M.open_history(runtime, schema, opts)
   local store = runtime:part(new_for_history)
   store.driver.timeout = opts.timeout or LOCK_TIMEOUT
   store.sessions.on_answer = opts.on_answer or store.sessions.on_answer
-  return migrated(store, schema)
+  return store:migrate(schema)
+end
+
+---Tells stores apart without opening them. It holds no password.
+---@return string
+function Store:identity()
+  local query = self.driver.url and self.driver.url:unwrap():match("%?.*") or ""
+  return self.name .. query:gsub("password=[^&]*", "")
+end
+
+---@async
+---@param schema moonherd.StoreSchema?
+---@return moonherd.Store self
+function Store:migrate(schema)
+  if not self.ready[schema or M] then
+    require("moonherd.store.schema").migrate(self, schema)
+    self.ready[schema or M] = true
+  end
+  return self
 end
 
 ---@async
@@ -172,6 +182,9 @@ function Store:exclusively(scope, opts, fn)
   local durable = not (opts and opts.durable == false)
   local begin = self.driver.begin_writing(scope, durable)
   local transaction <close> = Transaction.new(self.sessions:take(), begin, durable)
+  if self.cipher then
+    require("moonherd.store.secrets.key").check_unchanged(self, transaction)
+  end
   return fn(transaction)
 end
 

@@ -26,7 +26,7 @@ local OWN = {
 
 local CREATE = [[
   CREATE TABLE IF NOT EXISTS moonherd_schemas (name TEXT PRIMARY KEY, version BIGINT NOT NULL)]]
-local READ = "SELECT name, version FROM moonherd_schemas"
+local READ = "SELECT * FROM moonherd_schemas"
 local WRITE = [[
   INSERT INTO moonherd_schemas (name, version) VALUES (?, ?)
   ON CONFLICT (name) DO UPDATE SET version = excluded.version]]
@@ -40,6 +40,10 @@ local function pending(store, schemas, rows)
   local statements = {}
   for _, row in ipairs(rows) do
     versions[row.name] = row.version
+    if row.moved_to and row.moved_to ~= store.moving_to then
+      local msg = "The store %s has been moved to %s. Use that one"
+      errors.raise("moonherd/store-moved", msg:format(store.name, row.moved_to))
+    end
   end
   for _, schema in ipairs(schemas) do
     local found = versions[schema.name] or 0

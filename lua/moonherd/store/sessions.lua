@@ -18,6 +18,8 @@ local text = require("moonherd.base.text")
 ---@field SETUP moonherd.Statement[] Run once on each connection.
 ---@field after_setup fun(self, connection: any, results: moonherd.Rows[])?
 ---@field FIND_SCHEMAS string Gives a row if the table of versions exists.
+---@field LIST_COLUMNS string Gives each column's `owner`, `name` and `type`, table by table.
+---@field ROW_ID string The hidden column that tells rows apart.
 ---@field BEGIN_READING moonherd.Statement
 ---@field begin_writing fun(scope: string, durable: boolean): moonherd.Statement[]
 ---@field mutex_for fun(scope: string): string Scopes with the same mutex wait for each other.
@@ -27,6 +29,7 @@ local text = require("moonherd.base.text")
 ---@field alive fun(connection: any): boolean
 ---@field try_lock async fun(self, store: moonherd.Store, name: string, holder: string): moonherd.HeldLock?
 ---@field holder async fun(self, store: moonherd.Store, name: string): string?
+---@field holders async fun(self, store: moonherd.Store): string[] Of all the locks that are held.
 
 ---@class moonherd.HeldLock
 ---@field held fun(): boolean

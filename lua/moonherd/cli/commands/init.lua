@@ -20,6 +20,7 @@ M.NAMES = {
   "plugin",
   "pool",
   "runs",
+  "store",
   "project",
   "completion",
   "help",

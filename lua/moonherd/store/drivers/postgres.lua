@@ -5,6 +5,7 @@ local known_secrets = require("moonherd.secrets.known")
 local postgres = require("moonherd.core.postgres")
 local sensitive = require("moonherd.secrets.sensitive")
 local sql = require("moonherd.store.sql")
+local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")
 
 ---@class moonherd.PostgresDriver: moonherd.StoreDriver
@@ -12,6 +13,7 @@ local text = require("moonherd.base.text")
 local Driver = {}
 Driver.__index = Driver
 
+local EVERY_SCOPE = require("moonherd.store").EVERY_SCOPE
 local NOW = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint"
 
 Driver.compile = sql.compiler(function(code)
@@ -22,6 +24,11 @@ end, function(number)
 end)
 
 Driver.FIND_SCHEMAS = "SELECT 1 WHERE to_regclass('moonherd_schemas') IS NOT NULL"
+Driver.LIST_COLUMNS = [[
+  SELECT table_name AS owner, column_name AS name, data_type AS type
+  FROM information_schema.columns WHERE table_schema = current_schema()
+  ORDER BY table_name, ordinal_position]]
+Driver.ROW_ID = "ctid"
 Driver.BEGIN_READING = { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" }
 
 ---With keepalives, the locks of a controller that lost power or its network go within a minute.
@@ -34,6 +41,7 @@ local SETTINGS = [[
     pg_backend_pid() AS pid]]
 
 -- Advisory locks belong to the whole database, which may hold a store in each of its schemas.
+local LOCK_SCOPE = "SELECT pg_advisory_xact_lock%s(hashtextextended(current_schema() || '/' || ?, 1))"
 local TRY_LOCK = [[
   INSERT INTO moonherd_locks SELECT ?, ?, txid_current()
   WHERE pg_try_advisory_lock(hashtextextended(current_schema() || '/' || ?, 0))
@@ -43,10 +51,10 @@ local TRY_LOCK_AGAIN =
   "SELECT pg_try_advisory_lock(hashtextextended(current_schema() || '/' || ?, 0)) AS taken"
 local FIND_TOKEN = "SELECT 1 FROM moonherd_locks WHERE name = ? AND token = ?"
 
-local FIND_HOLDER = [[
+local FIND_HOLDERS = [[
   SELECT holder FROM moonherd_locks JOIN pg_locks
     ON (classid::bigint << 32 | objid::bigint) = hashtextextended(current_schema() || '/' || name, 0)
-  WHERE name = ? AND locktype = 'advisory' AND granted
+  WHERE locktype = 'advisory' AND granted
     AND database = (SELECT oid FROM pg_database WHERE datname = current_database())]]
 
 ---@param url string
@@ -85,7 +93,8 @@ end
 function Driver.begin_writing(scope)
   return {
     { "BEGIN ISOLATION LEVEL READ COMMITTED" },
-    { "SELECT pg_advisory_xact_lock(hashtextextended(current_schema() || '/' || ?, 1))", scope },
+    { LOCK_SCOPE:format(scope == EVERY_SCOPE and "" or "_shared"), EVERY_SCOPE },
+    { LOCK_SCOPE:format(""), scope },
   }
 end
 
@@ -183,8 +192,15 @@ end
 ---@param name string
 ---@return string? holder
 function Driver.holder(_, store, name)
-  local row = store:query(FIND_HOLDER, name)[1]
+  local row = store:query(FIND_HOLDERS .. " AND name = ?", name)[1]
   return row and row.holder
+end
+
+---@async
+---@param store moonherd.Store
+---@return string[]
+function Driver.holders(_, store)
+  return tables.pluck(store:query(FIND_HOLDERS), "holder")
 end
 
 return Driver

@@ -24,6 +24,11 @@ end)
 
 Driver.SETUP = { { "PRAGMA journal_mode = WAL" }, { "PRAGMA foreign_keys = ON" } }
 Driver.FIND_SCHEMAS = "SELECT 1 FROM sqlite_master WHERE name = 'moonherd_schemas'"
+Driver.LIST_COLUMNS = [[
+  SELECT t.name AS owner, c.name AS name, lower(c.type) AS type
+  FROM sqlite_master AS t, pragma_table_info(t.name) AS c
+  WHERE t.type = 'table' ORDER BY t.rowid, c.cid]]
+Driver.ROW_ID = "rowid"
 Driver.BEGIN_READING = { "BEGIN" }
 Driver.BUSY = "database is locked"
 
@@ -159,17 +164,33 @@ function Driver:try_lock(_, name, holder)
   end
 end
 
----@param _ moonherd.Store
----@param name string
+---@param path string A lock's.
 ---@return string? holder
-function Driver:holder(_, name)
-  local fd = uv.fs_open(self:lock_path(name), "r", 0)
+function Driver:read_holder(path)
+  local fd = uv.fs_open(path, "r", 0)
   if not fd then
     return nil
   end
   local holder = not self:flock(fd, false) and uv.fs_read(fd, assert(uv.fs_fstat(fd)).size, 0)
   uv.fs_close(fd)
   return holder or nil
+end
+
+---@param _ moonherd.Store
+---@param name string
+---@return string? holder
+function Driver:holder(_, name)
+  return self:read_holder(self:lock_path(name))
+end
+
+---@return string[]
+function Driver:holders()
+  local directory = self.path .. ".locks"
+  local holders = {}
+  for _, name in ipairs(files.list(directory)) do
+    holders[#holders + 1] = self:read_holder(files.join(directory, name))
+  end
+  return holders
 end
 
 return Driver

@@ -126,4 +126,15 @@ function M.load(store)
   return cipher
 end
 
+---Keeps a process that has the old key from writing secrets that nobody could read.
+---@async
+---@param store moonherd.Store
+---@param transaction moonherd.Transaction
+function M.check_unchanged(store, transaction)
+  local row = M.find(transaction)
+  if not (row and store:secrets():try_open(row.proof)) then
+    fail("The key of the store %s was changed after this process read it", store.name)
+  end
+end
+
 return M

@@ -23,6 +23,7 @@ local ENVIRONMENT = {
   { "MOONHERD_STORE", "The store, unless --store is given" },
   { "MOONHERD_STORE_PASSPHRASE", "What the key of the store's secrets is derived from" },
   { "MOONHERD_IMPORT_PASSPHRASE", "The passphrase of an export, if it is not the store's" },
+  { "MOONHERD_NEW_PASSPHRASE", "What 'store rekey' changes the passphrase to" },
   { "NO_COLOR", "If set, no colour is used" },
   { "TRACEPARENT", "The trace that --otlp joins" },
 }
