@@ -146,6 +146,12 @@ return herd.resource({
     return disagreement(earlier, later, { "source", "type", "options", "dump", "pass", "mounted" })
   end,
 
+  may_undo = function(want, earlier)
+    local prefix = want.path:gsub("/$", "") .. "/"
+    local is_within = earlier.path and (earlier.path .. "/"):sub(1, #prefix) == prefix
+    return is_within and not earlier.absent and want.mounted and not want.absent
+  end,
+
   declares = function(want)
     return { want.path, FSTAB }
   end,

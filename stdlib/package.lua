@@ -291,6 +291,11 @@ return herd.resource({
     end
   end,
 
+  -- It may depend on, or recommend, one that was to be absent.
+  may_undo = function(want, earlier)
+    return not want.absent and earlier.type == "package" and earlier.absent
+  end,
+
   probe = function(want)
     local names = names_of(want)
     local probe = sh("package_probe %s", names)

@@ -42,6 +42,16 @@ describe("std.mount #plain", function()
     files.write("/etc/fstab", OTHERS)
   end)
 
+  it("fails if it hides what an earlier resource has set, and only then", function()
+    local path = root .. "/m"
+    apply(target, { std.directory(path), std.file(path .. "-beside"), tmpfs("size=1m") })
+    resources.remove(target, tmpfs("size=1m"))
+    for _, hidden in ipairs({ std.file(path .. "/f"), std.directory(path, { owner = "daemon" }) }) do
+      assert.matches("no longer holds", failure(target, { hidden, tmpfs("size=1m") }))
+      resources.remove(target, tmpfs("size=1m"))
+    end
+  end)
+
   it("goes through its life, at a path that fstab must escape", function()
     local path = root .. "/" .. HOSTILE .. "\t#"
     local quoted = process.quote({ path })

@@ -143,6 +143,14 @@ for _, case in ipairs(MANAGERS) do
       assert.is_false(apply(target, std.package("virtual", { absent = true })).changed)
     end)
 
+    it("an install fails if it brings back a package that was to stay absent", function()
+      local list = { std.package("lib", { absent = true }), std.package("app") }
+      assert.matches("package lib no longer holds", failure(target, list))
+      table.insert(list, 1, std.package("app", { absent = true }))
+      table.insert(list, std.package("lib"))
+      apply(target, list)
+    end)
+
     it("nothing is removed that was not named", function()
       apply(target, std.package("app"))
       fails(std.package("lib", { absent = true }), "app")

@@ -21,6 +21,7 @@ local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local jobs = require("moonherd.executor.job")
 local tables = require("moonherd.base.tables")
+local undoing = require("moonherd.resource.converge.undoing")
 local watching = require("moonherd.resource.converge.watching")
 
 ---@class moonherd.ResourceRun
@@ -244,21 +245,55 @@ end
 
 ---@private
 ---@async
+---@param decisions moonherd.Decision[]
+function Run:probe_again(decisions)
+  local script = Script.new()
+  local read = self:add_probes(script, #self.reconcilers + 1, decisions)
+  script:run(self.target, self.job)
+  read()
+  self.probed = 0
+end
+
+---Raises if a change has undone an earlier resource.
+---@private
+---@async
+---@param changed moonherd.Reconciler
+---@param checked table<moonherd.Decision, true> Those that have been probed since the change.
+function Run:verify_earlier(changed, checked)
+  local decisions = tables.filter(undoing.at_risk(self.reconcilers, changed), function(decision)
+    return not checked[decision]
+  end)
+  if decisions[1] then
+    self:probe_again(decisions)
+  end
+  for _, decision in ipairs(decisions) do
+    checked[decision] = true
+    local earlier = decision.reconciler
+    local ok, err = fiber.try(earlier.verify, earlier, decision)
+    if not ok then
+      local msg = "%s no longer holds (%s). Declare it later in the list"
+      error(msg:format(earlier.item.title, err.msg), 0)
+    end
+  end
+end
+
+---@private
+---@async
 ---@param decision moonherd.Decision
+---@param checked table<moonherd.Decision, true> As for `verify_earlier`.
 ---@return moonherd.Error? unconfirmed
-function Run:verify(decision)
+function Run:verify(decision, checked)
   local reconciler = decision.reconciler
   local ok, err = fiber.try(reconciler.verify, reconciler, decision)
   if not ok and reconciler.type.reconnect then -- Perhaps only a new login can see it.
     ---@async
     ok, err = fiber.try(function()
-      local script = Script.new()
-      local read = self:add_probes(script, #self.reconcilers + 1, { decision })
-      script:run(self.target, self.job)
-      read()
-      self.probed = 0
+      self:probe_again({ decision })
       reconciler:verify(decision)
     end)
+  end
+  if ok then
+    ok, err = fiber.try(self.verify_earlier, self, reconciler, checked)
   end
   if ok then
     return nil
@@ -275,6 +310,7 @@ end
 ---@return boolean stale There is such a change.
 function Run:report_batch(batch, interruption)
   local to_verify = tables.set(batch.to_verify)
+  local checked = {}
   for _, decision in ipairs(batch.decisions) do
     if batch:is_stale(decision) and not interruption and self.retries < MOST_RETRIES then
       return true
@@ -283,7 +319,7 @@ function Run:report_batch(batch, interruption)
     batch:conclude(decision, interruption)
     local outcome = decision.outcome
     if to_verify[decision] and not outcome.error and outcome.status ~= "skipped" then
-      outcome.error = interruption or self:verify(decision)
+      outcome.error = interruption or self:verify(decision, checked)
       outcome.status = outcome.error and "failed" or outcome.status
     end
     self:report(decision.reconciler.index, outcome)

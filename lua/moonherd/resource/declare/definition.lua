@@ -37,6 +37,7 @@ local M = {}
 ---@field watch boolean? It takes `watch`, and then `want.notified` says whether one of those changed.
 ---@field imperative boolean? Its change is an act that no probe could confirm, as a command's is.
 ---@field waits boolean? Its probe waits for a condition, so it runs only in its own turn. It has no `change`: `read` raises if the condition did not come.
+---@field may_undo (fun(want: table, earlier: { type: string, path: string?, absent: boolean? }): any)? Whether its change may undo an earlier resource, which is then probed again.
 ---@field reconnect boolean? Log in afresh after a change.
 ---@field creation_only boolean? A stack applies it when it is created or replaced, never to update it.
 ---@field deletes_first boolean? A stack removes the old one before it makes a replacement, which a later removal could undo.
@@ -100,6 +101,7 @@ local DEFINITION = {
   title = options.func,
   identity = options.func,
   conflicts = options.func,
+  may_undo = options.func,
   touches = options.func,
   declares = options.func,
   neighbours = options.func,
