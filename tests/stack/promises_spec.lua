@@ -108,6 +108,24 @@ postgres.on_both(describe, function(new_place)
       assert.equal("theirs\n", files.read(path))
     end)
 
+    it("outlasts a refresh and a new content of the file that it is in", function()
+      local function declare(content)
+        return function(stack)
+          stack:add("file", std.file(root .. "/f", { content = content }), { on = "a" })
+          one(std.line(root .. "/f", { line = "b" }))(stack)
+        end
+      end
+      world.up(declare("a\n"))
+      assert.equal("", steps(world.up(nil, { refresh = true })))
+      assert.equal("update file, update it", steps(world.up(declare("c\n"))))
+      assert.equal("f=c\nb\n", tree())
+      local err = failure(world.up, function(stack)
+        one(std.line(root .. "/f", { line = "b" }))(stack)
+        stack:add("file", std.file(root .. "/f", { content = "d\n" }), { on = "a" })
+      end)
+      assert.matches("Declare the file first", err.msg)
+    end)
+
     it("keeps its place under a new name", function()
       local path = files.write(root .. "/f", "")
       world.up(one(std.block(path, { name = "old", content = "x" })))
@@ -138,6 +156,42 @@ postgres.on_both(describe, function(new_place)
       local secret =
         world.preview(nil, { params = { token = world.herd.sensitive("hunter22") } }).steps[1]
       assert.same({ value = { hidden = "sensitive" } }, secret.changes)
+    end)
+  end)
+
+  describe("a host whose name means another machine #plain", function()
+    local function inventory(settings)
+      local config = { transport = "ssh", ssh = settings }
+      return { inventory = { targets = { { name = "a", uri = "127.1.0.1", config = config } } } }
+    end
+
+    it("is refused to a lease and to a stack", function()
+      world.pool:add_targets("a")
+      world.up(function(stack)
+        local hosts = stack:add("hosts", std.hosts({ check = false }))
+        stack:add("it", std.file(root .. "/f"), { on = hosts })
+      end)
+      local other = support.open(place, inventory({}))
+      assert.matches("was added at local://", failure(other.stack.destroy, other.stack).msg)
+      other.pool:update("a", { location = "-" }, { check = false })
+      assert.equal("moonherd/stack-host-moved", failure(other.stack.destroy, other.stack).kind)
+      world.stack:destroy()
+
+      world.pool:add_targets("a")
+      local err = failure(other.pool.allocate, other.pool, { check = false })
+      assert.matches("was added at local://", err.msg)
+      assert.same({}, world.pool:list({ status = "allocated" }))
+    end)
+
+    it("is refused if only its jump host differs", function()
+      world.up(one(std.file(root .. "/f")))
+      local state = world.stack:export()
+      state.entries[1].address = "ssh://127.1.0.1:22"
+      state.entries[1].via = "127.1.0.2"
+      world.stack:import(state)
+      local other = support.open(place, inventory({ proxyjump = "ops@127.1.0.3" }))
+      local err = failure(other.stack.destroy, other.stack)
+      assert.matches("behind 127.1.0.2, but .* behind 127.1.0.3", err.msg)
     end)
   end)
 

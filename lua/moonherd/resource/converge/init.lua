@@ -498,6 +498,7 @@ end
 function Run:inspect()
   ---@async
   return self:attempt(function()
+    conflicts.find(self.reconcilers) -- So a file's content allows for the edits that follow it.
     self:probe()
     for index, reconciler in ipairs(self.reconcilers) do
       self.outcomes[index] = self:decide(reconciler).outcome

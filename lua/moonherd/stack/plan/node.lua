@@ -36,6 +36,7 @@ local types = require("moonherd.stack.state.types")
 ---@field record moonherd.ItemRecord?
 ---@field watched moonherd.Node[]?
 ---@field members moonherd.Node[]? If it is a group. They are applied as a part of it.
+---@field whole moonherd.Node? If it edits a file, the one that declares that file.
 ---@field on_same_host moonherd.Node[]?
 ---
 ---Until there is an Item:

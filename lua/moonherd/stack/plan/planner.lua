@@ -1,4 +1,5 @@
 ---Turns the declarations into nodes, each after those that it depends on, and changes nothing.
+local EditedFiles = require("moonherd.stack.plan.edited_files")
 local Node = require("moonherd.stack.plan.node")
 local Prior = require("moonherd.stack.plan.prior")
 local Program = require("moonherd.stack.declare.program")
@@ -23,6 +24,7 @@ local tables = require("moonherd.base.tables")
 ---@field replacements moonherd.Replacements
 ---@field private session moonherd.StackSession
 ---@field private program moonherd.StackProgram
+---@field private edited_files moonherd.EditedFiles
 ---@field private path moonherd.Declaration[] Those that are being planned.
 ---@field private depth table<moonherd.Declaration, integer>
 ---@field private targets table<any, moonherd.Target[]>
@@ -195,6 +197,10 @@ function Planner:decide(declaration, nodes)
     end
   end)
   for _, node in ipairs(nodes) do
+    self.edited_files:note(node)
+    if node.whole and next(node.whole.declaration.after) then -- Else the two go in one batch.
+      self:depend(declaration, node.whole.declaration)
+    end
     decision.decide(node, prior, self.replacements:has(declaration, node))
     node.former_host = node.old and session.hosts.former_names[node.old.id]
     local is_elsewhere = node.old and (node.old.address ~= node.address or node.old.via ~= node.via)
@@ -298,6 +304,7 @@ function Planner.run(session, program)
     program = program,
     prior = Prior.new(session.state:list(), session.hosts),
     replacements = replacements,
+    edited_files = EditedFiles.new(),
     pool_changes = {},
     order = {},
     nodes = {},

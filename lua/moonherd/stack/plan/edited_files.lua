@@ -1,0 +1,52 @@
+---Keeps a file's whole content from wiping out the lines and blocks that are declared in it.
+local declarations = require("moonherd.resource.declare.declaration")
+local entries = require("moonherd.stack.state.entry")
+
+---@class moonherd.EditedFiles
+---@field private wholes table<string, moonherd.Node> By place and path, what writes all of a file.
+---@field private edits table<string, moonherd.Node> Likewise, the first edit.
+local EditedFiles = {}
+EditedFiles.__index = EditedFiles
+
+---@return moonherd.EditedFiles
+function EditedFiles.new()
+  return setmetatable({ wholes = {}, edits = {} }, EditedFiles)
+end
+
+---@param node moonherd.Node
+---@return boolean
+local function has_content(node)
+  local definition = node:type()
+  local properties = node:known_record().properties
+  for name, property in pairs(definition.properties) do
+    local is_given = properties[name] ~= nil or not node.record and node.unknown[name]
+    if is_given and (property.content or property.content_source) then
+      return true
+    end
+  end
+  return false
+end
+
+---Call it for each node in the order of the plan. It gives an edit the node of its whole file, and
+---raises if that comes second.
+---@param node moonherd.Node
+function EditedFiles:note(node)
+  local definition = node:type()
+  local properties = node:known_record().properties
+  local path = definition.has_path and properties[definition.key]
+  if not path or node.declaration.opts.external then
+    return
+  end
+  local key = entries.key(node.place, path)
+  if definition.edits_in_place then
+    node.whole = self.wholes[key]
+    self.edits[key] = self.edits[key] or not properties.absent and node or nil
+  elseif self.edits[key] and has_content(node) then
+    local msg = "it would undo '%s', which edits that file. Declare the file first"
+    declarations.refuse(node.declaration.resource, msg, self.edits[key].declaration.name)
+  else
+    self.wholes[key] = node
+  end
+end
+
+return EditedFiles
