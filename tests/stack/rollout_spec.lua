@@ -117,6 +117,21 @@ postgres.on_both(describe, function(new_place)
       assert.same({}, world.stack:show())
     end)
 
+    it("clears what a failed replacement left, once it is asked to delete first", function()
+      local function boot(version, bad, deletes_first)
+        return function(stack)
+          local opts = { on = "a", delete_before_replace = deletes_first }
+          stack:add("boot", script("v" .. version, version, bad), opts)
+        end
+      end
+      world.up(boot("1", "", false))
+      failure(world.up, boot("2", "a", false))
+      log()
+      world.up(boot("3", "", true), { serial = 1 })
+      assert.matches("unv1%-a.* v3%-a$", log())
+      assert.equal(1, #world.stack:show())
+    end)
+
     it("deletes within the batch, and waits for a value from all hosts", function()
       local function only(word)
         return function(stack)
@@ -199,6 +214,21 @@ postgres.on_both(describe, function(new_place)
       assert.same({ "dead" }, err.details.failed)
       assert.equal("a.conf=1 b.conf=1", tree())
       assert.is_false(other.up(site, { exclude = { "dead" } }).changed)
+    end)
+
+    it("leaves an excluded host alone when it also has a new name", function()
+      local function named(name)
+        local targets = { { name = name, uri = "local://one" } }
+        local other = support.open(place, { inventory = { targets = targets } })
+        function other.declare(stack)
+          stack:add("conf", std.file(world.root .. "/conf", { content = name }), { on = name })
+        end
+        return other
+      end
+      named("old").up()
+      assert.is_false(named("new").up(nil, { exclude = { "new" } }).changed)
+      assert.matches("no host 'old'", failure(named("new").up, nil, { exclude = { "old" } }).msg)
+      assert.equal("conf=old", tree())
     end)
 
     it("replaces a resource on one host", function()

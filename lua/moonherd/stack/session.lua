@@ -268,9 +268,9 @@ function Session:work()
   self:summarize()
   self.policies:enforce()
   if plan and self.saved_plan then
-    saved_plans.compare(self.saved_plan, self, plan)
+    saved_plans.compare(self.saved_plan, self, plan, self.result.steps)
   elseif plan and opts.out then
-    saved_plans.write(opts.out, stack, self, plan)
+    saved_plans.write(opts.out, stack, self, plan, self.result.steps)
   end
   if opts.expect_no_changes and self.result.changed then
     errors.raise("moonherd/stack-changes", "There are changes, although none were expected")

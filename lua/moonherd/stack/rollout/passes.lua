@@ -183,8 +183,9 @@ return function(plan)
       table.insert(waiting, declaration)
     end
     for _, deletion in ipairs(plan.stages[i + 1] and stage.deletions or {}) do
-      if deletion.successor then
-        tables.file_under(making_room, deletion.successor, deletion)
+      local node = deletion.successor or deletion.in_way_of
+      if node then
+        tables.file_under(making_room, node, deletion)
       end
     end
   end
@@ -196,6 +197,11 @@ return function(plan)
     taken, waiting = take_next(waiting, hosts_of)
     tables.extend(passes, { passes_of(taken, making_room, placed) })
   until not waiting[1]
+  for i = 1, #plan.stages - 1 do
+    for _, deletion in ipairs(plan.stages[i].deletions) do
+      assert(placed[deletion] or not deletion.entry, "a deletion is in no pass")
+    end
+  end
 
   -- Deletions come last. They stay with a host's other steps if no other hosts are concerned.
   local were_on = hosts_before(plan.planner.prior.entries)

@@ -90,7 +90,8 @@ end
 ---@param stack moonherd.Stack
 ---@param session moonherd.StackSession
 ---@param plan moonherd.StackPlan
-function M.write(path, stack, session, plan)
+---@param steps moonherd.StackChange[]
+function M.write(path, stack, session, plan, steps)
   local saved = {}
   for _, name in ipairs(SAVED) do
     saved[name] = session.opts[name]
@@ -100,7 +101,7 @@ function M.write(path, stack, session, plan)
   local document = encoding.pack(session.state.store, {
     version = VERSION,
     stack = session.state.id,
-    steps = json.array((plan:steps())),
+    steps = steps,
     parameters = session.opts.params or {},
     options = saved,
     state = session.state:digest(),
@@ -161,16 +162,18 @@ end
 ---@param saved moonherd.SavedPlan
 ---@param session moonherd.StackSession
 ---@param plan moonherd.StackPlan
-function M.compare(saved, session, plan)
+---@param steps moonherd.StackChange[]
+function M.compare(saved, session, plan, steps)
   local store = session.state.store
-  local fresh = { steps = plan:steps(), resources = resources_of(plan) }
+  local fresh = { steps = steps, resources = resources_of(plan) }
   fresh = encoding.decode(store, encoding.encode(store, fresh))
   for _, part in ipairs({ "steps", "resources" }) do
     for i = 1, math.max(#fresh[part], #saved[part]) do
       if not data.equal(fresh[part][i], saved[part][i]) then
         local step = fresh[part][i] or saved[part][i]
-        local msg = "The step for '%s' on %s is not as in %s. Nothing was changed"
-        refuse(msg, step.name, step.host, session.opts.plan)
+        local where = step.host and " on " .. step.host or ""
+        local msg = "The step for '%s'%s is not as in %s. Nothing was changed"
+        refuse(msg, step.name, where, session.opts.plan)
       end
     end
   end
