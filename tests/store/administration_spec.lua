@@ -16,7 +16,10 @@ after_each(function()
 end)
 
 local function run(place, args, env)
-  return process.moonherd({ args[1], args[2], "--store", place, table.unpack(args, 3) }, { env = env })
+  return process.moonherd(
+    { args[1], args[2], "--store", place, table.unpack(args, 3) },
+    { env = env }
+  )
 end
 
 local function succeed(...)
@@ -47,9 +50,11 @@ local function assert_whole(place)
   return world
 end
 
-postgres.on_both(describe, function(new_place)
+postgres.on_both(describe, function(new_place, database)
   describe("store rekey #plain", function()
-    it("changes the passphrase, and lets nobody write with the old one", function()
+    local tag = database == "SQLite" and " #long" or "" -- Each derivation of a key is slow.
+
+    it("changes the passphrase, and lets nobody write with the old one" .. tag, function()
       uv.os_setenv("MOONHERD_STORE_PASSPHRASE", "old")
       local place = new_place()
       local stale = fill(place)

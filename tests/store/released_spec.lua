@@ -121,3 +121,23 @@ postgres.on_both(describe, function(new_place, database)
     end)
   end)
 end)
+
+describe("a SQLite store that 0.1.0 wrote #plain", function()
+  it("moves to PostgreSQL, where its stack's export still imports", function()
+    local place = files.scratch() .. "/store.db"
+    local url = postgres.url()
+    restore(place, "SQLite")
+    local project = Project.new({ ["bolt-project.yaml"] = "name: shop", ["site.lua"] = SITE })
+    local function run(store, args)
+      local env = { MOONHERD_STORE = store, MOONHERD_STORE_PASSPHRASE = "released" }
+      local result = process.moonherd(args, { cwd = project.directory, env = env })
+      assert.equal(0, result.status, result.stderr)
+      return result.stdout
+    end
+    run(place, { "store", "move", url })
+    assert.matches("bad disk", run(url, { "pool", "show", "h3" }))
+    assert.matches("failure", run(url, { "runs", "list", "--format", "json" }))
+    run(url, { "stack", "import", "site.lua", RELEASED .. ".stack.json" })
+    assert.matches("hunter5", run(url, { "stack", "output", "site.lua", "key", "--show-secrets" }))
+  end)
+end)

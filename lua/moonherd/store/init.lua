@@ -243,7 +243,10 @@ end
 ---@async
 ---@return moonherd.StoreCipher
 function Store:secrets()
-  self.cipher = self.cipher or require("moonherd.store.secrets.key").load(self)
+  if not self.cipher then -- A step that has ended may be waiting for it to be recorded.
+    local load = require("moonherd.store.secrets.key").load
+    self.cipher = require("moonherd.store.outages").retry(self.runtime, load, self)
+  end
   return self.cipher
 end
 

@@ -41,7 +41,8 @@ local SETTINGS = [[
     pg_backend_pid() AS pid]]
 
 -- Advisory locks belong to the whole database, which may hold a store in each of its schemas.
-local LOCK_SCOPE = "SELECT pg_advisory_xact_lock%s(hashtextextended(current_schema() || '/' || ?, 1))"
+local LOCK_SCOPE =
+  "SELECT pg_advisory_xact_lock%s(hashtextextended(current_schema() || '/' || ?, 1))"
 local TRY_LOCK = [[
   INSERT INTO moonherd_locks SELECT ?, ?, txid_current()
   WHERE pg_try_advisory_lock(hashtextextended(current_schema() || '/' || ?, 0))

@@ -83,7 +83,9 @@ function Exported:open(exported)
   local msg = "A secret in the export cannot be decrypted. Unless it is damaged, set %s to the %s "
     .. "that its store had when it was exported"
   local needed = sealed and "passphrase" or "content of the key file"
-  return errors.raise("moonherd/store-key", msg:format(VARIABLE, needed))
+  local released = sealed and ""
+    or ". If 0.1.0 exported it with a passphrase, only its own store can" .. " read it"
+  return errors.raise("moonherd/store-key", msg:format(VARIABLE, needed) .. released)
 end
 
 return Exported
