@@ -21,6 +21,7 @@ local STORE = INVENTORY
   .. STACK_STATE
   .. POOL_EDITS
   .. "stack list,pool list,pool show,pool export,runs list,runs show,runs prune,"
+  .. "store move,store rekey,"
 local PROJECT = MODULES .. STORE .. "plan new,"
 
 ---Where each flag, or else its group, has an effect. Written apart from the commands' own tables.
