@@ -51,7 +51,7 @@ local tables = require("moonherd.base.tables")
 ---@field opts moonherd.UpdateOpts
 ---@field parallel integer
 ---@field number integer This update's.
----@field private stack moonherd.Stack
+---@field stack moonherd.Stack
 ---@field private saved_plan moonherd.SavedPlan?
 ---@field private params table
 ---@field private parameter_steps moonherd.StackChange[]?

@@ -25,7 +25,7 @@ describe("--events #plain", function()
   it("writes the documented fields, and no others", function()
     local project = sample("%s --list-tasks --events listed")
     project:sh("moonherd plan run p.lua -t web --stream --events run")
-    project:sh("moonherd stack up site.lua --yes --events stack")
+    project:sh("moonherd stack up site.lua --yes --serial 1 --events stack")
     local schema, unseen, open = documented(), documented(), {}
     for line in project:sh("cat run listed stack").stdout:gmatch("[^\n]+") do
       local event = assert(json.decode(line))
