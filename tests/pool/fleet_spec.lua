@@ -1,6 +1,7 @@
 local docs = require("tests.support.docs")
 local files = require("tests.support.files")
 local fleets = require("tests.support.fleet")
+local postgres = require("tests.support.postgres")
 local process = require("tests.support.process")
 local support = require("tests.support.pool")
 
@@ -65,6 +66,25 @@ describe("a pool of SSH hosts", function()
     hosts[2].connection.private_key = files.read(fleet.key)
     hosts[3].connection.private_key, hosts[3].connection.password = nil, reference
     assert.same({}, pool:add(hosts).unreachable)
+  end)
+
+  postgres.on_both(describe, function(new_place)
+    it("lends a machine once when two of its names come to mean it #plain", function()
+      local config = { ssh = { ["host-key-check"] = false } }
+      local named = host("b", 2)
+      named.connection.host = ("moved-%s.test"):format(require("moonherd.core.system").token())
+      named.connection.config = config
+      pool = support.open(new_place()).pool
+      pool:add({ host("a", 1), named }, { check = false })
+      files.append("/etc/hosts", ("%s %s\n"):format(fleet.addresses[1], named.connection.host))
+      assert.matches(
+        "'b' is the same machine as 'a'",
+        failure(pool.allocate, pool, { count = 2 }).msg
+      )
+      local lease = pool:allocate()
+      assert.matches("same machine", failure(pool.allocate, pool).msg)
+      lease:release()
+    end)
   end)
 
   it("takes a group from the inventory, with labels from facts", function()

@@ -59,6 +59,18 @@ postgres.on_both(describe, function(new_place, database)
     assert.same({ "renamed" }, renamed.added)
   end)
 
+  it("takes a DNS name and its address for one machine", function()
+    pool:add({ name = "named", connection = { host = "localhost" } }, UNCHECKED)
+    local numbered = { name = "numbered", connection = { host = "127.0.0.1" } }
+    assert.matches(
+      "one machine, at 127.0.0.1 port 22",
+      failure(pool.add, pool, numbered, UNCHECKED).msg
+    )
+    assert.matches("one machine", failure(pool.add, pool, { name = "LOCALHOST" }, UNCHECKED).msg)
+    pool:update("named", { port = 2022 }, UNCHECKED)
+    assert.same({ "numbered" }, pool:add(numbered, UNCHECKED).added)
+  end)
+
   it("applies all or nothing, and keeps allocations", function()
     pool:apply({ hosts = support.hosts({}, {}, {}) }, UNCHECKED)
     pool:allocate({ owner = "a", check = false })

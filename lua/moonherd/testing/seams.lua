@@ -111,6 +111,13 @@ local function disable(runtime)
   fields.close = function() end
 end
 
+---@type moonherd.Seam
+local function no_addresses()
+  return function()
+    return {}
+  end
+end
+
 ---@param script moonherd.TestScript
 ---@param store string The database that stands in for each instance's.
 ---@return fun() restore
@@ -133,6 +140,7 @@ function M.install(script, store)
     { require("moonherd.resource"), "remove", resources.change("remove") },
     { require("moonherd.resource"), "inspect", resources.inspect },
     { require("moonherd.pool.hosts.health"), "test", test_hosts },
+    { require("moonherd.pool.hosts.addresses"), "look_up", no_addresses },
     { require("moonherd.transport.connections"), "use", refusal("connect to a host") },
     { require("moonherd.store.drivers.postgres"), "new", refusal("connect to a database") },
     { require("moonherd.core.process"), "spawn", refusal("start a program") },

@@ -5,8 +5,10 @@
 ---transaction starts them all, or replaces those that failed. So whenever the process dies, the
 ---owner has all of its hosts or no new ones.
 local Lock = require("moonherd.store.lock")
+local addresses = require("moonherd.pool.hosts.addresses")
 local database = require("moonherd.pool.database")
 local capacity = require("moonherd.pool.allocation.capacity")
+local duplicates = require("moonherd.pool.hosts.duplicates")
 local errors = require("moonherd.base.errors")
 local fiber = require("moonherd.fiber")
 local health = require("moonherd.pool.hosts.health")
@@ -253,10 +255,15 @@ function M.attempt(claim)
   local verdicts = {}
   local latest = {}
   local resets = {}
+  local located = {}
   while true do
     local outcome = database.change(runtime, function(transaction)
       health.record(transaction, latest)
       reset.record(transaction, claim, resets)
+      addresses.record(transaction, located)
+      if next(located) then
+        verdicts = tables.merge(verdicts, duplicates.in_use(transaction, claim.owner))
+      end
       make_planned_changes(transaction, claim)
       return allocation_round(transaction, claim, verdicts)
     end)
@@ -266,6 +273,7 @@ function M.attempt(claim)
     end
     local hosts = records.get(database.store(runtime), pending)
     latest = outcome.untested and health.test(runtime, hosts) or {}
+    located = outcome.untested and duplicates.locate(runtime, hosts) or {}
     resets = outcome.unclean and reset.run(claim, hosts) or {}
     verdicts = tables.merge(verdicts, latest)
   end

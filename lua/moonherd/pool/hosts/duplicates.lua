@@ -1,65 +1,73 @@
----Keeps one machine from being in the pool under two names, which could have an owner each.
+---Keeps one machine from having an owner under each of two names. A second name is refused when it
+---is added. Names can come to mean one machine later, so each allocation looks again.
+local addresses = require("moonherd.pool.hosts.addresses")
+local database = require("moonherd.pool.database")
 local errors = require("moonherd.base.errors")
 local json = require("moonherd.core.json")
-local settings_of = require("moonherd.inventory.config").without_secrets
+local tables = require("moonherd.base.tables")
 
 local M = {}
 
-local DEFAULT_PORTS = { ssh = 22, winrm = 5986 }
--- So that adding one host does not decode all the others.
-local CANDIDATES = [[
+local UNRECORDED = [[
   SELECT name, connection FROM pool_hosts
-  WHERE lower(connection) LIKE ? OR connection LIKE '%"inventory":true%']]
+  WHERE NOT EXISTS (SELECT 1 FROM pool_addresses WHERE host = name)]]
+local TWINS = [[
+  SELECT ours.host, theirs.host AS twin, ours.address
+  FROM pool_addresses ours
+  JOIN pool_addresses theirs ON theirs.address = ours.address AND theirs.host <> ours.host]]
+local TWINS_OF = TWINS .. " WHERE %s ORDER BY ours.host, ours.address"
+-- Of two names that one request has booked, the first stays.
+local TWINS_IN_USE = TWINS
+  .. [[
 
+  JOIN pool_allocations booked ON booked.host = ours.host
+  JOIN pool_allocations other ON other.host = theirs.host
+  WHERE booked.owner = ? AND booked.state <> 'started'
+    AND (other.owner <> booked.owner OR other.state = 'started' OR other.host < booked.host)]]
+
+---Looks up these hosts, and those of the pool that never have been. Call it before a transaction.
 ---@async
 ---@param runtime moonherd.Runtime
----@param name string
----@param connection moonherd.PoolConnection
----@return string? address nil unless it is reached over the network.
-local function address_of(runtime, name, connection)
-  local config = connection.config or {}
-  local transport = config.transport or "ssh"
-  local place = connection ---@type table
-  local settings = config[transport] or {}
-  if connection.inventory then
-    local target = runtime.inventory:load().targets[name]
-    transport = target and target.transport
-    place = DEFAULT_PORTS[transport] and settings_of(target) or {}
-    settings = place
+---@param hosts (moonherd.HostDefinition|moonherd.PoolHost)[] With their connections complete.
+---@return moonherd.PoolAddresses
+function M.locate(runtime, hosts)
+  local list = tables.merge(hosts)
+  local is_given = tables.set(tables.pluck(hosts, "name"))
+  for _, row in ipairs(database.store(runtime):query(UNRECORDED)) do
+    if not is_given[row.name] then
+      table.insert(list, { name = row.name, connection = json.decode(row.connection) })
+    end
   end
-  if DEFAULT_PORTS[transport] and place.host then
-    local port = place.port or settings.port or DEFAULT_PORTS[transport]
-    local jump = settings.proxyjump and " behind " .. json.encode(settings.proxyjump) or ""
-    return ("%s port %s%s"):format(place.host:lower(), port, jump)
+  return addresses.find(runtime, list)
+end
+
+---Raises `moonherd/pool-refused` if another host has an address of one of these.
+---@async
+---@param transaction moonherd.Transaction With their addresses recorded.
+---@param names string[]
+function M.refuse(transaction, names)
+  local statements = database.select(TWINS_OF, "ours.host", names)
+  for _, rows in ipairs(names[1] and transaction:batch(statements) or {}) do
+    local row = rows[1]
+    if row then
+      local msg = "'%s' and '%s' are one machine, at %s, which could then have two owners. "
+        .. "Nothing was changed"
+      local address = row.address:gsub(" behind .*", " behind a jump host")
+      errors.raise("moonherd/pool-refused", msg:format(row.twin, row.host, address))
+    end
   end
 end
 
----Raises `moonherd/pool-refused` if another host has the address of one of these.
 ---@async
----@param runtime moonherd.Runtime
----@param transaction moonherd.Transaction With the change in it.
----@param hosts moonherd.HostDefinition[] With their connections complete.
-function M.refuse(runtime, transaction, hosts)
-  local names = {} -- By address.
-  for _, host in ipairs(hosts) do
-    local address = address_of(runtime, host.name, host.connection)
-    if address then
-      names[address] = host.name
-    end
+---@param transaction moonherd.Transaction
+---@param owner string
+---@return table<string, string> why By each host that the owner has booked but must not get.
+function M.in_use(transaction, owner)
+  local why = {}
+  for _, row in ipairs(transaction:query(TWINS_IN_USE, owner)) do
+    why[row.host] = ("'%s' is the same machine as '%s', which is in use"):format(row.host, row.twin)
   end
-  local first = next(names)
-  if not first then
-    return
-  end
-  local host = next(names, first) and "" or first:match("%S*")
-  for _, row in ipairs(transaction:query(CANDIDATES, "%" .. host .. "%")) do
-    local address = address_of(runtime, row.name, json.decode(row.connection))
-    if (names[address] or row.name) ~= row.name then
-      local msg = "'%s' and '%s' are one machine, at %s, which could then have two owners. "
-        .. "Nothing was changed"
-      errors.raise("moonherd/pool-refused", msg:format(row.name, names[address], address))
-    end
-  end
+  return why
 end
 
 return M

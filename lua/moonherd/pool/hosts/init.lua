@@ -1,4 +1,5 @@
 ---Adding, changing and removing hosts. Each change is one transaction, whatever its size.
+local addresses = require("moonherd.pool.hosts.addresses")
 local database = require("moonherd.pool.database")
 local connections = require("moonherd.pool.hosts.connection")
 local definition = require("moonherd.pool.hosts.definition")
@@ -91,13 +92,23 @@ local function remove(transaction, host)
   transaction:queue("DELETE FROM pool_hosts WHERE name = ?", host.name)
 end
 
+---@param host moonherd.HostDefinition
+---@return boolean
+local function has_connection(host)
+  return host.connection ~= nil
+end
+
 ---@async
 ---@param runtime moonherd.Runtime
 ---@param given moonherd.HostDefinition[] The definitions that may hold new secrets.
----@param plan async fun(transaction: moonherd.Transaction): moonherd.HostDefinition[], table<string, moonherd.PoolHost> Gives the new hosts, and the old ones that they replace.
+---@param plan async fun(source: moonherd.Store|moonherd.Transaction): moonherd.HostDefinition[], table<string, moonherd.PoolHost> Gives the new hosts, and the old ones that they replace.
 ---@return moonherd.PoolChanges
 local function replace(runtime, given, plan)
   local cipher = cipher_for(runtime, given)
+  local located = {}
+  if tables.find(given, has_connection) then
+    located = duplicates.locate(runtime, (plan(database.store(runtime))))
+  end
   local changes = database.change(runtime, function(transaction)
     local hosts, before = plan(transaction)
     local reconnected = {}
@@ -108,7 +119,7 @@ local function replace(runtime, given, plan)
       local old = before[host.name]
       local has_new_connection = write_connection(transaction, host, old, cipher)
       if has_new_connection then
-        table.insert(reconnected, host)
+        table.insert(reconnected, host.name)
       end
       if write_labels(transaction, host, old) or has_new_connection then
         table.insert(old and changed or added, host.name)
@@ -119,7 +130,8 @@ local function replace(runtime, given, plan)
       remove(transaction, before[name])
       removed[i] = name
     end
-    duplicates.refuse(runtime, transaction, reconnected)
+    addresses.record(transaction, located)
+    duplicates.refuse(transaction, reconnected)
     database.wake_waiters(runtime, transaction)
     local step = (added[1] or changed[1] or removed[1]) and 1 or 0
     local advance = "UPDATE pool_checkpoint SET number = number + ? RETURNING number"
@@ -149,8 +161,8 @@ end
 ---@return moonherd.PoolChanges
 function M.add(runtime, hosts, refresh)
   definition.check(runtime, hosts)
-  return replace(runtime, hosts, function(transaction)
-    local before = records.load(transaction, tables.pluck(hosts, "name"))
+  return replace(runtime, tables.map(hosts, completed), function(source)
+    local before = records.load(source, tables.pluck(hosts, "name"))
     local after = tables.map(hosts, function(host)
       local old = before[host.name]
       if old and not (refresh and old.connection.inventory) then
@@ -176,9 +188,9 @@ end
 ---@return moonherd.PoolChanges
 function M.update(runtime, changes)
   definition.check(runtime, { changes })
-  return replace(runtime, { changes }, function(transaction)
+  return replace(runtime, { changes }, function(source)
     local name = changes.name
-    local old = records.get(transaction, { name })[1]
+    local old = records.get(source, { name })[1]
     local labels = tables.merge(old.labels)
     for key, value in pairs(changes.labels or {}) do
       labels[key] = value or nil
@@ -193,9 +205,9 @@ end
 ---@param names string[]
 ---@return moonherd.PoolChanges
 function M.remove(runtime, names)
-  return replace(runtime, {}, function(transaction)
+  return replace(runtime, {}, function(source)
     local before = {}
-    for _, host in ipairs(records.get(transaction, names)) do
+    for _, host in ipairs(records.get(source, names)) do
       before[host.name] = host
     end
     return {}, before
@@ -208,8 +220,8 @@ end
 ---@param checkpoint integer?
 ---@return moonherd.PoolChanges
 function M.apply(runtime, hosts, checkpoint)
-  return replace(runtime, hosts, function(transaction)
-    local before, now = records.load(transaction)
+  return replace(runtime, tables.map(hosts, completed), function(source)
+    local before, now = records.load(source)
     if checkpoint == 0 and next(before) then
       refuse("The pool is not empty, as checkpoint 0 requires. Nothing was changed")
     elseif checkpoint and checkpoint ~= 0 and checkpoint ~= now then
