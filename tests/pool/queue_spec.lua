@@ -4,6 +4,7 @@ local postgres = require("tests.support.postgres")
 local process = require("tests.support.process")
 local stores = require("moonherd.store")
 local support = require("tests.support.pool")
+local uv = require("luv")
 
 local names, failure = support.names, support.failure
 
@@ -47,6 +48,24 @@ postgres.on_both(describe, function(new_place)
     assert.equal("h1 h2", names(pool:list({ owner = "large" })))
     pool:release("large")
     assert.equal(0, small:wait().status)
+  end)
+
+  it("keeps a waiter's place while it tests a host that does not answer #long", function()
+    local silent = assert(uv.new_tcp())
+    assert(silent:bind("127.0.0.1", 0))
+    local connection = { host = "127.0.0.1", port = silent:getsockname().port }
+    pool:add({ name = "dead", connection = connection, labels = { rack = "b" } })
+    take("first", "b")
+    local early = waiter("early", 1, "b")
+    silent:listen(8, function() end)
+    process.wait_until(function()
+      return pool:show("dead").allocations[1]
+    end)
+    pool:release("first")
+    assert.equal("moonherd/pool-exhausted", failure(take, "late", "b", 8).kind)
+    silent:close()
+    assert.equal(0, early:wait().status)
+    assert.equal("h3", names(pool:list({ owner = "early" })))
   end)
 
   it("forgets a waiter that gave up or was stopped #plain", function()

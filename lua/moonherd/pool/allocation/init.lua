@@ -28,6 +28,7 @@ local M = {}
 ---@field state "resetting"|"creating"|"started"
 ---@field lease string
 ---@field terms string
+---@field was_unreachable boolean? Known only to the round that booked it.
 ---@field expires integer? Milliseconds since 1970.
 ---@field resources string JSON: the ids that it got of each.
 
@@ -175,6 +176,7 @@ local function book(transaction, claim, held, verdicts)
     local taken, ids = share_of(claim, host)
     local state = records.needs_reset(host) and "resetting" or "creating"
     local booking = { instance = number, host = host.name, state = state }
+    booking.was_unreachable = host.status == "error"
     booking.resources = json.encode(ids)
     -- stylua: ignore
     transaction:queue(BOOK, claim.owner, number, host.name, claim.token, state, request.terms,
@@ -206,7 +208,12 @@ local function allocation_round(transaction, claim, verdicts)
     transaction:queue(UNDO, owner, claim.token)
     return { shortage = shortage }
   end
-  queue.leave(transaction, claim)
+  local is_doubtful = tables.find(held, function(booking)
+    return booking.was_unreachable
+  end)
+  if not is_doubtful then -- Else it will probably have to go on waiting.
+    queue.leave(transaction, claim)
+  end
   local untested = tables.filter(held, function(booking)
     return request.check and booking.state ~= "started" and not verdicts[booking.host]
   end)
@@ -271,6 +278,7 @@ function M.attempt(claim)
     if not pending then
       return outcome.held, outcome.shortage
     end
+    local _ <close> = outcome.untested and queue.keep_place(claim)
     local hosts = records.get(database.store(runtime), pending)
     latest = outcome.untested and health.test(runtime, hosts) or {}
     located = outcome.untested and duplicates.locate(runtime, hosts) or {}

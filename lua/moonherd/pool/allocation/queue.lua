@@ -3,6 +3,7 @@
 ---A waiter's row names the hosts that it could use, and no later request gets those. The row
 ---expires unless its waiter keeps trying, so one that is killed or suspended holds nobody up for long.
 local capacity = require("moonherd.pool.allocation.capacity")
+local closer = require("moonherd.base.closer")
 local database = require("moonherd.pool.database")
 local fiber = require("moonherd.fiber")
 local notifications = require("moonherd.store.notifications")
@@ -25,6 +26,7 @@ local STATE = [[
   SELECT wakeups, now_ms() AS now, (SELECT max(ticket) FROM pool_waiters) AS last
   FROM pool_checkpoint]]
 local AHEAD = "SELECT DISTINCT hosts FROM pool_waiters WHERE ticket < ? AND expires > now_ms()"
+local PROLONG = "UPDATE pool_waiters SET expires = now_ms() + ? WHERE id = ?"
 -- A fresh row is left alone, so that most tries write nothing.
 local JOIN = [[
   INSERT INTO pool_waiters VALUES (?, ?, ?, now_ms() + ?)
@@ -86,6 +88,25 @@ function M.leave(transaction, claim)
     transaction:queue("DELETE FROM pool_waiters WHERE id = ?", claim.place.id)
     database.wake_waiters(claim.runtime, transaction)
   end
+end
+
+---Keeps the claim's row alive while it tests hosts, which may take longer than a row lasts.
+---@param claim moonherd.PoolClaim
+---@return table closer
+function M.keep_place(claim)
+  local store = database.store(claim.runtime)
+  ---@async
+  local keeper = fiber.start({ name = "a place in the pool's queue", daemon = true }, function()
+    while claim.place.has_row do
+      fiber.sleep(RETRY_SECONDS)
+      local statements = { { PROLONG, LIFE_MS, claim.place.id } }
+      fiber.try(store.write, store, "pool", statements, { durable = false })
+    end
+  end)
+  ---@async
+  return closer(function()
+    fiber.stop_all({ keeper })
+  end)
 end
 
 ---@return moonherd.Limit
