@@ -11,7 +11,8 @@ local STACK_STATE = "stack forget,stack output,stack graph,stack history,stack e
   .. "stack show,stack rm,stack adopt,"
 local STACK_EDITS = "stack rm,stack adopt,stack move-host,"
 local POOL_TESTS = "pool add,pool update,pool apply,pool check,pool allocate,pool release,"
-local POOL_EDITS = "pool remove,pool label,pool quarantine,pool restore,"
+  .. "pool run,"
+local POOL_EDITS = "pool remove,pool label,pool quarantine,pool restore,pool renew,"
 local WORK = ACTIONS .. UPDATES .. "repl,"
 local INVENTORY = WORK .. POOL_TESTS .. "stack forget,stack move-host,inventory show,group show,"
 local MODULES = INVENTORY
@@ -29,7 +30,7 @@ local HAS_EFFECT = {
   targets = ACTIONS .. "repl,inventory show,pool add",
   ["--limit"] = ACTIONS .. UPDATES .. "repl,inventory show,pool add",
   play = "plan run,repl",
-  record = WORK .. "stack forget",
+  record = WORK .. "stack forget,pool allocate,pool run,pool release",
   connection = WORK .. POOL_TESTS .. "stack move-host,inventory show",
   progress = WORK,
   display = PROJECT,
@@ -43,7 +44,7 @@ local HAS_EFFECT = {
   ["--timeout"] = WORK .. "stack forget",
   ["--stream"] = UPDATES .. "command run,script run,task run,apply,plan run,repl",
   ["--save-rerun"] = ACTIONS,
-  ["--save-history"] = ACTIONS .. UPDATES .. "stack forget",
+  ["--save-history"] = ACTIONS .. UPDATES .. "stack forget,pool allocate,pool run,pool release",
   ["--events"] = WORK .. POOL_TESTS .. POOL_EDITS .. "stack forget",
   ["--project"] = PROJECT .. "project init",
   ["--inventoryfile"] = INVENTORY,
