@@ -2,6 +2,7 @@ local docs = require("tests.support.docs")
 local files = require("tests.support.files")
 local fleets = require("tests.support.fleet")
 local process = require("tests.support.process")
+local std = require("moonherd.stdlib")
 local support = require("tests.support.stacks")
 
 describe("stacks on SSH hosts #plain", function()
@@ -23,6 +24,26 @@ describe("stacks on SSH hosts #plain", function()
       "docs/configure/stack-updates.md",
       { cwd = fleet:project({}, { ["run-as"] = "root", ["sudo-password"] = fleet.password }) }
     )
+  end)
+
+  it("follow a machine to a second name, and from its DNS name to its address", function()
+    local place, root = files.scratch() .. "/store.db", files.shared_directory()
+    local function up(on, targets)
+      local inventory = fleet:inventory({ ["host-key-check"] = false })
+      inventory.groups[1].targets = targets
+      return support.open(place, { inventory = inventory }).up(function(stack)
+        local log = " >>" .. root .. "/log"
+        stack:add("it", std.command("echo made" .. log, { on_destroy = "echo undone" .. log }), { on = on })
+      end)
+    end
+    process.check({ "chmod", "777", root })
+    up("old", { { name = "old", uri = "localhost" } })
+    local both = { { name = "new", uri = "127.0.0.1" }, { name = "other", uri = "127.0.0.1" } }
+    assert.is_true(up("new", both).changed)
+    up("other", both)
+    assert.is_false(up("other", both).changed)
+    assert.equal("made\n", files.read(root .. "/log"))
+    support.close_all()
   end)
 
   it("take, bootstrap, configure, grow, shrink and destroy", function()

@@ -39,23 +39,6 @@ local function listed_targets(inventory)
 end
 
 ---@async
----@param targets moonherd.TargetsByName
----@param taken table<string, true> A name among these is the last choice for its machine.
----@return table<string, string> names By `entries.machine_key`.
-local function by_machine(targets, taken)
-  local names = {}
-  for _, name in ipairs(tables.sorted_keys(targets)) do
-    local target = targets[name]
-    local key = entries.machine_key({ address = location(target), via = Hosts.via(target) })
-    ---@cast key string
-    if not names[key] or taken[names[key]] then
-      names[key] = name
-    end
-  end
-  return names
-end
-
----@async
 ---@param target moonherd.Target
 ---@param entry moonherd.StackEntry
 ---@return boolean
@@ -64,15 +47,93 @@ local function is_at(target, entry)
 end
 
 ---@async
----@param hosts moonherd.StackHosts
----@param entry moonherd.StackEntry
----@return boolean is_reached As it is if the name is an address.
-local function is_reached_by_own_name(hosts, entry)
-  return (fiber.try(hosts.target, hosts, entry))
+---@param address string
+---@param via string?
+---@return string[] keys Its `entries.machine_key`, and then those of what its DNS name stands for.
+local function keys_of(address, via)
+  local keys = { entries.machine_key({ address = address, via = via }) }
+  local scheme, host, port = address:match("^(%a+://)(.+)(:%d+)$")
+  -- Behind a jump host, a name means what it means there.
+  local is_direct = not via and (scheme == "ssh://" or scheme == "winrm://")
+  for _, found in ipairs(is_direct and require("moonherd.pool.hosts.addresses").look_up(host) or {}) do
+    table.insert(keys, entries.machine_key({ address = scheme .. found .. port }))
+  end
+  return keys
 end
 
----Rewrites the entries whose host's name no longer means their machine, if another name does.
----The changes to the state are queued, not committed.
+---@async
+---@param targets moonherd.TargetsByName
+---@param taken table<string, true> The names that have entries. They are a machine's last choice.
+---@param parallel integer? With it, the names that are not taken are looked up in the DNS.
+---@return table<string, moonherd.Target> by_key By `entries.machine_key`.
+local function by_machine(targets, taken, parallel)
+  local names = tables.sorted_keys(targets)
+  local keys = {}
+  ---@async
+  fiber.each(names, parallel or 1, function(name)
+    local place = { address = location(targets[name]), via = Hosts.via(targets[name]) }
+    keys[name] = parallel and not taken[name] and keys_of(place.address, place.via)
+      or { entries.machine_key(place) }
+  end)
+  local by_key = {}
+  for _, name in ipairs(names) do
+    for _, key in ipairs(keys[name]) do
+      if not by_key[key] or taken[by_key[key].safe_name] then
+        by_key[key] = targets[name]
+      end
+    end
+  end
+  return by_key
+end
+
+---@async
+---@param state moonherd.StackState
+---@param declared moonherd.TargetsByName
+---@return table<string, moonherd.StackEntry[]> strays By host, those that no declared host accounts for.
+---@return table<string, true> taken The hosts of the others.
+local function find_strays(state, declared)
+  local strays = {}
+  local taken = {}
+  for _, entry in ipairs(state:list()) do
+    local host = entry.host --[[@as string]]
+    if not entry.owner then
+      if declared[host] and is_at(declared[host], entry) then
+        taken[host] = true
+      else
+        tables.file_under(strays, host, entry)
+      end
+    end
+  end
+  return strays, taken
+end
+
+---@async
+---@param old moonherd.Target A host that the inventory still lists.
+---@param new moonherd.Target
+---@return boolean are Whether it makes no difference through which of them the machine is reached.
+local function are_interchangeable(old, new)
+  return old.transport ~= "local" and old.user == new.user
+end
+
+---@async
+---@param session moonherd.StackSession
+---@param list moonherd.StackEntry[]
+---@param target moonherd.Target
+local function move(session, list, target)
+  local name = target.safe_name
+  for _, entry in ipairs(list) do
+    local former_name = entry.host ~= name and entry.host or entry.address
+    entry.host = name
+    entry.address = session.hosts:address(target)
+    if not session.limit:leaves_out(name) then
+      session.hosts.former_names[entry.id] = former_name
+      session.state:put(entry)
+    end
+  end
+end
+
+---Rewrites the entries of each machine that the stack now declares, or the inventory now lists,
+---under another name. The changes to the state are queued, not committed.
 ---@async
 ---@param session moonherd.StackSession
 ---@param program moonherd.StackProgram
@@ -80,36 +141,29 @@ return function(session, program)
   local inventory = session.runtime.inventory
   local hosts = session.hosts
   local declared = declared_targets(inventory, program)
-  local listed = listed_targets(inventory)
-  local taken = {}
-  ---@async
-  local strays = tables.filter(session.state:list(), function(entry)
-    local target = declared[entry.host] or listed[entry.host]
-    if entry.owner or target and is_at(target, entry) then
-      taken[entry.host or ""] = true
-      return false
-    end
-    return true
-  end)
-  if not strays[1] then
+  local strays, taken = find_strays(session.state, declared)
+  if not next(strays) then
     return
   end
-  local declared_names = by_machine(declared, taken)
-  local listed_names = by_machine(listed, taken)
-  for _, entry in ipairs(strays) do
+  local listed = listed_targets(inventory)
+  local declared_at = by_machine(declared, taken, session.parallel)
+  local listed_at = by_machine(listed, taken)
+  local has_new_hosts = #tables.sorted_keys(declared) > #tables.sorted_keys(taken)
+  for _, host in ipairs(tables.sorted_keys(strays)) do
+    local entry = strays[host][1]
     local machine = entries.machine_key(entry)
-    local name = declared_names[machine]
-    if not name and listed_names[machine] and not is_reached_by_own_name(hosts, entry) then
-      name = listed_names[machine]
+    local successor = declared_at[machine]
+    for _, key in ipairs(has_new_hosts and not successor and keys_of(entry.address, entry.via) or {}) do
+      successor = successor or declared_at[key]
     end
-    if name then
-      hosts:address(declared[name] or listed[name])
-      local former_name = entry.host
-      entry.host = name
-      if not session.limit:leaves_out(name) then
-        hosts.former_names[entry.id] = former_name
-        session.state:put(entry)
-      end
+    if listed[host] and is_at(listed[host], entry) then
+      local is_new = successor and not taken[successor.safe_name]
+      successor = is_new and are_interchangeable(listed[host], successor) and successor or nil
+    elseif not successor and listed_at[machine] and not fiber.try(hosts.target, hosts, entry) then
+      successor = listed_at[machine]
+    end
+    if successor then
+      move(session, strays[host], successor)
     end
   end
 end
