@@ -33,7 +33,11 @@ describe("stacks on SSH hosts #plain", function()
       inventory.groups[1].targets = targets
       return support.open(place, { inventory = inventory }).up(function(stack)
         local log = " >>" .. root .. "/log"
-        stack:add("it", std.command("echo made" .. log, { on_destroy = "echo undone" .. log }), { on = on })
+        stack:add(
+          "it",
+          std.command("echo made" .. log, { on_destroy = "echo undone" .. log }),
+          { on = on }
+        )
       end)
     end
     process.check({ "chmod", "777", root })

@@ -5,6 +5,7 @@ local entries = require("moonherd.stack.state.entry")
 local fiber = require("moonherd.fiber")
 local location = require("moonherd.inventory.target").location
 local tables = require("moonherd.base.tables")
+local uv = require("luv")
 
 ---@alias moonherd.TargetsByName table<string, moonherd.Target>
 
@@ -53,10 +54,14 @@ end
 local function keys_of(address, via)
   local keys = { entries.machine_key({ address = address, via = via }) }
   local scheme, host, port = address:match("^(%a+://)(.+)(:%d+)$")
-  -- Behind a jump host, a name means what it means there.
-  local is_direct = not via and (scheme == "ssh://" or scheme == "winrm://")
-  for _, found in ipairs(is_direct and require("moonherd.pool.hosts.addresses").look_up(host) or {}) do
-    table.insert(keys, entries.machine_key({ address = scheme .. found .. port }))
+  if via or scheme ~= "ssh://" and scheme ~= "winrm://" then
+    return keys -- Behind a jump host, a name means what it means there.
+  end
+  local _, answers = fiber.await(function(callback)
+    uv.getaddrinfo(host, nil, { socktype = "stream" }, callback)
+  end)
+  for _, answer in ipairs(answers or {}) do
+    table.insert(keys, entries.machine_key({ address = scheme .. answer.addr .. port }))
   end
   return keys
 end
@@ -153,7 +158,9 @@ return function(session, program)
     local entry = strays[host][1]
     local machine = entries.machine_key(entry)
     local successor = declared_at[machine]
-    for _, key in ipairs(has_new_hosts and not successor and keys_of(entry.address, entry.via) or {}) do
+    for _, key in
+      ipairs(has_new_hosts and not successor and keys_of(entry.address, entry.via) or {})
+    do
       successor = successor or declared_at[key]
     end
     if listed[host] and is_at(listed[host], entry) then
