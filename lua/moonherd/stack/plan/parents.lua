@@ -21,7 +21,8 @@ local NO_TARGET = nil
 ---@return moonherd.Item
 local function directory_at(definition, path)
   local directory = registry.find(definition.parent)
-  return engine.resolve({ type = directory, checked = { [directory.key] = path } }, NO_TARGET)
+  local properties = { [directory.key] = path }
+  return engine.resolve({ type = directory, given = properties, checked = properties }, NO_TARGET)
 end
 
 ---@param entry moonherd.StackEntry One that is no longer declared, but holds something that is.

@@ -5,7 +5,6 @@ local entries = require("moonherd.stack.state.entry")
 local fiber = require("moonherd.fiber")
 local location = require("moonherd.inventory.target").location
 local tables = require("moonherd.base.tables")
-local uv = require("luv")
 
 ---@alias moonherd.TargetsByName table<string, moonherd.Target>
 
@@ -57,11 +56,8 @@ local function keys_of(address, via)
   if via or scheme ~= "ssh://" and scheme ~= "winrm://" then
     return keys -- Behind a jump host, a name means what it means there.
   end
-  local _, answers = fiber.await(function(callback)
-    uv.getaddrinfo(host, nil, { socktype = "stream" }, callback)
-  end)
-  for _, answer in ipairs(answers or {}) do
-    table.insert(keys, entries.machine_key({ address = scheme .. answer.addr .. port }))
+  for _, found in ipairs(require("moonherd.pool.hosts.addresses").look_up(host)) do
+    table.insert(keys, entries.machine_key({ address = scheme .. found .. port }))
   end
   return keys
 end

@@ -72,7 +72,7 @@ local function find_lookalikes(session, planner)
   local questions = {}
   for _, group in ipairs(groups) do
     local spellings = tables.extend(tables.merge(group.nodes), group.entries)
-    local first = path_of(spellings[1].item)
+    local first = path_of(group.nodes[1].item)
     local differ = tables.find(spellings, function(spelling)
       return path_of(spelling.item) ~= first
     end)
