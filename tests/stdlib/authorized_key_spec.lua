@@ -35,6 +35,16 @@ describe("std.authorized_key #plain", function()
 
   before_each(doing("rm -rf /home/eve/.ssh"))
 
+  it("fails beside a file that declares the whole content, in either order", function()
+    local key = std.authorized_key("eve", { key = KEY })
+    local file = std.file(KEYS, { content = "# none\n", owner = "eve" })
+    local directory = std.directory("/home/eve/.ssh", { owner = "eve" })
+    for _, list in ipairs({ { directory, file, key }, { key, file } }) do
+      local result = target:apply(list, { catch_errors = true })
+      assert.matches("no longer holds", result.error.msg)
+    end
+  end)
+
   it("goes through its life", function()
     resources.lifecycle(target, {
       resource = std.authorized_key("eve", { key = KEY .. "\r\n", options = 'command="a b"' }),

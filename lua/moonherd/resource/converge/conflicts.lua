@@ -4,7 +4,7 @@
 ---only by the edits that follow it.
 local data = require("moonherd.project.data")
 local fiber = require("moonherd.fiber")
-local parent = require("moonherd.resource.converge.survey").parent
+local parent = require("moonherd.resource.remote.survey").parent
 local tables = require("moonherd.base.tables")
 
 local M = {}

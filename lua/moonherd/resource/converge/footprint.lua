@@ -1,5 +1,5 @@
 ---What changes that have not been made yet will touch.
-local parent = require("moonherd.resource.converge.survey").parent
+local parent = require("moonherd.resource.remote.survey").parent
 
 ---@class moonherd.Footprint
 ---@field empty boolean

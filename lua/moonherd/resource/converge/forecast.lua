@@ -1,7 +1,7 @@
 ---What a dry run knows about the changes that it has not made.
 local Footprint = require("moonherd.resource.converge.footprint")
 local fiber = require("moonherd.fiber")
-local parent = require("moonherd.resource.converge.survey").parent
+local parent = require("moonherd.resource.remote.survey").parent
 
 ---@class moonherd.Forecast
 ---@field paths table<string, moonherd.FileStatus|false> What would be at each.

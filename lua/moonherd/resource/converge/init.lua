@@ -9,11 +9,11 @@
 ---
 ---A dry run probes once, and a `Forecast` stands in for the changes.
 local Batch = require("moonherd.resource.converge.batch")
-local Reconciler = require("moonherd.resource.converge.reconciler")
 local Forecast = require("moonherd.resource.converge.forecast")
 local Notifications = require("moonherd.resource.converge.notifications")
-local Script = require("moonherd.resource.converge.script")
-local Survey = require("moonherd.resource.converge.survey")
+local Reconciler = require("moonherd.resource.converge.reconciler")
+local Script = require("moonherd.resource.remote.script")
+local Survey = require("moonherd.resource.remote.survey")
 local Transaction = require("moonherd.resource.converge.transaction")
 local Turns = require("moonherd.resource.converge.turns")
 local conflicts = require("moonherd.resource.converge.conflicts")
@@ -271,7 +271,7 @@ function Run:verify_earlier(changed, checked)
     local earlier = decision.reconciler
     local ok, err = fiber.try(earlier.verify, earlier, decision)
     if not ok then
-      local msg = "%s no longer holds (%s). Declare it later in the list"
+      local msg = "%s no longer holds (%s). Declare it later in the list, or drop one of the two"
       error(msg:format(earlier.item.title, err.msg), 0)
     end
   end

@@ -1,6 +1,6 @@
 ---Keeps the records of what one list's changes owe, so that no notification is lost when a run ends
 ---between a change and what must follow it. They travel in the jobs that the list needs anyway.
-local Script = require("moonherd.resource.converge.script")
+local Script = require("moonherd.resource.remote.script")
 local items = require("moonherd.resource.declare.item")
 local records = require("moonherd.resource.owed.records")
 local tables = require("moonherd.base.tables")

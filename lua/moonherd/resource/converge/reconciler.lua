@@ -1,5 +1,5 @@
 ---Reconciles one Item: says what to ask the target, and decides from the answer what to change.
-local Survey = require("moonherd.resource.converge.survey")
+local Survey = require("moonherd.resource.remote.survey")
 local data = require("moonherd.project.data")
 local errors = require("moonherd.base.errors")
 local sensitive = require("moonherd.secrets.sensitive")

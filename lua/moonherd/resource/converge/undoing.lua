@@ -1,5 +1,8 @@
 ---Finds the earlier resources that a change may have undone in a way that only the target can tell,
----as when a mount hides a file, or a package brings back one that was removed.
+---as when a mount hides a file, a package brings back one that was removed, or a key is added to
+---a file whose content is declared.
+local glob = require("moonherd.base.glob")
+local neighbours = require("moonherd.resource.declare.neighbours")
 local tables = require("moonherd.base.tables")
 
 local M = {}
@@ -29,20 +32,83 @@ local function is_made_again(list, earlier)
   return false
 end
 
+---@type table<moonherd.Reconciler, string[]>
+local globs_by_reconciler = setmetatable({}, { __mode = "k" })
+
+---@param reconciler moonherd.Reconciler
+---@return string[] globs The paths that it declares. Only the target knows where a home is.
+local function globs_of(reconciler)
+  globs_by_reconciler[reconciler] = globs_by_reconciler[reconciler]
+    or tables.map(neighbours.paths_of(reconciler.type, reconciler.want), function(path)
+      return glob.without_sets((path:gsub("^~([^/]*)", "*/%1")))
+    end)
+  return globs_by_reconciler[reconciler]
+end
+
+---@param one moonherd.Reconciler
+---@param other moonherd.Reconciler
+---@return boolean # Whether the file of `other` is among the paths that `one` declares.
+local function declares_file_of(one, other)
+  for _, pattern in ipairs(other.path and globs_of(one) or {}) do
+    if glob.matches(pattern, other.path) then
+      return true
+    end
+  end
+  return false
+end
+
+---Two types that both have `predict` were compared before the run, by conflicts.lua.
+---@param changed moonherd.Reconciler
+---@param earlier moonherd.Reconciler
+---@return boolean
+local function share_a_file(changed, earlier)
+  if changed.type == earlier.type or changed.type.predict and earlier.type.predict then
+    return false
+  elseif changed.want.absent or earlier.want.absent then
+    return false
+  end
+  return declares_file_of(changed, earlier) or declares_file_of(earlier, changed)
+end
+
+---@param list moonherd.Reconciler[]
+---@param changed moonherd.Reconciler
+---@param earlier moonherd.Reconciler
+---@return any # Whether the changed one's type says so.
+local function may_undo(list, changed, earlier)
+  local summary = { type = earlier.type.name, path = earlier.path, absent = earlier.want.absent }
+  return changed.type.may_undo(changed.want, summary) and not is_made_again(list, earlier)
+end
+
+---@type table<moonherd.Reconciler[], moonherd.Reconciler[]>
+local unpredictable_by_list = setmetatable({}, { __mode = "k" })
+
+---Keeps a long list of files from being searched for each of its changes.
+---@param list moonherd.Reconciler[]
+---@param changed moonherd.Reconciler
+---@return moonherd.Reconciler[] candidates In the order of the list.
+local function candidates_for(list, changed)
+  if changed.type.may_undo or not changed.type.predict then
+    return list
+  end
+  unpredictable_by_list[list] = unpredictable_by_list[list]
+    or tables.filter(list, function(reconciler)
+      return not reconciler.type.predict
+    end)
+  return unpredictable_by_list[list]
+end
+
 ---@param list moonherd.Reconciler[]
 ---@param changed moonherd.Reconciler
 ---@return moonherd.Decision[] decisions Of those that must be probed again.
 function M.at_risk(list, changed)
-  local may_undo = changed.type.may_undo
   local decisions = {}
-  for index = 1, may_undo and changed.index - 1 or 0 do
-    local earlier = list[index]
-    local summary = { type = earlier.type.name, path = earlier.path, absent = earlier.want.absent }
-    if
-      earlier.verifiable
-      and may_undo(changed.want, summary)
-      and not is_made_again(list, earlier)
-    then
+  for _, earlier in ipairs(candidates_for(list, changed)) do
+    if earlier.index >= changed.index then
+      break
+    end
+    local is_at_risk = changed.type.may_undo and may_undo(list, changed, earlier)
+      or share_a_file(changed, earlier)
+    if is_at_risk and earlier.verifiable then
       table.insert(decisions, earlier.decision)
     end
   end

@@ -1,6 +1,6 @@
 ---Records on a target of what a change owes: a watcher or a handler that has yet to run. The job
 ---that makes the change writes the record first, so no way of ending a run can lose it.
-local Script = require("moonherd.resource.converge.script")
+local Script = require("moonherd.resource.remote.script")
 local fiber = require("moonherd.fiber")
 local tables = require("moonherd.base.tables")
 local text = require("moonherd.base.text")

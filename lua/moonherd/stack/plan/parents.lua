@@ -5,7 +5,7 @@
 local engine = require("moonherd.resource")
 local entries = require("moonherd.stack.state.entry")
 local neighbours = require("moonherd.resource.declare.neighbours")
-local parent_of = require("moonherd.resource.converge.survey").parent
+local parent_of = require("moonherd.resource.remote.survey").parent
 local registry = require("moonherd.resource.declare.registry")
 local tables = require("moonherd.base.tables")
 

@@ -1,6 +1,6 @@
 ---Asks the hosts where paths lead, as a link above a path gives it a second spelling.
-local Script = require("moonherd.resource.converge.script")
-local Survey = require("moonherd.resource.converge.survey")
+local Script = require("moonherd.resource.remote.script")
+local Survey = require("moonherd.resource.remote.survey")
 local fiber = require("moonherd.fiber")
 local jobs = require("moonherd.executor.job")
 local probes = require("moonherd.stack.plan.probes")

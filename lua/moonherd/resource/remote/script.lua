@@ -20,7 +20,7 @@ local text = require("moonherd.base.text")
 local Script = {}
 Script.__index = Script
 
-local SCRIPTS = require("moonherd.scripts")["resource/converge"]
+local SCRIPTS = require("moonherd.scripts")["resource/remote"]
 local PRELUDE = SCRIPTS.script .. SCRIPTS.links
 
 ---@return moonherd.Script

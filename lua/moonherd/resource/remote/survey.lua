@@ -35,7 +35,7 @@ Survey.TEXT_LIMIT = 16 << 20
 
 local KINDS = { [0x8000] = "file", [0x4000] = "directory", [0xA000] = "link" }
 
-local LIBRARY = scripts["transport/shell/posix"].first_bytes .. scripts["resource/converge"].survey
+local LIBRARY = scripts["transport/shell/posix"].first_bytes .. scripts["resource/remote"].survey
 
 ---@return moonherd.Survey
 function Survey.new()
