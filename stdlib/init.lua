@@ -16,7 +16,7 @@
 ---@field line moonherd.ResourceType One line of a file.
 ---@field link moonherd.ResourceType A symbolic link.
 ---@field mount moonherd.ResourceType A file system, mounted now and after a reboot.
----@field package moonherd.ResourceType One package, or a list of them.
+---@field package moonherd.ResourceType
 ---@field remote_exec moonherd.ResourceType Scripts for a host that may still be booting.
 ---@field repository moonherd.ResourceType A source of packages, with its key.
 ---@field service moonherd.ResourceType

@@ -36,7 +36,7 @@ end
 ---@return { text: string, is_whole: boolean }[]
 function M.globs(patterns)
   local globs = {}
-  local list = type(patterns) == "table" and patterns or { patterns } --[[@as string[] ]]
+  local list = type(patterns) == "table" and patterns or { patterns } ---@type any[]
   for _, pattern in ipairs(list) do
     local trimmed = pattern:gsub("/+$", "")
     local is_whole = trimmed:find("/", 1, true) ~= nil
