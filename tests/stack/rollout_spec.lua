@@ -82,6 +82,15 @@ postgres.on_both(describe, function(new_place)
       assert.equal("a.conf=2 b.conf=1 c.conf=1 d.conf=1", tree())
     end)
 
+    it("begins a retry with the host that failed, so a bad change spreads no further", function()
+      world.up(site("1"))
+      for _ = 1, 3 do
+        assert.same({ "a" }, failure(world.up, site("2", "abcd"), { serial = 1 }).details.failed)
+      end
+      log()
+      assert.equal("a.conf=2 b.conf=1 c.conf=1 d.conf=1", tree())
+    end)
+
     it("goes on within the budget, and still fails", function()
       local opts = { serial = 2, max_failures = 1, parallel = 1 }
       assert.same({ "b" }, failure(world.up, site("1", "b"), opts).details.failed)

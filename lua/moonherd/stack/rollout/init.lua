@@ -49,18 +49,43 @@ local function host_of(task)
   end
 end
 
+---The order of the hosts must not depend on which steps are left. Otherwise each retry of a bad
+---change would begin with a host that it has not reached yet.
+---@param pass moonherd.StackPass
+---@return table[] tasks The pass, with all the nodes of each declaration that is in it.
+local function in_declared_order(pass)
+  local tasks = {}
+  local seen = {}
+  for _, task in ipairs(pass) do
+    local declaration = task.declaration
+    if not declaration then
+      table.insert(tasks, task)
+    elseif not seen[declaration] then
+      seen[declaration] = true
+      tables.extend(tasks, declaration.nodes)
+    end
+  end
+  return tasks
+end
+
 ---@private
 ---@async
 ---@param pass moonherd.StackPass
 ---@return moonherd.Target[][] batches Of the hosts that have a step.
 function Rollout:cut(pass)
-  local targets = {}
-  local seen = {}
+  local unplaced = {} -- By host: its target.
   for _, task in ipairs(pass) do
     local host, target = host_of(task)
-    if host and target and not seen[host] then
-      seen[host] = true
-      table.insert(targets, target)
+    if host then
+      unplaced[host] = unplaced[host] or target
+    end
+  end
+  local targets = {}
+  for _, task in ipairs(in_declared_order(pass)) do
+    local host = host_of(task)
+    if host and unplaced[host] then
+      table.insert(targets, unplaced[host])
+      unplaced[host] = nil
     end
   end
   return batches.cut(targets, self.spec, "stack")
