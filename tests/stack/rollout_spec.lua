@@ -322,6 +322,24 @@ postgres.on_both(describe, function(new_place)
       assert.equal("Sensitive [value redacted]", tostring(shown))
     end)
 
+    for _, name in ipairs({ "web.lua", "lib/site.lua" }) do
+      it("is refused if the code in " .. name .. " differs, though no step shows it", function()
+        local code = {
+          ["web.lua"] = 'return require("moonherd").stack({ name = "w", declare = require("site") })',
+          ["lib/site.lua"] = "return function() return { port = 80 } end",
+        }
+        for file_name, text in pairs(code) do
+          files.write(world.project .. "/" .. file_name, text)
+        end
+        local stack = world.herd.load_stack("web.lua")
+        stack:preview({ out = path })
+        files.write(world.project .. "/" .. name, code[name] .. " -- edited")
+        assert.matches("^" .. name .. " has changed", failure(stack.up, stack, { plan = path }).msg)
+        files.write(world.project .. "/" .. name, code[name])
+        assert.equal(80, stack:up({ plan = path }).outputs.port)
+      end)
+    end
+
     it("is refused if a source, the content or a host differs", function()
       world.preview(nil, { out = path })
       files.write(world.project .. "/motd", "other")

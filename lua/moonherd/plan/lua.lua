@@ -12,6 +12,12 @@ local function loaded_libraries()
 end
 
 ---@param runtime moonherd.Runtime
+---@return string[] files Those of users that `require` has loaded.
+function M.required_files(runtime)
+  return tables.sorted_keys(runtime:part(loaded_libraries))
+end
+
+---@param runtime moonherd.Runtime
 ---@param directory string The requiring file's.
 ---@param name string
 ---@return string? file

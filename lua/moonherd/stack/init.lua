@@ -46,6 +46,7 @@ local uv = require("luv")
 ---@field name string
 ---@field file string?
 ---@field line integer?
+---@field loaded_from string? The file that returned it.
 ---@field private home string?
 ---@field private is_named_by_path boolean?
 local Stack = { __name = "moonherd.Stack" }
@@ -116,6 +117,7 @@ function Stack.load(runtime, path)
   local root = (uv.fs_realpath(project) or project) .. "/"
   local inside = file:sub(1, #root) == root and file:sub(#root + 1)
   local loaded = { name = stack.name or (inside or file):gsub("%.lua$", "") }
+  loaded.loaded_from = file
   loaded.is_named_by_path = not stack.name
   loaded.home = not inside and files.dirname(file) or nil
   return setmetatable(tables.merge(stack, loaded), Stack)

@@ -8,9 +8,11 @@ local errors = require("moonherd.base.errors")
 local files = require("moonherd.base.files")
 local hash = require("moonherd.core.hash")
 local json = require("moonherd.core.json")
+local lua = require("moonherd.plan.lua")
 local options = require("moonherd.schema.options")
 local sources = require("moonherd.executor.source_cache")
 local tables = require("moonherd.base.tables")
+local uv = require("luv")
 
 local M = {}
 
@@ -51,17 +53,29 @@ local function refuse(format, ...)
   errors.raise("moonherd/stack-plan", format:format(...))
 end
 
+---@param path string
+---@param directory string
+---@return string name Relative if it is inside, so that the plan holds for another checkout.
+local function name_from(path, directory)
+  for _, root in ipairs({ directory, uv.fs_realpath(directory) }) do
+    if path:sub(1, #root + 1) == root .. "/" then
+      return path:sub(#root + 2)
+    end
+  end
+  return path
+end
+
 ---@async
 ---@param stack moonherd.Stack
 ---@return table<string, string>
 local function source_digests(stack)
-  local root = stack:directory() .. "/"
   local paths = tables.sorted_keys(sources.versions(stack.runtime))
-  paths[#paths + 1] = stack.file and files.kind(stack.file) and files.absolute(stack.file) or nil
+  tables.extend(paths, lua.required_files(stack.runtime))
+  local file = stack.loaded_from or stack.file
+  paths[#paths + 1] = file and files.kind(file) and files.absolute(file) or nil
   local digests = {}
   for _, path in ipairs(paths) do
-    local name = path:sub(1, #root) == root and path:sub(#root + 1) or path
-    digests[name] = sources.read(stack.runtime, path).sha256
+    digests[name_from(path, stack:directory())] = sources.read(stack.runtime, path).sha256
   end
   return digests
 end
