@@ -10,6 +10,7 @@ return herd.resource({
   key = "path",
   properties = { path = paths.PATH, to = "Optional[String[1]]" },
   library = library("paths"),
+  leads_to = "to",
 
   check = function(want)
     return not (want.to or want.absent) and "'to' is missing" or nil

@@ -40,6 +40,43 @@ postgres.on_both(describe, function(new_place)
       assert.equal("link=-> real real/", tree())
     end)
 
+    describe("through a declared link", function()
+      local function release(to)
+        return function(stack)
+          stack:add("current", std.link(root .. "/current", { to = to }), { on = "a" })
+          one(std.file(root .. "/current/f", { content = "x" }))(stack)
+        end
+      end
+
+      before_each(function()
+        process.check({ "mkdir", root .. "/r1", root .. "/r2" })
+        world.up(release("r1"))
+      end)
+
+      it("is made where the link now leads", function()
+        assert.equal("update current, update it", steps(world.up(release("r2"))))
+        assert.equal("x", files.read(root .. "/r2/f"))
+        assert.is_false(world.up().changed)
+        world.stack:destroy()
+        assert.equal("r1/ r1/f=x r2/", tree())
+      end)
+
+      it("catches up with a link that an earlier update changed", function()
+        world.up(release("r2"), { target = { "current" } })
+        assert.equal("update it", steps(world.up()))
+        assert.equal("x", files.read(root .. "/r2/f"))
+        assert.is_false(world.up().changed)
+      end)
+
+      it("does not take over what was there before", function()
+        files.write(root .. "/r2/f", "x")
+        world.up(release("r2"))
+        assert.is_false(world.up().changed)
+        world.stack:destroy()
+        assert.equal("r1/ r1/f=x r2/ r2/f=x", tree())
+      end)
+    end)
+
     it("stays when its second name on the machine is dropped", function()
       local file = std.file(root .. "/f", { content = "x" })
       world.up(one(file))

@@ -42,6 +42,7 @@ local M = {}
 ---@field creation_only boolean? A stack applies it when it is created or replaced, never to update it.
 ---@field deletes_first boolean? A stack removes the old one before it makes a replacement, which a later removal could undo.
 ---@field undo string? The property that says what its removal runs, which a stack shows with the delete.
+---@field leads_to string? The property that says where paths through it lead. When it changes, a stack applies again what is declared by such a path.
 ---@field digest string? The field of `want` in which `prepare` may leave the SHA-256 of the content.
 ---@field parent string? The type that a stack uses for the directories above it; by default "directory".
 ---@field from_pool boolean? It is hosts that a stack takes from the pool. Its properties are options of `pool:allocate`, and include `count`.
@@ -91,6 +92,7 @@ local DEFINITION = {
   creation_only = options.boolean,
   deletes_first = options.boolean,
   undo = options.string,
+  leads_to = options.string,
   digest = options.string,
   parent = options.string,
   from_pool = options.boolean,

@@ -115,7 +115,7 @@ local function succeed(session, node, outcome)
   -- A script that only acts on removal changes nothing now, but its removal must still run.
   local is_script = node:type().creation_only and not (outcome.existed or entry.properties.absent)
   entry.made = entry.made or node.inherits_made or is_script or nil
-  entry.applied = node.watched and session.number
+  entry.applied = (node.watched or node.link) and session.number
   node.entry = entry
   node.outputs = outputs_of(node, outcome)
   parents.add(session, node, outcome.parents or {})

@@ -74,6 +74,8 @@ local function reason_to_reapply(node, old)
     return "it was external"
   elseif node.whole and node.whole:has_step() then
     return "its file changes"
+  elseif node:has_link_changed(old) then
+    return "a link in its path changes"
   elseif tables.find(node.members or {}, node.is_due) then
     return "its resources change"
   elseif tables.find(node.watched or {}, node.has_step) or node:is_notified(old) then

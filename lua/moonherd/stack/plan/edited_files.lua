@@ -1,4 +1,5 @@
----Keeps a file's whole content from wiping out the lines and blocks that are declared in it.
+---Keeps a file's whole content from wiping out the lines and blocks that are declared in it,
+---and a changed link from hiding what is declared through it.
 local declarations = require("moonherd.resource.declare.declaration")
 local entries = require("moonherd.stack.state.entry")
 
@@ -27,8 +28,21 @@ local function has_content(node)
   return false
 end
 
----Call it for each node in the order of the plan. It gives an edit the node of its whole file, and
----raises if that comes second.
+---@private
+---@param place string
+---@param path string
+---@return moonherd.Node? link The last declared one that the path goes through.
+function EditedFiles:link_above(place, path)
+  local link
+  for slash in path:gmatch("()/") do
+    local above = self.wholes[entries.key(place, path:sub(1, slash - 1))]
+    link = above and above:type().leads_to and above or link
+  end
+  return link
+end
+
+---Call it for each node in the order of the plan. It gives a node the link above it. It gives an
+---edit the node of its whole file, and raises if that comes second.
 ---@param node moonherd.Node
 function EditedFiles:note(node)
   local definition = node:type()
@@ -38,6 +52,7 @@ function EditedFiles:note(node)
     return
   end
   local key = entries.key(node.place, path)
+  node.link = type(path) == "string" and self:link_above(node.place, path) or nil
   if definition.edits_in_place then
     node.whole = self.wholes[key]
     self.edits[key] = self.edits[key] or not properties.absent and node or nil

@@ -37,6 +37,7 @@ local types = require("moonherd.stack.state.types")
 ---@field watched moonherd.Node[]?
 ---@field members moonherd.Node[]? If it is a group. They are applied as a part of it.
 ---@field whole moonherd.Node? If it edits a file, the one that declares that file.
+---@field link moonherd.Node? The declared link that its path goes through.
 ---@field on_same_host moonherd.Node[]?
 ---
 ---Until there is an Item:
@@ -275,6 +276,24 @@ function Node:is_notified(old)
   end) ~= nil
 end
 
+---@param old moonherd.StackEntry
+---@return boolean? has_changed Whether its link changes, or has since that was last applied.
+function Node:has_link_changed(old)
+  local link = self.link
+  local applied = math.max(old.applied or 0, old.changed or 0)
+  return link and (link:has_step() or ((link.old or NOTHING).changed or 0) > applied)
+end
+
+---@return boolean is_redirected Whether this update makes its path lead to another place.
+function Node:is_redirected()
+  local link = self.link
+  if not link then
+    return false
+  end
+  local change = link.old and link.changes and link.changes[link:type().leads_to]
+  return change ~= nil or link:is_redirected()
+end
+
 ---@return moonherd.StackEntry entry Its old entry, with what is declared now written over it.
 function Node:new_entry()
   local declaration = self.declaration
@@ -298,7 +317,7 @@ function Node:new_entry()
   entry.retain = opts.retain_on_delete or nil
   entry.external = opts.external or nil
   entry.outputs = self.outputs ~= NOTHING and self.outputs or nil
-  if opts.external or self.record.properties.absent or old.unsure then
+  if opts.external or self.record.properties.absent or old.unsure or self:is_redirected() then
     entry.made = nil
     entry.unsure = nil
   end

@@ -198,8 +198,11 @@ function Planner:decide(declaration, nodes)
   end)
   for _, node in ipairs(nodes) do
     self.edited_files:note(node)
-    if node.whole and next(node.whole.declaration.after) then -- Else the two go in one batch.
-      self:depend(declaration, node.whole.declaration)
+    for _, field in ipairs({ "link", "whole" }) do
+      local earlier = node[field] and node[field].declaration
+      if earlier and next(earlier.after) then -- Else the two go in one batch.
+        self:depend(declaration, earlier)
+      end
     end
     decision.decide(node, prior, self.replacements:has(declaration, node))
     node.former_host = node.old and session.hosts.former_names[node.old.id]
