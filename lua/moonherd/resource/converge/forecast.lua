@@ -64,6 +64,16 @@ function Forecast:predict(decision)
   end
 end
 
+---A thing that is made with no owner or group gets those from the host, which a dry run cannot ask.
+---@param predicted (moonherd.FileStatus|false)?
+---@param changes table<string, moonherd.Change>?
+---@return any
+local function changes_unknown_account(predicted, changes)
+  return predicted
+    and changes
+    and (changes.owner and not predicted.owner or changes.group and not predicted.group)
+end
+
 ---Marks the Outcome as uncertain if an earlier change may alter it, and then notes its own change.
 ---@param decision moonherd.Decision
 function Forecast:add(decision)
@@ -73,6 +83,9 @@ function Forecast:add(decision)
   local exact = reconciler.type.predict and paths and #paths == #reconciler.touches -- It has no other name.
   local earlier = exact and self.unpredicted or self.all
   outcome.uncertain = reconciler.needs_probe and earlier:overlaps(paths) or nil
+  if changes_unknown_account(self.paths[reconciler.path], outcome.changes) then
+    outcome.uncertain = true
+  end
   local may_be_fixed = outcome.uncertain or self.after_action
   if outcome.error and may_be_fixed and outcome.error.kind == "moonherd/resource-failed" then
     outcome.uncertain = true -- Such as a service whose package is yet to come.
