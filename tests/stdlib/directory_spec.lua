@@ -49,6 +49,11 @@ before_each(function()
   top = files.shared_directory() .. "/top"
 end)
 
+it("a file can go in a parent that a directory before it has made", function()
+  local list = { std.directory(top .. "/d/e"), std.file(top .. "/d/a", { content = "x" }) }
+  assert.equal("changed changed", resources.statuses(apply(target, list)))
+end)
+
 describe("std.directory with a source", function()
   it("copies content, links, modes and empty directories, whatever their names", function()
     files.write_tree(source, { [HOSTILE .. "/" .. HOSTILE] = "x\0y", [" *b\r"] = "" })

@@ -54,6 +54,8 @@ function Batch:admits(decision)
   local operation = self:joinable(decision)
   if self.footprint.empty then
     return true
+  elseif decision.outcome.error then -- A change before it may mend that, as by making a parent.
+    return false
   elseif self.call or type(decision.work) == "function" or decision.input and self.has_input then
     return false
   elseif operation and not reconciler.type.touches then -- As packages: one transaction sorts them out.
